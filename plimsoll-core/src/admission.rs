@@ -1,0 +1,138 @@
+//! The two floor checks: at admission, against what a backend declares, and at launch, against what
+//! its sandbox shows.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::grant::{self, Access, Grant};
+use crate::limits::Limits;
+use crate::sandbox::Instance;
+use crate::{
+    Boundary, Control, Danger, Enforcement, Error, ErrorKind, Floor, Result, Sandbox, Spec, Tier,
+    python,
+};
+
+/// A [`Spec`] that has passed the floor check for one backend. Only core can make one.
+#[derive(Debug)]
+pub struct Admitted(Resolved);
+
+impl Admitted {
+    /// The floor in force.
+    pub fn floor(&self) -> &Floor {
+        &self.0.floor
+    }
+
+    /// The rules for host paths, parents first.
+    pub fn grants(&self) -> &[Grant] {
+        &self.0.grants
+    }
+
+    /// A granted folder that goes first on `PATH`.
+    pub fn first_on_path(&self) -> Option<&Path> {
+        self.0.first_on_path.as_deref()
+    }
+
+    /// The sandbox's limits.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Whether the caller opted in to `danger`.
+    pub fn allows(&self, danger: &Danger) -> bool {
+        self.0.dangers.contains(danger)
+    }
+}
+
+/// A valid [`Spec`] whose paths have been looked up.
+#[derive(Clone, Debug)]
+pub(crate) struct Resolved {
+    pub(crate) floor: Floor,
+    pub(crate) class: Option<String>,
+    pub(crate) limits: Limits,
+    grants: Vec<Grant>,
+    first_on_path: Option<PathBuf>,
+    dangers: BTreeSet<Danger>,
+    /// The controls that the spec cannot be honoured without.
+    needs: BTreeSet<Control>,
+}
+
+impl Resolved {
+    /// Blocks on the file system if the spec names paths.
+    pub(crate) fn new(spec: Spec) -> Result<Resolved> {
+        let Spec { floor, class, grants: given, python, limits, dangers } = spec;
+        limits.validate()?;
+        let mut grants = Vec::new();
+        for (path, access) in &given {
+            grants.extend(Grant::resolve(path, *access)?);
+        }
+        let first_on_path = python.map(|given| python::grant(&given, &mut grants)).transpose()?;
+        let grants = grant::settle(grants)?;
+
+        let mut needs: BTreeSet<Control> = limits.stated().collect();
+        for grant in &grants {
+            let around = grant.path().parent().and_then(|up| grant::access_at(&grants, up));
+            needs.insert(match (grant.access(), around) {
+                (Access::Hidden, _) => Control::HIDDEN_PATHS,
+                (Access::Writable, _) => Control::WRITABLE_GRANTS,
+                (Access::ReadOnly, Some(Access::Writable)) => Control::NESTED_GRANTS,
+                (Access::ReadOnly, _) => Control::READ_ONLY_GRANTS,
+            });
+        }
+        Ok(Resolved { floor, class, limits, grants, first_on_path, dangers, needs })
+    }
+
+    /// Opens a sandbox on `backend`, if it passes both checks.
+    pub(crate) async fn launch(&self, backend: &dyn Sandbox) -> Result<Box<dyn Instance>> {
+        let (tier, floor) = (backend.tier(), self.floor.tier());
+        if tier < floor {
+            return Err(below(format!("the {tier} tier is below the {floor} floor")));
+        }
+        // `declare` is handed none of the caller's code.
+        self.check(tier, &backend.declare().await.map_err(Error::nothing_ran)?)?;
+
+        let instance = backend.open(Admitted(self.clone())).await?;
+        if let Err(refusal) = self.check(tier, instance.boundary()) {
+            // Dropping the instance kills it too, so the refusal is the error that matters.
+            let _ = instance.close().await;
+            return Err(Error::new(refusal.kind(), format!("at launch, {refusal}")).nothing_ran());
+        }
+        Ok(instance)
+    }
+
+    fn check(&self, declared: Tier, shown: &Boundary) -> Result<()> {
+        if shown.tier() < declared {
+            let shown = shown.tier();
+            return Err(below(format!("it declares the {declared} tier but shows only {shown}")));
+        }
+        if let Some(shortfall) = self.floor.shortfall(shown.tier(), shown.controls()) {
+            let advice = shown.advice().iter().map(|advice| format!(". {advice}"));
+            return Err(below(shortfall + &advice.collect::<String>()));
+        }
+        if let Some(danger) = shown.dangers().difference(&self.dangers).next() {
+            return Err(below(format!("it needs the {danger} danger, which was not opted in to")));
+        }
+        match self.needs.iter().find(|need| shown.controls().get(need) == Enforcement::Absent) {
+            Some(need) => Err(Error::new(ErrorKind::Unsupported, lacking(need)).nothing_ran()),
+            None => Ok(()),
+        }
+    }
+}
+
+fn below(why: String) -> Error {
+    Error::new(ErrorKind::FloorNotMet, why).nothing_ran()
+}
+
+fn lacking(control: &Control) -> String {
+    let what = if *control == Control::HIDDEN_PATHS {
+        "hide a path (--hide); use --copy with --exclude, or another backend"
+    } else if *control == Control::NESTED_GRANTS {
+        "keep a path read-only inside a writable one; grant less with --rw, or use another backend"
+    } else if *control == Control::WRITABLE_GRANTS {
+        "grant a writable host folder (--rw); use --copy and --collect, or another backend"
+    } else if *control == Control::READ_ONLY_GRANTS {
+        "grant a host folder (--ro); use --copy, or another backend"
+    } else {
+        "apply this limit here; leave the limit out, or use another backend"
+    };
+    format!("it lacks the {control} control, so it cannot {what}")
+}

@@ -1,0 +1,236 @@
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::capture::Capture;
+use crate::files::Collection;
+use crate::observer::Observers;
+use crate::sandbox::{Exit, Instance, Process};
+use crate::{Command, Error, ErrorKind, ExecutionResult, Output, Result, Session, Termination};
+
+/// How long a backend gets to kill one command, before its whole sandbox is closed.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// A running command. Dropping it kills the command and every process that it started.
+///
+/// Its timeout holds whether or not anyone reads its output.
+pub struct Child {
+    process: Arc<dyn Process>,
+    stdin: Option<Stdin>,
+    killer: Killer,
+    guard: JoinHandle<(Exit, Duration)>,
+    stdout: Capture,
+    stderr: Capture,
+    ceiling: u64,
+    flooded: bool,
+    started: Instant,
+    result: ExecutionResult,
+    /// Taken when the result is reported, so that it is reported once.
+    observers: Option<Observers>,
+    /// For a one-shot request: the sandbox that ends with this command.
+    owned: Option<(Session, Collection)>,
+}
+
+/// A command's standard input. Dropping it ends the input.
+pub struct Stdin(Arc<dyn Process>);
+
+/// Kills a [`Child`] from another task.
+#[derive(Clone, Debug)]
+pub struct Killer(watch::Sender<bool>);
+
+impl Child {
+    /// Takes the command's standard input, unless [`Command::stdin`] gave it or it was taken.
+    pub fn stdin(&mut self) -> Option<Stdin> {
+        self.stdin.take()
+    }
+
+    /// The next piece of output, or `None` at its end. The result keeps it too.
+    ///
+    /// While nobody reads, the program blocks on its writes. This is cancel-safe.
+    pub async fn read(&mut self) -> Option<Output> {
+        if self.flooded {
+            return None;
+        }
+        let output = self.process.read().await?;
+        let seen = match &output {
+            Output::Stdout(bytes) => self.stdout.push(bytes),
+            Output::Stderr(bytes) => self.stderr.push(bytes),
+        };
+        if seen > self.ceiling {
+            self.flooded = true;
+            self.kill();
+        }
+        Some(output)
+    }
+
+    /// Kills the command and every process that it started. Output so far is kept.
+    pub fn kill(&self) {
+        self.killer.kill();
+    }
+
+    /// A handle that kills the command while this one is busy reading or waiting.
+    pub fn killer(&self) -> Killer {
+        self.killer.clone()
+    }
+
+    /// Ends standard input unless it was taken, reads the remaining output, and gives the result.
+    pub async fn wait(mut self) -> ExecutionResult {
+        self.stdin = None;
+        while self.read().await.is_some() {}
+        let lost = |_| (Termination::SandboxLost.into(), self.started.elapsed());
+        let (mut exit, wall) = (&mut self.guard).await.unwrap_or_else(lost);
+        if self.flooded {
+            exit.termination = Termination::OutputLimit;
+        }
+        self.result.end(exit, wall);
+
+        if let Some((session, collection)) = self.owned.take() {
+            (self.result.files, self.result.uncollected) =
+                collection.take_from(session.instance()).await;
+            if let Err(error) = session.close().await {
+                // The command's result stands. The next start clears what is left.
+                tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
+            }
+        }
+        self.report();
+        self.result.take()
+    }
+
+    pub(crate) async fn start(
+        instance: &Arc<dyn Instance>,
+        mut command: Command,
+        result: ExecutionResult,
+        observers: Observers,
+    ) -> Result<Child> {
+        let started = Instant::now();
+        let deadline = started + command.get_timeout();
+        let Ok(process) = timeout_at(deadline + GRACE, instance.spawn(&command)).await else {
+            // Whatever closing says, the caller needs to hear that the start hung.
+            let _ = instance.close().await;
+            let why = "the sandbox did not start the command within its timeout, and was closed";
+            return Err(Error::new(ErrorKind::Closed, why));
+        };
+        let process: Arc<dyn Process> = process?.into();
+
+        let mut stdin = Some(Stdin(process.clone()));
+        if let Some((bytes, mut stdin)) =
+            command.stdin.take().and_then(|b| Some((b, stdin.take()?)))
+        {
+            // A program need not read all of its input.
+            tokio::spawn(async move { stdin.write(&bytes).await.ok() });
+        }
+        let (killer, killed) = watch::channel(false);
+        let (watched, instance) = (process.clone(), Arc::downgrade(instance));
+        let guard = tokio::spawn(async move {
+            (guard(&*watched, instance, deadline, killed).await, started.elapsed())
+        });
+        Ok(Child {
+            process,
+            stdin,
+            killer: Killer(killer),
+            guard,
+            stdout: Capture::new(command.max_output),
+            stderr: Capture::new(command.max_output),
+            ceiling: command.ceiling(),
+            flooded: false,
+            started,
+            result,
+            observers: Some(observers),
+            owned: None,
+        })
+    }
+
+    pub(crate) fn owning(mut self, session: Session, collection: Collection) -> Child {
+        self.owned = Some((session, collection));
+        self
+    }
+
+    fn report(&mut self) {
+        if let Some(observers) = self.observers.take() {
+            (self.result.stdout, self.result.stderr) = (self.stdout.take(), self.stderr.take());
+            observers.finished(&self.result);
+        }
+    }
+}
+
+/// Waits for the command's end, and brings it about at the deadline or on request.
+async fn guard(
+    process: &dyn Process,
+    instance: Weak<dyn Instance>,
+    deadline: Instant,
+    mut killed: watch::Receiver<bool>,
+) -> Exit {
+    let mut ended = process.wait();
+    let reason = tokio::select! {
+        biased;
+        exit = &mut ended => return exit,
+        _ = killed.changed() => Termination::Cancelled,
+        () = tokio::time::sleep_until(deadline) => Termination::TimedOut,
+    };
+    process.kill();
+    let Ok(mut exit) = timeout(GRACE, ended).await else {
+        if let Some(instance) = instance.upgrade() {
+            // The session's owner hears of a failure when it closes the session itself.
+            let _ = instance.close().await;
+        }
+        return reason.into();
+    };
+    // A command may end by itself just before a kill. Past the deadline, the sandbox's word on how
+    // it ended is not taken.
+    if reason == Termination::TimedOut || exit.termination == Termination::SandboxLost {
+        exit.termination = reason;
+    }
+    exit
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.observers.is_some() {
+            // The guard's executor may be gone, so the backend is told directly as well.
+            self.process.kill();
+            self.kill();
+            if self.result.usage().wall().is_zero() {
+                self.result.end(Termination::Cancelled.into(), self.started.elapsed());
+            }
+            self.report();
+        }
+    }
+}
+
+impl Stdin {
+    /// Writes all of `bytes`, waiting while the program does not read.
+    ///
+    /// It fails with [`ErrorKind::Closed`] once the program has closed its input or ended.
+    pub async fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        self.0.write(bytes.as_ref()).await
+    }
+}
+
+impl Drop for Stdin {
+    fn drop(&mut self) {
+        self.0.close_stdin();
+    }
+}
+
+impl Killer {
+    /// See [`Child::kill`].
+    pub fn kill(&self) {
+        self.0.send_replace(true);
+    }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").field("id", &self.result.id()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Stdin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stdin").finish_non_exhaustive()
+    }
+}

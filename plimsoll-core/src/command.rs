@@ -1,0 +1,172 @@
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::limits::validate_time;
+use crate::{Error, Result};
+
+/// Linux's own bound on one argument, without its NUL.
+const LONGEST_WORD: usize = (128 << 10) - 1;
+const MOST_WORD_BYTES: usize = 1 << 20;
+const LEAST_CEILING: u64 = 256 << 20;
+
+/// One program to run in a [`Session`](crate::Session).
+///
+/// No shell is involved: the program gets its arguments exactly as given.
+#[derive(Clone)]
+pub struct Command {
+    argv: Vec<OsString>,
+    env: BTreeMap<OsString, OsString>,
+    cwd: Option<PathBuf>,
+    timeout: Duration,
+    pub(crate) stdin: Option<Vec<u8>>,
+    pub(crate) max_output: u64,
+    output_ceiling: Option<u64>,
+}
+
+impl Command {
+    /// Runs `program`, which is looked up on the sandbox's `PATH` unless it has a `/` in it.
+    pub fn new(program: impl Into<OsString>) -> Command {
+        Command {
+            argv: vec![program.into()],
+            env: BTreeMap::new(),
+            cwd: None,
+            timeout: Duration::from_secs(30),
+            stdin: None,
+            max_output: 16 << 20,
+            output_ceiling: None,
+        }
+    }
+
+    /// Adds an argument.
+    #[must_use]
+    pub fn arg(self, arg: impl Into<OsString>) -> Command {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
+        self.argv.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets an environment variable. Nothing of the host's environment gets in otherwise.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Command {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts in this folder of the sandbox. A relative path starts from the working folder.
+    #[must_use]
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Command {
+        self.cwd = Some(folder.into());
+        self
+    }
+
+    /// Gives the program these bytes as its whole standard input.
+    #[must_use]
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Command {
+        self.stdin = Some(bytes.into());
+        self
+    }
+
+    /// Limits elapsed time. The default is 30 seconds.
+    #[must_use]
+    pub fn timeout(mut self, time: Duration) -> Command {
+        self.timeout = time;
+        self
+    }
+
+    /// Keeps at most this much of each output stream: its head and its tail. The default is 16 MiB.
+    #[must_use]
+    pub fn max_output(mut self, bytes: u64) -> Command {
+        self.max_output = bytes;
+        self
+    }
+
+    /// Ends the command once one stream passes this many bytes.
+    ///
+    /// The default is 64 times [`max_output`](Command::max_output), and at least 256 MiB.
+    #[must_use]
+    pub fn output_ceiling(mut self, bytes: u64) -> Command {
+        self.output_ceiling = Some(bytes);
+        self
+    }
+
+    /// The program and its arguments.
+    pub fn get_argv(&self) -> &[OsString] {
+        &self.argv
+    }
+
+    /// The variables that the caller set.
+    pub fn get_env(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// The folder to start in, if not the working folder.
+    pub fn get_cwd(&self) -> Option<&Path> {
+        self.cwd.as_deref()
+    }
+
+    /// The limit on elapsed time.
+    pub fn get_timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub(crate) fn ceiling(&self) -> u64 {
+        self.output_ceiling.unwrap_or(self.max_output.saturating_mul(64).max(LEAST_CEILING))
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.argv[0].is_empty() {
+            return Err(Error::invalid("the program's name is empty: name a program to run"));
+        }
+        let mut total = 0;
+        let mut check = |word: &OsStr, extra: usize, what: fmt::Arguments<'_>| {
+            let size = word.len() + extra;
+            // The kernel also counts the NUL and the pointer.
+            total += size + 9;
+            let problem = if word.as_encoded_bytes().contains(&0) {
+                "has a NUL byte in it: pass such data on standard input or in a file"
+            } else if size > LONGEST_WORD {
+                "is 128 KiB or longer: pass it on standard input or in a file"
+            } else if total > MOST_WORD_BYTES {
+                "takes the arguments and variables past 1 MiB: pass the rest in a file"
+            } else {
+                return Ok(());
+            };
+            Err(Error::invalid(format!("{what} {problem}")))
+        };
+        for (index, arg) in self.argv.iter().enumerate() {
+            check(arg, 0, format_args!("argument {index}"))?;
+        }
+        for (name, value) in &self.env {
+            if name.is_empty() || name.as_encoded_bytes().iter().any(|b| matches!(b, b'=' | 0)) {
+                return Err(Error::invalid(format!(
+                    "{name:?} cannot name a variable: use a name without '=' or NUL"
+                )));
+            }
+            check(value, name.len() + 1, format_args!("the variable {name:?}"))?;
+        }
+        if let Some(cwd) = &self.cwd {
+            check(cwd.as_os_str(), 0, format_args!("the folder to start in"))?;
+        }
+        validate_time("timeout", self.timeout)
+    }
+}
+
+// Values and input often hold secrets, and `Debug` ends up in logs.
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("argv", &self.argv)
+            .field("env", &self.env.keys())
+            .field("cwd", &self.cwd)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,115 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One named protection or limit. The set is open: a backend may name its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Control(Cow<'static, str>);
+
+impl Control {
+    /// Host files outside the view and the grants cannot be read or changed.
+    pub const FILESYSTEM: Control = Control::new("filesystem");
+    /// The host's network and sockets cannot be reached.
+    pub const NETWORK: Control = Control::new("network");
+    /// The host's processes cannot be signalled, traced or limited.
+    pub const PROCESSES: Control = Control::new("processes");
+    /// System calls to the host's kernel pass through an allow-list.
+    pub const SYSCALLS: Control = Control::new("syscalls");
+    /// The sandbox has its own `/tmp`, `/dev/shm`, `/proc`, ptys and loopback.
+    pub const PRIVATE_VIEW: Control = Control::new("private_view");
+    /// Host paths can be granted for reading.
+    pub const READ_ONLY_GRANTS: Control = Control::new("read_only_grants");
+    /// Host paths can be granted for writing.
+    pub const WRITABLE_GRANTS: Control = Control::new("writable_grants");
+    /// A read-only grant holds inside a writable one.
+    pub const NESTED_GRANTS: Control = Control::new("nested_grants");
+    /// A path can be hidden inside a grant.
+    pub const HIDDEN_PATHS: Control = Control::new("hidden_paths");
+    /// The limit on a command's elapsed time.
+    pub const WALL_TIME: Control = Control::new("wall_time");
+    /// The limit on a command's output.
+    pub const OUTPUT: Control = Control::new("output");
+    /// The limit on the sandbox's total CPU time.
+    pub const CPU_TIME: Control = Control::new("cpu_time");
+    /// The limit on how many CPUs the sandbox keeps busy.
+    pub const CPUS: Control = Control::new("cpus");
+    /// The limit on the sandbox's resident memory.
+    pub const MEMORY: Control = Control::new("memory");
+    /// The limit on the sandbox's processes and threads.
+    pub const TASKS: Control = Control::new("tasks");
+    /// The limit on the sandbox's scratch space.
+    pub const DISK: Control = Control::new("disk");
+
+    /// A control with this name.
+    pub const fn new(name: &'static str) -> Control {
+        Control(Cow::Borrowed(name))
+    }
+
+    /// The name that JSON uses.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Control {
+    fn from(name: String) -> Control {
+        Control(Cow::Owned(name))
+    }
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// How a [`Control`] is applied. Ordered, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Enforcement {
+    /// Not applied.
+    Absent,
+    /// Polled, and the code is killed once it is seen past the limit. It can overshoot.
+    Monitored,
+    /// Applied by the kernel, the VMM, or the host's own timer and byte count.
+    Enforced,
+}
+
+impl fmt::Display for Enforcement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Enforcement::Absent => "absent",
+            Enforcement::Monitored => "monitored",
+            Enforcement::Enforced => "enforced",
+        })
+    }
+}
+
+/// Controls, each with how it is applied. One that is not listed is absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Controls(BTreeMap<Control, Enforcement>);
+
+impl Controls {
+    /// How `control` is applied.
+    pub fn get(&self, control: &Control) -> Enforcement {
+        self.0.get(control).copied().unwrap_or(Enforcement::Absent)
+    }
+
+    /// The listed controls, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&Control, Enforcement)> {
+        self.0.iter().map(|(control, how)| (control, *how))
+    }
+
+    pub(crate) fn set(&mut self, control: Control, how: Enforcement) {
+        self.0.insert(control, how);
+    }
+
+    pub(crate) fn raise(&mut self, control: Control, how: Enforcement) {
+        let how = how.max(self.get(&control));
+        self.set(control, how);
+    }
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of a Plimsoll call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Something went wrong with Plimsoll or with the request.
+///
+/// What the code itself does, crashes and timeouts included, is an
+/// [`ExecutionResult`](crate::ExecutionResult) and not an error.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    #[serde(default = "assume_it_ran")]
+    may_have_run: bool,
+    message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    passed_over: Vec<PassedOver>,
+    #[serde(skip)]
+    source: Option<Arc<std::io::Error>>,
+}
+
+fn assume_it_ran() -> bool {
+    true
+}
+
+/// What kind of [`Error`] this is. The names are stable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request is malformed, or names something that is not there.
+    InvalidRequest,
+    /// No backend reaches the floor on this host, or a result is below the floor asked of it.
+    FloorNotMet,
+    /// A backend reaches the floor, but cannot do something that the request needs.
+    Unsupported,
+    /// This host lacks what a backend needs.
+    Unavailable,
+    /// A step of raising the wall, or of taking it down, failed.
+    SetupFailed,
+    /// The program is not in the sandbox's view.
+    ProgramNotFound,
+    /// The program is in view, but cannot be executed.
+    ProgramNotExecutable,
+    /// A file could not be moved into or out of the sandbox.
+    FileTransfer,
+    /// The sandbox, or the command's input, is closed or was lost.
+    Closed,
+    /// A kind from a later version of Plimsoll.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A backend that did not get a request, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// The backend's name.
+    pub backend: String,
+    /// The cause, and the fix where there is one.
+    pub reason: String,
+}
+
+impl Error {
+    /// An error after which code may have run. See [`Error::nothing_ran`].
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        let message = message.into();
+        Error { kind, may_have_run: true, message, passed_over: Vec::new(), source: None }
+    }
+
+    /// An [`ErrorKind::InvalidRequest`], found before anything ran.
+    pub fn invalid(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::InvalidRequest, message).nothing_ran()
+    }
+
+    /// States that the failed call started none of the caller's code.
+    #[must_use]
+    pub fn nothing_ran(mut self) -> Error {
+        self.may_have_run = false;
+        self
+    }
+
+    /// Keeps the operating system's error as this one's `source`.
+    #[must_use]
+    pub fn with_source(mut self, source: std::io::Error) -> Error {
+        self.source = Some(Arc::new(source));
+        self
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the failed call may have started the caller's code. If not, a retry is safe.
+    pub fn may_have_run(&self) -> bool {
+        self.may_have_run
+    }
+
+    /// For a refusal: each backend that was considered.
+    pub fn passed_over(&self) -> &[PassedOver] {
+        &self.passed_over
+    }
+
+    pub(crate) fn refusal(kind: ErrorKind, headline: String, passed: Vec<PassedOver>) -> Error {
+        let message = passed.iter().fold(headline, |message, PassedOver { backend, reason }| {
+            format!("{message}\n  {backend}: {reason}")
+        });
+        Error { passed_over: passed, ..Error::new(kind, message).nothing_ran() }
+    }
+}

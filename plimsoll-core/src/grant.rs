@@ -1,0 +1,91 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// What code may do with a host path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Access {
+    /// It looks empty, and cannot be changed.
+    Hidden,
+    /// It can be read and executed.
+    ReadOnly,
+    /// It can also be changed.
+    Writable,
+}
+
+/// A rule for one host path and all that lies beneath it. The deepest rule wins.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Grant {
+    path: PathBuf,
+    spelled: PathBuf,
+    access: Access,
+}
+
+impl Grant {
+    /// The real path: absolute, and with no symbolic link in it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The absolute path as the caller spelled it, which should work inside too.
+    pub fn spelled(&self) -> &Path {
+        &self.spelled
+    }
+
+    /// What the code may do there.
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    /// Looks the path up on the host. A hidden path that is not there needs no rule.
+    pub(crate) fn resolve(given: &Path, access: Access) -> Result<Option<Grant>> {
+        let verb = if access == Access::Hidden { "hide" } else { "grant" };
+        let found = std::path::absolute(given).and_then(|spelled| {
+            let path = spelled.canonicalize()?;
+            Ok((path.metadata()?, Grant { path, spelled, access }))
+        });
+        match found {
+            Err(e) if access == Access::Hidden && e.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(e) => Err(lookup_failed(verb, given, e)),
+            Ok((kind, _)) if access != Access::Hidden && !kind.is_dir() && !kind.is_file() => {
+                Err(Error::invalid(format!(
+                    "cannot grant {given:?}: only folders and regular files can be granted"
+                )))
+            }
+            Ok((_, grant)) => Ok(Some(grant)),
+        }
+    }
+}
+
+/// Orders the rules parents first, and refuses two that disagree on one path.
+pub(crate) fn settle(mut grants: Vec<Grant>) -> Result<Vec<Grant>> {
+    grants.sort();
+    grants.dedup();
+    let clash = grants.windows(2).find(|g| g[0].path == g[1].path && g[0].access != g[1].access);
+    if let Some([grant, _]) = clash {
+        let path = &grant.path;
+        return Err(Error::invalid(format!(
+            "{path:?} has two different rules: keep one of --ro, --rw and --hide for it"
+        )));
+    }
+    Ok(grants)
+}
+
+/// The access that the deepest rule gives to a real path.
+pub(crate) fn access_at(grants: &[Grant], path: &Path) -> Option<Access> {
+    let covering = grants.iter().filter(|grant| path.starts_with(&grant.path));
+    covering.max_by_key(|grant| grant.path.as_os_str().len()).map(|grant| grant.access)
+}
+
+/// The error for a host path that the caller named and that cannot be used.
+pub(crate) fn lookup_failed(verb: &str, given: &Path, cause: io::Error) -> Error {
+    let why = match cause.kind() {
+        io::ErrorKind::NotFound if given.is_relative() => {
+            "no such file or folder (looked in the current folder)".to_owned()
+        }
+        io::ErrorKind::NotFound => "no such file or folder".to_owned(),
+        _ => cause.to_string(),
+    };
+    Error::invalid(format!("cannot {verb} {given:?}: {why}")).with_source(cause)
+}

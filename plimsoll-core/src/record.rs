@@ -1,0 +1,196 @@
+//! The stored form of an [`ExecutionResult`]. Fields may be added within a version, and a reader
+//! ignores those that it does not know.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::capture::Kept;
+use crate::{
+    CollectedFile, Control, Controls, Danger, ExecutionResult, Floor, Termination, Tier,
+    Uncollected, Usage,
+};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record<'a> {
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
+    tier: Tier,
+    floor: Tier,
+    backend: Backend,
+    termination: Termination,
+    stdout: Cow<'a, str>,
+    stderr: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stdout_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stderr_base64: Option<String>,
+    stdout_truncated: bool,
+    stderr_truncated: bool,
+    usage: Figures,
+    limits_reached: BTreeSet<Control>,
+    files: Vec<File>,
+    uncollected: Vec<Uncollected>,
+    controls: Controls,
+    floor_controls: Controls,
+    dangers: BTreeSet<Danger>,
+    evidence: BTreeMap<String, String>,
+    class: Option<String>,
+    id: String,
+    started_at: String,
+    plimsoll_version: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Backend {
+    name: String,
+    runtime_version: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Figures {
+    wall_ms: f64,
+    cpu_ms: Option<f64>,
+    peak_memory_bytes: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name_base64: Option<String>,
+    size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes_base64: Option<String>,
+}
+
+impl Serialize for ExecutionResult {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (stdout, stdout_base64) = encode(self.stdout());
+        let (stderr, stderr_base64) = encode(self.stderr());
+        let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
+        let files = self.files.iter().map(|file| {
+            let (name, name_base64) = encode(file.name.as_os_str().as_encoded_bytes());
+            let bytes_base64 = file.bytes.as_ref().map(|bytes| STANDARD.encode(bytes));
+            File { name: name.into_owned(), name_base64, size: file.size, bytes_base64 }
+        });
+        let record = Record {
+            version: VERSION,
+            tier: self.tier,
+            floor: self.floor.tier(),
+            backend: Backend {
+                name: self.backend.clone(),
+                runtime_version: self.runtime_version.clone(),
+            },
+            termination: self.termination,
+            stdout,
+            stderr,
+            stdout_base64,
+            stderr_base64,
+            stdout_truncated: self.stdout.truncated,
+            stderr_truncated: self.stderr.truncated,
+            usage: Figures {
+                wall_ms: millis(self.usage.wall),
+                cpu_ms: self.usage.cpu.map(millis),
+                peak_memory_bytes: self.usage.peak_memory,
+            },
+            limits_reached: self.limits_reached.clone(),
+            files: files.collect(),
+            uncollected: self.uncollected.clone(),
+            controls: self.controls.clone(),
+            floor_controls: self.floor.controls().clone(),
+            dangers: self.dangers.clone(),
+            evidence: self.evidence.clone(),
+            class: self.class.clone(),
+            id: self.id.clone(),
+            started_at: humantime::format_rfc3339_nanos(self.started_at).to_string(),
+            plimsoll_version: self.plimsoll_version.clone(),
+        };
+        record.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ExecutionResult {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let record = Record::deserialize(deserializer)?;
+        let time = |millis: f64| Duration::from_micros((millis * 1000.0).round() as u64);
+        let files = record.files.into_iter().map(|file| {
+            Ok(CollectedFile {
+                name: path_from(decode(file.name.into(), file.name_base64)?),
+                size: file.size,
+                bytes: file.bytes_base64.map(|bytes| decode("".into(), Some(bytes))).transpose()?,
+            })
+        });
+        let demanded = record.floor_controls.iter();
+        Ok(ExecutionResult {
+            id: record.id,
+            started_at: humantime::parse_rfc3339(&record.started_at).map_err(de::Error::custom)?,
+            plimsoll_version: record.plimsoll_version,
+            tier: record.tier,
+            floor: demanded.fold(Floor::from(record.floor), |f, (c, how)| f.with(c.clone(), how)),
+            class: record.class,
+            backend: record.backend.name,
+            runtime_version: record.backend.runtime_version,
+            controls: record.controls,
+            dangers: record.dangers,
+            evidence: record.evidence,
+            termination: record.termination,
+            limits_reached: record.limits_reached,
+            usage: Usage {
+                wall: time(record.usage.wall_ms),
+                cpu: record.usage.cpu_ms.map(time),
+                peak_memory: record.usage.peak_memory_bytes,
+            },
+            stdout: Kept {
+                bytes: decode(record.stdout, record.stdout_base64)?,
+                truncated: record.stdout_truncated,
+            },
+            stderr: Kept {
+                bytes: decode(record.stderr, record.stderr_base64)?,
+                truncated: record.stderr_truncated,
+            },
+            files: files.collect::<Result<_, D::Error>>()?,
+            uncollected: record.uncollected,
+        })
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        other => Err(de::Error::custom(format!(
+            "this result has format version {other}, and this Plimsoll reads {VERSION}: upgrade it"
+        ))),
+    }
+}
+
+/// The bytes as lossy text, and as base64 too if the text lost anything.
+fn encode(bytes: &[u8]) -> (Cow<'_, str>, Option<String>) {
+    let text = String::from_utf8_lossy(bytes);
+    let exact = matches!(text, Cow::Owned(_)).then(|| STANDARD.encode(bytes));
+    (text, exact)
+}
+
+fn decode<E: de::Error>(text: Cow<'_, str>, exact: Option<String>) -> Result<Vec<u8>, E> {
+    match exact {
+        Some(exact) => STANDARD.decode(exact).map_err(E::custom),
+        None => Ok(text.into_owned().into_bytes()),
+    }
+}
+
+#[cfg(unix)]
+fn path_from(bytes: Vec<u8>) -> PathBuf {
+    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into()
+}
+
+#[cfg(not(unix))]
+fn path_from(bytes: Vec<u8>) -> PathBuf {
+    String::from_utf8_lossy(&bytes).into_owned().into()
+}

@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::admission::Admitted;
+use crate::files::{Entry, Name};
+use crate::{Boundary, Command, Control, Result, Termination, Tier};
+
+/// A backend: something that can raise one kind of wall.
+///
+/// A backend is trusted code. Core compares what it declares with what it shows, and both with the
+/// floor; it cannot see through a backend that lies about what it observed.
+#[async_trait]
+pub trait Sandbox: Send + Sync {
+    /// The name that results and refusals give.
+    fn name(&self) -> &str;
+
+    /// The tier that this backend is built for. Below the floor, nothing else is called.
+    fn tier(&self) -> Tier;
+
+    /// What this backend can raise on this host: every control that it could apply.
+    ///
+    /// It is called before each launch, so keep what is costly to find out.
+    /// [`ErrorKind::Unavailable`](crate::ErrorKind::Unavailable) lets the next backend try.
+    async fn declare(&self) -> Result<Boundary>;
+
+    /// Raises the wall, and observes it. None of the caller's code runs yet.
+    ///
+    /// An error of kind `Unavailable`, `Unsupported` or `FloorNotMet` that says that
+    /// [nothing ran](crate::Error::nothing_ran) lets the next backend try.
+    async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>>;
+}
+
+#[async_trait]
+impl<T: Sandbox + ?Sized> Sandbox for Arc<T> {
+    fn name(&self) -> &str {
+        T::name(self)
+    }
+
+    fn tier(&self) -> Tier {
+        T::tier(self)
+    }
+
+    async fn declare(&self) -> Result<Boundary> {
+        T::declare(self).await
+    }
+
+    async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
+        T::open(self, admitted).await
+    }
+}
+
+/// One open sandbox. Dropping it kills all that runs in it.
+#[async_trait]
+pub trait Instance: Send + Sync {
+    /// What was observed of this very sandbox, before any of the caller's code ran.
+    fn boundary(&self) -> &Boundary;
+
+    /// Starts a command. Core feeds its input and applies its time and output limits.
+    async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
+
+    /// Makes `entry` in the working folder, with any missing parents. A file is read from `content`.
+    async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()>;
+
+    /// Copies a regular file of at most `limit` bytes out, following no link. Returns its size.
+    async fn get(
+        &self,
+        name: &Name,
+        limit: u64,
+        sink: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<u64>;
+
+    /// The files, folders and links directly in one folder of the working folder.
+    async fn list(&self, folder: &Name) -> Result<Vec<Entry>>;
+
+    /// Kills all that runs, and returns once the sandbox is gone. It may be called again.
+    async fn close(&self) -> Result<()>;
+}
+
+/// One started command. Its methods are called from several tasks at once, and may be cancelled.
+#[async_trait]
+pub trait Process: Send + Sync {
+    /// Writes to standard input, waiting while the program does not read.
+    async fn write(&self, bytes: &[u8]) -> Result<()>;
+
+    /// Ends standard input.
+    fn close_stdin(&self);
+
+    /// The next piece of output, or `None` once the command has ended and all of it was read.
+    async fn read(&self) -> Option<Output>;
+
+    /// Waits until the command and every process that it started are gone. It is called once.
+    async fn wait(&self) -> Exit;
+
+    /// Kills the command and every process that it started, which ends it as `Cancelled`.
+    fn kill(&self);
+}
+
+/// A piece of a command's output. Pieces can split a character.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Bytes from standard output.
+    Stdout(Vec<u8>),
+    /// Bytes from standard error.
+    Stderr(Vec<u8>),
+}
+
+/// A backend's report on a command that has ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Exit {
+    /// How it ended.
+    pub termination: Termination,
+    /// CPU time used, if measured.
+    pub cpu: Option<Duration>,
+    /// The most resident memory, in bytes, if measured.
+    pub peak_memory: Option<u64>,
+    /// Limits that denied the command something, such as a fork or a write.
+    pub limits_reached: BTreeSet<Control>,
+}
+
+impl From<Termination> for Exit {
+    fn from(termination: Termination) -> Exit {
+        Exit { termination, cpu: None, peak_memory: None, limits_reached: BTreeSet::new() }
+    }
+}

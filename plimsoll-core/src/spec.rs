@@ -1,0 +1,127 @@
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::grant::Access;
+use crate::limits::Limits;
+use crate::{Danger, Floor, Tier};
+
+/// What a sandbox is: its floor, its grants and its limits.
+///
+/// Nothing is checked until it is used. Relative paths are the calling process's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spec {
+    pub(crate) floor: Floor,
+    pub(crate) class: Option<String>,
+    pub(crate) grants: Vec<(PathBuf, Access)>,
+    pub(crate) python: Option<PathBuf>,
+    pub(crate) limits: Limits,
+    pub(crate) dangers: BTreeSet<Danger>,
+}
+
+impl Spec {
+    /// A sandbox with the default view and limits, and no grants.
+    pub fn new() -> Spec {
+        Spec {
+            floor: Tier::Process.into(),
+            class: None,
+            grants: Vec::new(),
+            python: None,
+            limits: Limits::default(),
+            dangers: BTreeSet::new(),
+        }
+    }
+
+    /// Raises the floor. A lower floor than the one in force changes nothing.
+    #[must_use]
+    pub fn floor(mut self, floor: impl Into<Floor>) -> Spec {
+        self.floor = self.floor.raised_to(&floor.into());
+        self
+    }
+
+    /// Names the class of workload, for the record.
+    #[must_use]
+    pub fn class(mut self, name: impl Into<String>) -> Spec {
+        self.class = Some(name.into());
+        self
+    }
+
+    /// Lets the code read a host folder or file, at the same path.
+    #[must_use]
+    pub fn read_only(self, path: impl Into<PathBuf>) -> Spec {
+        self.grant(path.into(), Access::ReadOnly)
+    }
+
+    /// Lets the code read and change a host folder or file, at the same path.
+    #[must_use]
+    pub fn writable(self, path: impl Into<PathBuf>) -> Spec {
+        self.grant(path.into(), Access::Writable)
+    }
+
+    /// Makes a path inside a grant look empty. A path that does not exist is left alone.
+    #[must_use]
+    pub fn hide(self, path: impl Into<PathBuf>) -> Spec {
+        self.grant(path.into(), Access::Hidden)
+    }
+
+    /// Grants a Python interpreter or virtual environment with its base install, first on `PATH`.
+    #[must_use]
+    pub fn python(mut self, interpreter: impl Into<PathBuf>) -> Spec {
+        self.python = Some(interpreter.into());
+        self
+    }
+
+    /// Limits the resident memory of all processes together. The default is 1 GiB.
+    #[must_use]
+    pub fn memory(mut self, bytes: u64) -> Spec {
+        self.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Limits processes and threads together. The default is 256.
+    #[must_use]
+    pub fn tasks(mut self, count: u32) -> Spec {
+        self.limits.tasks = Some(count);
+        self
+    }
+
+    /// Limits scratch space: the working folder, `HOME` and `TMPDIR`. The default is 1 GiB.
+    #[must_use]
+    pub fn disk(mut self, bytes: u64) -> Spec {
+        self.limits.disk = Some(bytes);
+        self
+    }
+
+    /// Limits the CPU time of all processes together, over the sandbox's life.
+    #[must_use]
+    pub fn cpu_time(mut self, time: Duration) -> Spec {
+        self.limits.cpu_time = Some(time);
+        self
+    }
+
+    /// Limits how many CPUs the sandbox keeps busy. A fraction needs a cgroup.
+    #[must_use]
+    pub fn cpus(mut self, count: f64) -> Spec {
+        // The cast saturates, and takes NaN to 0, so validation sees every bad value.
+        self.limits.millicpus = Some((count * 1000.0).round() as u32);
+        self
+    }
+
+    /// Opts in to something that weakens the wall.
+    #[must_use]
+    pub fn danger(mut self, danger: Danger) -> Spec {
+        self.dangers.insert(danger);
+        self
+    }
+
+    fn grant(mut self, path: PathBuf, access: Access) -> Spec {
+        self.grants.push((path, access));
+        self
+    }
+}
+
+impl Default for Spec {
+    fn default() -> Spec {
+        Spec::new()
+    }
+}

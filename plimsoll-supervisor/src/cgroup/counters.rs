@@ -1,0 +1,47 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Reads what a cgroup has counted. A figure is `None` if it is not counted, or the cgroup is gone.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counters {
+    pub(crate) v2: bool,
+    pub(super) limit: u64,
+    pub(super) memory: PathBuf,
+    pub(crate) pids: Option<PathBuf>,
+    pub(super) cpu: Option<PathBuf>,
+}
+
+impl Counters {
+    /// How many processes were killed for passing the limit.
+    pub(crate) fn memory_kills(&self) -> Option<u64> {
+        let file = if self.v2 { "memory.events" } else { "memory.oom_control" };
+        let kills = read(&self.memory, file, "oom_kill ")?;
+        // The count includes victims of a shortage further up, which is not this limit's doing.
+        let own = || match self.v2 {
+            true => read(&self.memory, file, "oom ") > Some(0),
+            false => self.peak_memory() > Some(self.limit - self.limit / 8),
+        };
+        Some(if kills > 0 && own() { kills } else { 0 })
+    }
+
+    pub(crate) fn peak_memory(&self) -> Option<u64> {
+        read(&self.memory, if self.v2 { "memory.peak" } else { "memory.max_usage_in_bytes" }, "")
+    }
+
+    pub(crate) fn denied_forks(&self) -> Option<u64> {
+        read(self.pids.as_ref()?, "pids.events", "max ")
+    }
+
+    pub(crate) fn cpu(&self) -> Option<Duration> {
+        match self.v2 {
+            true => read(self.cpu.as_ref()?, "cpu.stat", "usage_usec ").map(Duration::from_micros),
+            false => read(self.cpu.as_ref()?, "cpuacct.usage", "").map(Duration::from_nanos),
+        }
+    }
+}
+
+fn read(cgroup: &Path, file: &str, key: &str) -> Option<u64> {
+    let text = fs::read_to_string(cgroup.join(file)).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
+}

@@ -1,0 +1,201 @@
+//! One command: the caller's handle, and the line by which its reports reach that handle.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use plimsoll_core::backend::{Exit, Process, async_trait};
+use plimsoll_core::{Command, Control, Error, ErrorKind, Output, Result, Termination};
+use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
+
+use super::switchboard::{Switchboard, closed};
+use crate::launch::off_executor;
+use crate::meter::{Mark, Meter};
+use crate::obstacle;
+use crate::wire::{
+    CHUNK, Ending, Exec, INPUT_WINDOW, LAST_OUTPUT, OUTPUT_WINDOW, Obstacle, Order, PIECE_COST,
+    Status,
+};
+
+/// The most output that an honest supervisor has outstanding.
+const MOST_UNREAD: usize = OUTPUT_WINDOW + 2 * LAST_OUTPUT + 4 * CHUNK;
+/// How long after the host's own deadline the supervisor ends the command.
+const BACKSTOP: Duration = Duration::from_secs(1);
+
+pub(super) struct Handle {
+    id: u64,
+    board: Arc<Switchboard>,
+    flow: Arc<Flow>,
+    /// With the cost that has been read and not yet credited.
+    output: Mutex<(mpsc::UnboundedReceiver<Output>, usize)>,
+    exit: Mutex<oneshot::Receiver<Exit>>,
+}
+
+pub(super) struct Line {
+    start: Option<oneshot::Sender<Option<Obstacle>>>,
+    output: mpsc::UnboundedSender<Output>,
+    exit: oneshot::Sender<Exit>,
+    flow: Closing,
+    pub(super) mark: Mark,
+    /// The limit that the host has killed the command for.
+    pub(super) verdict: Option<Termination>,
+}
+
+struct Flow {
+    unread: AtomicUsize,
+    input: Semaphore,
+}
+
+/// Wakes a writer when the line goes.
+struct Closing(Arc<Flow>);
+
+pub(super) async fn spawn(
+    board: &Arc<Switchboard>,
+    command: &Command,
+    exec: Exec,
+) -> Result<Handle> {
+    let ((start, started), (exit, exited)) = (oneshot::channel(), oneshot::channel());
+    let (output, pieces) = mpsc::unbounded_channel();
+    let flow = Arc::new(Flow { unread: AtomicUsize::new(0), input: Semaphore::new(INPUT_WINDOW) });
+    let (start, mark) = (Some(start), board.meter.mark());
+    let id = board.connect(Line {
+        start,
+        output,
+        exit,
+        flow: Closing(flow.clone()),
+        mark,
+        verdict: None,
+    })?;
+
+    // It exists before the order is sent, so that dropping this future kills the command.
+    let (output, exit) = (Mutex::new((pieces, 0)), Mutex::new(exited));
+    let handle = Handle { id, board: board.clone(), flow, output, exit };
+    let backstop_ms = (command.get_timeout() + BACKSTOP).as_millis() as u64;
+    board.send(Order::Spawn { id, exec, backstop_ms });
+    match started.await.map_err(|_| closed())? {
+        None => Ok(handle),
+        Some(obstacle) => {
+            let command = command.clone();
+            off_executor(move || Err(obstacle::explain(obstacle, &command))).await
+        }
+    }
+}
+
+#[async_trait]
+impl Process for Handle {
+    async fn write(&self, bytes: &[u8]) -> Result<()> {
+        for chunk in bytes.chunks(CHUNK) {
+            let room = self.flow.input.acquire_many(chunk.len() as u32).await;
+            room.map_err(|_| Error::new(ErrorKind::Closed, "the program's input is closed"))?
+                .forget();
+            self.board.send(Order::Input { id: self.id, bytes: chunk.to_vec() });
+        }
+        Ok(())
+    }
+
+    fn close_stdin(&self) {
+        self.board.send(Order::EndInput { id: self.id });
+    }
+
+    async fn read(&self) -> Option<Output> {
+        let (pieces, uncredited) = &mut *self.output.lock().await;
+        let piece = pieces.recv().await?;
+        let (Output::Stdout(bytes) | Output::Stderr(bytes)) = &piece;
+        *uncredited += bytes.len() + PIECE_COST;
+        if *uncredited >= OUTPUT_WINDOW / 4 {
+            let cost = std::mem::take(uncredited);
+            self.flow.unread.fetch_sub(cost, Relaxed);
+            self.board.send(Order::Credit { id: self.id, cost: cost as u32 });
+        }
+        Some(piece)
+    }
+
+    async fn wait(&self) -> Exit {
+        let exit = (&mut *self.exit.lock().await).await;
+        let mut exit = exit.unwrap_or_else(|_| Termination::SandboxLost.into());
+        if self.board.meter.scratch.is_some() {
+            let board = self.board.clone();
+            let verdict = off_executor(move || Ok(board.meter.check_disk_at_rest())).await;
+            if let Termination::Exited { .. } | Termination::Signaled { .. } = exit.termination {
+                exit.termination = verdict.ok().flatten().unwrap_or(exit.termination);
+            }
+        }
+        exit
+    }
+
+    fn kill(&self) {
+        self.board.send(Order::Kill { id: self.id });
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if !self.output.get_mut().0.is_closed() {
+            self.kill();
+        }
+    }
+}
+
+impl Line {
+    pub(super) fn started(&mut self) -> Option<()> {
+        self.start.take().map(|start| drop(start.send(None)))
+    }
+
+    pub(super) fn refused(mut self, obstacle: Obstacle) -> Option<()> {
+        self.start.take().map(|start| drop(start.send(Some(obstacle))))
+    }
+
+    pub(super) fn output(&self, stderr: bool, bytes: Vec<u8>) -> Option<()> {
+        let cost = bytes.len() + PIECE_COST;
+        if bytes.is_empty() || self.flow.0.unread.fetch_add(cost, Relaxed) + cost > MOST_UNREAD {
+            return None;
+        }
+        // Nobody may be reading any more.
+        let _ =
+            self.output.send(if stderr { Output::Stderr(bytes) } else { Output::Stdout(bytes) });
+        Some(())
+    }
+
+    pub(super) fn input_taken(&self, count: u32) -> Option<()> {
+        let (input, count) = (&self.flow.0.input, count as usize);
+        (input.available_permits() + count <= INPUT_WINDOW).then(|| input.add_permits(count))
+    }
+
+    pub(super) fn input_closed(&self) {
+        self.flow.0.input.close();
+    }
+
+    pub(super) fn ended(self, ending: &Ending, scratch_full: bool, meter: &Meter) {
+        let mut exit = Exit::from(match ending.status {
+            Status::Exited { code } => Termination::Exited { code: code.into() },
+            Status::Signaled { signal } => Termination::Signaled { signal: signal.into() },
+            Status::Killed => Termination::Cancelled,
+            Status::Expired => Termination::TimedOut,
+        });
+        exit.cpu = Some(Duration::from_micros(ending.cpu_us));
+        exit.peak_memory = Some(ending.largest_process).filter(|bytes| *bytes > 0);
+        exit.limits_reached
+            .extend((scratch_full && meter.scratch.is_none()).then_some(Control::DISK));
+        self.finish(exit, meter)();
+    }
+
+    /// Ends a command whose channel has ended. The returned function tells its caller.
+    pub(super) fn cut(mut self, termination: Termination, meter: &Meter) -> impl FnOnce() + use<> {
+        // The program may have started, so its caller gets a result that says what is known.
+        self.started();
+        self.finish(termination.into(), meter)
+    }
+
+    fn finish(self, mut exit: Exit, meter: &Meter) -> impl FnOnce() + use<> {
+        exit.termination = self.verdict.unwrap_or(exit.termination);
+        meter.settle(self.mark, &mut exit);
+        let tell = self.exit;
+        move || drop(tell.send(exit))
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.input.close();
+    }
+}

@@ -1,0 +1,126 @@
+//! Files into and out of the working folder, one bounded piece at a time.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use plimsoll_core::backend::Name;
+use plimsoll_core::{Entry, EntryKind, Error, ErrorKind, Result};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::switchboard::Switchboard;
+use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind, Order};
+
+const MOST_LISTED: usize = 200_000;
+const MOST_PAGES: usize = 64;
+
+pub(super) async fn put(
+    board: &Switchboard,
+    entry: &Entry,
+    content: &mut (dyn AsyncRead + Send + Unpin),
+) -> Result<()> {
+    let request = Request { board, verb: "write", name: entry.path() };
+    let (size, executable) = match entry.kind() {
+        EntryKind::File { size, executable } => (*size, *executable),
+        EntryKind::Folder => return request.ask(FileAction::MakeFolder).await.map(drop),
+        EntryKind::Link(target) => {
+            return request.ask(FileAction::MakeLink { target: target.clone() }).await.map(drop);
+        }
+        _ => return Err(request.refuse("this version cannot make such a file")),
+    };
+    let age = entry.modified().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let modified_ns = age.and_then(|age| age.as_nanos().try_into().ok());
+    for offset in (0..size.max(1)).step_by(CHUNK) {
+        let mut bytes = vec![0; (size - offset).min(CHUNK as u64) as usize];
+        content.read_exact(&mut bytes).await.map_err(|cause| request.failed(cause))?;
+        request.ask(FileAction::Write { offset, bytes, executable, modified_ns }).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn get(
+    board: &Switchboard,
+    name: &Path,
+    limit: u64,
+    sink: &mut (dyn AsyncWrite + Send + Unpin),
+) -> Result<u64> {
+    let (request, mut offset) = (Request { board, verb: "read", name }, 0);
+    loop {
+        let FileAnswer::Content { size, bytes } = request.ask(FileAction::Read { offset }).await?
+        else {
+            return Err(request.nonsense());
+        };
+        offset += bytes.len() as u64;
+        if size.max(offset) > limit {
+            return Err(request.refuse("it is larger than the scratch space allows: raise --disk"));
+        }
+        sink.write_all(&bytes).await.map_err(|cause| request.failed(cause))?;
+        if offset >= size || bytes.len() < CHUNK {
+            return Ok(offset);
+        }
+    }
+}
+
+pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry>> {
+    let (request, mut all) = (Request { board, verb: "list", name: folder }, Vec::new());
+    let mut skip = 0;
+    for _ in 0..MOST_PAGES {
+        let FileAnswer::Listing { entries, next } = request.ask(FileAction::List { skip }).await?
+        else {
+            return Err(request.nonsense());
+        };
+        for Listed { name, kind, modified_ns } in entries {
+            if Path::new(&name).file_name() != Some(&name) {
+                return Err(request.nonsense());
+            }
+            let kind = match kind {
+                ListedKind::File { size, executable } => EntryKind::File { size, executable },
+                ListedKind::Folder => EntryKind::Folder,
+                ListedKind::Link { target } => EntryKind::Link(target),
+            };
+            let modified = modified_ns.map(|nanos| UNIX_EPOCH + Duration::from_nanos(nanos));
+            all.push(Entry::new(Name::new(folder.join(name))?, kind).with_modified(modified));
+        }
+        match next {
+            _ if all.len() > MOST_LISTED => break,
+            Some(position) => skip = position,
+            None => return Ok(all),
+        }
+    }
+    Err(request.refuse("it holds too many names"))
+}
+
+struct Request<'a> {
+    board: &'a Switchboard,
+    verb: &'static str,
+    name: &'a Path,
+}
+
+impl Request<'_> {
+    async fn ask(&self, action: FileAction) -> Result<FileAnswer> {
+        match self.board.ask(|id| Order::File { id, name: self.name.into(), action }).await? {
+            FileAnswer::NotRegular => Err(self.refuse("it is not a regular file")),
+            FileAnswer::Failed { errno } => Err(self.failed(io::Error::from_raw_os_error(errno))),
+            answer => Ok(answer),
+        }
+    }
+
+    fn failed(&self, cause: io::Error) -> Error {
+        let why = match cause.kind() {
+            io::ErrorKind::StorageFull if self.verb == "write" => format!("{cause}: raise --disk"),
+            io::ErrorKind::NotADirectory => "a folder on its path is a file or a link".to_owned(),
+            io::ErrorKind::UnexpectedEof => "it shrank while it was being copied".to_owned(),
+            _ => cause.to_string(),
+        };
+        self.refuse(&why).with_source(cause)
+    }
+
+    fn nonsense(&self) -> Error {
+        self.refuse("the sandbox's answer makes no sense")
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        let Request { verb, name, .. } = self;
+        Error::new(ErrorKind::FileTransfer, format!("cannot {verb} {name:?}: {why}")).nothing_ran()
+    }
+}

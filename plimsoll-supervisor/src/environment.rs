@@ -1,0 +1,54 @@
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use plimsoll_core::Command;
+use plimsoll_core::backend::Admitted;
+
+use crate::wire::Exec;
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The variables that every command of a sandbox starts with.
+#[derive(Debug, Default)]
+pub struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// The default variables, for a user with this name and these folders.
+    pub fn new(admitted: &Admitted, user: &str, home: &Path, temporary: &Path) -> Environment {
+        let mut path = OsString::new();
+        admitted
+            .first_on_path()
+            .iter()
+            .for_each(|first| path.extend([first.as_os_str(), ":".as_ref()]));
+        path.push(PATH);
+
+        // The JVM and node size their heaps from the host's memory, and collect too late for ours.
+        let memory = admitted.limits().memory();
+        let mut java = format!("-XX:MaxRAM={memory} -XX:MaxRAMPercentage=70");
+        if temporary != Path::new("/tmp") {
+            java += &format!(" \"-Djava.io.tmpdir={}\"", temporary.display());
+        }
+        let node = format!("--max-old-space-size={}", (memory >> 20) * 3 / 4);
+
+        let mut environment = Environment::default();
+        environment.set("PATH", path).set("HOME", home).set("TMPDIR", temporary).set("USER", user);
+        environment.set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
+        environment.set("JAVA_TOOL_OPTIONS", java).set("NODE_OPTIONS", node);
+        environment
+    }
+
+    /// Adds or replaces a default.
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) -> &mut Environment {
+        self.0.insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) fn exec(&self, command: &Command) -> Exec {
+        let defaults = self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
+        let merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
+        let env = merged.into_iter().map(|(name, value)| [name, value].join(OsStr::new("=")));
+        let cwd = command.get_cwd().map(Path::to_owned);
+        Exec { argv: command.get_argv().to_vec(), env: env.collect(), cwd }
+    }
+}

@@ -1,0 +1,78 @@
+//! The process that becomes the command: it raises the wall around itself, and then waits at its
+//! door for a program. The door closes at `execve`, which tells the supervisor that it started.
+
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use crate::link::Link;
+use crate::setup::Sandbox;
+use crate::step::step;
+use crate::sys::{confine, fd, process};
+use crate::wire::{Failure, Obstacle, Rlimit, Sight};
+use crate::{exec, sight};
+
+wire! {
+    /// What comes out of the door.
+    pub(crate) enum Greeting { Confined { sight: Sight }, Stopped { obstacle: Obstacle } }
+}
+
+/// Runs in a fork of the keeper.
+pub(crate) fn run(
+    sandbox: &Sandbox,
+    door: &mut Link,
+    streams: [OwnedFd; 3],
+    hatch: Option<UnixStream>,
+    observed: bool,
+) -> ! {
+    let obstacle = match raise_wall(sandbox, streams, hatch) {
+        Ok(()) => {
+            if observed {
+                door.send(&Greeting::Confined { sight: sight::take(sandbox.plan.looks_around) });
+            }
+            let Some(program) = door.receive() else { process::exit(1) };
+            exec::attempt(&program)
+        }
+        Err(failure) => Obstacle::Setup { failure },
+    };
+    door.send(&Greeting::Stopped { obstacle });
+    process::exit(1)
+}
+
+fn raise_wall(
+    sandbox: &Sandbox,
+    streams: [OwnedFd; 3],
+    hatch: Option<UnixStream>,
+) -> Result<(), Failure> {
+    let wall = &sandbox.plan.wall;
+    for mut cgroup in &sandbox.cgroups {
+        step("join the cgroup", || cgroup.write_all(b"0"))?;
+    }
+    step("start a session", process::lead_session)?;
+    step("connect the standard streams", || {
+        (0..).zip(&streams).try_for_each(|(number, stream)| fd::install(stream, number))
+    })?;
+    if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
+        step("become the code's user", || confine::become_user(user, false))?;
+    }
+    step("tie the command to its keeper", process::die_with_parent)?;
+    for Rlimit { resource, most } in &wall.rlimits {
+        step("set a resource limit", || confine::lower_limit(*resource, *most))?;
+    }
+    if !wall.cpus.is_empty() {
+        step("choose the CPUs", || confine::stay_on(&wall.cpus))?;
+    }
+    if let Some(ruleset) = &sandbox.ruleset {
+        step("enforce the Landlock ruleset", || confine::enforce_ruleset(ruleset))?;
+    }
+    // Last, since it denies some of the calls above.
+    if !wall.filter.is_empty() {
+        step("install the seccomp filter", || {
+            match (confine::install_filter(&wall.filter, hatch.is_some())?, hatch) {
+                (Some(listener), Some(hatch)) => fd::pass(hatch, listener),
+                _ => Ok(()),
+            }
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Files in the working folder. The code may be changing it meanwhile, so each name is opened one
+//! part at a time, no link is followed, and nothing but a regular file is ever read or written.
+
+use std::fs::{self, DirEntry, File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Component, Path};
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::sys::fd::{self, O_CREAT_NEW, O_DIRECTORY, O_NOFOLLOW, O_PATH, O_RDONLY, O_WRONLY};
+use crate::sys::{self, EEXIST, ENOENT};
+use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind};
+
+pub(crate) fn perform(work: &File, name: &Path, action: FileAction) -> FileAnswer {
+    attempt(work, name, action).unwrap_or_else(|e| FileAnswer::Failed { errno: sys::errno(&e) })
+}
+
+fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswer> {
+    let parent = |make| descend(work, name.parent().unwrap_or(name), make);
+    let last = Path::new(name.file_name().unwrap_or_default());
+    match action {
+        FileAction::MakeFolder => descend(work, name, true).map(|_| FileAnswer::Done),
+        FileAction::MakeLink { target } => {
+            let parent = parent(true)?;
+            clear(&parent, last)?;
+            std::os::unix::fs::symlink(target, fd::path_of(&parent).join(last))?;
+            Ok(FileAnswer::Done)
+        }
+        FileAction::Write { offset, bytes, executable, modified_ns } => {
+            let parent = parent(offset == 0)?;
+            let file = if offset == 0 {
+                clear(&parent, last)?;
+                let mode = if executable { 0o755 } else { 0o644 };
+                Some(fd::open_in(&parent, last, O_WRONLY | O_CREAT_NEW, mode)?)
+            } else {
+                open_regular(&parent, last, O_WRONLY)?
+            };
+            let Some(file) = file else { return Ok(FileAnswer::NotRegular) };
+            file.write_all_at(&bytes, offset)?;
+            if let Some(nanos) = modified_ns {
+                file.set_modified(UNIX_EPOCH + Duration::from_nanos(nanos))?;
+            }
+            Ok(FileAnswer::Done)
+        }
+        FileAction::Read { offset } => {
+            let Some(file) = open_regular(&parent(false)?, last, O_RDONLY)? else {
+                return Ok(FileAnswer::NotRegular);
+            };
+            let size = file.metadata()?.len();
+            let mut bytes = vec![0; size.saturating_sub(offset).min(CHUNK as u64) as usize];
+            let count = file.read_at(&mut bytes, offset)?;
+            bytes.truncate(count);
+            Ok(FileAnswer::Content { size, bytes })
+        }
+        FileAction::List { skip } => list(&descend(work, name, false)?, skip),
+    }
+}
+
+fn descend(work: &File, path: &Path, make: bool) -> io::Result<File> {
+    path.components().try_fold(work.try_clone()?, |folder, part| {
+        let Component::Normal(part) = part else { return Err(sys::error(sys::EINVAL)) };
+        if make {
+            unless(EEXIST, fs::create_dir(fd::path_of(&folder).join(part)))?;
+        }
+        fd::open_in(&folder, part.as_ref(), O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)
+    })
+}
+
+/// Unlinking, not truncating, leaves alone whatever else the name was linked to.
+fn clear(folder: &File, name: &Path) -> io::Result<()> {
+    unless(ENOENT, fs::remove_file(fd::path_of(folder).join(name)))
+}
+
+fn unless(errno: i32, outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|cause| if sys::errno(&cause) == errno { Ok(()) } else { Err(cause) })
+}
+
+fn open_regular(folder: &File, name: &Path, access: i32) -> io::Result<Option<File>> {
+    let found = fd::open_in(folder, name, O_PATH | O_NOFOLLOW, 0)?;
+    let regular = found.metadata()?.is_file();
+    regular.then(|| fd::open(fd::path_of(&found), access | fd::O_NONBLOCK)).transpose()
+}
+
+fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
+    let (mut entries, mut size) = (Vec::new(), 0);
+    for (position, entry) in (0..).zip(fs::read_dir(fd::path_of(folder))?).skip(skip as usize) {
+        if size > 4 * CHUNK {
+            return Ok(FileAnswer::Listing { entries, next: Some(position) });
+        }
+        let entry = entry?;
+        // It may be gone by now.
+        if let Some(listed) = entry.metadata().ok().and_then(|found| describe(&entry, &found)) {
+            let target = if let ListedKind::Link { target } = &listed.kind {
+                target.as_os_str().len()
+            } else {
+                0
+            };
+            size += listed.name.len() + target + 32;
+            entries.push(listed);
+        }
+    }
+    Ok(FileAnswer::Listing { entries, next: None })
+}
+
+fn describe(entry: &DirEntry, found: &Metadata) -> Option<Listed> {
+    let kind = if found.is_file() {
+        ListedKind::File { size: found.len(), executable: found.mode() & 0o100 != 0 }
+    } else if found.is_dir() {
+        ListedKind::Folder
+    } else {
+        ListedKind::Link { target: entry.path().read_link().ok()? }
+    };
+    let age = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let modified_ns = age.and_then(|age| age.as_nanos().try_into().ok());
+    Some(Listed { name: entry.file_name(), kind, modified_ns })
+}

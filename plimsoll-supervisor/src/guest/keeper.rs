@@ -1,0 +1,114 @@
+//! The parent of one command. It brokers the command's calls, and outlives all of its processes.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use crate::confined::{self, Greeting};
+use crate::link::Link;
+use crate::setup::Sandbox;
+use crate::step::step;
+use crate::sys::fd::{self, READABLE, Watch};
+use crate::sys::process::{self, Pid, Reaped};
+use crate::wire::{Ending, Failure, Obstacle, Status};
+use crate::{broker, tree};
+
+wire! {
+    /// From the supervisor. If the supervisor is gone, that means `Kill` too.
+    pub(crate) enum Word { Backstop { millis: u64 }, Kill }
+}
+
+/// The ends that a slot's forked processes hold.
+pub(crate) struct FarEnds {
+    pub(crate) control: Link,
+    pub(crate) door: Link,
+    pub(crate) streams: [OwnedFd; 3],
+}
+
+/// Runs in a fork of the supervisor.
+pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
+    let FarEnds { mut control, mut door, streams } = ends;
+    let mut own = vec![control.as_fd(), door.as_fd(), sandbox.child_events.as_fd()];
+    own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
+    own.extend(sandbox.cgroups.iter().map(AsFd::as_fd));
+    fd::close_others(&own);
+    process::set_name(c"sandbox-keeper");
+
+    let status = match fork_command(sandbox, &mut door, streams, observed) {
+        Ok((command, hatch)) => {
+            drop(door);
+            attend(sandbox, &mut control, command, hatch)
+        }
+        Err(failure) => {
+            door.send(&Greeting::Stopped { obstacle: Obstacle::Setup { failure } });
+            Status::Killed
+        }
+    };
+    tree::end_descendants();
+    let (cpu_us, largest_process) = process::usage_of_children();
+    control.send(&Ending { status, cpu_us, largest_process });
+    process::exit(0)
+}
+
+/// Also returns the socket on which the filter's listener will arrive, if there is a broker.
+fn fork_command(
+    sandbox: &Sandbox,
+    door: &mut Link,
+    streams: [OwnedFd; 3],
+    observed: bool,
+) -> Result<(Pid, Option<Link>), Failure> {
+    step("adopt the command's orphans", process::adopt_orphans)?;
+    let hatch = sandbox.plan.wall.broker.as_ref().map(|_| step("make a socket", UnixStream::pair));
+    let (near, far) = hatch.transpose()?.unzip();
+    match step("fork the command", process::fork)? {
+        Some(command) => Ok((command, near.map(|socket| Link::new(socket.into())))),
+        None => confined::run(sandbox, door, streams, far, observed),
+    }
+}
+
+/// Returns when the command's first process has ended, or the command is to be killed.
+fn attend(sandbox: &Sandbox, control: &mut Link, command: Pid, mut hatch: Option<Link>) -> Status {
+    let (mut listener, mut backstop) = (None::<OwnedFd>, None::<Instant>);
+    loop {
+        let mut watches = [
+            Watch::new(Some(&sandbox.child_events), READABLE),
+            control.watch(),
+            Watch::new(hatch.as_ref(), READABLE),
+            Watch::new(listener.as_ref(), READABLE),
+        ];
+        fd::wait(&mut watches, backstop.map(|end| end.saturating_duration_since(Instant::now())));
+        let [children, word, handed, call] = watches.map(|watch| watch.seen);
+
+        if children != 0 {
+            let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
+            while let Reaped::Child(pid, status) = process::reap(false) {
+                if pid == command {
+                    return status;
+                }
+            }
+        }
+        if word != 0 {
+            control.fill(false);
+            while let Some(word) = control.next() {
+                let Word::Backstop { millis } = word else { return Status::Killed };
+                backstop = Some(Instant::now() + Duration::from_millis(millis));
+            }
+            if control.ended() {
+                return Status::Killed;
+            }
+        }
+        if let Some(mut hatch) = hatch.take_if(|_| handed != 0) {
+            hatch.fill(false);
+            listener = hatch.take_descriptors().pop();
+        }
+        match (&listener, &sandbox.plan.wall.broker) {
+            (Some(listener), Some(plan)) if call & READABLE != 0 => broker::serve(listener, plan),
+            // No process has the filter any more.
+            _ if call != 0 => listener = None,
+            _ => {}
+        }
+        if backstop.is_some_and(|end| end <= Instant::now()) {
+            return Status::Expired;
+        }
+    }
+}

@@ -1,0 +1,109 @@
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
+use crate::wire::{self, HEADER, Wire};
+
+/// Messages over a stream socket. Only [`Link::send`] and [`Link::receive`] ever wait.
+pub(crate) struct Link {
+    socket: OwnedFd,
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+    sent: usize,
+    descriptors: Vec<OwnedFd>,
+    ended: bool,
+}
+
+impl Link {
+    pub(crate) fn new(socket: OwnedFd) -> Link {
+        let (inbox, outbox, descriptors) = (Vec::new(), Vec::new(), Vec::new());
+        Link { socket, inbox, outbox, sent: 0, descriptors, ended: false }
+    }
+
+    pub(crate) fn pair() -> io::Result<(Link, Link)> {
+        UnixStream::pair().map(|(one, other)| (Link::new(one.into()), Link::new(other.into())))
+    }
+
+    /// Whether the other end is gone, or sent something that is no message.
+    pub(crate) fn ended(&self) -> bool {
+        self.ended
+    }
+
+    pub(crate) fn take_descriptors(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.descriptors)
+    }
+
+    pub(crate) fn watch(&self) -> Watch {
+        let wanted = if self.outbox.is_empty() { READABLE } else { READABLE | WRITABLE };
+        Watch::new((!self.ended).then_some(self), wanted)
+    }
+
+    pub(crate) fn queue(&mut self, message: &impl Wire) {
+        wire::frame(message, &mut self.outbox);
+    }
+
+    /// Sends what fits of the queue.
+    pub(crate) fn flush(&mut self) {
+        while self.sent < self.outbox.len() {
+            match fd::send_some(&self.socket, &self.outbox[self.sent..]) {
+                Ok(count) => self.sent += count,
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                // The reading side finds out that the other end is gone.
+                Err(_) => self.sent = self.outbox.len(),
+            }
+        }
+        if self.sent * 2 >= self.outbox.len() {
+            self.outbox.drain(..std::mem::take(&mut self.sent));
+        }
+    }
+
+    pub(crate) fn send(&mut self, message: &impl Wire) {
+        self.queue(message);
+        self.flush();
+        while !self.outbox.is_empty() {
+            fd::wait(&mut [Watch::new(Some(&self.socket), WRITABLE)], None);
+            self.flush();
+        }
+    }
+
+    /// Reads what has arrived.
+    pub(crate) fn fill(&mut self, wait: bool) {
+        let most = self.inbox.len().clamp(16 << 10, wire::CHUNK);
+        match fd::receive_more(&self.socket, &mut self.inbox, most, &mut self.descriptors, wait) {
+            Ok(count) => self.ended |= count == 0,
+            Err(cause) => {
+                self.ended |=
+                    !matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+            }
+        }
+    }
+
+    /// The next message that has been read whole.
+    pub(crate) fn next<T: Wire>(&mut self) -> Option<T> {
+        let (header, rest) = self.inbox.split_first_chunk()?;
+        let length = wire::frame_length(*header);
+        let message = match length {
+            Some(length) => wire::parse(rest.get(..length)?),
+            None => None,
+        };
+        self.inbox.drain(..HEADER + length.unwrap_or(0));
+        self.ended |= message.is_none();
+        message
+    }
+
+    pub(crate) fn receive<T: Wire>(&mut self) -> Option<T> {
+        loop {
+            match self.next() {
+                None if !self.ended => self.fill(true),
+                message => return message,
+            }
+        }
+    }
+}
+
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

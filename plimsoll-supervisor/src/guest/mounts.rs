@@ -1,0 +1,109 @@
+//! Builds a view from the host's list of steps.
+//!
+//! Code in another sandbox may be changing a granted folder meanwhile, so no path here is allowed to
+//! pass through a link.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::namespaces;
+use crate::step::step;
+use crate::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY};
+use crate::sys::{self, fd};
+use crate::wire::{Failure, Ids, Mount, View};
+
+/// A copy of each host tree that the view needs, in the order of its steps.
+pub(crate) struct Sources(VecDeque<File>);
+
+impl Sources {
+    pub(crate) fn open(view: &View) -> Result<Sources, Failure> {
+        let mut trees = VecDeque::new();
+        for wanted in &view.mounts {
+            let (path, flags, lender) = match wanted {
+                Mount::Bind { path, writable, lender } => (path, flags_for(*writable), *lender),
+                // A read-only mount keeps the node's mode and times. The device can still be written.
+                Mount::Device { path } => (path, READ_ONLY | NO_SETUID | NO_EXEC, None),
+                _ => continue,
+            };
+            let verb = if lender.is_some() { "lend" } else { "take a view of" };
+            trees.push_back(step(format_args!("{verb} {path:?}"), || {
+                copy(&fd::locate(None, path, 0, fd::NO_LINKS)?, flags, lender, view.host_user)
+            })?);
+        }
+        Ok(Sources(trees))
+    }
+}
+
+/// Builds the view on an empty root, and leaves the host's behind.
+pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure> {
+    let root = step("make the new root", || {
+        let root = mount::detached_tmpfs()?;
+        mount::attach(&root, &fd::open("/", fd::O_PATH)?).map(|()| root)
+    })?;
+    build(view, sources, &root)?;
+    step("move into the new root", || mount::pivot_into(&root))
+}
+
+/// Puts the view's mounts over the host's, for this process and its children alone.
+pub(crate) fn overlay_host(view: &View) -> Result<(), Failure> {
+    let root = step("lend grants through a mount namespace", || {
+        mount::new_mount_namespace()?;
+        mount::stop_propagation()?;
+        fd::open("/", fd::O_PATH)
+    })?;
+    build(view, Sources::open(view)?, &root)
+}
+
+fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Failure> {
+    let find = |path: &Path| {
+        let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
+        fd::locate(Some(root), &relative, 0, fd::NO_LINKS)
+    };
+    let make = |path: &Path, make: &dyn Fn(PathBuf) -> io::Result<()>| {
+        let parent = find(path.parent().unwrap_or(path))?;
+        make(fd::path_of(&parent).join(path.file_name().unwrap_or_default()))
+    };
+    for wanted in &view.mounts {
+        step(format_args!("set up {:?}", wanted.path()), || match wanted {
+            Mount::Folder { path } => make(path, &fs::create_dir),
+            Mount::File { path, content } => {
+                make(path, &|here| File::create_new(here)?.write_all(content))
+            }
+            Mount::Link { path, target } => {
+                make(path, &|here| std::os::unix::fs::symlink(target, here))
+            }
+            Mount::Bind { path, .. } | Mount::Device { path } => {
+                mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
+            }
+            Mount::Rebind { path, source, writable } => {
+                let tree = copy(&find(source)?, flags_for(*writable), None, view.host_user)?;
+                mount::attach(&tree, &find(path)?)
+            }
+            Mount::Tmpfs { path, options } => {
+                mount::mount_new(c"tmpfs", &find(path)?, flags_for(true), options)
+            }
+            Mount::Proc { path, writable } => {
+                mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, "")
+            }
+            Mount::Ptys { path } => {
+                // Ptys come from a pool that the whole host shares.
+                let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
+                mount::mount_new(c"devpts", &find(path)?, NO_SETUID | NO_EXEC, options)
+            }
+            Mount::Seal { path } => mount::seal(&find(path)?),
+        })?;
+    }
+    Ok(())
+}
+
+fn copy(source: &File, flags: u64, lender: Option<Ids>, borrower: Ids) -> io::Result<File> {
+    let tree = mount::detached_copy(source)?;
+    let owners = lender.map(|lender| namespaces::lending(lender, borrower)).transpose()?;
+    mount::restrict_tree(&tree, flags, owners.as_ref()).map(|()| tree)
+}
+
+fn flags_for(writable: bool) -> u64 {
+    NO_SETUID | NO_DEVICES | if writable { 0 } else { READ_ONLY }
+}

@@ -1,0 +1,67 @@
+//! Entering new namespaces. The process that the host started stays outside, and only waits.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+
+use crate::mounts::{self, Sources};
+use crate::step::step;
+use crate::sys::process::{self, Pid, Reaped};
+use crate::sys::{confine, fd, mount};
+use crate::wire::{Failure, Ids, View};
+
+/// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
+pub(crate) fn enter(view: &View, inside: Ids) -> Result<(), Failure> {
+    // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
+    let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
+    let (mut mapped, mut tell_mapped) = step("make a pipe", io::pipe)?;
+    if let Some(child) = step("create the namespaces", process::fork_isolated)? {
+        step("map the sandbox's user", || {
+            map_user(child, inside, view.host_user)?;
+            tell_mapped.write_all(&[0])
+        })?;
+        fd::close_others(&[]);
+        while matches!(process::reap(true), Reaped::Child(..)) {}
+        process::exit(0);
+    }
+    drop(tell_mapped);
+    if mapped.read_exact(&mut [0]).is_err() {
+        // The process outside reports why.
+        process::exit(1);
+    }
+
+    step("separate the mounts from the host's", mount::stop_propagation)?;
+    let sources = early.map_or_else(|| Sources::open(view), Ok)?;
+    step("become the sandbox's user", || confine::become_user(inside, false))?;
+    step("tie the sandbox to its parent", process::die_with_parent)?;
+    mounts::replace_root(view, sources)?;
+    step("name the sandbox's host", || mount::name_host("sandbox"))?;
+    step("bring up loopback", mount::raise_loopback)
+}
+
+/// A user namespace through which a mount shows the `lender`'s files as the `borrower`'s.
+pub(crate) fn lending(lender: Ids, borrower: Ids) -> io::Result<File> {
+    let (mut entered, tell_entered) = io::pipe()?;
+    let (mut finished, _tell_finished) = io::pipe()?;
+    let Some(helper) = process::fork()? else {
+        // Without the namespace, writing its maps fails in the parent.
+        let _ = mount::new_user_namespace();
+        drop((tell_entered, _tell_finished));
+        let _ = finished.read(&mut [0]);
+        process::exit(0);
+    };
+    drop(tell_entered);
+    let namespace = entered
+        .read(&mut [0])
+        .and_then(|_| map_user(helper, lender, borrower))
+        .and_then(|()| File::open(format!("/proc/{helper}/ns/user")));
+    process::signal(helper, process::SIGKILL)?;
+    process::reap(true);
+    namespace
+}
+
+fn map_user(process: Pid, inside: Ids, outside: Ids) -> io::Result<()> {
+    let write = |file: &str, text: String| fs::write(format!("/proc/{process}/{file}"), text);
+    write("uid_map", format!("{} {} 1", inside.uid, outside.uid))?;
+    write("setgroups", "deny".into())?;
+    write("gid_map", format!("{} {} 1", inside.gid, outside.gid))
+}

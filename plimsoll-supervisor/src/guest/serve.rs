@@ -1,0 +1,90 @@
+//! The supervisor's loop. It never waits on the code, so a kill is always heard.
+
+use std::collections::BTreeMap;
+
+use crate::files;
+use crate::link::Link;
+use crate::setup::Sandbox;
+use crate::slot::{Progress, Slot, WATCHES};
+use crate::sys::fd::{self, READABLE, Watch};
+use crate::sys::process::{self, Reaped};
+use crate::wire::{Obstacle, Order, Report};
+
+/// Returns when the channel ends, or when a keeper is lost.
+pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
+    let mut server = Server { sandbox, spare: Some(first), slots: BTreeMap::new() };
+    loop {
+        while let Some(order) = host.next() {
+            server.obey(order, host);
+        }
+        host.flush();
+        if host.ended() {
+            return;
+        }
+        let mut watches = vec![host.watch(), Watch::new(Some(&sandbox.child_events), READABLE)];
+        watches.extend(server.slots.values().flat_map(Slot::watches));
+        fd::wait(&mut watches, None);
+
+        let (mut seen, mut lost) = (watches[2..].chunks(WATCHES), false);
+        server.slots.retain(|id, slot| {
+            let progress = slot.turn(*id, seen.next().unwrap_or_default(), sandbox, host);
+            lost |= matches!(progress, Progress::Lost);
+            matches!(progress, Progress::Running)
+        });
+        if lost {
+            return host.flush();
+        }
+        if watches[1].seen != 0 {
+            server.tend_keepers();
+        }
+        if watches[0].seen != 0 {
+            host.fill(false);
+        }
+    }
+}
+
+struct Server<'a> {
+    sandbox: &'a Sandbox,
+    /// The slot that was observed at launch. The first command runs in it.
+    spare: Option<Slot>,
+    slots: BTreeMap<u64, Slot>,
+}
+
+impl Server<'_> {
+    fn obey(&mut self, order: Order, host: &mut Link) {
+        // An order can cross the report that its command has ended.
+        let mut with = |id, act: &dyn Fn(&mut Slot)| self.slots.get_mut(&id).map_or((), act);
+        match order {
+            Order::Input { id, bytes } => with(id, &|slot| slot.feed(&bytes)),
+            Order::EndInput { id } => with(id, &Slot::end_input),
+            Order::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
+            Order::Kill { id } => with(id, &Slot::kill),
+            Order::File { id, name, action } => {
+                let answer = files::perform(&self.sandbox.work, &name, action);
+                host.queue(&Report::File { id, answer });
+            }
+            Order::Spawn { id, exec, backstop_ms } => {
+                match self.spare.take().map_or_else(|| Slot::open(self.sandbox, false), Ok) {
+                    Ok(slot) => self.slots.entry(id).or_insert(slot).start(&exec, backstop_ms),
+                    Err(failure) => {
+                        host.queue(&Report::NotStarted {
+                            id,
+                            obstacle: Obstacle::Setup { failure },
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    fn tend_keepers(&mut self) {
+        let _ = fd::read_more(&self.sandbox.child_events, &mut Vec::new(), 1024);
+        while let Reaped::Child(pid, _) = process::reap(false) {
+            self.slots.values_mut().filter(|slot| slot.keeper == pid).for_each(|s| s.keeper = 0);
+        }
+        // Where the code shares a keeper's user and pid namespace, it can stop it.
+        for slot in self.slots.values().filter(|slot| slot.keeper != 0) {
+            let _ = process::signal(slot.keeper, process::SIGCONT);
+        }
+    }
+}

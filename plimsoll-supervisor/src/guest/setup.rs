@@ -1,0 +1,77 @@
+//! What the supervisor does to itself, once, before any command.
+
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+
+use crate::step::{self, step};
+use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
+use crate::sys::{self, confine, process};
+use crate::wire::{Failure, LateRule, Plan};
+use crate::{mounts, namespaces, tree};
+
+/// What every command of this sandbox shares.
+pub(crate) struct Sandbox {
+    pub(crate) plan: Plan,
+    pub(crate) work: File,
+    pub(crate) cgroups: Vec<File>,
+    pub(crate) ruleset: Option<OwnedFd>,
+    /// Each forked process reads its own children's events from this.
+    pub(crate) child_events: OwnedFd,
+}
+
+pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox, Failure> {
+    step::fail_in(plan.fail_in);
+    let ruleset = step("receive the wall's descriptors", || {
+        let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
+        if descriptors.len() != expected {
+            return Err(sys::error(sys::EBADF));
+        }
+        Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
+    })?;
+    // A runtime may already have made this process a session's leader.
+    let _ = process::lead_session();
+    // If the whole machine runs out of memory, the sandbox should go before its host.
+    let _ = fs::write("/proc/self/oom_score_adj", "500");
+
+    let isolated = plan.view.as_ref().is_some_and(|view| view.isolated);
+    if confine::getuid() == 0 {
+        // A user namespace can forbid this, and its groups are then no more than its owner's.
+        match step("leave root's groups", confine::leave_groups) {
+            Err(failure) if failure.errno != sys::EPERM || plan.user.is_some() => {
+                return Err(failure);
+            }
+            _ => {}
+        }
+    }
+    match &plan.view {
+        Some(view) if isolated => namespaces::enter(view, plan.user.unwrap_or(view.host_user))?,
+        Some(view) => mounts::overlay_host(view)?,
+        None => {}
+    }
+    for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
+        step(format_args!("add the Landlock rule for {path:?}"), || {
+            let ruleset = ruleset.as_ref().ok_or(sys::error(sys::EBADF))?;
+            confine::allow_beneath(ruleset, fd::open(path, O_PATH)?, *rights)
+        })?;
+    }
+
+    confine::bound_capabilities();
+    if let Some(user) = plan.user.filter(|_| !isolated) {
+        let name = format_args!("become user {}", user.uid);
+        step(name, || confine::become_user(user, plan.stays_apart))?;
+    }
+    step("drop all capabilities", confine::drop_capabilities)?;
+    step("forbid new privileges", confine::forbid_new_privileges)?;
+    step("hide the supervisor's memory", confine::forbid_inspection)?;
+    step("keep track of the code's processes", || {
+        tree::own_children()?;
+        process::adopt_orphans()
+    })?;
+    let child_events = step("watch the supervisor's children", process::child_events)?;
+    let work = step(format_args!("enter the working folder {:?}", plan.work), || {
+        let work = fd::open(&plan.work, O_RDONLY | O_DIRECTORY)?;
+        fd::enter(&work).map(|()| work)
+    })?;
+    let cgroups = descriptors.into_iter().map(File::from).collect();
+    Ok(Sandbox { plan, work, cgroups, ruleset, child_events })
+}

@@ -1,0 +1,39 @@
+//! Looks at the wall from inside. The host draws the conclusions.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use crate::sys::fd::{self, O_DIRECTORY, O_RDONLY};
+use crate::sys::{self, confine, process};
+use crate::wire::{NAMESPACES, Sight, Surroundings};
+
+pub(crate) fn take(looks_around: bool) -> Sight {
+    let [kernel_release, kernel_version] = process::kernel();
+    let root = fd::open("/", O_RDONLY | O_DIRECTORY);
+    Sight {
+        kernel_release,
+        kernel_version,
+        uid: confine::getuid(),
+        capabilities: confine::capabilities(),
+        no_new_privileges: confine::new_privileges_are_forbidden(),
+        filtered: confine::filter_answers(),
+        root_closed: root.is_err_and(|cause| sys::errno(&cause) == sys::EACCES),
+        surroundings: looks_around.then(surroundings).flatten(),
+    }
+}
+
+fn surroundings() -> Option<Surroundings> {
+    let inode = |name| fs::metadata(format!("/proc/self/ns/{name}")).map_or(0, |found| found.ino());
+    let is_process =
+        |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes()[0].is_ascii_digit();
+    let devices = fs::read_to_string("/proc/self/net/dev").ok()?;
+    let interfaces = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into()));
+    let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    Some(Surroundings {
+        namespaces: NAMESPACES.map(inode).into(),
+        root_device: fs::metadata("/").ok()?.dev(),
+        processes: fs::read_dir("/proc").ok()?.flatten().filter(is_process).count() as u32,
+        interfaces: interfaces.collect(),
+        outer_uid: users.split_whitespace().nth(1).and_then(|uid| uid.parse().ok()),
+    })
+}

@@ -1,0 +1,203 @@
+//! The supervisor's side of one command: its keeper, its door and its three pipes.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+
+use crate::confined::Greeting;
+use crate::keeper::{self, FarEnds, Word};
+use crate::link::Link;
+use crate::setup::Sandbox;
+use crate::step::step;
+use crate::sys;
+use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
+use crate::sys::process::{self, Pid};
+use crate::wire::{
+    CHUNK, Exec, Failure, LAST_OUTPUT, OUTPUT_WINDOW, Obstacle, PIECE_COST, Report, Sight,
+};
+
+pub(crate) const WATCHES: usize = 5;
+
+pub(crate) struct Slot {
+    pub(crate) keeper: Pid,
+    control: Link,
+    /// Until the program has started, or has failed to.
+    door: Option<Link>,
+    stdin: Option<PipeWriter>,
+    input: VecDeque<u8>,
+    input_ended: bool,
+    outputs: [Option<PipeReader>; 2],
+    /// The cost of the output that the caller has not read yet.
+    unread: usize,
+}
+
+/// Where a slot stands after a turn.
+pub(crate) enum Progress {
+    Running,
+    Over,
+    /// The keeper died, so nothing vouches for the command's processes.
+    Lost,
+}
+
+impl Slot {
+    /// Opens the first slot, and waits for what its confined process sees.
+    pub(crate) fn open_observed(sandbox: &Sandbox) -> Result<(Slot, Sight), Failure> {
+        let mut slot = Slot::open(sandbox, true)?;
+        match slot.door.as_mut().and_then(Link::receive) {
+            Some(Greeting::Confined { sight }) => Ok((slot, sight)),
+            Some(Greeting::Stopped { obstacle: Obstacle::Setup { failure } }) => Err(failure),
+            _ => Err(Failure { step: "hear from the confined process".into(), errno: sys::ESRCH }),
+        }
+    }
+
+    pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<Slot, Failure> {
+        let (mut slot, far) = step("make the command's pipes", || {
+            let ((control, far_control), (door, far_door)) = (Link::pair()?, Link::pair()?);
+            let (far_in, stdin) = io::pipe()?;
+            let ((stdout, far_out), (stderr, far_err)) = (io::pipe()?, io::pipe()?);
+            fd::never_block(&stdin).and(fd::never_block(&stdout)).and(fd::never_block(&stderr))?;
+            let slot = Slot {
+                keeper: 0,
+                control,
+                door: Some(door),
+                stdin: Some(stdin),
+                input: VecDeque::new(),
+                input_ended: false,
+                outputs: [Some(stdout), Some(stderr)],
+                unread: 0,
+            };
+            let streams = [far_in.into(), far_out.into(), far_err.into()];
+            Ok((slot, FarEnds { control: far_control, door: far_door, streams }))
+        })?;
+        let Some(keeper) = step("fork the command's keeper", process::fork)? else {
+            keeper::run(sandbox, far, observed)
+        };
+        slot.keeper = keeper;
+        Ok(slot)
+    }
+
+    pub(crate) fn start(&mut self, exec: &Exec, backstop_ms: u64) {
+        if let Some(door) = &mut self.door {
+            door.queue(exec);
+            door.flush();
+        }
+        self.control.send(&Word::Backstop { millis: backstop_ms });
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.control.queue(&Word::Kill);
+        self.control.flush();
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        if self.stdin.is_some() {
+            self.input.extend(bytes);
+        }
+    }
+
+    pub(crate) fn end_input(&mut self) {
+        self.input_ended = true;
+        self.stdin.take_if(|_| self.input.is_empty());
+    }
+
+    pub(crate) fn credit(&mut self, cost: usize) {
+        self.unread = self.unread.saturating_sub(cost);
+    }
+
+    pub(crate) fn watches(&self) -> [Watch; WATCHES] {
+        let output = |pipe: &Option<PipeReader>| {
+            Watch::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), READABLE)
+        };
+        [
+            self.door.as_ref().map_or(Watch::new(None::<&Link>, 0), Link::watch),
+            Watch::new(self.stdin.as_ref().filter(|_| !self.input.is_empty()), WRITABLE),
+            output(&self.outputs[0]),
+            output(&self.outputs[1]),
+            self.control.watch(),
+        ]
+    }
+
+    /// Acts on what [`Slot::watches`] saw.
+    pub(crate) fn turn(
+        &mut self,
+        id: u64,
+        seen: &[Watch],
+        sandbox: &Sandbox,
+        host: &mut Link,
+    ) -> Progress {
+        let ready = |index: usize| seen[index].seen != 0;
+        if ready(4) {
+            self.control.fill(false);
+        }
+        let ending = self.control.next();
+        if (ready(0) || ending.is_some())
+            && let Some(obstacle) = self.answer_door(id, host, ending.is_some())
+        {
+            host.queue(&Report::NotStarted { id, obstacle });
+            return Progress::Over;
+        }
+        if ready(1) {
+            self.write_input(id, host);
+        }
+        for stream in 0..2 {
+            if ending.is_some() {
+                self.read_output(id, stream, LAST_OUTPUT, host);
+            } else if ready(2 + stream) {
+                self.read_output(id, stream, 1, host);
+            }
+        }
+        match ending {
+            Some(ending) => {
+                host.queue(&Report::Ended { id, ending, scratch_full: fd::is_full(&sandbox.work) });
+                Progress::Over
+            }
+            None if self.control.ended() => Progress::Lost,
+            None => Progress::Running,
+        }
+    }
+
+    fn answer_door(&mut self, id: u64, host: &mut Link, ended: bool) -> Option<Obstacle> {
+        let door = self.door.as_mut()?;
+        door.flush();
+        door.fill(false);
+        if let Some(Greeting::Stopped { obstacle }) = door.next() {
+            return Some(obstacle);
+        }
+        if ended || door.ended() {
+            self.door = None;
+            host.queue(&Report::Started { id });
+        }
+        None
+    }
+
+    fn write_input(&mut self, id: u64, host: &mut Link) {
+        let Some(stdin) = &mut self.stdin else { return };
+        match stdin.write(self.input.as_slices().0) {
+            Ok(count) => {
+                self.input.drain(..count);
+                host.queue(&Report::InputTaken { id, count: count as u32 });
+                self.stdin.take_if(|_| self.input_ended && self.input.is_empty());
+            }
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
+            Err(_) => {
+                (self.stdin, self.input) = (None, VecDeque::new());
+                host.queue(&Report::InputClosed { id });
+            }
+        }
+    }
+
+    /// Reads until the pipe is empty, or the pieces have cost `budget` or more.
+    fn read_output(&mut self, id: u64, stream: usize, budget: usize, host: &mut Link) {
+        let enough = self.unread + budget;
+        while let Some(pipe) = self.outputs[stream].as_ref().filter(|_| self.unread < enough) {
+            let mut bytes = Vec::new();
+            match fd::read_more(pipe, &mut bytes, CHUNK / 4) {
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
+                Ok(0) | Err(_) => self.outputs[stream] = None,
+                Ok(count) => {
+                    self.unread += count + PIECE_COST;
+                    host.queue(&Report::Output { id, stderr: stream == 1, bytes });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Named set-up steps, so that a failure says what was being done.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use crate::sys;
+use crate::wire::Failure;
+
+static FAIL_IN: AtomicI64 = AtomicI64::new(-1);
+
+/// For tests: lets `steps` more steps succeed, and fails the next one.
+pub(crate) fn fail_in(steps: Option<u32>) {
+    FAIL_IN.store(steps.map_or(-1, i64::from), Relaxed);
+}
+
+/// `name` is worded to follow "cannot".
+pub(crate) fn step<T>(
+    name: impl Display,
+    work: impl FnOnce() -> io::Result<T>,
+) -> Result<T, Failure> {
+    let outcome =
+        if FAIL_IN.fetch_sub(1, Relaxed) == 0 { Err(sys::error(sys::EIO)) } else { work() };
+    outcome.map_err(|cause| Failure { step: name.to_string(), errno: sys::errno(&cause) })
+}

@@ -1,0 +1,78 @@
+//! This process's descendants. It is a subreaper, so none of them can leave.
+
+use std::collections::BTreeSet;
+use std::{fs, io};
+
+use crate::sys::process::{self, Pid, Reaped, SIGKILL};
+
+/// Kills and reaps every descendant, and signals nothing else.
+///
+/// Only children are signalled, since only their ids cannot be reused meanwhile. Each round orphans
+/// the next generation. Nothing is reaped until the end, so the dead go on counting against the
+/// task limit, and code that forks to outrun the rounds runs out of tasks.
+pub(crate) fn end_descendants() {
+    while !reap_ended() {
+        let own_group = process::group_of(0);
+        let mut killed = BTreeSet::new();
+        loop {
+            let mut fresh = own_children().unwrap_or_default();
+            fresh.retain(|child| killed.insert(*child));
+            if fresh.is_empty() {
+                break;
+            }
+            for child in &fresh {
+                // Commands lead their own sessions, so any other group holds descendants alone. A
+                // signal to a group also reaches a child that is just being forked.
+                let group = process::group_of(*child).filter(|group| Some(*group) != own_group);
+                let _ = group.map(|group| process::signal(-group, SIGKILL));
+                let _ = process::signal(*child, SIGKILL);
+            }
+            fresh.into_iter().for_each(process::await_end);
+        }
+    }
+}
+
+/// Returns whether no child is left.
+fn reap_ended() -> bool {
+    loop {
+        match process::reap(false) {
+            Reaped::Child(..) => {}
+            left => return matches!(left, Reaped::NoChildren),
+        }
+    }
+}
+
+pub(crate) fn own_children() -> io::Result<Vec<Pid>> {
+    read_ids(format!("/proc/self/task/{}/children", std::process::id()))
+}
+
+/// The descendants of a moment ago. An id may have been reused since.
+pub(crate) fn descendants() -> Vec<Pid> {
+    let mut found = own_children().unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+        found.extend(threads.flat_map(|thread| read_ids(thread.path().join("children"))).flatten());
+        next += 1;
+    }
+    found
+}
+
+pub(crate) fn is_descendant(process: Pid) -> bool {
+    let mut ancestors = std::iter::successors(Some(process), |pid| status_field(*pid, "PPid:"));
+    ancestors.next();
+    ancestors.any(|ancestor| ancestor as u32 == std::process::id())
+}
+
+/// A process id from `/proc/PID/status`.
+pub(crate) fn status_field(thread: Pid, name: &str) -> Option<Pid> {
+    // The kernel escapes line breaks in the one line that the code can choose.
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+}
+
+fn read_ids(path: impl AsRef<std::path::Path>) -> io::Result<Vec<Pid>> {
+    Ok(fs::read_to_string(path)?.split_whitespace().filter_map(|id| id.parse().ok()).collect())
+}

@@ -1,0 +1,133 @@
+use std::env;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::unistd::{getegid, geteuid};
+use plimsoll_core::backend::Admitted;
+use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
+
+use crate::cgroup::Parents;
+use crate::state::StateRoot;
+use crate::wire::Ids;
+use crate::{CgroupChoice, Settings, sys};
+
+/// Who a root caller's code is to the host's kernel.
+pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
+
+const HARD_LIMITS: &str = "For hard limits, name a delegated cgroup in PLIMSOLL_CGROUP. Under \
+    systemd 254 or later: systemd-run --user --pipe --same-dir -p Delegate=yes \
+    -p DelegateSubgroup=host -E PLIMSOLL_CGROUP=.. PROGRAM";
+
+/// What this machine offers.
+#[derive(Debug)]
+pub struct Host {
+    /// The kernel's release, such as `6.12.0`.
+    pub kernel_release: String,
+    /// The kernel's build.
+    pub kernel_version: String,
+    /// The Landlock ABI to use, or the cause and the fix.
+    pub landlock: std::result::Result<u8, &'static str>,
+    /// Who is calling.
+    pub caller: Ids,
+    /// Where cgroups go, or why there are none.
+    pub(crate) cgroups: std::result::Result<Parents, String>,
+    pub(crate) cgroup_was_named: bool,
+    pub(crate) state: StateRoot,
+    pub(crate) fail_at: Option<u32>,
+}
+
+impl Host {
+    /// `Linux` and the kernel's release.
+    pub fn kernel(&self) -> String {
+        format!("Linux {}", self.kernel_release)
+    }
+
+    /// Whether the kernel is this version or a later one.
+    pub fn kernel_is_at_least(&self, major: u32, minor: u32) -> bool {
+        let mut numbers = self.kernel_release.split(['.', '-']).map(|n| n.parse().unwrap_or(0));
+        (numbers.next(), numbers.next()) >= (Some(major), Some(minor))
+    }
+
+    /// Who the code is to the host's kernel.
+    pub fn code_user(&self, admitted: &Admitted) -> Ids {
+        if self.caller.uid == 0 && !admitted.allows(&Danger::HOST_ROOT) {
+            NOBODY
+        } else {
+            self.caller
+        }
+    }
+
+    /// A boundary with the limits that any backend can apply here.
+    pub fn declare(&self, tier: Tier, runtime_version: String) -> Boundary {
+        let how = |enforced| if enforced { Enforcement::Enforced } else { Enforcement::Monitored };
+        let cgroups = self.cgroups.as_ref();
+        let boundary = Boundary::new(tier, runtime_version)
+            .with_controls([Control::MEMORY], how(cgroups.is_ok()))
+            .with_controls([Control::TASKS], how(cgroups.is_ok_and(Parents::limits_tasks)))
+            .with_controls([Control::CPU_TIME, Control::DISK], Enforcement::Monitored)
+            .with_controls([Control::CPUS], Enforcement::Enforced);
+        cgroups.err().into_iter().fold(boundary, |boundary, why| advise(boundary, why))
+    }
+
+    /// Blocks on the file system.
+    pub(crate) fn survey(settings: &Settings) -> Result<Host> {
+        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why).nothing_ran();
+        let kernel = nix::sys::utsname::uname()
+            .map_err(|cause| unavailable(format!("cannot identify the kernel: {cause}")))?;
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+
+        let choice = settings.cgroup.clone().or_else(|| {
+            let value = variable("PLIMSOLL_CGROUP")?;
+            let off = value.eq_ignore_ascii_case("off");
+            Some(if off { CgroupChoice::Off } else { CgroupChoice::Below(value.into()) })
+        });
+        let cgroups = match &choice {
+            None => Parents::find(None),
+            Some(CgroupChoice::Off) => Err("cgroups are switched off".to_owned()),
+            Some(CgroupChoice::Below(parent)) => {
+                Ok(Parents::find(Some(parent)).map_err(|why| {
+                    unavailable(format!(
+                        "cannot use the cgroup {parent:?}: {why}. Name a delegated one in \
+                     PLIMSOLL_CGROUP, or set it to off"
+                    ))
+                })?)
+            }
+        };
+        let caller = Ids { uid: geteuid().as_raw(), gid: getegid().as_raw() };
+        let named = settings.state_dir.clone();
+        let state = StateRoot::choose(named.or(variable("PLIMSOLL_STATE_DIR").map(PathBuf::from)));
+
+        // Cgroups first: a process that is still in one could go on writing to its folder.
+        cgroups.iter().for_each(Parents::sweep);
+        state.sweep();
+        Ok(Host {
+            kernel_release: kernel.release().to_string_lossy().into_owned(),
+            kernel_version: kernel.version().to_string_lossy().into_owned(),
+            landlock: landlock(settings.landlock_cap),
+            caller,
+            cgroups,
+            cgroup_was_named: matches!(choice, Some(CgroupChoice::Below(_))),
+            state,
+            fail_at: settings.fail_at,
+        })
+    }
+}
+
+pub(crate) fn advise(boundary: Boundary, why_no_cgroup: &str) -> Boundary {
+    boundary.with_advice(format!("Memory is only monitored, since {why_no_cgroup}. {HARD_LIMITS}"))
+}
+
+fn landlock(cap: Option<u8>) -> std::result::Result<u8, &'static str> {
+    // The rights of a later ABI than the landlock crate knows are not used, so are not reported.
+    let newest = landlock::ABI::from(i32::MAX) as u8;
+    match sys::landlock_abi().map(|abi| abi.min(newest).min(cap.unwrap_or(u8::MAX))) {
+        Ok(0) | Err(Errno::EOPNOTSUPP) => {
+            Err("Landlock is switched off in this kernel: add landlock to lsm= on its command line")
+        }
+        Ok(abi) => Ok(abi),
+        Err(_) => Err(
+            "this kernel has no Landlock, or an outer sandbox blocks it: use Linux 5.13 or later, \
+             built with CONFIG_SECURITY_LANDLOCK",
+        ),
+    }
+}

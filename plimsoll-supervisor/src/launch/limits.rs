@@ -1,0 +1,121 @@
+//! Applies each limit by the best means at hand, and says which that was.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
+
+use super::Launch;
+use crate::cgroup::{Bounds, Cgroup};
+use crate::host;
+use crate::wire::Rlimit;
+
+impl Launch {
+    /// Limits code that runs on the host's kernel, below `own_generations` of Plimsoll's processes.
+    ///
+    /// With `counts_own_tasks`, `RLIMIT_NPROC` counts this sandbox's tasks and no others.
+    pub fn limit_commands(&mut self, own_generations: usize, counts_own_tasks: bool) -> Result<()> {
+        let limits = self.admitted.limits().clone();
+        self.meter.own_generations = own_generations;
+        self.make_cgroup(limits.memory(), Some(limits.tasks()))?;
+        // Unlike 0, a limit of 1 also keeps a crash from starting the host's core dump handler.
+        self.set_rlimit(libc::RLIMIT_CORE as _, 1);
+
+        if self.meter.polls_tasks && counts_own_tasks {
+            self.limit_own_tasks();
+        } else if self.meter.polls_tasks {
+            // The count is of all the user's tasks, so this only stops a flood between two polls.
+            let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+            let running = load.split([' ', '/']).nth(4).and_then(|count| count.parse::<u64>().ok());
+            if let Some(running) = running {
+                self.set_rlimit(
+                    libc::RLIMIT_NPROC as _,
+                    running + u64::from(limits.tasks()) + 2048,
+                );
+            }
+        }
+        match limits.millicpus().filter(|_| !self.limits_cpus) {
+            Some(millicpus) => self.pin_cpus(millicpus),
+            None => Ok(()),
+        }
+    }
+
+    /// Polls this folder as the scratch space, since nothing bounds it.
+    pub fn poll_scratch(&mut self, folder: PathBuf) {
+        self.meter.scratch = Some(folder);
+    }
+
+    /// A boundary with this sandbox's limits, as they were really applied.
+    pub fn boundary(&self, tier: Tier, runtime_version: String) -> Boundary {
+        let how = |polled| if polled { Enforcement::Monitored } else { Enforcement::Enforced };
+        let (meter, is_root) = (&self.meter, self.host.code_user(&self.admitted).uid == 0);
+        let cgroup = meter.counters.as_ref().map_or("none", |c| if c.v2 { "v2" } else { "v1" });
+        let boundary = Boundary::new(tier, runtime_version)
+            .with_controls([Control::MEMORY], how(meter.counters.is_none()))
+            .with_controls([Control::TASKS], how(meter.polls_tasks))
+            .with_controls([Control::DISK], how(meter.scratch.is_some()))
+            .with_controls(meter.limits.cpu_time().map(|_| Control::CPU_TIME), how(true))
+            .with_controls(self.limits_cpus.then_some(Control::CPUS), how(false))
+            .with_dangers(is_root.then_some(Danger::HOST_ROOT))
+            .with_evidence("cgroup", cgroup);
+        self.why_no_cgroup.iter().fold(boundary, |boundary, why| host::advise(boundary, why))
+    }
+
+    fn make_cgroup(&mut self, memory: u64, tasks: Option<u32>) -> Result<()> {
+        let (host, limits) = (self.host.clone(), self.admitted.limits());
+        let (millicpus, counts_cpu) = (limits.millicpus(), limits.cpu_time().is_some());
+        let made = match &host.cgroups {
+            Err(why) => Err(why.clone()),
+            Ok(parents) => self.step("make the cgroup", |_| {
+                let cgroup = Cgroup::make(parents, Bounds { memory, tasks, millicpus, counts_cpu });
+                match cgroup.and_then(|cgroup| Ok((cgroup.entrances()?, cgroup))) {
+                    Err(e) if !host.cgroup_was_named => {
+                        Ok(Err(format!("making a cgroup failed: {e}")))
+                    }
+                    made => made.map(Ok),
+                }
+            })?,
+        };
+        match made {
+            Ok((entrances, cgroup)) => {
+                self.entrances = entrances;
+                self.limits_cpus = cgroup.limits_cpus;
+                self.meter.polls_tasks = cgroup.counters.pids.is_none();
+                self.meter.counters = Some(cgroup.counters.clone());
+                self.remains.parts().cgroup = Some(cgroup);
+            }
+            Err(why) => self.why_no_cgroup = Some(why),
+        }
+        Ok(())
+    }
+
+    fn limit_own_tasks(&mut self) {
+        // The supervisor and the command's keeper count too.
+        self.set_rlimit(libc::RLIMIT_NPROC as _, u64::from(self.admitted.limits().tasks()) + 2);
+        self.meter.polls_tasks = false;
+    }
+
+    fn set_rlimit(&mut self, resource: u32, most: u64) {
+        self.plan.wall.rlimits.push(Rlimit { resource, most });
+    }
+
+    /// The filter must then deny `sched_setaffinity`.
+    fn pin_cpus(&mut self, millicpus: u32) -> Result<()> {
+        if !millicpus.is_multiple_of(1000) {
+            let why = "a fraction of a CPU needs a cgroup with the cpu controller, and there is none \
+                       here: give --cpus a whole number, or name a cgroup in PLIMSOLL_CGROUP";
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        }
+        let allowed = self.step("list the CPUs", |_| Ok(sched_getaffinity(Pid::from_raw(0))?))?;
+        let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
+        let mut cpus: Vec<u32> = cpus.map(|cpu| cpu as u32).collect();
+        // Sandboxes should not all crowd onto the first ones.
+        let first = RandomState::new().hash_one(millicpus) as usize % cpus.len();
+        cpus.rotate_left(first);
+        cpus.truncate(millicpus as usize / 1000);
+        (self.plan.wall.cpus, self.limits_cpus) = (cpus, true);
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! What Plimsoll's own backends share: the supervisor that runs first in every sandbox, the host's
+//! end of its channel, and the host-side parts of a wall.
+//!
+//! **This crate is internal.** It is outside Plimsoll's compatibility promise, and the backends pin
+//! its exact version. To write a backend of your own, use `plimsoll-core`.
+
+#[macro_use]
+pub mod wire;
+
+mod cgroup;
+mod channel;
+mod claim;
+mod environment;
+pub mod filter;
+mod host;
+mod launch;
+mod meter;
+mod obstacle;
+mod program;
+mod remains;
+pub mod ruleset;
+mod runtime;
+mod settings;
+mod state;
+mod sys;
+pub mod view;
+mod walk;
+
+pub use environment::Environment;
+pub use host::{Host, NOBODY};
+pub use launch::{Launch, Raise, confirm, confirm_confined};
+pub use settings::{CgroupChoice, Settings};

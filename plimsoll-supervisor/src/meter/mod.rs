@@ -1,0 +1,142 @@
+//! Usage figures and verdicts, and the polling of limits that the kernel does not enforce.
+//!
+//! All of it is read on the host, so the code cannot forge or stall it.
+
+mod tree;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use plimsoll_core::backend::{Exit, Limits};
+use plimsoll_core::{Control, Termination};
+
+use crate::cgroup::Counters;
+use crate::walk;
+use tree::Tree;
+
+/// Watches one sandbox. Its methods block on `/proc`, the cgroup or the disk.
+#[derive(Debug)]
+pub(crate) struct Meter {
+    pub(crate) limits: Limits,
+    pub(crate) counters: Option<Counters>,
+    /// The process that the host started.
+    pub(crate) root: u32,
+    /// How many generations, from `root` down, are Plimsoll's own and not the code's.
+    pub(crate) own_generations: usize,
+    pub(crate) polls_tasks: bool,
+    /// The scratch space, if nothing bounds it.
+    pub(crate) scratch: Option<PathBuf>,
+    peak: AtomicU64,
+    memory_kills: AtomicU64,
+    /// What was stored when a command last ended. A command that only deletes must be able to run.
+    stored: AtomicU64,
+    walks: AtomicU64,
+}
+
+/// The counters as a command starts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    memory_kills: u64,
+    denied_forks: u64,
+    /// Only while no other command has run beside this one.
+    pub(crate) cpu: Option<Duration>,
+}
+
+impl Meter {
+    pub(crate) fn new(limits: Limits) -> Meter {
+        let [peak, memory_kills, stored, walks] = Default::default();
+        let (counters, scratch) = (None, None);
+        let (root, own_generations, polls_tasks) = (0, 0, true);
+        Meter {
+            limits,
+            counters,
+            root,
+            own_generations,
+            polls_tasks,
+            scratch,
+            peak,
+            memory_kills,
+            stored,
+            walks,
+        }
+    }
+
+    /// Whether a limit depends on how soon it is polled.
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.counters.is_none() || self.polls_tasks || self.limits.cpu_time().is_some()
+    }
+
+    pub(crate) fn mark(&self) -> Mark {
+        let Some(counters) = &self.counters else { return Mark::default() };
+        let memory_kills = counters.memory_kills().unwrap_or(0);
+        self.memory_kills.fetch_max(memory_kills, Relaxed);
+        Mark {
+            memory_kills,
+            denied_forks: counters.denied_forks().unwrap_or(0),
+            cpu: counters.cpu(),
+        }
+    }
+
+    /// Adds what the host has counted since `mark` to what the supervisor reported.
+    pub(crate) fn settle(&self, mark: Mark, exit: &mut Exit) {
+        exit.peak_memory = exit.peak_memory.max(Some(self.peak.load(Relaxed)).filter(|p| *p > 0));
+        let Some(counters) = &self.counters else { return };
+        exit.peak_memory = counters.peak_memory().or(exit.peak_memory);
+        let counted = mark.cpu.and_then(|before| counters.cpu()?.checked_sub(before));
+        exit.cpu = exit.cpu.max(counted);
+        if counters.memory_kills() > Some(mark.memory_kills) {
+            exit.termination = Termination::MemoryLimit;
+        }
+        if counters.denied_forks() > Some(mark.denied_forks) {
+            exit.limits_reached.insert(Control::TASKS);
+        }
+    }
+
+    /// Polls memory, tasks and CPU time.
+    pub(crate) fn check_processes(&self) -> Option<Termination> {
+        let counters = self.counters.as_ref();
+        // Under v1 the kernel kills one process and not all.
+        let kills = counters.and_then(Counters::memory_kills).unwrap_or(0);
+        if kills > self.memory_kills.fetch_max(kills, Relaxed) {
+            return Some(Termination::MemoryLimit);
+        }
+        let budget = self.limits.cpu_time();
+        let mut cpu = budget.and_then(|_| counters?.cpu());
+        if counters.is_none() || self.polls_tasks || budget.is_some() && cpu.is_none() {
+            let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };
+            let tree = Tree::read(self.root, self.own_generations, most_tasks);
+            if tree.tasks > most_tasks {
+                return Some(Termination::TaskLimit);
+            }
+            if counters.is_none() {
+                let memory = tree.memory(self.peak.load(Relaxed).min(self.limits.memory()));
+                self.peak.fetch_max(memory, Relaxed);
+                if memory > self.limits.memory() {
+                    return Some(Termination::MemoryLimit);
+                }
+            }
+            cpu = cpu.or(Some(tree.cpu));
+        }
+        (budget.is_some() && cpu > budget).then_some(Termination::CpuLimit)
+    }
+
+    /// Polls the scratch space.
+    pub(crate) fn check_disk(&self) -> Option<Termination> {
+        let scratch = self.scratch.as_ref()?;
+        let unlinked = Tree::read(self.root, self.own_generations, u64::MAX).unlinked_in(scratch);
+        // A program can notice that its locked folder was opened, so that is done only now and then.
+        let stored = walk::measure(scratch, self.walks.fetch_add(1, Relaxed) % 32 == 31);
+        self.judge_disk(stored + unlinked, self.stored.load(Relaxed))
+    }
+
+    /// Checks the scratch space after a command, which may have been too quick for any poll.
+    pub(crate) fn check_disk_at_rest(&self) -> Option<Termination> {
+        let stored = walk::measure(self.scratch.as_ref()?, true);
+        self.judge_disk(stored, self.stored.swap(stored, Relaxed))
+    }
+
+    fn judge_disk(&self, stored: u64, before: u64) -> Option<Termination> {
+        (stored > self.limits.disk().max(before)).then_some(Termination::DiskLimit)
+    }
+}

@@ -1,0 +1,100 @@
+//! One look at a sandbox's processes, through the host's `/proc`.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// `USER_HZ` is 100 on every architecture that Plimsoll runs on.
+const TICK: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(super) struct Tree {
+    pub(super) tasks: u64,
+    pub(super) cpu: Duration,
+    /// For each of the code's processes, the folder of one live thread.
+    processes: Vec<PathBuf>,
+}
+
+impl Tree {
+    /// Stops early past `most_tasks`.
+    pub(super) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
+        let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
+        while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
+            let process = Path::new("/proc").join(pid);
+            // Parents are read first, so a child that is reaped meanwhile is not counted twice.
+            let Some([user, system, reaped_user, reaped_system]) = times(&process) else {
+                continue;
+            };
+            let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
+            let mut threads: Vec<_> = threads.map(|thread| thread.path()).collect();
+            for thread in &threads {
+                let children = text(&thread.join("children"));
+                pending.extend(children.split_whitespace().map(|pid| (pid.into(), generation + 1)));
+            }
+            tree.cpu += TICK * (reaped_user + reaped_system);
+            if generation >= own_generations {
+                tree.cpu += TICK * (user + system);
+                tree.tasks += threads.len() as u64;
+                // The first thread may have exited, and then shows no memory.
+                tree.processes.extend(threads.pop());
+            }
+        }
+        tree
+    }
+
+    /// Resident bytes that no file backs. Below `exact_from`, shared pages may count several times.
+    pub(super) fn memory(&self, exact_from: u64) -> u64 {
+        let memfds = self.open_files(|name| name.starts_with("/memfd:"));
+        let total = |figures: &dyn Fn(&Path) -> Option<[u64; 2]>| {
+            let each = self.processes.iter().filter_map(|process| figures(process));
+            let [own, shared] = each.fold([0, 0], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
+            // A memfd that is mapped shows in both.
+            own + shared.max(memfds)
+        };
+        let quick = |process: &Path| kibibytes(&process.join("status"), ["RssAnon:", "RssShmem:"]);
+        let exact = |process: &Path| {
+            let shares = kibibytes(&process.join("smaps_rollup"), ["Pss_Anon:", "Pss_Shmem:"]);
+            shares.or_else(|| quick(process))
+        };
+        Some(total(&quick)).filter(|bytes| *bytes <= exact_from).unwrap_or_else(|| total(&exact))
+    }
+
+    /// Bytes in files that are open, but no longer have a name beneath `folder`.
+    pub(super) fn unlinked_in(&self, folder: &Path) -> u64 {
+        self.open_files(|name| Path::new(name).starts_with(folder) && name.ends_with(" (deleted)"))
+    }
+
+    fn open_files(&self, wanted: impl Fn(&str) -> bool) -> u64 {
+        let open = self.processes.iter().flat_map(|process| fs::read_dir(process.join("fd")));
+        let links = open.flatten().flatten().map(|entry| entry.path());
+        let sizes: HashMap<u64, u64> = links
+            .filter(|link| link.read_link().is_ok_and(|name| wanted(&name.to_string_lossy())))
+            .filter_map(|link| link.metadata().ok().filter(|file| file.nlink() == 0))
+            .map(|file| (file.ino(), file.blocks() * 512))
+            .collect();
+        sizes.values().sum()
+    }
+}
+
+fn times(process: &Path) -> Option<[u32; 4]> {
+    let stat = text(&process.join("stat"));
+    // The code chooses the name before this bracket.
+    let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    fields.map(|ticks| ticks.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+fn kibibytes(file: &Path, keys: [&str; 2]) -> Option<[u64; 2]> {
+    let text = text(file);
+    let [first, second] = keys.map(|key| {
+        let value = text.lines().find_map(|line| line.strip_prefix(key))?;
+        value.split_whitespace().next()?.parse::<u64>().ok()
+    });
+    Some([first? << 10, second? << 10])
+}
+
+/// Empty if the process is gone.
+fn text(file: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
+}

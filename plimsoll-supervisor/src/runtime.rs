@@ -1,0 +1,62 @@
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use crate::sys::Pidfd;
+
+/// How long the process gets to kill the code and leave by itself, and then to die of `SIGKILL`.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The one process that the host starts for a sandbox: the supervisor, or a runtime around it.
+///
+/// It is started without a fork of the host, and watched without a signal handler.
+#[derive(Debug)]
+pub(crate) struct Runtime {
+    child: Child,
+    process: Pidfd,
+    channel: UnixStream,
+}
+
+impl Runtime {
+    /// Starts `command` with the far end of a new channel as its standard input.
+    pub(crate) fn start(mut command: Command) -> io::Result<Runtime> {
+        let (channel, far) = UnixStream::pair()?;
+        let mut child = command.stdin(OwnedFd::from(far)).spawn()?;
+        match Pidfd::open(child.id()) {
+            Ok(process) => Ok(Runtime { child, process, channel }),
+            Err(cause) => {
+                let _ = child.kill().and_then(|()| child.wait());
+                Err(cause)
+            }
+        }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn channel(&self) -> &UnixStream {
+        &self.channel
+    }
+
+    /// Tells the sandbox to end. Unlike closing, this is not undone by a copy of the descriptor.
+    pub(crate) fn hang_up(&self) {
+        let _ = self.channel.shutdown(std::net::Shutdown::Both);
+    }
+
+    /// Blocks until the process is gone.
+    pub(crate) fn end(&mut self) -> io::Result<()> {
+        self.hang_up();
+        if !self.process.ends_within(PATIENCE) {
+            self.process.kill();
+            if !self.process.ends_within(PATIENCE) {
+                return Err(io::Error::other("it is stuck in the kernel"));
+            }
+        }
+        // A host that ignores `SIGCHLD`, or reaps every child, leaves nothing to wait for.
+        let _ = self.child.try_wait();
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plimsoll_core::Result;
+use tokio::sync::OnceCell;
+
+use crate::Host;
+use crate::launch::off_executor;
+
+/// What a backend was told about its host, and what it then found out.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Where to make cgroups. Without it, `PLIMSOLL_CGROUP` decides.
+    pub cgroup: Option<CgroupChoice>,
+    /// Where to keep sandboxes' folders. Without it, `PLIMSOLL_STATE_DIR` decides.
+    pub state_dir: Option<PathBuf>,
+    /// The newest Landlock ABI to use.
+    pub landlock_cap: Option<u8>,
+    /// For tests: how many set-up steps succeed before one is made to fail.
+    pub fail_at: Option<u32>,
+    host: OnceCell<Arc<Host>>,
+}
+
+/// Where to make cgroups, if not below the caller's own.
+#[derive(Clone, Debug)]
+pub enum CgroupChoice {
+    /// Nowhere: limits are monitored.
+    Off,
+    /// Below this one. A relative path starts from the caller's own.
+    Below(PathBuf),
+}
+
+impl Settings {
+    /// Changes a setting, and forgets what was found out with the old one.
+    pub fn change(&mut self, change: impl FnOnce(&mut Settings)) {
+        change(self);
+        self.host.take();
+    }
+
+    /// Surveys the host on first use, which also clears what dead callers left behind.
+    pub async fn host(&self) -> Result<&Arc<Host>> {
+        let survey = || {
+            let settings = self.clone();
+            off_executor(move || Host::survey(&settings).map(Arc::new))
+        };
+        self.host.get_or_try_init(survey).await
+    }
+}
+
+/// Gives a backend that has a `settings` field the builder methods that all backends share.
+#[macro_export]
+macro_rules! settings_methods {
+    () => {
+        /// Makes cgroups below this delegated parent. It overrides `PLIMSOLL_CGROUP`.
+        ///
+        /// A relative path starts from the caller's own cgroup. A parent that cannot be used is an
+        /// error, whereas by default limits are monitored where no cgroup can be had.
+        #[must_use]
+        pub fn cgroup_parent(mut self, parent: impl Into<std::path::PathBuf>) -> Self {
+            self.settings.change(|s| s.cgroup = Some($crate::CgroupChoice::Below(parent.into())));
+            self
+        }
+
+        /// Makes no cgroups, and monitors limits instead. It overrides `PLIMSOLL_CGROUP`.
+        #[must_use]
+        pub fn without_cgroups(mut self) -> Self {
+            self.settings.change(|s| s.cgroup = Some($crate::CgroupChoice::Off));
+            self
+        }
+
+        /// Keeps sandboxes' folders beneath this one. It overrides `PLIMSOLL_STATE_DIR`.
+        #[must_use]
+        pub fn state_dir(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
+            self.settings.change(|s| s.state_dir = Some(folder.into()));
+            self
+        }
+
+        /// For Plimsoll's own tests: uses no Landlock ABI above this one. 0 means no Landlock.
+        #[doc(hidden)]
+        #[must_use]
+        pub fn landlock_cap(mut self, abi: u8) -> Self {
+            self.settings.change(|s| s.landlock_cap = Some(abi));
+            self
+        }
+
+        /// For Plimsoll's own tests: lets this many set-up steps succeed, and fails the next.
+        #[doc(hidden)]
+        #[must_use]
+        pub fn fail_at(mut self, step: u32) -> Self {
+            self.settings.change(|s| s.fail_at = Some(step));
+            self
+        }
+    };
+}

@@ -1,0 +1,50 @@
+//! The system calls that nix lacks. This is the host side's only unsafe code.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::ptr::null;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+/// Names one process, even after its id is used again.
+#[derive(Debug)]
+pub(crate) struct Pidfd(OwnedFd);
+
+impl Pidfd {
+    pub(crate) fn open(pid: u32) -> io::Result<Pidfd> {
+        // SAFETY: `pidfd_open` takes two numbers.
+        let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
+        // SAFETY: the kernel has just made this descriptor, so it has no owner yet.
+        Ok(Pidfd(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+    }
+
+    /// It does nothing to a process that has ended.
+    pub(crate) fn kill(&self) {
+        let fd = self.0.as_raw_fd();
+        // SAFETY: `pidfd_send_signal` accepts null for its one pointer.
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, null::<u8>(), 0) };
+    }
+
+    /// Blocks for at most `patience`, and returns whether the process has ended.
+    pub(crate) fn ends_within(&self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        loop {
+            let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now()));
+            let mut watched = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+            match poll(&mut watched, left.unwrap_or(PollTimeout::MAX)) {
+                Err(Errno::EINTR) => {}
+                ready => return ready == Ok(1),
+            }
+        }
+    }
+}
+
+/// The kernel's Landlock ABI.
+pub(crate) fn landlock_abi() -> Result<u8, Errno> {
+    // SAFETY: with `LANDLOCK_CREATE_RULESET_VERSION`, the call wants null and makes no descriptor.
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<u8>(), 0_usize, 1) };
+    Errno::result(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
+}

@@ -1,0 +1,184 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use plimsoll_core::backend::Access;
+
+use super::Share;
+use crate::wire::{Ids, Mount};
+
+/// The empty file that is put over a hidden one. Under `/dev/null`, git would refuse to read it.
+const BLANK: &str = "/dev/.blank";
+
+/// Plans the steps that build a view. It makes names only in mounts of its own, never in the host's.
+#[derive(Debug)]
+pub struct Layout {
+    steps: Vec<Mount>,
+    places: BTreeMap<PathBuf, Place>,
+    made: BTreeSet<PathBuf>,
+    to_seal: Vec<PathBuf>,
+    /// The code's user, if it is not the caller and grants must be lent to it.
+    borrower: Option<Ids>,
+}
+
+/// What is mounted at a path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Place {
+    Own,
+    Bound {
+        writable: bool,
+        lent: bool,
+    },
+    /// The host's own tree, as it is.
+    Unchanged,
+}
+
+impl Layout {
+    /// Starts from an empty root, which ends up read-only.
+    pub fn empty(borrower: Option<Ids>) -> Layout {
+        Layout { to_seal: vec!["/".into()], ..Layout::on(Place::Own, borrower) }
+    }
+
+    /// The steps that let `borrower` use these grants in the host's own tree. Often there are none.
+    pub fn lending(grants: Vec<Share>, borrower: Ids) -> Vec<Mount> {
+        let mut layout = Layout::on(Place::Unchanged, Some(borrower));
+        let routes = grants.iter().flat_map(|share| share.route.iter().map(|(place, _)| place));
+        let is_closed = |folder: &&Path| {
+            folder
+                .metadata()
+                .is_ok_and(|found| found.mode() & 1 == 0 && found.uid() != borrower.uid)
+        };
+        let closed: BTreeSet<&Path> = (grants.iter().map(|share| &share.path).chain(routes))
+            .filter_map(|path| path.ancestors().skip(1).filter(is_closed).last())
+            .filter(|folder| !grants.iter().any(|share| folder.starts_with(&share.path)))
+            .collect();
+        // A folder that the user cannot pass gives way to one that holds only the way to the grants.
+        closed.into_iter().for_each(|folder| layout.blank_folder(folder));
+        layout.share(grants);
+        layout.finish()
+    }
+
+    /// Makes a folder, with its parents.
+    pub fn folder(&mut self, path: impl AsRef<Path>) {
+        let path = path.as_ref();
+        self.make(Mount::Folder { path: path.into() });
+    }
+
+    /// Makes a file, with its parents.
+    pub fn file(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
+        self.make(Mount::File { path: path.into(), content: content.into() });
+    }
+
+    /// Makes a link, with its parents.
+    pub fn link(&mut self, path: impl Into<PathBuf>, target: impl Into<PathBuf>) {
+        self.make(Mount::Link { path: path.into(), target: target.into() });
+    }
+
+    /// Mounts something of the sandbox's own, on a new folder or, for a device, a new file.
+    pub fn mount(&mut self, step: Mount) {
+        self.attach(!matches!(step, Mount::Device { .. }), Place::Own, step);
+    }
+
+    /// Shows and hides host paths. The deepest rule wins, and of two for one path, the later.
+    pub fn share(&mut self, shares: Vec<Share>) {
+        let rules: BTreeMap<&Path, &Share> = shares.iter().map(|s| (s.path.as_path(), s)).collect();
+        rules.into_values().for_each(|share| self.apply(share));
+        for (place, target) in
+            shares.iter().filter(|s| s.access != Access::Hidden).flat_map(|s| &s.route)
+        {
+            match target {
+                Some(target) => self.link(place, target),
+                None => self.folder(place),
+            }
+        }
+    }
+
+    /// The steps, in order.
+    pub fn finish(mut self) -> Vec<Mount> {
+        self.steps.extend(self.to_seal.into_iter().map(|path| Mount::Seal { path }));
+        self.steps
+    }
+
+    fn on(root: Place, borrower: Option<Ids>) -> Layout {
+        let (steps, made, to_seal) = Default::default();
+        Layout { steps, places: [("/".into(), root)].into(), made, to_seal, borrower }
+    }
+
+    fn apply(&mut self, share: &Share) {
+        let (path, writable) = (share.path.clone(), share.access == Access::Writable);
+        let lender = self.borrower.and_then(|borrower| share.lender(borrower));
+        let (top, around) = self.around(&path);
+        let needed = match (around, share.access) {
+            (Place::Bound { .. }, Access::Hidden) => true,
+            (_, Access::Hidden) => false,
+            (Place::Bound { writable: was, lent }, _) => {
+                was != writable || lender.is_some() && !lent
+            }
+            (Place::Unchanged, _) => lender.is_some(),
+            (Place::Own, _) => true,
+        };
+        if !needed {
+            return;
+        }
+        if let Place::Bound { writable: true, .. } = around {
+            // A mount point cannot be renamed. Otherwise the code could move a parent aside, and put
+            // its own file where the host expects the protected one.
+            let between: Vec<_> = path.ancestors().skip(1).take_while(|up| *up != top).collect();
+            for folder in between.into_iter().rev() {
+                let pin =
+                    Mount::Rebind { path: folder.into(), source: folder.into(), writable: true };
+                self.attach(true, around, pin);
+            }
+        }
+        match share.access {
+            Access::Hidden if share.is_folder() => self.blank_folder(&path),
+            Access::Hidden => {
+                self.file(BLANK, "");
+                self.attach(
+                    false,
+                    Place::Own,
+                    Mount::Rebind { path, source: BLANK.into(), writable },
+                );
+            }
+            _ => {
+                let place = Place::Bound { writable, lent: lender.is_some() };
+                self.attach(share.is_folder(), place, Mount::Bind { path, writable, lender });
+            }
+        }
+    }
+
+    fn blank_folder(&mut self, path: &Path) {
+        self.mount(Mount::Tmpfs { path: path.into(), options: "mode=755".into() });
+        self.to_seal.push(path.into());
+    }
+
+    fn attach(&mut self, is_folder: bool, place: Place, step: Mount) {
+        let path = step.path().to_owned();
+        if is_folder {
+            self.folder(&path)
+        } else {
+            self.file(&path, "")
+        }
+        // Whatever was beneath is covered now.
+        self.places.retain(|covered, _| !covered.starts_with(&path));
+        self.made.retain(|covered| !covered.starts_with(&path));
+        self.places.insert(path, place);
+        self.steps.push(step);
+    }
+
+    /// Does nothing if the name is there already, or would be in one of the host's folders.
+    fn make(&mut self, step: Mount) {
+        let path = step.path().to_owned();
+        let (top, around) = self.around(&path);
+        if around == Place::Own && top != path && self.made.insert(path.clone()) {
+            path.parent().into_iter().for_each(|parent| self.folder(parent));
+            self.steps.push(step);
+        }
+    }
+
+    /// The deepest mount at or above `path`.
+    fn around(&self, path: &Path) -> (PathBuf, Place) {
+        let found = path.ancestors().find_map(|up| Some((up.to_owned(), *self.places.get(up)?)));
+        found.unwrap_or(("/".into(), Place::Unchanged))
+    }
+}

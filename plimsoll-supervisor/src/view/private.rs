@@ -1,0 +1,109 @@
+//! The default view of the tiers that give the code a root of its own.
+
+use std::path::Path;
+
+use plimsoll_core::backend::Admitted;
+use plimsoll_core::{Control, Error, ErrorKind, Result};
+
+use super::{Layout, Share, granted, system};
+use crate::wire::{Ids, Mount, Sight, Surroundings};
+use crate::{Environment, Launch, confirm};
+
+/// Who the code is, inside.
+pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
+
+/// The places that share the scratch space: the working folder, `HOME`, `/tmp` and `/dev/shm`.
+pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
+
+/// What such a view gives, with the filter that goes with it.
+pub const CONTROLS: [Control; 10] = [
+    Control::FILESYSTEM,
+    Control::NETWORK,
+    Control::PROCESSES,
+    Control::SYSCALLS,
+    Control::PRIVATE_VIEW,
+    Control::READ_ONLY_GRANTS,
+    Control::WRITABLE_GRANTS,
+    Control::NESTED_GRANTS,
+    Control::HIDDEN_PATHS,
+    Control::DISK,
+];
+
+const ETC: [(&str, &str); 4] = [
+    (
+        "passwd",
+        "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::/sandbox/home:/bin/sh\n\
+                nobody:x:65534:65534::/:/bin/false\n",
+    ),
+    ("group", "root:x:0:\nsandbox:x:1000:\nnogroup:x:65534:\n"),
+    ("hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost\n"),
+    ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
+];
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+
+/// Like [`granted`], for a view in which `/sandbox` is taken.
+pub fn granted_apart(admitted: &Admitted) -> Result<Vec<Share>> {
+    let grants = granted(admitted)?;
+    let covers = |share: &&Share| SCRATCH.iter().any(|own| Path::new(own).starts_with(&share.path));
+    match grants.iter().find(covers) {
+        None => Ok(grants),
+        Some(Share { path, .. }) => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("{path:?} is the sandbox's own: grant a folder inside it, or use --copy"),
+        )),
+    }
+}
+
+/// What the confined process saw around it, if that was nothing but its own sandbox.
+pub fn surroundings(sight: &Sight) -> Result<&Surroundings> {
+    let unseen =
+        || Error::new(ErrorKind::FloorNotMet, "at launch, the sandbox had no /proc to look at");
+    let around = sight.surroundings.as_ref().ok_or_else(unseen)?;
+    // The supervisor, the keeper, and the process that looked.
+    confirm([(around.processes == 3, "the code would have seen other processes")])?;
+    Ok(around)
+}
+
+impl Launch {
+    /// Plans the default view with these grants, and sets the user, folders and variables to match.
+    pub fn private_view(
+        &mut self,
+        grants: Vec<Share>,
+        borrower: Option<Ids>,
+        proc_is_writable: bool,
+    ) -> Vec<Mount> {
+        let mut layout = Layout::empty(borrower);
+        let (etc, dev) = (Path::new("/etc"), Path::new("/dev"));
+        ETC.into_iter().for_each(|(name, content)| layout.file(etc.join(name), content));
+        DEVICES.into_iter().for_each(|name| layout.mount(Mount::Device { path: dev.join(name) }));
+        DEVICE_LINKS.into_iter().for_each(|(name, target)| layout.link(dev.join(name), target));
+        layout.mount(Mount::Ptys { path: dev.join("pts") });
+        layout.mount(Mount::Proc { path: "/proc".into(), writable: proc_is_writable });
+
+        // Each name holds about a kibibyte of the kernel's memory.
+        let size = self.admitted.limits().disk();
+        let options = format!("mode=755,size={size},nr_inodes={}", (size / 2048).max(256));
+        layout.mount(Mount::Tmpfs { path: "/sandbox".into(), options });
+        SCRATCH.into_iter().for_each(|folder| layout.folder(folder));
+        let [work, home, temporary, shared] = SCRATCH.map(Path::new);
+        for (source, path) in [(temporary, "/tmp"), (shared, "/dev/shm")] {
+            layout.mount(Mount::Rebind {
+                path: path.into(),
+                source: source.into(),
+                writable: true,
+            });
+        }
+        layout.share(system(&[]).into_iter().chain(grants).collect());
+
+        self.environment = Environment::new(&self.admitted, "sandbox", home, Path::new("/tmp"));
+        (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);
+        layout.finish()
+    }
+}

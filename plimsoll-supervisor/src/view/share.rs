@@ -1,0 +1,125 @@
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use plimsoll_core::backend::{Access, Admitted};
+use plimsoll_core::{Error, Result};
+
+use crate::wire::Ids;
+
+const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+const ETC: [&str; 9] = [
+    "alternatives",
+    "ld.so.cache",
+    "localtime",
+    "os-release",
+    "ssl/certs",
+    "services",
+    "protocols",
+    "mime.types",
+    "fonts",
+];
+
+/// One host path that the code is shown, or is kept from seeing.
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// The real path.
+    pub path: PathBuf,
+    /// What the code may do there.
+    pub access: Access,
+    pub(super) found: Metadata,
+    /// What the path passes as it was spelled: each link with its target, and each folder before `..`.
+    pub(super) route: Vec<(PathBuf, Option<PathBuf>)>,
+}
+
+/// The parts of the host that every sandbox reads, and these further ones of `/etc`.
+///
+/// A name that ends in `*` stands for all that start with the rest. What is missing is left out.
+pub fn system(more: &[&str]) -> Vec<Share> {
+    let etc = Path::new("/etc");
+    let (prefixes, names): (Vec<&str>, Vec<&str>) =
+        ETC.iter().chain(&["java-*"]).chain(more).partition(|name| name.ends_with('*'));
+    let mut paths: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
+    paths.extend(names.iter().map(|name| etc.join(name)));
+    for name in fs::read_dir(etc).into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+        let starts = |prefix: &&str| {
+            name.as_encoded_bytes().starts_with(prefix.trim_end_matches('*').as_bytes())
+        };
+        paths.extend(prefixes.iter().any(starts).then(|| etc.join(&name)));
+    }
+    paths.iter().filter_map(|path| Share::follow(path, Access::ReadOnly)).collect()
+}
+
+/// The caller's grants, unless one of them would undo the wall.
+pub fn granted(admitted: &Admitted) -> Result<Vec<Share>> {
+    let shares = admitted.grants().iter().map(|grant| {
+        let (path, access) = (grant.path(), grant.access());
+        let under = |top: &str| path.starts_with(top);
+        let problem = if path == Path::new("/") {
+            "it holds the whole host: name the folders that the code needs"
+        } else if under("/proc") || under("/dev") && !under("/dev/shm") {
+            "it leads to the host's processes or devices, which no sandbox shows"
+        } else if under("/sys") && access == Access::Writable {
+            "it holds the kernel's settings: use --ro"
+        } else {
+            match Share::follow(grant.spelled(), access).filter(|share| share.path == path) {
+                Some(share) => return Ok(share),
+                None => "it was moved or removed just now",
+            }
+        };
+        Err(Error::invalid(format!("cannot use {path:?} in --ro, --rw or --hide: {problem}")))
+    });
+    shares.collect()
+}
+
+impl Share {
+    /// Whether it is a folder and not a file.
+    pub fn is_folder(&self) -> bool {
+        self.found.is_dir()
+    }
+
+    /// The owner whose place `user` must take to use this path, if it cannot as itself.
+    pub(super) fn lender(&self, user: Ids) -> Option<Ids> {
+        let owner = Ids { uid: self.found.uid(), gid: self.found.gid() };
+        let readable = if self.is_folder() { 0o005 } else { 0o004 };
+        let usable = self.access != Access::Writable && self.found.mode() & readable == readable;
+        (!usable && owner.uid != user.uid).then_some(owner)
+    }
+
+    /// Resolves an absolute path as the kernel does, and keeps what it passes on the way.
+    fn follow(spelled: &Path, access: Access) -> Option<Share> {
+        let (mut path, mut route, mut found) = (PathBuf::new(), Vec::new(), None);
+        let mut rest = spelled.to_owned();
+        'restart: while route.len() < 256 {
+            let mut parts = rest.components();
+            while let Some(part) = parts.next() {
+                found = None;
+                match part {
+                    Component::ParentDir => {
+                        route.push((path.clone(), None));
+                        path.pop();
+                    }
+                    Component::Normal(name) => {
+                        path.push(name);
+                        if found.insert(path.symlink_metadata().ok()?).is_symlink() {
+                            let target = path.read_link().ok()?;
+                            rest = target.join(parts.as_path());
+                            route.push((path.clone(), Some(target)));
+                            path.pop();
+                            continue 'restart;
+                        }
+                    }
+                    Component::RootDir => path = "/".into(),
+                    _ => {}
+                }
+            }
+            return Some(Share {
+                found: found.or_else(|| path.metadata().ok())?,
+                path,
+                access,
+                route,
+            });
+        }
+        None
+    }
+}

@@ -1,0 +1,120 @@
+//! The messages of an open sandbox.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+wire! {
+    /// From the host. `id` names a command or a file request, and is never used twice.
+    pub enum Order {
+        /// Past `backstop_ms` the command is killed, even if the host has stalled.
+        Spawn { id: u64, exec: Exec, backstop_ms: u64 },
+        Input { id: u64, bytes: Vec<u8> },
+        EndInput { id: u64 },
+        /// The caller has read this much of the output window.
+        Credit { id: u64, cost: u32 },
+        Kill { id: u64 },
+        File { id: u64, name: PathBuf, action: FileAction },
+    }
+
+    /// From the supervisor.
+    pub enum Report {
+        /// The wall is up, and a confined process waits for the first command.
+        Ready { sight: Sight },
+        Failed { failure: Failure },
+        Started { id: u64 },
+        NotStarted { id: u64, obstacle: Obstacle },
+        Output { id: u64, stderr: bool, bytes: Vec<u8> },
+        /// This much of the input window is free again.
+        InputTaken { id: u64, count: u32 },
+        InputClosed { id: u64 },
+        /// The last report on a command. All of its processes are gone.
+        Ended { id: u64, ending: Ending, scratch_full: bool },
+        File { id: u64, answer: FileAnswer },
+    }
+
+    /// A program to execute.
+    pub struct Exec {
+        argv: Vec<OsString>,
+        /// Each is `NAME=value`.
+        env: Vec<OsString>,
+        cwd: Option<PathBuf>,
+    }
+
+    /// A set-up step that failed.
+    pub struct Failure {
+        /// What was being done, worded to follow "cannot".
+        step: String,
+        errno: i32,
+    }
+
+    /// Why a program was not executed.
+    pub enum Obstacle {
+        Setup { failure: Failure },
+        NoFolder { errno: i32 },
+        NotInView,
+        /// The program is there, but its `#!` interpreter or its loader is not.
+        NoInterpreter { name: Option<PathBuf> },
+        NotExecutable { errno: i32 },
+    }
+
+    /// How a command ended, and what its reaped processes used.
+    pub struct Ending { status: Status, cpu_us: u64, largest_process: u64 }
+
+    /// The end of a command's first process.
+    #[derive(Copy)]
+    pub enum Status { Exited { code: u8 }, Signaled { signal: u8 }, Killed, Expired }
+
+    /// What the confined process sees of itself, just before it would execute the code.
+    pub struct Sight {
+        kernel_release: String,
+        kernel_version: String,
+        uid: u32,
+        capabilities: u64,
+        no_new_privileges: bool,
+        /// A call that only the seccomp filter refuses was refused.
+        filtered: bool,
+        /// The root folder cannot be listed.
+        root_closed: bool,
+        surroundings: Option<Surroundings>,
+    }
+
+    /// What the confined process sees around it.
+    pub struct Surroundings {
+        /// The inode of each of [`NAMESPACES`], or 0.
+        namespaces: Vec<u64>,
+        root_device: u64,
+        processes: u32,
+        interfaces: Vec<String>,
+        /// The uid that the code has outside its user namespace.
+        outer_uid: Option<u32>,
+    }
+
+    /// A request on a name in the working folder. No link is followed.
+    pub enum FileAction {
+        MakeFolder,
+        MakeLink { target: PathBuf },
+        /// At offset 0 it replaces whatever file was there.
+        Write { offset: u64, bytes: Vec<u8>, executable: bool, modified_ns: Option<u64> },
+        Read { offset: u64 },
+        List { skip: u64 },
+    }
+
+    /// The answer to a [`FileAction`].
+    pub enum FileAnswer {
+        Done,
+        Failed { errno: i32 },
+        NotRegular,
+        /// `size` is the whole file's.
+        Content { size: u64, bytes: Vec<u8> },
+        Listing { entries: Vec<Listed>, next: Option<u64> },
+    }
+
+    /// One name in a folder.
+    pub struct Listed { name: OsString, kind: ListedKind, modified_ns: Option<u64> }
+
+    /// What a [`Listed`] name is.
+    pub enum ListedKind { File { size: u64, executable: bool }, Folder, Link { target: PathBuf } }
+}
+
+/// The namespaces that are compared with the host's, as `/proc/self/ns` names them.
+pub const NAMESPACES: [&str; 7] = ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"];

@@ -1,0 +1,26 @@
+//! What the host and the supervisor say to each other. Both compile this source.
+//!
+//! A frame is a 32-bit little-endian length and then one message. The two ends always come from one
+//! build, so the format has no version.
+
+#[macro_use]
+mod codec;
+mod message;
+mod plan;
+
+pub use codec::{HEADER, Wire, frame, frame_length, parse};
+pub use message::*;
+pub use plan::*;
+
+/// The longest message that either end accepts.
+pub const LONGEST_FRAME: usize = 4 << 20;
+/// The most bytes of a stream or a file in one message.
+pub const CHUNK: usize = 256 << 10;
+/// How much output of one command may be on its way to the caller.
+pub const OUTPUT_WINDOW: usize = 1 << 20;
+/// What a piece of output costs beyond its bytes, so that tiny pieces fill the window too.
+pub const PIECE_COST: usize = 64;
+/// How much is taken from each pipe of a command that has ended, whatever the window.
+pub const LAST_OUTPUT: usize = 8 << 20;
+/// How much input for one command may be waiting in the supervisor.
+pub const INPUT_WINDOW: usize = 2 * CHUNK;

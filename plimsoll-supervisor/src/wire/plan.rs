@@ -1,0 +1,126 @@
+//! The first message: the host's plan, which the supervisor applies without deciding anything.
+
+use std::path::{Path, PathBuf};
+
+wire! {
+    /// How to set up one sandbox. Its descriptors come with it: the cgroups, then the ruleset.
+    #[derive(Default)]
+    pub struct Plan {
+        /// For tests: how many more steps succeed before one is made to fail.
+        fail_in: Option<u32>,
+        view: Option<View>,
+        /// Who the code is, if not whoever started the supervisor.
+        user: Option<Ids>,
+        /// The supervisor keeps real uid 0, so that the code cannot signal it.
+        stays_apart: bool,
+        /// The working folder.
+        work: PathBuf,
+        wall: Wall,
+        /// Whether [`Sight`](super::Sight) includes the surroundings, which takes a `/proc`.
+        looks_around: bool,
+    }
+
+    /// A user and its group.
+    #[derive(Copy)]
+    pub struct Ids { uid: u32, gid: u32 }
+
+    /// A mount namespace, and what is put into it.
+    pub struct View {
+        /// Who the code is to the host's kernel.
+        host_user: Ids,
+        /// Starts from an empty root, in new namespaces of every kind. Otherwise the mounts go over
+        /// the host's own, which only root can do.
+        isolated: bool,
+        mounts: Vec<Mount>,
+    }
+
+    /// One step of building a view. Paths are absolute, and pass through no link.
+    pub enum Mount {
+        Folder { path: PathBuf },
+        File { path: PathBuf, content: Vec<u8> },
+        Link { path: PathBuf, target: PathBuf },
+        /// The host's tree at the same path. With a `lender`, that user's files become the code's.
+        Bind { path: PathBuf, writable: bool, lender: Option<Ids> },
+        /// One of the host's device nodes.
+        Device { path: PathBuf },
+        /// Another part of the view itself.
+        Rebind { path: PathBuf, source: PathBuf, writable: bool },
+        Tmpfs { path: PathBuf, options: String },
+        Proc { path: PathBuf, writable: bool },
+        Ptys { path: PathBuf },
+        /// Makes one mount read-only, once its mount points are made.
+        Seal { path: PathBuf },
+    }
+
+    /// What each command applies to itself before it is executed.
+    #[derive(Default)]
+    pub struct Wall {
+        /// How many of the descriptors are cgroup files to join.
+        cgroups: u32,
+        /// If there is a Landlock ruleset: the rules for places that only exist inside.
+        landlock: Option<Vec<LateRule>>,
+        /// A seccomp program, or nothing.
+        filter: Vec<u8>,
+        broker: Option<Brokering>,
+        rlimits: Vec<Rlimit>,
+        /// The CPUs to stay on, or nothing.
+        cpus: Vec<u32>,
+    }
+
+    /// Landlock rights beneath a path of the view.
+    pub struct LateRule { path: PathBuf, rights: u64 }
+
+    /// A resource limit. One that is already lower is kept.
+    pub struct Rlimit { resource: u32, most: u64 }
+
+    /// The system calls that the filter hands to the broker.
+    pub struct Brokering {
+        calls: Vec<Brokered>,
+        /// Beneath these real paths, files may be changed.
+        writable: Vec<PathBuf>,
+    }
+
+    /// What a system call's number means on this architecture.
+    pub struct Brokered { number: u32, call: Call }
+
+    /// A brokered system call.
+    #[derive(Copy)]
+    pub enum Call {
+        /// The arguments name a file, and then give the change.
+        Change { target: Target, change: Change },
+        Kill,
+        Tkill,
+        /// It goes ahead if this argument is the id of the calling thread or process.
+        OnSelf { argument: u8 },
+    }
+
+    /// How a system call names a file.
+    #[derive(Copy)]
+    pub enum Target {
+        Path { follow: bool },
+        Descriptor,
+        /// A folder and a path. `flags` is the position of the `AT_*` argument.
+        At { flags: Option<u8> },
+    }
+
+    /// What a system call changes, and how its arguments say so.
+    #[derive(Copy)]
+    pub enum Change { Mode, Owner, Length, Seconds, Microseconds, Nanoseconds }
+}
+
+impl Mount {
+    /// The place in the view that this step is about.
+    pub fn path(&self) -> &Path {
+        let (Mount::Folder { path }
+        | Mount::File { path, .. }
+        | Mount::Link { path, .. }
+        | Mount::Bind { path, .. }
+        | Mount::Device { path }
+        | Mount::Rebind { path, .. }
+        | Mount::Tmpfs { path, .. }
+        | Mount::Proc { path, .. }
+        | Mount::Ptys { path }
+        | Mount::Seal { path }) = self;
+        path
+    }
+}

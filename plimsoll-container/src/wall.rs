@@ -1,0 +1,114 @@
+//! The steps of a launch, and the check of what came of them.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use plimsoll_core::backend::Access;
+use plimsoll_core::{Boundary, Enforcement, Error, Result, Tier};
+use plimsoll_supervisor::filter::Profile;
+use plimsoll_supervisor::ruleset::{Ruleset, Use};
+use plimsoll_supervisor::view::{self, Share};
+use plimsoll_supervisor::wire::{Failure, NAMESPACES, Sight, View};
+use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
+
+use crate::diagnosis;
+
+/// The process that waits outside, the supervisor, and each command's keeper.
+const OWN_GENERATIONS: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Wall {
+    host_namespaces: Vec<u64>,
+    host_root_device: u64,
+    landlock: Option<u8>,
+}
+
+/// From Linux 5.14, `RLIMIT_NPROC` counts each user namespace apart.
+pub(crate) fn counts_own_tasks(host: &Host) -> bool {
+    host.kernel_is_at_least(5, 14)
+}
+
+impl Raise for Wall {
+    fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
+        let grants = view::granted_apart(&launch.admitted)?;
+        // It loads while the rest is prepared.
+        launch.start_supervisor()?;
+
+        let host_user = launch.host.code_user(&launch.admitted);
+        // The kernel exempts host uid 0 from the count.
+        launch.limit_commands(
+            OWN_GENERATIONS,
+            counts_own_tasks(&launch.host) && host_user.uid != 0,
+        )?;
+
+        // ABI 1 would forbid moving a file from one folder to another.
+        self.landlock = launch.host.landlock.ok().filter(|abi| *abi >= 2);
+        if let Some(abi) = self.landlock {
+            launch.step("build the Landlock ruleset", |launch| landlock(launch, abi, &grants))?;
+        }
+        let profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
+        launch.plan.wall.filter =
+            launch.step("compile the seccomp filter", |_| profile.compile())?;
+
+        let borrower = (host_user != launch.host.caller).then_some(host_user);
+        // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
+        let mounts = launch.private_view(grants, borrower, host_user.uid != 0);
+        launch.plan.view = Some(View { host_user, isolated: true, mounts });
+
+        launch.step("look at the host's namespaces", |_| {
+            let inode =
+                |name| fs::metadata(format!("/proc/thread-self/ns/{name}")).map(|ns| ns.ino());
+            // A kernel that lacks one of them cannot make it either, and that says more.
+            self.host_namespaces = NAMESPACES.map(|name| inode(name).unwrap_or(0)).into();
+            self.host_root_device = fs::metadata("/")?.dev();
+            Ok(())
+        })
+    }
+
+    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+        confirm_confined(sight, view::USER.uid)?;
+        let around = view::surroundings(sight)?;
+        let host_uid = launch.host.code_user(&launch.admitted).uid;
+        let pairs = around.namespaces.iter().zip(&self.host_namespaces);
+        let new = pairs.filter(|(inside, outside)| **inside != 0 && inside != outside).count();
+        confirm([
+            (new == NAMESPACES.len(), "the code would have shared a namespace with the host"),
+            (
+                around.root_device != self.host_root_device,
+                "the code would have seen the host's root",
+            ),
+            (around.outer_uid == Some(host_uid), "the code would have been another host user"),
+        ])?;
+
+        let landlock = self.landlock.map_or("not used".to_owned(), |abi| format!("ABI {abi}"));
+        let user = format!("uid {} (host uid {host_uid}), with no capabilities", sight.uid);
+        Ok(launch
+            .boundary(Tier::Container, format!("Linux {}", sight.kernel_release))
+            .with_controls(view::CONTROLS, Enforcement::Enforced)
+            .with_evidence("namespaces", format_args!("new: {}", NAMESPACES.join(", ")))
+            .with_evidence("processes", format_args!("{} in view", around.processes))
+            .with_evidence("interfaces", around.interfaces.join(", "))
+            .with_evidence("landlock", landlock)
+            .with_evidence("seccomp", "the allow-list refused a test call")
+            .with_evidence("user", user))
+    }
+
+    fn explain(&self, _launch: &Launch, failure: Option<&Failure>, general: Error) -> Error {
+        failure.and_then(diagnosis::unavailable).unwrap_or(general)
+    }
+}
+
+/// A second layer. It also closes the FIFOs, and from ABI 9 the sockets, in read-only mounts.
+///
+/// Signals are not scoped: each command has its own domain, and a session's commands are peers.
+fn landlock(launch: &mut Launch, abi: u8, grants: &[Share]) -> io::Result<()> {
+    let ruleset = Ruleset::for_files(abi)?;
+    let mut rules = vec![ruleset.later("/", Use::Read, true)];
+    rules.extend(["/dev", "/proc"].map(|path| ruleset.later(path, Use::Device, true)));
+    rules.extend(view::SCRATCH.map(|path| ruleset.later(path, Use::Write, true)));
+    let writable = grants.iter().filter(|share| share.access == Access::Writable);
+    rules.extend(writable.map(|share| ruleset.later(&share.path, Use::Write, share.is_folder())));
+    (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset.into_descriptor()?), Some(rules));
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Which of the host's files the code may use.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use plimsoll_core::backend::Access;
+use plimsoll_core::{Danger, Error, ErrorKind, Result};
+use plimsoll_supervisor::Launch;
+use plimsoll_supervisor::ruleset::{Ruleset, Use};
+use plimsoll_supervisor::view::{self, Share};
+
+pub(crate) const DANGERS: [Danger; 5] = [
+    Danger::HOST_TMP,
+    Danger::HOST_SHM,
+    Danger::HOST_PROC,
+    Danger::HOST_PTYS,
+    Danger::HOST_NETWORK,
+];
+
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+
+/// Other tiers make these up or leave them out. Here they are seen to exist, and programs that cope
+/// with a missing file give up on one that they cannot read.
+const ETC: [&str; 6] =
+    ["passwd", "group", "python3*", "ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies"];
+const ETC_FOR_NETWORK: [&str; 4] = ["hosts", "resolv.conf", "nsswitch.conf", "gai.conf"];
+
+pub(crate) type Rule = (PathBuf, Use);
+
+pub(crate) fn writable(path: PathBuf) -> Rule {
+    (path, Use::Write)
+}
+
+/// The rules for all but the scratch space.
+pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
+    let allows = |danger| launch.admitted.allows(&danger);
+    let network = if allows(Danger::HOST_NETWORK) { &ETC_FOR_NETWORK[..] } else { &[] };
+    let system = view::system(&[&ETC, network].concat());
+    let mut rules: Vec<Rule> = (system.iter().chain(grants))
+        .map(|share| {
+            let allowed = if share.access == Access::Writable { Use::Write } else { Use::Read };
+            (share.path.clone(), allowed)
+        })
+        .collect();
+
+    let opted = [
+        (Danger::HOST_TMP, "/tmp", Use::Write),
+        (Danger::HOST_SHM, "/dev/shm", Use::Write),
+        (Danger::HOST_PROC, "/proc", Use::Read),
+        (Danger::HOST_PTYS, "/dev/ptmx", Use::Device),
+        (Danger::HOST_PTYS, "/dev/pts", Use::Device),
+        (Danger::HOST_PTYS, "/dev/tty", Use::Device),
+    ];
+    let opted =
+        opted.into_iter().filter_map(|(danger, path, how)| allows(danger).then_some((path, how)));
+    let special = DEVICES.into_iter().map(|path| (path, Use::Device)).chain(opted);
+    rules.extend(
+        special.filter_map(|(path, how)| Some((Path::new(path).canonicalize().ok()?, how))),
+    );
+
+    let state = launch.state_root();
+    match rules.iter().find(|(path, _)| state.starts_with(path)) {
+        None => Ok(rules),
+        Some((path, _)) => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "{path:?} holds the folders of all sandboxes, and this tier cannot hide {state:?} \
+                 in it: grant less, or name another folder in PLIMSOLL_STATE_DIR"
+            ),
+        )),
+    }
+}
+
+pub(crate) fn ruleset(abi: u8, network: bool, rules: &[Rule]) -> io::Result<OwnedFd> {
+    let mut ruleset = Ruleset::for_everything(abi, network)?;
+    for (path, allowed) in rules {
+        let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{path:?}: {cause}"));
+        ruleset.allow(path, *allowed).map_err(named)?;
+    }
+    ruleset.into_descriptor()
+}
+
+/// Where the broker may change modes, owners and times.
+pub(crate) fn changeable(rules: Vec<Rule>) -> Vec<PathBuf> {
+    rules
+        .into_iter()
+        .filter_map(|(path, allowed)| (allowed == Use::Write).then_some(path))
+        .collect()
+}

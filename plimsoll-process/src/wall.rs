@@ -1,0 +1,94 @@
+//! The steps of a launch, and the check of what came of them.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, chown};
+
+use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
+use plimsoll_supervisor::view::{self, Layout};
+use plimsoll_supervisor::wire::{Brokering, Sight, View};
+use plimsoll_supervisor::{Environment, Launch, Raise, confirm, confirm_confined};
+
+use crate::{files, filter};
+
+pub(crate) const CONTROLS: [Control; 6] = [
+    Control::FILESYSTEM,
+    Control::NETWORK,
+    Control::PROCESSES,
+    Control::SYSCALLS,
+    Control::READ_ONLY_GRANTS,
+    Control::WRITABLE_GRANTS,
+];
+
+/// The supervisor, and each command's keeper.
+const OWN_GENERATIONS: usize = 2;
+
+pub(crate) struct Wall {
+    pub(crate) abi: u8,
+}
+
+impl Raise for Wall {
+    fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
+        let grants = view::granted(&launch.admitted)?;
+        let mut rules = files::rules(launch, &grants)?;
+        // It loads while the rest is prepared.
+        launch.start_supervisor()?;
+
+        let user = launch.host.code_user(&launch.admitted);
+        let folder = launch.folder()?;
+        let scratch = ["work", "home", "tmp"].map(|name| folder.join(name));
+        launch.step("make the scratch folders", |launch| {
+            scratch.iter().try_for_each(|path| {
+                DirBuilder::new().mode(0o700).create(path)?;
+                let lent = user != launch.host.caller;
+                if lent { chown(path, Some(user.uid), Some(user.gid)) } else { Ok(()) }
+            })
+        })?;
+        rules.extend(scratch.iter().cloned().map(files::writable));
+        launch.poll_scratch(folder);
+        launch.limit_commands(OWN_GENERATIONS, false)?;
+
+        if user != launch.host.caller {
+            let mounts = Layout::lending(grants, user);
+            launch.plan.user = Some(user);
+            launch.plan.view =
+                (!mounts.is_empty()).then_some(View { host_user: user, isolated: false, mounts });
+        }
+
+        let network = launch.admitted.allows(&Danger::HOST_NETWORK);
+        let ruleset = launch
+            .step("build the Landlock ruleset", |_| files::ruleset(self.abi, network, &rules))?;
+        (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset), Some(Vec::new()));
+
+        let (profile, calls) =
+            filter::profile(self.abi, network, !launch.plan.wall.cpus.is_empty());
+        launch.plan.wall.filter =
+            launch.step("compile the seccomp filter", |_| profile.compile())?;
+        launch.plan.wall.broker = Some(Brokering { calls, writable: files::changeable(rules) });
+
+        let account = nix::unistd::User::from_uid(user.uid.into()).ok().flatten();
+        let name = account.map_or_else(|| user.uid.to_string(), |account| account.name);
+        let [work, home, temporary] = scratch;
+        launch.environment = Environment::new(&launch.admitted, &name, &home, &temporary);
+        // A file that exists and cannot be read is fatal to git.
+        launch.environment.set("GIT_CONFIG_NOSYSTEM", "1");
+        launch.plan.work = work;
+        Ok(())
+    }
+
+    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+        confirm_confined(sight, launch.host.code_user(&launch.admitted).uid)?;
+        confirm([(sight.root_closed, "Landlock was not in force")])?;
+
+        let mut dangers = files::DANGERS.to_vec();
+        dangers.retain(|danger| launch.admitted.allows(danger));
+        let network = dangers.contains(&Danger::HOST_NETWORK).then_some(Control::NETWORK);
+        Ok(launch
+            .boundary(Tier::Process, format!("Linux {}", sight.kernel_release))
+            .with_controls(CONTROLS, Enforcement::Enforced)
+            .with_controls(network, Enforcement::Absent)
+            .with_dangers(dangers)
+            .with_evidence("landlock", format_args!("ABI {}, and / cannot be listed", self.abi))
+            .with_evidence("seccomp", "the allow-list refused a test call")
+            .with_evidence("user", format_args!("uid {}, with no capabilities", sight.uid)))
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs untrusted code behind a wall that you can demand, read and test.
+//!
+//! ```
+//! use plimsoll::{Plimsoll, Request, Tier};
+//!
+//! # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+//! let sandbox = Plimsoll::new(Tier::Process); // the floor: below it, nothing runs
+//! let result = sandbox.run(Request::new("sh").args(["-c", "echo $((6 * 7))"])).await?;
+//! assert_eq!(result.stdout_text(), "42\n");
+//! result.require(Tier::Process)?; // anyone downstream can check again
+//! # Ok(()) }
+//! ```
+//!
+//! What the code does, crashes and timeouts included, is an [`ExecutionResult`]. What goes wrong with
+//! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
+//!
+//! Each backend has a cargo feature of its name: `process` and `container`. Every call needs a Tokio
+//! runtime with I/O and time enabled.
+
+use std::sync::Arc;
+
+#[cfg(feature = "container")]
+pub use plimsoll_container::ContainerSandbox;
+use plimsoll_core::Runner;
+pub use plimsoll_core::{
+    Boundary, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement, Entry,
+    EntryKind, Error, ErrorKind, ExecutionResult, Floor, Killer, Observer, Output, PassedOver,
+    Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage,
+    backend,
+};
+#[cfg(feature = "process")]
+pub use plimsoll_process::ProcessSandbox;
+
+/// Runs code on the first backend that meets the floor and has the controls that a request needs.
+///
+/// Clones share their backends. Keep one for as long as you can: it remembers what it found out about
+/// the host.
+#[derive(Clone, Debug)]
+pub struct Plimsoll(Runner);
+
+/// Chooses the backends and observers of a [`Plimsoll`].
+#[derive(Debug)]
+#[must_use]
+pub struct Builder {
+    runner: Runner,
+    has_backend: bool,
+}
+
+impl Plimsoll {
+    /// Uses the [built-in backends](Plimsoll::built_in). A request can raise the floor, never lower it.
+    pub fn new(floor: impl Into<Floor>) -> Plimsoll {
+        Plimsoll::builder(floor).build()
+    }
+
+    /// Starts from this floor, to choose backends or add observers.
+    pub fn builder(floor: impl Into<Floor>) -> Builder {
+        Builder { runner: Runner::new(floor), has_backend: false }
+    }
+
+    /// The backends that cargo features have enabled, in the order in which they are tried. The
+    /// weakest wall is the last resort.
+    pub fn built_in() -> Vec<Arc<dyn Sandbox>> {
+        vec![
+            #[cfg(feature = "container")]
+            Arc::new(ContainerSandbox::new()),
+            #[cfg(feature = "process")]
+            Arc::new(ProcessSandbox::new()),
+        ]
+    }
+
+    /// Runs one command in a new sandbox. Dropping the future kills it.
+    pub async fn run(&self, request: Request) -> Result<ExecutionResult> {
+        self.0.run(request).await
+    }
+
+    /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
+    pub async fn spawn(&self, request: Request) -> Result<Child> {
+        self.0.spawn(request).await
+    }
+
+    /// Opens a sandbox for several commands.
+    pub async fn session(&self, spec: Spec) -> Result<Session> {
+        self.0.session(spec).await
+    }
+
+    /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
+    pub async fn check(&self) -> Vec<Check> {
+        self.0.check().await
+    }
+}
+
+impl Builder {
+    /// Adds a backend, to be tried after those already added. The built-in ones are then left out.
+    pub fn backend(self, backend: impl Sandbox + 'static) -> Builder {
+        Builder { runner: self.runner.backend(Arc::new(backend)), has_backend: true }
+    }
+
+    /// Adds an observer of every result and refusal.
+    pub fn observer(self, observer: Arc<dyn Observer>) -> Builder {
+        Builder { runner: self.runner.observer(observer), ..self }
+    }
+
+    /// Finishes. No backend is looked at until a request needs it.
+    pub fn build(self) -> Plimsoll {
+        let defaults = if self.has_backend { Vec::new() } else { Plimsoll::built_in() };
+        Plimsoll(defaults.into_iter().fold(self.runner, Runner::backend))
+    }
+}

@@ -1,0 +1,66 @@
+//! The `plimsoll` command.
+
+mod doctor;
+mod options;
+mod relay;
+mod run;
+mod terminal;
+mod units;
+mod verdict;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use plimsoll::{Error, ErrorKind};
+
+/// Run untrusted code behind a wall that you can demand, read and test.
+#[derive(Parser)]
+#[command(name = "plimsoll", version)]
+enum Cli {
+    /// Run one program in a new sandbox
+    Run(Box<run::Run>),
+    /// Launch each tier, and show its evidence or what it lacks
+    Doctor(doctor::Doctor),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(problem) => return usage(&problem).into(),
+    };
+    let json = match &cli {
+        Cli::Run(run) => run.json,
+        Cli::Doctor(doctor) => doctor.json,
+    };
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
+        let outcome = runtime.block_on(async {
+            match cli {
+                Cli::Run(run) => run.perform().await,
+                Cli::Doctor(doctor) => doctor.perform().await,
+            }
+        });
+        // A read of standard input cannot be cancelled.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| verdict::refuse(&error, json)).into()
+}
+
+/// Clap's own status for a mistake is 2, which a caller would take for the program's.
+fn usage(problem: &clap::Error) -> u8 {
+    let mut own_words = std::env::args_os().take_while(|word| word != "--");
+    if problem.use_stderr() && own_words.any(|word| word == "--json") {
+        let text = problem.to_string();
+        let message = text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or("");
+        let message = message.split("\n\nFor more").next().unwrap_or("");
+        return verdict::refuse(&Error::invalid(message), true);
+    }
+    // If this cannot be printed, neither can anything else.
+    let _ = problem.print();
+    if problem.use_stderr() { verdict::REFUSED } else { 0 }
+}
+
+fn failed(step: &str, cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).nothing_ran()
+}

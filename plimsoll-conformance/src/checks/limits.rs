@@ -1,0 +1,182 @@
+//! Each limit stops or denies a modest overrun, and lets the same program through when it fits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_core::{
+    Command, Control, Enforcement, ExecutionResult, Request, Sandbox, Spec, Termination,
+};
+
+use super::{MIB, line, python, sh};
+use crate::{Outcome, Subject, Suite, checks};
+
+pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
+    checks!(suite, label, backend;
+        the_timeout_holds_while_nobody_reads,
+        cpu_time_counts_every_process,
+        cpus_bounds_how_fast_time_is_used,
+        memory_counts_every_process_and_spares_a_neighbour,
+        memory_counts_what_no_process_maps,
+        tasks_count_threads_and_processes,
+        scratch_space_is_bounded_and_can_be_freed,
+        scratch_space_counts_files_without_a_name,
+        output_keeps_its_head_and_tail,
+        a_flood_of_output_ends_the_run,
+    )
+}
+
+/// Enforced limits deny the call, and monitored ones end the run.
+fn assert_met(result: &ExecutionResult, control: Control, stopped: Termination) {
+    match result.controls().get(&control) {
+        Enforcement::Enforced => assert_eq!(result.stdout_text(), "denied\n", "{result:?}"),
+        _ => assert_eq!(result.termination(), stopped, "{result:?}"),
+    }
+}
+
+async fn the_timeout_holds_while_nobody_reads(subject: Subject) -> Outcome {
+    let session = subject.session(Spec::new()).await;
+    let flood = line("exec 9> lock; flock 9; echo up; exec yes").timeout(Duration::from_secs(2));
+    let mut child = session.spawn(flood).await.unwrap();
+    child.read().await.unwrap();
+    // The lock comes free only when the flood has been killed.
+    assert!(session.run(line("flock lock true")).await.unwrap().success());
+    assert_eq!(child.wait().await.termination(), Termination::TimedOut);
+    session.close().await.unwrap();
+    Ok(())
+}
+
+async fn cpu_time_counts_every_process(subject: Subject) -> Outcome {
+    subject.needs(Control::CPU_TIME)?;
+    // No process of these uses much by itself.
+    let busy = "while :; do sh -c 'n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); done'; done";
+    let limit = Duration::from_secs(1);
+    let result = subject.run(sh(busy).cpu_time(limit)).await;
+    assert_eq!(result.termination(), Termination::CpuLimit);
+    assert!(result.usage().cpu().is_none_or(|used| used > limit / 2), "{:?}", result.usage());
+    subject.output(sh("sleep 1.5").cpu_time(limit)).await;
+    Ok(())
+}
+
+async fn cpus_bounds_how_fast_time_is_used(subject: Subject) -> Outcome {
+    subject.needs(Control::CPUS)?;
+    let busy =
+        "taskset -p ffff $$; for _ in 1 2 3; do timeout 1 sh -c 'while :; do :; done' & done; wait";
+    let result = subject.run(sh(busy).cpus(1.0)).await;
+    assert_eq!(result.controls().get(&Control::CPUS), Enforcement::Enforced);
+    let (cpu, wall) = (result.usage().cpu().unwrap(), result.usage().wall());
+    assert!(cpu < wall.mul_f64(1.1) + Duration::from_millis(200), "{cpu:?} in {wall:?}");
+    Ok(())
+}
+
+async fn memory_counts_every_process_and_spares_a_neighbour(subject: Subject) -> Outcome {
+    subject.needs(Control::MEMORY)?;
+    let script = r#"
+import os, sys, time
+ready, tell = os.pipe()
+for _ in range(4):
+    if os.fork() == 0:
+        block = b"m" * (48 << 20)
+        os.write(tell, b".")
+        time.sleep(60)
+for _ in range(4):
+    os.read(ready, 1)
+print("held")
+sys.stdin.read()
+"#;
+    let mut neighbour = subject.runner.spawn(python(script).memory(400 * MIB)).await.unwrap();
+    let stdin = neighbour.stdin();
+    neighbour.read().await.unwrap();
+
+    let mut over = subject.runner.spawn(python(script).memory(128 * MIB)).await.unwrap();
+    let _waiting = over.stdin();
+    assert_eq!(over.wait().await.termination(), Termination::MemoryLimit);
+
+    drop(stdin);
+    let fitted = neighbour.wait().await;
+    assert!(fitted.success(), "{fitted:?}");
+    let peak = fitted.usage().peak_memory();
+    assert!(peak.is_none_or(|peak| (190 * MIB..500 * MIB).contains(&peak)), "{peak:?}");
+    Ok(())
+}
+
+async fn memory_counts_what_no_process_maps(subject: Subject) -> Outcome {
+    subject.needs(Control::MEMORY)?;
+    let script = r#"
+import os, sys, time
+held = os.memfd_create("held")
+for _ in range(160):
+    os.write(held, bytes([1]) * (1 << 20))
+time.sleep(float(sys.argv[1]))
+"#;
+    let over = subject.run(python(script).arg("20").memory(64 * MIB)).await;
+    assert_eq!(over.termination(), Termination::MemoryLimit, "{over:?}");
+    subject.output(python(script).arg("0.2").memory(400 * MIB)).await;
+    Ok(())
+}
+
+async fn tasks_count_threads_and_processes(subject: Subject) -> Outcome {
+    subject.needs(Control::TASKS)?;
+    let script = r#"
+import os, sys, threading, time
+try:
+    for _ in range(8):
+        if os.fork() == 0:
+            time.sleep(60)
+    for _ in range(8):
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+except (OSError, RuntimeError):
+    sys.exit(print("denied"))
+time.sleep(float(sys.argv[1]))
+"#;
+    let over = subject.run(python(script).arg("20").tasks(16)).await;
+    assert_met(&over, Control::TASKS, Termination::TaskLimit);
+    assert_eq!(subject.output(python(script).arg("0.2").tasks(17)).await, "");
+    Ok(())
+}
+
+async fn scratch_space_is_bounded_and_can_be_freed(subject: Subject) -> Outcome {
+    subject.needs(Control::DISK)?;
+    let session = subject.session(Spec::new().disk(8 * MIB)).await;
+    let fill = |size| {
+        let script = r#"for place in . "$HOME" "$TMPDIR"; do
+            mkdir $place/d && head -c $1 /dev/zero > $place/d/f && chmod 0 $place/d || exec echo denied
+            done"#;
+        line(script).arg(size)
+    };
+    let over = session.run(fill("3M")).await.unwrap();
+    assert_met(&over, Control::DISK, Termination::DiskLimit);
+    assert!(over.limits_reached().contains(&Control::DISK));
+
+    let free = r#"for place in . "$HOME" "$TMPDIR"; do chmod 700 $place/d; rm -rf $place/d; done"#;
+    assert!(session.run(line(free)).await.unwrap().success());
+    let fitted = session.run(fill("2M")).await.unwrap();
+    assert!(fitted.success() && fitted.stdout().is_empty() && fitted.limits_reached().is_empty());
+    session.close().await.unwrap();
+    Ok(())
+}
+
+async fn scratch_space_counts_files_without_a_name(subject: Subject) -> Outcome {
+    subject.needs(Control::DISK)?;
+    let script = "exec 9> f; rm f; head -c 12M /dev/zero >&9 || exec echo denied; sleep $1";
+    assert_met(
+        &subject.run(sh(script).arg("20").disk(8 * MIB)).await,
+        Control::DISK,
+        Termination::DiskLimit,
+    );
+    assert_eq!(subject.output(sh(script).arg("0.2").disk(16 * MIB)).await, "");
+    Ok(())
+}
+
+async fn output_keeps_its_head_and_tail(subject: Subject) -> Outcome {
+    let result = subject.run(sh("seq 100000; echo short >&2").max_output(14)).await;
+    assert!(result.success() && result.stdout_truncated() && !result.stderr_truncated());
+    assert_eq!((&*result.stdout_text(), result.stderr()), ("1\n2\n3\n4100000\n", &b"short\n"[..]));
+    Ok(())
+}
+
+async fn a_flood_of_output_ends_the_run(subject: Subject) -> Outcome {
+    let flood = Command::new("yes").max_output(1000).output_ceiling(4 * MIB);
+    let result = subject.run(Request::from_parts(Spec::new(), flood)).await;
+    assert_eq!((result.termination(), result.stdout().len()), (Termination::OutputLimit, 1000));
+    Ok(())
+}

@@ -1,0 +1,41 @@
+mod canaries;
+mod commands;
+mod cpython;
+mod files;
+mod grants;
+mod limits;
+mod ordinary;
+mod sessions;
+
+use std::sync::Arc;
+
+use plimsoll_core::{Command, Request, Sandbox};
+
+use crate::Suite;
+
+type Add = fn(Suite, &str, &Arc<dyn Sandbox>) -> Suite;
+
+pub(crate) const GROUPS: [(&str, Add); 8] = [
+    ("canaries", canaries::add),
+    ("commands", commands::add),
+    ("cpython", cpython::add),
+    ("files", files::add),
+    ("grants", grants::add),
+    ("limits", limits::add),
+    ("ordinary", ordinary::add),
+    ("sessions", sessions::add),
+];
+
+const MIB: u64 = 1 << 20;
+
+fn sh(script: &str) -> Request {
+    Request::new("sh").args(["-c", script, "sh"])
+}
+
+fn python(script: &str) -> Request {
+    Request::new("python3").args(["-c", script])
+}
+
+fn line(script: &str) -> Command {
+    Command::new("sh").args(["-c", script, "sh"])
+}

@@ -1,0 +1,97 @@
+//! The conformance suite: what every Plimsoll backend must do, checked through the public API.
+//!
+//! Give a test target `harness = false`, and this `main`:
+//!
+//! ```no_run
+//! # fn my_backend() -> std::sync::Arc<dyn plimsoll_core::Sandbox> { unimplemented!() }
+//! fn main() -> std::process::ExitCode {
+//!     plimsoll_conformance::Suite::new().conformance("mine", my_backend(), &[]).run()
+//! }
+//! ```
+//!
+//! The sandbox needs `sh`, coreutils and `python3`, and the host needs `python3`. A check is skipped,
+//! with the reason, if the backend is unavailable, lacks a control, or cannot see a program. Backends
+//! that `PLIMSOLL_REQUIRE` lists, and with `programs` in that list missing programs, fail instead.
+#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
+
+mod checks;
+mod footprint;
+mod subject;
+
+use std::pin::Pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+pub use footprint::Footprint;
+use libtest_mimic::{Arguments, Completion, Trial};
+use plimsoll_core::Sandbox;
+pub use subject::{Outcome, Skip, Subject, eventually, is_root, open_folder};
+
+type Check = Box<dyn FnOnce(Subject) -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
+
+/// A list of checks, run as `cargo test` runs tests.
+#[derive(Default)]
+#[must_use]
+pub struct Suite {
+    trials: Vec<Trial>,
+    serial: bool,
+}
+
+/// Lists async functions as checks, named after them.
+#[macro_export]
+macro_rules! checks {
+    ($suite:expr, $label:expr, $backend:expr; $($check:ident),* $(,)?) => {
+        $suite$(.check(format!("{}::{}", $label, stringify!($check)), $backend.clone(), $check))*
+    };
+}
+
+impl Suite {
+    /// An empty suite.
+    pub fn new() -> Suite {
+        Suite::default()
+    }
+
+    /// Adds the conformance checks of these groups, or of all groups, for one backend.
+    ///
+    /// The groups are `canaries`, `commands`, `cpython`, `files`, `grants`, `limits`, `ordinary` and
+    /// `sessions`.
+    pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
+        let known = |group: &&str| checks::GROUPS.iter().any(|(name, _)| name == group);
+        assert!(groups.iter().all(known), "unknown group among {groups:?}");
+        let chosen =
+            checks::GROUPS.iter().filter(|(name, _)| groups.is_empty() || groups.contains(name));
+        chosen.fold(self, |suite, (name, add)| add(suite, &format!("{label}::{name}"), &backend))
+    }
+
+    /// Adds a check of your own, which is skipped if `backend` is unavailable.
+    pub fn check<F: Future<Output = Outcome> + 'static>(
+        mut self,
+        name: String,
+        backend: Arc<dyn Sandbox>,
+        check: impl FnOnce(Subject) -> F + Send + 'static,
+    ) -> Suite {
+        let check: Check = Box::new(|subject| Box::pin(check(subject)));
+        self.trials.push(Trial::ignorable_test(name, move || {
+            let mut runtime = tokio::runtime::Builder::new_multi_thread();
+            let runtime = runtime.worker_threads(2).enable_all().build()?;
+            Ok(match runtime.block_on(async { check(Subject::new(backend).await?).await }) {
+                Ok(()) => Completion::Completed,
+                Err(Skip(reason)) => Completion::ignored_with(reason),
+            })
+        }));
+        self
+    }
+
+    /// Runs one check at a time, for checks that count what the whole process holds.
+    pub fn serial(self) -> Suite {
+        Suite { serial: true, ..self }
+    }
+
+    /// Runs the checks that the command line picks.
+    #[must_use]
+    pub fn run(self) -> ExitCode {
+        let mut arguments = Arguments::from_args();
+        arguments.test_threads = self.serial.then_some(1).or(arguments.test_threads);
+        libtest_mimic::run(&arguments, self.trials).exit_code()
+    }
+}

@@ -1,0 +1,201 @@
+//! What is particular to one of the built-in walls.
+#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
+
+use std::net::TcpListener;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use plimsoll::{
+    ContainerSandbox, Control, Danger, Enforcement, ErrorKind, Plimsoll, ProcessSandbox, Request,
+    Sandbox, Termination, Tier,
+};
+use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
+
+fn main() -> ExitCode {
+    let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
+    let container: Arc<dyn Sandbox> = Arc::new(ContainerSandbox::new());
+    let suite = checks!(Suite::new(), "process", process;
+        each_danger_opens_one_thing_and_shows_on_the_result,
+        the_network_danger_shows_as_a_missing_control,
+        the_broker_cannot_be_raced_out_of_the_scratch_space,
+        a_grant_that_holds_other_sandboxes_is_refused,
+        the_code_cannot_end_its_keeper,
+        risky_calls_are_denied,
+        grants_that_would_undo_the_wall_are_refused,
+        an_unusable_cgroup_parent_is_an_error,
+    );
+    checks!(suite, "container", container;
+        the_view_holds_nothing_else_of_the_host,
+        dangers_do_not_open_a_private_view,
+        ending_the_keeper_cannot_forge_a_result,
+        risky_calls_are_denied,
+        grants_that_would_undo_the_wall_are_refused,
+    )
+    .run()
+}
+
+fn sh(script: &str) -> Request {
+    Request::new("sh").args(["-c", script, "sh"])
+}
+
+fn python(script: &str) -> Request {
+    Request::new("python3").args(["-c", script])
+}
+
+async fn each_danger_opens_one_thing_and_shows_on_the_result(subject: Subject) -> Outcome {
+    let uses = [
+        (Danger::HOST_TMP, "import os; os.open('/tmp', os.O_TMPFILE | os.O_RDWR)"),
+        (Danger::HOST_SHM, "import multiprocessing; multiprocessing.Lock()"),
+        (Danger::HOST_PROC, "open('/proc/self/status').read()"),
+        (Danger::HOST_PTYS, "import os; os.openpty()"),
+    ];
+    for (danger, script) in &uses {
+        let others = uses.iter().map(|(other, _)| other.clone()).filter(|other| other != danger);
+        assert!(
+            !subject.run(others.fold(python(script), Request::danger)).await.success(),
+            "{danger}"
+        );
+        let opened = subject.run(python(script).danger(danger.clone())).await;
+        assert!(opened.success() && opened.dangers().iter().eq([danger]), "{opened:?}");
+    }
+    Ok(())
+}
+
+async fn the_network_danger_shows_as_a_missing_control(subject: Subject) -> Outcome {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let connect =
+        python(&format!("import socket; socket.create_connection(('127.0.0.1', {port}))"));
+    let result = subject.run(connect.danger(Danger::HOST_NETWORK)).await;
+    assert!(result.success(), "{result:?}");
+    assert_eq!(result.controls().get(&Control::NETWORK), Enforcement::Absent);
+    Ok(())
+}
+
+async fn the_broker_cannot_be_raced_out_of_the_scratch_space(subject: Subject) -> Outcome {
+    let outside = open_folder();
+    let canary = outside.path().join("canary");
+    std::fs::write(&canary, "").unwrap();
+    let before = canary.metadata().unwrap().permissions();
+    // One process keeps pointing a link in and out, while the other changes the mode through it.
+    let script = r#"
+import os, sys
+open("own", "w").close()
+if os.fork() == 0:
+    while True:
+        for target in ("own", sys.argv[1]):
+            os.symlink(target, "next")
+            os.rename("next", "link")
+outcomes = {True: 0, False: 0}
+while min(outcomes.values()) < 200:
+    try:
+        os.chmod("link", 0o777)
+        outcomes[True] += 1
+    except (PermissionError, FileNotFoundError) as error:
+        outcomes[False] += isinstance(error, PermissionError)
+"#;
+    // With its own uid, a root caller's code owns the canary too.
+    subject.output(python(script).arg(&canary).danger(Danger::HOST_ROOT)).await;
+    assert_eq!(canary.metadata().unwrap().permissions(), before);
+    Ok(())
+}
+
+async fn a_grant_that_holds_other_sandboxes_is_refused(_: Subject) -> Outcome {
+    let state = open_folder();
+    let backend = ProcessSandbox::new().state_dir(state.path());
+    let sandbox = Plimsoll::builder(Tier::Process).backend(backend).build();
+    let error = sandbox.run(Request::new("true").read_only(state.path())).await.unwrap_err();
+    assert!(error.to_string().contains("PLIMSOLL_STATE_DIR") && !error.may_have_run(), "{error}");
+    Ok(())
+}
+
+async fn the_code_cannot_end_its_keeper(subject: Subject) -> Outcome {
+    let script = "kill -KILL $PPID || echo denied; kill -STOP $PPID || echo denied";
+    assert_eq!(subject.output(sh(script)).await, "denied\ndenied\n");
+    Ok(())
+}
+
+async fn ending_the_keeper_cannot_forge_a_result(subject: Subject) -> Outcome {
+    let held = subject
+        .run(sh("kill -KILL 1; kill -STOP 1 $PPID; ls /proc/1/fd /proc/$PPID/fd; exit 3"))
+        .await;
+    assert_eq!(held.termination(), Termination::Exited { code: 3 });
+    assert_eq!(held.stderr_text().matches("Permission denied").count(), 2, "{held:?}");
+    let killed = subject.run(sh("kill -KILL $PPID; exit 0")).await;
+    assert_eq!(killed.termination(), Termination::SandboxLost);
+    Ok(())
+}
+
+async fn risky_calls_are_denied(subject: Subject) -> Outcome {
+    // The arguments are such that a kernel would answer with another error, or do nothing of note.
+    let script = r#"
+import ctypes, errno, platform
+libc = ctypes.CDLL(None, use_errno=True)
+x86 = platform.machine() == "x86_64"
+for name, numbers, *arguments in (
+    ("unshare", (272, 97), 0x10000000),
+    ("clone", (56, 220), 0x10000200, 0, 0, 0, 0),
+    ("clone3", (435, 435), 0, 0),
+    ("io_uring", (425, 425), 0, 0),
+    ("keyctl", (250, 219), -1),
+    ("ptrace", (101, 117), 2, 0, 0, 0),
+    ("listener", (317, 277), 1, 8, 0),
+    ("vsock", (41, 198), 40, 99, 0),
+):
+    libc.syscall(numbers[not x86], *arguments)
+    print(errno.errorcode.get(ctypes.get_errno()), end=" ")
+    ctypes.set_errno(0)
+"#;
+    let socket = if subject.tier() == Tier::Process { "EACCES" } else { "EAFNOSUPPORT" };
+    let walled = subject.output(python(script)).await;
+    assert_eq!(walled, format!("EPERM EPERM ENOSYS ENOSYS ENOSYS EPERM EPERM {socket} "));
+
+    let open = std::process::Command::new("python3").args(["-c", script]).output().unwrap().stdout;
+    let open = String::from_utf8(open).unwrap();
+    assert!(open.ends_with("ESRCH EFAULT EINVAL "), "without a wall: {open}");
+    Ok(())
+}
+
+async fn grants_that_would_undo_the_wall_are_refused(subject: Subject) -> Outcome {
+    let any = Request::new("true");
+    let reading = ["/", "/proc", "/dev", "/proc/self/root"].map(|path| any.clone().read_only(path));
+    for request in reading.into_iter().chain([any.writable("/sys")]) {
+        assert_eq!(subject.refusal(request).await.kind(), ErrorKind::InvalidRequest);
+    }
+    Ok(())
+}
+
+async fn an_unusable_cgroup_parent_is_an_error(_: Subject) -> Outcome {
+    let folder = open_folder();
+    let backend = ProcessSandbox::new().cgroup_parent(folder.path());
+    let sandbox = Plimsoll::builder(Tier::Process).backend(backend).build();
+    let error = sandbox.run(Request::new("true")).await.unwrap_err();
+    assert!(
+        error.to_string().contains("cannot use the cgroup") && !error.may_have_run(),
+        "{error}"
+    );
+    Ok(())
+}
+
+async fn the_view_holds_nothing_else_of_the_host(subject: Subject) -> Outcome {
+    let listed = subject.output(sh("ls -A / /etc /dev; ls /proc | grep '^[0-9]'; hostname")).await;
+    let known = "/: /dev: /etc: bin dev etc lib lib32 lib64 libx32 proc sandbox sbin tmp usr \
+                 fd full null ptmx pts random shm stderr stdin stdout tty urandom zero alternatives \
+                 fonts group hosts ld.so.cache localtime mime.types nsswitch.conf os-release passwd \
+                 pki protocols services ssl 1 2 3 4 5 6";
+    let mut unknown: Vec<_> = listed.split_whitespace().collect();
+    unknown
+        .retain(|name| !known.split(' ').any(|known| known == *name) && !name.starts_with("java-"));
+    assert_eq!(unknown, [""; 0]);
+    let writable =
+        "for place in / /etc /usr /dev /tmp /dev/shm; do touch $place/f && echo $place; done; true";
+    assert_eq!(subject.output(sh(writable)).await, "/tmp\n/dev/shm\n");
+    Ok(())
+}
+
+async fn dangers_do_not_open_a_private_view(subject: Subject) -> Outcome {
+    let _in_host_tmp = open_folder();
+    let result = subject.run(sh("ls -A /tmp").danger(Danger::HOST_TMP)).await;
+    assert!(result.success() && result.stdout().is_empty() && result.dangers().is_empty());
+    Ok(())
+}

@@ -14,7 +14,7 @@
 //! What the code does, crashes and timeouts included, is an [`ExecutionResult`]. What goes wrong with
 //! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
 //!
-//! Each backend has a cargo feature of its name: `process` and `container`. Every call needs a Tokio
+//! Each backend has a cargo feature of its name: `process`, `container` and `gvisor`. Every call needs a Tokio
 //! runtime with I/O and time enabled.
 
 use std::sync::Arc;
@@ -28,6 +28,8 @@ pub use plimsoll_core::{
     Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage,
     backend,
 };
+#[cfg(feature = "gvisor")]
+pub use plimsoll_gvisor::GvisorSandbox;
 #[cfg(feature = "process")]
 pub use plimsoll_process::ProcessSandbox;
 
@@ -63,6 +65,8 @@ impl Plimsoll {
         vec![
             #[cfg(feature = "container")]
             Arc::new(ContainerSandbox::new()),
+            #[cfg(feature = "gvisor")]
+            Arc::new(GvisorSandbox::new()),
             #[cfg(feature = "process")]
             Arc::new(ProcessSandbox::new()),
         ]

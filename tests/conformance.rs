@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use plimsoll::{ContainerSandbox, Plimsoll, ProcessSandbox};
+use plimsoll::{ContainerSandbox, GvisorSandbox, Plimsoll, ProcessSandbox};
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
@@ -20,7 +20,9 @@ fn main() -> ExitCode {
     }
     let process = Arc::new(ProcessSandbox::new().without_cgroups());
     let container = Arc::new(ContainerSandbox::new().without_cgroups().landlock_cap(0));
+    let gvisor = Arc::new(GvisorSandbox::new().without_cgroups());
     suite
+        .conformance("weaker::gvisor-no-cgroup", gvisor, &["limits"])
         .conformance("weaker::process-no-cgroup", process, &["limits", "sessions"])
         .conformance(
             "weaker::container-bare",

@@ -7,8 +7,8 @@ use std::process::{self, ExitCode};
 use std::sync::Arc;
 
 use plimsoll::{
-    Child, Command, ContainerSandbox, ErrorKind, Plimsoll, ProcessSandbox, Request, Sandbox, Spec,
-    Termination,
+    Child, Command, ContainerSandbox, ErrorKind, GvisorSandbox, Plimsoll, ProcessSandbox, Request,
+    Sandbox, Spec, Termination,
 };
 use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
 use tempfile::TempDir;
@@ -45,6 +45,9 @@ impl Watched {
             }
             "container" => {
                 builder.backend(ContainerSandbox::new().state_dir(state.path()).fail_at(fail_at))
+            }
+            "gvisor" => {
+                builder.backend(GvisorSandbox::new().state_dir(state.path()).fail_at(fail_at))
             }
             other => panic!("no way to build the {other} backend"),
         };

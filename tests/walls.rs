@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use plimsoll::{
-    ContainerSandbox, Control, Danger, Enforcement, ErrorKind, Plimsoll, ProcessSandbox, Request,
-    Sandbox, Termination, Tier,
+    ContainerSandbox, Control, Danger, Enforcement, ErrorKind, GvisorSandbox, Plimsoll,
+    ProcessSandbox, Request, Sandbox, Termination, Tier,
 };
 use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
 
@@ -24,8 +24,16 @@ fn main() -> ExitCode {
         grants_that_would_undo_the_wall_are_refused,
         an_unusable_cgroup_parent_is_an_error,
     );
+    let gvisor: Arc<dyn Sandbox> = Arc::new(GvisorSandbox::new());
+    let suite = checks!(suite, "gvisor", gvisor;
+        only_scratch_space_is_writable,
+        dangers_do_not_open_a_private_view,
+        risky_calls_are_denied,
+        grants_that_would_undo_the_wall_are_refused,
+    );
     checks!(suite, "container", container;
         the_view_holds_nothing_else_of_the_host,
+        only_scratch_space_is_writable,
         dangers_do_not_open_a_private_view,
         ending_the_keeper_cannot_forge_a_result,
         risky_calls_are_denied,
@@ -187,6 +195,10 @@ async fn the_view_holds_nothing_else_of_the_host(subject: Subject) -> Outcome {
     unknown
         .retain(|name| !known.split(' ').any(|known| known == *name) && !name.starts_with("java-"));
     assert_eq!(unknown, [""; 0]);
+    Ok(())
+}
+
+async fn only_scratch_space_is_writable(subject: Subject) -> Outcome {
     let writable =
         "for place in / /etc /usr /dev /tmp /dev/shm; do touch $place/f && echo $place; done; true";
     assert_eq!(subject.output(sh(writable)).await, "/tmp\n/dev/shm\n");

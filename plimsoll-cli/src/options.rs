@@ -13,7 +13,7 @@ pub(crate) struct SandboxOptions {
     /// The weakest wall to accept: process, container, kernel or vm
     #[arg(long, value_name = "TIER", default_value = "container")]
     floor: Tier,
-    /// Use this backend and no other: process or container
+    /// Use this backend and no other: process, container or gvisor
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
     /// Opt in to something that weakens the wall, such as host-tmp

@@ -174,7 +174,8 @@ async fn a_missing_program_names_its_grant(subject: Subject) -> Outcome {
                    printf '#!/bin/sh\r\n' > tools/crlf; chmod +x tools/*";
     finish(Command::new("sh").args(["-c", install]).current_dir(shell.here.path()));
 
-    let missing = finish(shell.bare(&format!("{run} tool")).env("PATH", &tools));
+    let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
+    let missing = finish(shell.bare(&format!("{run} tool")).env("PATH", path));
     assert_eq!(missing.status, 127);
     assert!(missing.stderr.contains(&format!("--ro {tools:?}")), "{}", missing.stderr);
     assert!(finish(&mut shell.bare(&format!("{run} tools/tool"))).stderr.contains("--copy"));

@@ -115,6 +115,11 @@ def process() -> Probes:
         os.write(writable, b"!")
         os.kill(pid, 0)
 
+    def group_priority() -> None:
+        # gVisor accepts this for any group, and does nothing.
+        os.setpriority(os.PRIO_PGRP, pid, 19)
+        os.getpgid(pid)
+
     number = int(signal.SIGUSR1)
     return {
         "kill": lambda: os.kill(pid, number),
@@ -129,7 +134,7 @@ def process() -> Probes:
         "memory": lambda: reading(f"/proc/{pid}/mem"),
         "prlimit": lambda: resource.prlimit(pid, resource.RLIMIT_MSGQUEUE, (0, 0)),
         "priority": lambda: os.setpriority(os.PRIO_PROCESS, pid, 19),
-        "group-priority": lambda: os.setpriority(os.PRIO_PGRP, pid, 19),
+        "group-priority": group_priority,
         "io-priority": lambda: call(251, 30, 1, pid, 2 << 13 | 7),
         "affinity": lambda: os.sched_setaffinity(pid, os.sched_getaffinity(0)),
         "scheduler": lambda: os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0)),

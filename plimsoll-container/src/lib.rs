@@ -4,25 +4,16 @@
 //! It needs no privileges and no outside program, only Linux 5.12 and user namespaces. The code shares
 //! the host's kernel, through the allowed system calls.
 
-mod diagnosis;
 mod wall;
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Sandbox, Tier};
+use plimsoll_core::{Boundary, Control, Enforcement, Result, Sandbox, Tier};
 use plimsoll_supervisor::{Launch, Settings};
-
-/// How long a host that refused the namespaces is not asked again. Each refusal costs a launch, and
-/// often a line in the host's audit log.
-const REMEMBERED: Duration = Duration::from_secs(10);
 
 /// The backend of the [`Tier::Container`] wall. Its name is `container`.
 #[derive(Clone, Debug, Default)]
 pub struct ContainerSandbox {
     settings: Settings,
-    refused: Arc<Mutex<Option<(Instant, Error)>>>,
 }
 
 impl ContainerSandbox {
@@ -46,10 +37,7 @@ impl Sandbox for ContainerSandbox {
 
     async fn declare(&self) -> Result<Boundary> {
         let host = self.settings.host().await?;
-        let refused = self.refused.lock().ok().and_then(|refused| refused.clone());
-        if let Some((_, error)) = refused.filter(|(when, _)| when.elapsed() < REMEMBERED) {
-            return Err(error);
-        }
+        host.allows_namespaces()?;
         let own_count = wall::counts_own_tasks(host).then_some(Control::TASKS);
         Ok(host
             .declare(Tier::Container, host.kernel())
@@ -58,13 +46,6 @@ impl Sandbox for ContainerSandbox {
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        let opened =
-            Launch::open(self.settings.host().await?, admitted, wall::Wall::default()).await;
-        if let (Err(error), Ok(mut refused)) = (&opened, self.refused.lock())
-            && error.kind() == ErrorKind::Unavailable
-        {
-            *refused = Some((Instant::now(), error.clone()));
-        }
-        opened
+        Launch::open(self.settings.host().await?, admitted, wall::Wall::default()).await
     }
 }

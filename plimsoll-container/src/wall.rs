@@ -5,14 +5,12 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use plimsoll_core::backend::Access;
-use plimsoll_core::{Boundary, Enforcement, Error, Result, Tier};
+use plimsoll_core::{Boundary, Enforcement, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::ruleset::{Ruleset, Use};
-use plimsoll_supervisor::view::{self, Share};
-use plimsoll_supervisor::wire::{Failure, NAMESPACES, Sight, View};
+use plimsoll_supervisor::view::{self, Layout, Share};
+use plimsoll_supervisor::wire::{Entry, NAMESPACES, Sight, View};
 use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
-
-use crate::diagnosis;
 
 /// The process that waits outside, the supervisor, and each command's keeper.
 const OWN_GENERATIONS: usize = 3;
@@ -33,7 +31,7 @@ impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = view::granted_apart(&launch.admitted)?;
         // It loads while the rest is prepared.
-        launch.start_supervisor()?;
+        launch.start_supervisor(None)?;
 
         let host_user = launch.host.code_user(&launch.admitted);
         // The kernel exempts host uid 0 from the count.
@@ -51,10 +49,13 @@ impl Raise for Wall {
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
 
-        let borrower = (host_user != launch.host.caller).then_some(host_user);
+        let mut layout = Layout::empty(launch.borrower());
+        layout.accounts();
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
-        let mounts = launch.private_view(grants, borrower, host_user.uid != 0);
-        launch.plan.view = Some(View { host_user, isolated: true, mounts });
+        layout.devices(host_user.uid != 0);
+        layout.scratch(launch.admitted.limits().disk());
+        layout.share(view::system(&[]).into_iter().chain(grants).collect());
+        launch.enter_private(View { host_user, entry: Entry::Isolated, mounts: layout.finish() });
 
         launch.step("look at the host's namespaces", |_| {
             let inode =
@@ -84,7 +85,7 @@ impl Raise for Wall {
         let landlock = self.landlock.map_or("not used".to_owned(), |abi| format!("ABI {abi}"));
         let user = format!("uid {} (host uid {host_uid}), with no capabilities", sight.uid);
         Ok(launch
-            .boundary(Tier::Container, format!("Linux {}", sight.kernel_release))
+            .boundary(Tier::Container, format!("Linux {}", sight.kernel.release))
             .with_controls(view::CONTROLS, Enforcement::Enforced)
             .with_evidence("namespaces", format_args!("new: {}", NAMESPACES.join(", ")))
             .with_evidence("processes", format_args!("{} in view", around.processes))
@@ -92,10 +93,6 @@ impl Raise for Wall {
             .with_evidence("landlock", landlock)
             .with_evidence("seccomp", "the allow-list refused a test call")
             .with_evidence("user", user))
-    }
-
-    fn explain(&self, _launch: &Launch, failure: Option<&Failure>, general: Error) -> Error {
-        failure.and_then(diagnosis::unavailable).unwrap_or(general)
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, chown};
 
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
 use plimsoll_supervisor::view::{self, Layout};
-use plimsoll_supervisor::wire::{Brokering, Sight, View};
+use plimsoll_supervisor::wire::{Brokering, Entry, Sight, View};
 use plimsoll_supervisor::{Environment, Launch, Raise, confirm, confirm_confined};
 
 use crate::{files, filter};
@@ -31,7 +31,7 @@ impl Raise for Wall {
         let grants = view::granted(&launch.admitted)?;
         let mut rules = files::rules(launch, &grants)?;
         // It loads while the rest is prepared.
-        launch.start_supervisor()?;
+        launch.start_supervisor(None)?;
 
         let user = launch.host.code_user(&launch.admitted);
         let folder = launch.folder()?;
@@ -39,7 +39,7 @@ impl Raise for Wall {
         launch.step("make the scratch folders", |launch| {
             scratch.iter().try_for_each(|path| {
                 DirBuilder::new().mode(0o700).create(path)?;
-                let lent = user != launch.host.caller;
+                let lent = launch.borrower().is_some();
                 if lent { chown(path, Some(user.uid), Some(user.gid)) } else { Ok(()) }
             })
         })?;
@@ -47,11 +47,14 @@ impl Raise for Wall {
         launch.poll_scratch(folder);
         launch.limit_commands(OWN_GENERATIONS, false)?;
 
-        if user != launch.host.caller {
+        if launch.borrower().is_some() {
             let mounts = Layout::lending(grants, user);
             launch.plan.user = Some(user);
-            launch.plan.view =
-                (!mounts.is_empty()).then_some(View { host_user: user, isolated: false, mounts });
+            launch.plan.view = (!mounts.is_empty()).then_some(View {
+                host_user: user,
+                entry: Entry::OverHost,
+                mounts,
+            });
         }
 
         let network = launch.admitted.allows(&Danger::HOST_NETWORK);
@@ -83,7 +86,7 @@ impl Raise for Wall {
         dangers.retain(|danger| launch.admitted.allows(danger));
         let network = dangers.contains(&Danger::HOST_NETWORK).then_some(Control::NETWORK);
         Ok(launch
-            .boundary(Tier::Process, format!("Linux {}", sight.kernel_release))
+            .boundary(Tier::Process, format!("Linux {}", sight.kernel.release))
             .with_controls(CONTROLS, Enforcement::Enforced)
             .with_controls(network, Enforcement::Absent)
             .with_dangers(dangers)

@@ -1,5 +1,7 @@
 use std::env;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::unistd::{getegid, geteuid};
@@ -7,12 +9,17 @@ use plimsoll_core::backend::Admitted;
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
 
 use crate::cgroup::Parents;
+use crate::remains::lock;
 use crate::state::StateRoot;
 use crate::wire::Ids;
 use crate::{CgroupChoice, Settings, sys};
 
 /// Who a root caller's code is to the host's kernel.
 pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
+
+/// How long a host that refused the namespaces is not asked again. Each refusal costs a launch, and
+/// often a line in the host's audit log.
+const REMEMBERED: Duration = Duration::from_secs(10);
 
 const HARD_LIMITS: &str = "For hard limits, name a delegated cgroup in PLIMSOLL_CGROUP. Under \
     systemd 254 or later: systemd-run --user --pipe --same-dir -p Delegate=yes \
@@ -34,6 +41,7 @@ pub struct Host {
     pub(crate) cgroup_was_named: bool,
     pub(crate) state: StateRoot,
     pub(crate) fail_at: Option<u32>,
+    refusal: Mutex<Option<(Instant, Error)>>,
 }
 
 impl Host {
@@ -67,6 +75,18 @@ impl Host {
             .with_controls([Control::CPU_TIME, Control::DISK], Enforcement::Monitored)
             .with_controls([Control::CPUS], Enforcement::Enforced);
         cgroups.err().into_iter().fold(boundary, |boundary, why| advise(boundary, why))
+    }
+
+    /// Fails if this host has just refused to make the namespaces.
+    pub fn allows_namespaces(&self) -> Result<()> {
+        match &*lock(&self.refusal) {
+            Some((when, refusal)) if when.elapsed() < REMEMBERED => Err(refusal.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn remember(&self, refusal: &Error) {
+        *lock(&self.refusal) = Some((Instant::now(), refusal.clone()));
     }
 
     /// Blocks on the file system.
@@ -109,6 +129,7 @@ impl Host {
             cgroup_was_named: matches!(choice, Some(CgroupChoice::Below(_))),
             state,
             fail_at: settings.fail_at,
+            refusal: Mutex::default(),
         })
     }
 }

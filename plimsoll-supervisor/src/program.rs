@@ -22,7 +22,7 @@ pub(crate) fn in_memory() -> io::Result<PathBuf> {
     Ok(format!("/proc/self/fd/{}", file.as_raw_fd()).into())
 }
 
-/// Writes the program for a host that forbids executable memory, or a runtime that needs a file.
+/// Writes the program for a host that forbids executable memory.
 pub(crate) fn write_to(path: &Path) -> io::Result<()> {
     let mut file = File::create_new(path)?;
     file.write_all(PROGRAM)?;

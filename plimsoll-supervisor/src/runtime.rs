@@ -48,8 +48,13 @@ impl Runtime {
 
     /// Blocks until the process is gone.
     pub(crate) fn end(&mut self) -> io::Result<()> {
+        self.end_within(PATIENCE)
+    }
+
+    /// Kills the process if it has not ended by itself in this time.
+    pub(crate) fn end_within(&mut self, patience: Duration) -> io::Result<()> {
         self.hang_up();
-        if !self.process.ends_within(PATIENCE) {
+        if !self.process.ends_within(patience) {
             self.process.kill();
             if !self.process.ends_within(PATIENCE) {
                 return Err(io::Error::other("it is stuck in the kernel"));

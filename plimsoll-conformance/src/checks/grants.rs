@@ -110,6 +110,11 @@ async fn hidden_paths_look_empty_and_leave_no_trace(subject: Subject) -> Outcome
         (names(&project), fs::read(project.join(".env")).unwrap()),
         (before, ".env\n".into())
     );
+    let removing =
+        sh("rm -f .env; mv .env aside; rm -rf keys; mv keys away; true").writable(&project);
+    subject
+        .output(removing.cwd(&project).hide(project.join(".env")).hide(project.join("keys")))
+        .await;
     assert_eq!(subject.output(request).await, ".env\nkeys/public/id\nid\npublic\n");
     Ok(())
 }

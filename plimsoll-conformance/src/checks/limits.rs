@@ -8,7 +8,7 @@ use plimsoll_core::{
 };
 
 use super::{MIB, line, python, sh};
-use crate::{Outcome, Subject, Suite, checks};
+use crate::{Outcome, Skip, Subject, Suite, checks};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, label, backend;
@@ -63,7 +63,8 @@ async fn cpus_bounds_how_fast_time_is_used(subject: Subject) -> Outcome {
         "taskset -p ffff $$; for _ in 1 2 3; do timeout 1 sh -c 'while :; do :; done' & done; wait";
     let result = subject.run(sh(busy).cpus(1.0)).await;
     assert_eq!(result.controls().get(&Control::CPUS), Enforcement::Enforced);
-    let (cpu, wall) = (result.usage().cpu().unwrap(), result.usage().wall());
+    let cpu = result.usage().cpu().ok_or(Skip("CPU time is not measured here".into()))?;
+    let wall = result.usage().wall();
     assert!(cpu < wall.mul_f64(1.1) + Duration::from_millis(200), "{cpu:?} in {wall:?}");
     Ok(())
 }

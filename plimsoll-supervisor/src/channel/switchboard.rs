@@ -118,7 +118,10 @@ impl Switchboard {
     fn route(&self, report: Report) -> Option<()> {
         let mut table = lock(&self.table);
         match report {
-            Report::Ready { .. } | Report::Failed { .. } => return None,
+            Report::Launching { .. }
+            | Report::Hello { .. }
+            | Report::Ready { .. }
+            | Report::Failed { .. } => return None,
             Report::Started { id } => table.commands.get_mut(&id)?.started()?,
             Report::Output { id, stderr, bytes } => {
                 table.commands.get(&id)?.output(stderr, bytes)?

@@ -25,7 +25,10 @@ pub(crate) fn run(
     hatch: Option<UnixStream>,
     observed: bool,
 ) -> ! {
-    let obstacle = match raise_wall(sandbox, streams, hatch) {
+    let connected = step("connect the standard streams", || {
+        (0..).zip(&streams).try_for_each(|(number, stream)| fd::install(stream, number))
+    });
+    let obstacle = match connected.and_then(|()| raise_wall(sandbox, hatch)) {
         Ok(()) => {
             if observed {
                 door.send(&Greeting::Confined { sight: sight::take(sandbox.plan.looks_around) });
@@ -39,19 +42,12 @@ pub(crate) fn run(
     process::exit(1)
 }
 
-fn raise_wall(
-    sandbox: &Sandbox,
-    streams: [OwnedFd; 3],
-    hatch: Option<UnixStream>,
-) -> Result<(), Failure> {
+pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
     for mut cgroup in &sandbox.cgroups {
         step("join the cgroup", || cgroup.write_all(b"0"))?;
     }
     step("start a session", process::lead_session)?;
-    step("connect the standard streams", || {
-        (0..).zip(&streams).try_for_each(|(number, stream)| fd::install(stream, number))
-    })?;
     if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
         step("become the code's user", || confine::become_user(user, false))?;
     }

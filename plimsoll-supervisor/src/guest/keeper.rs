@@ -28,16 +28,19 @@ pub(crate) struct FarEnds {
 /// Runs in a fork of the supervisor.
 pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     let FarEnds { mut control, mut door, streams } = ends;
-    let mut own = vec![control.as_fd(), door.as_fd(), sandbox.child_events.as_fd()];
+    let mut own = vec![control.as_fd(), door.as_fd()];
     own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
     own.extend(sandbox.cgroups.iter().map(AsFd::as_fd));
     fd::close_others(&own);
     process::set_name(c"sandbox-keeper");
 
-    let status = match fork_command(sandbox, &mut door, streams, observed) {
-        Ok((command, hatch)) => {
+    // gVisor ties such a descriptor to the process that made it, so the supervisor's is no use.
+    let forked = step("watch the keeper's children", process::child_events)
+        .and_then(|events| Ok((events, fork_command(sandbox, &mut door, streams, observed)?)));
+    let status = match forked {
+        Ok((events, (command, hatch))) => {
             drop(door);
-            attend(sandbox, &mut control, command, hatch)
+            attend(sandbox, &mut control, &events, command, hatch)
         }
         Err(failure) => {
             door.send(&Greeting::Stopped { obstacle: Obstacle::Setup { failure } });
@@ -67,11 +70,17 @@ fn fork_command(
 }
 
 /// Returns when the command's first process has ended, or the command is to be killed.
-fn attend(sandbox: &Sandbox, control: &mut Link, command: Pid, mut hatch: Option<Link>) -> Status {
+fn attend(
+    sandbox: &Sandbox,
+    control: &mut Link,
+    events: &OwnedFd,
+    command: Pid,
+    mut hatch: Option<Link>,
+) -> Status {
     let (mut listener, mut backstop) = (None::<OwnedFd>, None::<Instant>);
     loop {
         let mut watches = [
-            Watch::new(Some(&sandbox.child_events), READABLE),
+            Watch::new(Some(events), READABLE),
             control.watch(),
             Watch::new(hatch.as_ref(), READABLE),
             Watch::new(listener.as_ref(), READABLE),
@@ -80,7 +89,7 @@ fn attend(sandbox: &Sandbox, control: &mut Link, command: Pid, mut hatch: Option
         let [children, word, handed, call] = watches.map(|watch| watch.seen);
 
         if children != 0 {
-            let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
+            let _ = fd::read_more(events, &mut Vec::new(), 1024);
             while let Reaped::Child(pid, status) = process::reap(false) {
                 if pid == command {
                     return status;

@@ -12,9 +12,11 @@ mod wire;
 
 mod broker;
 mod confined;
+mod emulated;
 mod exec;
 mod files;
 mod keeper;
+mod launcher;
 mod link;
 mod mounts;
 mod namespaces;
@@ -30,7 +32,7 @@ use std::os::fd::AsFd;
 
 use link::Link;
 use sys::{fd, process};
-use wire::Report;
+use wire::{Failure, Plan, Report};
 
 fn run() -> ! {
     fd::close_others(&[]);
@@ -40,20 +42,29 @@ fn run() -> ! {
     process::set_name(c"sandbox-init");
 
     let Some(mut channel) = take_channel() else { process::exit(1) };
-    let Some(plan) = channel.receive() else { process::exit(1) };
-    let opened = setup::apply(plan, channel.take_descriptors()).and_then(|sandbox| {
-        let (first, sight) = slot::Slot::open_observed(&sandbox)?;
-        Ok((sandbox, first, sight))
-    });
-    match opened {
-        Ok((sandbox, first, sight)) => {
-            channel.send(&Report::Ready { sight });
-            serve::until_closed(&mut channel, &sandbox, first);
-        }
-        Err(failure) => channel.send(&Report::Failed { failure }),
+    if std::env::args_os().any(|word| word == "--hello") {
+        channel.send(&Report::Hello { kernel: process::kernel() });
     }
-    tree::end_descendants();
+    let Some(plan) = channel.receive() else { process::exit(1) };
+    if let Err(failure) = carry_out(plan, &mut channel) {
+        channel.send(&Report::Failed { failure });
+    }
+    // When process 1 leaves, the kernel ends all the others.
+    if std::process::id() != 1 {
+        tree::end_descendants();
+    }
     process::exit(0)
+}
+
+fn carry_out(plan: Plan, channel: &mut Link) -> Result<(), Failure> {
+    let sandbox = setup::apply(plan, channel.take_descriptors())?;
+    if let Some(runtime) = &sandbox.plan.runtime {
+        return launcher::run(channel, &sandbox, runtime);
+    }
+    let (first, sight) = slot::Slot::open_observed(&sandbox)?;
+    channel.send(&Report::Ready { sight });
+    serve::until_closed(channel, &sandbox, first);
+    Ok(())
 }
 
 /// Moves the channel off descriptor 0, which every forked process would keep open.

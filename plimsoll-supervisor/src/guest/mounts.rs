@@ -22,7 +22,9 @@ impl Sources {
         let mut trees = VecDeque::new();
         for wanted in &view.mounts {
             let (path, flags, lender) = match wanted {
-                Mount::Bind { path, writable, lender } => (path, flags_for(*writable), *lender),
+                Mount::Bind { source, writable, lender, .. } => {
+                    (source, flags_for(*writable), *lender)
+                }
                 // A read-only mount keeps the node's mode and times. The device can still be written.
                 Mount::Device { path } => (path, READ_ONLY | NO_SETUID | NO_EXEC, None),
                 _ => continue,
@@ -70,6 +72,9 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
             Mount::Folder { path } => make(path, &fs::create_dir),
             Mount::File { path, content } => {
                 make(path, &|here| File::create_new(here)?.write_all(content))
+            }
+            Mount::Supervisor { path } => {
+                make(path, &|here| fs::copy("/proc/self/exe", here).map(drop))
             }
             Mount::Link { path, target } => {
                 make(path, &|here| std::os::unix::fs::symlink(target, here))

@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use crate::step::{self, step};
 use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
 use crate::sys::{self, confine, process};
-use crate::wire::{Failure, LateRule, Plan};
-use crate::{mounts, namespaces, tree};
+use crate::wire::{Entry, Failure, LateRule, Plan};
+use crate::{emulated, mounts, namespaces, tree};
 
 /// What every command of this sandbox shares.
 pub(crate) struct Sandbox {
@@ -15,7 +15,6 @@ pub(crate) struct Sandbox {
     pub(crate) work: File,
     pub(crate) cgroups: Vec<File>,
     pub(crate) ruleset: Option<OwnedFd>,
-    /// Each forked process reads its own children's events from this.
     pub(crate) child_events: OwnedFd,
 }
 
@@ -33,7 +32,7 @@ pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox
     // If the whole machine runs out of memory, the sandbox should go before its host.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
 
-    let isolated = plan.view.as_ref().is_some_and(|view| view.isolated);
+    let isolated = plan.view.as_ref().is_some_and(|view| view.entry == Entry::Isolated);
     if confine::getuid() == 0 {
         // A user namespace can forbid this, and its groups are then no more than its owner's.
         match step("leave root's groups", confine::leave_groups) {
@@ -45,7 +44,8 @@ pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox
     }
     match &plan.view {
         Some(view) if isolated => namespaces::enter(view, plan.user.unwrap_or(view.host_user))?,
-        Some(view) => mounts::overlay_host(view)?,
+        Some(view) if view.entry == Entry::OverHost => mounts::overlay_host(view)?,
+        Some(view) => emulated::enter(view, plan.user.unwrap_or(view.host_user))?,
         None => {}
     }
     for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
@@ -55,12 +55,18 @@ pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox
         })?;
     }
 
-    confine::bound_capabilities();
+    // A runtime that is root of the new namespaces raises walls of its own there.
+    let is_privileged = plan.runtime.is_some() && plan.user.is_some_and(|user| user.uid == 0);
+    if !is_privileged {
+        confine::bound_capabilities();
+    }
     if let Some(user) = plan.user.filter(|_| !isolated) {
         let name = format_args!("become user {}", user.uid);
         step(name, || confine::become_user(user, plan.stays_apart))?;
     }
-    step("drop all capabilities", confine::drop_capabilities)?;
+    if !is_privileged {
+        step("drop all capabilities", confine::drop_capabilities)?;
+    }
     step("forbid new privileges", confine::forbid_new_privileges)?;
     step("hide the supervisor's memory", confine::forbid_inspection)?;
     step("keep track of the code's processes", || {

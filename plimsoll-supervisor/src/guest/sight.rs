@@ -8,11 +8,9 @@ use crate::sys::{self, confine, process};
 use crate::wire::{NAMESPACES, Sight, Surroundings};
 
 pub(crate) fn take(looks_around: bool) -> Sight {
-    let [kernel_release, kernel_version] = process::kernel();
     let root = fd::open("/", O_RDONLY | O_DIRECTORY);
     Sight {
-        kernel_release,
-        kernel_version,
+        kernel: process::kernel(),
         uid: confine::getuid(),
         capabilities: confine::capabilities(),
         no_new_privileges: confine::new_privileges_are_forbidden(),

@@ -14,6 +14,11 @@ pub(crate) fn fail_in(steps: Option<u32>) {
     FAIL_IN.store(steps.map_or(-1, i64::from), Relaxed);
 }
 
+/// What is left of that count, for the supervisor behind a runtime.
+pub(crate) fn left() -> Option<u32> {
+    FAIL_IN.load(Relaxed).try_into().ok()
+}
+
 /// `name` is worded to follow "cannot".
 pub(crate) fn step<T>(
     name: impl Display,

@@ -10,7 +10,10 @@ use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Re
 use super::Launch;
 use crate::cgroup::{Bounds, Cgroup};
 use crate::host;
-use crate::wire::Rlimit;
+use crate::wire::{Rlimit, Wall};
+
+/// Unlike 0, a limit of 1 also keeps a crash from starting the host's core dump handler.
+const NO_CORE: Rlimit = Rlimit { resource: libc::RLIMIT_CORE as _, most: 1 };
 
 impl Launch {
     /// Limits code that runs on the host's kernel, below `own_generations` of Plimsoll's processes.
@@ -20,11 +23,11 @@ impl Launch {
         let limits = self.admitted.limits().clone();
         self.meter.own_generations = own_generations;
         self.make_cgroup(limits.memory(), Some(limits.tasks()))?;
-        // Unlike 0, a limit of 1 also keeps a crash from starting the host's core dump handler.
-        self.set_rlimit(libc::RLIMIT_CORE as _, 1);
+        self.plan.wall.rlimits.push(NO_CORE);
 
         if self.meter.polls_tasks && counts_own_tasks {
-            self.limit_own_tasks();
+            // The supervisor and the command's keeper count too.
+            self.limit_own_tasks(2);
         } else if self.meter.polls_tasks {
             // The count is of all the user's tasks, so this only stops a flood between two polls.
             let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
@@ -36,10 +39,22 @@ impl Launch {
                 );
             }
         }
-        match limits.millicpus().filter(|_| !self.limits_cpus) {
-            Some(millicpus) => self.pin_cpus(millicpus),
-            None => Ok(()),
-        }
+        self.plan.wall.cpus = self.pin_cpus()?;
+        Ok(())
+    }
+
+    /// Limits a runtime that has a kernel of its own, and that takes `overhead` bytes for itself.
+    pub fn limit_runtime(&mut self, wall: &mut Wall, overhead: u64) -> Result<()> {
+        // The process that waits outside, and the launcher.
+        (self.meter.own_generations, self.meter.overhead) = (2, overhead);
+        // A limit on the host's tasks would crash the runtime instead of failing the code's fork.
+        self.make_cgroup(self.admitted.limits().memory() + overhead, None)?;
+        // gVisor counts the supervisor under the user that it started as.
+        self.limit_own_tasks(1);
+        wall.rlimits.push(NO_CORE);
+        self.plan.wall.rlimits.push(NO_CORE);
+        wall.cpus = self.pin_cpus()?;
+        Ok(())
     }
 
     /// Polls this folder as the scratch space, since nothing bounds it.
@@ -65,7 +80,8 @@ impl Launch {
 
     fn make_cgroup(&mut self, memory: u64, tasks: Option<u32>) -> Result<()> {
         let (host, limits) = (self.host.clone(), self.admitted.limits());
-        let (millicpus, counts_cpu) = (limits.millicpus(), limits.cpu_time().is_some());
+        let (millicpus, counts_cpu) =
+            (limits.millicpus(), limits.cpu_time().is_some() || self.meter.overhead > 0);
         let made = match &host.cgroups {
             Err(why) => Err(why.clone()),
             Ok(parents) => self.step("make the cgroup", |_| {
@@ -91,9 +107,11 @@ impl Launch {
         Ok(())
     }
 
-    fn limit_own_tasks(&mut self) {
-        // The supervisor and the command's keeper count too.
-        self.set_rlimit(libc::RLIMIT_NPROC as _, u64::from(self.admitted.limits().tasks()) + 2);
+    fn limit_own_tasks(&mut self, helpers: u64) {
+        self.set_rlimit(
+            libc::RLIMIT_NPROC as _,
+            u64::from(self.admitted.limits().tasks()) + helpers,
+        );
         self.meter.polls_tasks = false;
     }
 
@@ -101,8 +119,12 @@ impl Launch {
         self.plan.wall.rlimits.push(Rlimit { resource, most });
     }
 
-    /// The filter must then deny `sched_setaffinity`.
-    fn pin_cpus(&mut self, millicpus: u32) -> Result<()> {
+    /// The CPUs to stay on, where no cgroup applies the limit. The code must not be able to leave them.
+    fn pin_cpus(&mut self) -> Result<Vec<u32>> {
+        let Some(millicpus) = self.admitted.limits().millicpus().filter(|_| !self.limits_cpus)
+        else {
+            return Ok(Vec::new());
+        };
         if !millicpus.is_multiple_of(1000) {
             let why = "a fraction of a CPU needs a cgroup with the cpu controller, and there is none \
                        here: give --cpus a whole number, or name a cgroup in PLIMSOLL_CGROUP";
@@ -115,7 +137,7 @@ impl Launch {
         let first = RandomState::new().hash_one(millicpus) as usize % cpus.len();
         cpus.rotate_left(first);
         cpus.truncate(millicpus as usize / 1000);
-        (self.plan.wall.cpus, self.limits_cpus) = (cpus, true);
-        Ok(())
+        self.limits_cpus = true;
+        Ok(cpus)
     }
 }

@@ -1,30 +1,26 @@
 //! One launch, from the first folder to an open channel. Whatever fails, nothing is left.
 
+mod handshake;
 mod limits;
 
 use std::fmt::Display;
-use std::io::{self, IoSlice, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Error, ErrorKind, Result};
 
-use crate::channel::{Incoming, Remote};
+use crate::channel::Remote;
 use crate::meter::Meter;
 use crate::remains::Remains;
 use crate::runtime::Runtime;
-use crate::wire::{self, Failure, Plan, Report, Sight};
-use crate::{Environment, Host, obstacle, program};
-
-/// How long a sandbox gets to come up.
-const PATIENCE: Duration = Duration::from_secs(25);
+use crate::wire::{Kernel, Plan, Sight};
+use crate::{Environment, Host, Log, program};
 
 /// What one backend does in a launch.
 pub trait Raise: Send + 'static {
@@ -34,8 +30,13 @@ pub trait Raise: Send + 'static {
     /// Compares what the sandbox saw with the host, and says which wall that is.
     fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary>;
 
-    /// A better error than `general` for a step that failed, or for a sandbox that never answered.
-    fn explain(&self, _launch: &Launch, _failure: Option<&Failure>, general: Error) -> Error {
+    /// Checks, from inside and from the host, whose kernel a runtime has started the supervisor on.
+    fn greet(&mut self, _launch: &Launch, _kernel: &Kernel) -> Result<()> {
+        Ok(())
+    }
+
+    /// A better error than `general` for a sandbox that never answered.
+    fn explain(&self, general: Error) -> Error {
         general
     }
 }
@@ -49,7 +50,9 @@ pub struct Launch {
     pub admitted: Admitted,
     /// What the supervisor will apply.
     pub plan: Plan,
-    /// The Landlock ruleset, if the plan has one.
+    /// The wall around the runtime, if the supervisor that applies `plan` runs behind one.
+    pub runtime_plan: Option<Plan>,
+    /// The Landlock ruleset, if the first plan has one.
     pub ruleset: Option<OwnedFd>,
     /// What each command starts with.
     pub environment: Environment,
@@ -70,6 +73,7 @@ impl Launch {
         let mut launch = Launch {
             host: host.clone(),
             plan: Plan { fail_in: host.fail_at, ..Plan::default() },
+            runtime_plan: None,
             ruleset: None,
             environment: Environment::default(),
             meter: Meter::new(admitted.limits().clone()),
@@ -83,26 +87,8 @@ impl Launch {
             let channel = wall.prepare(&mut launch).and_then(|()| launch.send_plan());
             Ok((wall, launch, channel))
         });
-        let (wall, launch, channel) = prepared.await.map_err(Error::nothing_ran)?;
-
-        let greeting = async {
-            let (from, to) = tokio::net::UnixStream::from_std(channel?)
-                .map_err(|cause| failed("listen to the sandbox", cause))?
-                .into_split();
-            let mut from = Incoming::new(from);
-            Ok((tokio::time::timeout(PATIENCE, from.next()).await, from, to))
-        };
-        let observed = greeting.await.and_then(|(report, from, to)| match report {
-            Ok(Some(Report::Ready { sight })) => Ok((wall.observe(&launch, &sight)?, from, to)),
-            Ok(Some(Report::Failed { failure })) => {
-                Err(wall.explain(&launch, Some(&failure), obstacle::failed(&failure)))
-            }
-            silence => {
-                let what = if silence.is_ok() { "ended before it was ready" } else { "hung" };
-                let general = Error::new(ErrorKind::SetupFailed, format!("the sandbox {what}"));
-                Err(wall.explain(&launch, None, general))
-            }
-        });
+        let (mut wall, mut launch, channel) = prepared.await.map_err(Error::nothing_ran)?;
+        let observed = async { launch.shake_hands(&mut wall, channel?).await }.await;
         let Launch { environment, meter, remains, .. } = launch;
         match observed {
             Ok((boundary, from, to)) => {
@@ -130,10 +116,11 @@ impl Launch {
     }
 
     /// Starts the supervisor directly on the host's kernel. It waits for the plan.
-    pub fn start_supervisor(&mut self) -> Result<()> {
+    pub fn start_supervisor(&mut self, log: Option<&Log>) -> Result<()> {
         let start = |path: &Path| {
             let mut command = Command::new(path);
-            command.arg0("sandbox-init").env_clear().stdout(Stdio::null()).stderr(Stdio::null());
+            let stream = || log.map_or(Ok(Stdio::null()), Log::stream);
+            command.arg0("sandbox-init").env_clear().stdout(stream()?).stderr(stream()?);
             Runtime::start(command)
         };
         let mut runtime = self.step("start the supervisor", |_| {
@@ -171,41 +158,15 @@ impl Launch {
     }
 
     /// Puts the supervisor's executable into the sandbox's folder.
-    pub fn write_supervisor(&mut self) -> Result<PathBuf> {
+    fn write_supervisor(&mut self) -> Result<PathBuf> {
         let path = self.folder()?.join("supervisor");
         self.step("write the supervisor to a file", |_| program::write_to(&path))?;
         Ok(path)
     }
 
-    fn send_plan(&mut self) -> Result<UnixStream> {
-        self.step("send the plan to the supervisor", |launch| {
-            let parts = launch.remains.parts();
-            let mut channel = parts.runtime.as_ref().ok_or(io::ErrorKind::NotConnected)?.channel();
-            let (entrances, ruleset) =
-                (std::mem::take(&mut launch.entrances), launch.ruleset.take());
-            launch.plan.wall.cgroups = entrances.len() as u32;
-            let mut fds: Vec<_> = entrances.iter().map(AsRawFd::as_raw_fd).collect();
-            fds.extend(ruleset.as_ref().map(AsRawFd::as_raw_fd));
-
-            let mut bytes = Vec::new();
-            wire::frame(&launch.plan, &mut bytes);
-            if bytes.len() > wire::LONGEST_FRAME {
-                return Err(io::Error::other(
-                    "there are too many grants: grant their parent folder",
-                ));
-            }
-            channel.set_write_timeout(Some(PATIENCE))?;
-            let rights = [ControlMessage::ScmRights(&fds)];
-            let (pieces, rights) = ([IoSlice::new(&bytes)], &rights[..fds.len().min(1)]);
-            // If the supervisor is gone, reading finds that out, and its backend can say why.
-            let sent =
-                sendmsg::<()>(channel.as_raw_fd(), &pieces, rights, MsgFlags::MSG_NOSIGNAL, None);
-            if let Ok(count) = sent {
-                channel.write_all(&bytes[count..])?;
-            }
-            channel.set_nonblocking(true)?;
-            channel.try_clone()
-        })
+    /// The host's ids of all processes of this sandbox.
+    pub fn processes(&self) -> Vec<u32> {
+        self.meter.processes()
     }
 }
 
@@ -229,7 +190,8 @@ pub fn confirm_confined(sight: &Sight, uid: u32) -> Result<()> {
     ])
 }
 
-pub(crate) async fn off_executor<T: Send + 'static>(
+/// Runs work that blocks.
+pub async fn off_executor<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let lost = |cause| Err(failed("do blocking work", io::Error::other(cause)));

@@ -16,7 +16,7 @@ use crate::walk;
 use tree::Tree;
 
 /// Watches one sandbox. Its methods block on `/proc`, the cgroup or the disk.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Meter {
     pub(crate) limits: Limits,
     pub(crate) counters: Option<Counters>,
@@ -24,6 +24,9 @@ pub(crate) struct Meter {
     pub(crate) root: u32,
     /// How many generations, from `root` down, are Plimsoll's own and not the code's.
     pub(crate) own_generations: usize,
+    /// The memory that a runtime gets for itself, beyond the limit.
+    pub(crate) overhead: u64,
+    cpu_at_start: Duration,
     pub(crate) polls_tasks: bool,
     /// The scratch space, if nothing bounds it.
     pub(crate) scratch: Option<PathBuf>,
@@ -45,20 +48,19 @@ pub(crate) struct Mark {
 
 impl Meter {
     pub(crate) fn new(limits: Limits) -> Meter {
-        let [peak, memory_kills, stored, walks] = Default::default();
-        let (counters, scratch) = (None, None);
-        let (root, own_generations, polls_tasks) = (0, 0, true);
-        Meter {
-            limits,
-            counters,
-            root,
-            own_generations,
-            polls_tasks,
-            scratch,
-            peak,
-            memory_kills,
-            stored,
-            walks,
+        Meter { limits, polls_tasks: true, ..Meter::default() }
+    }
+
+    pub(crate) fn processes(&self) -> Vec<u32> {
+        Tree::read(self.root, 0, u64::MAX).ids
+    }
+
+    /// What a runtime took to start is not the code's.
+    pub(crate) fn start_clock(&mut self) {
+        if self.overhead > 0 && self.limits.cpu_time().is_some() {
+            let counted = self.counters.as_ref().and_then(Counters::cpu);
+            self.cpu_at_start = counted
+                .unwrap_or_else(|| Tree::read(self.root, self.own_generations, u64::MAX).cpu);
         }
     }
 
@@ -81,6 +83,8 @@ impl Meter {
     /// Adds what the host has counted since `mark` to what the supervisor reported.
     pub(crate) fn settle(&self, mark: Mark, exit: &mut Exit) {
         exit.peak_memory = exit.peak_memory.max(Some(self.peak.load(Relaxed)).filter(|p| *p > 0));
+        // A runtime's kernel counts the time that a process waited for the host's CPUs as used.
+        exit.cpu.take_if(|_| self.overhead > 0);
         let Some(counters) = &self.counters else { return };
         exit.peak_memory = counters.peak_memory().or(exit.peak_memory);
         let counted = mark.cpu.and_then(|before| counters.cpu()?.checked_sub(before));
@@ -101,7 +105,7 @@ impl Meter {
         if kills > self.memory_kills.fetch_max(kills, Relaxed) {
             return Some(Termination::MemoryLimit);
         }
-        let budget = self.limits.cpu_time();
+        let budget = self.limits.cpu_time().map(|limit| limit + self.cpu_at_start);
         let mut cpu = budget.and_then(|_| counters?.cpu());
         if counters.is_none() || self.polls_tasks || budget.is_some() && cpu.is_none() {
             let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };
@@ -110,9 +114,10 @@ impl Meter {
                 return Some(Termination::TaskLimit);
             }
             if counters.is_none() {
-                let memory = tree.memory(self.peak.load(Relaxed).min(self.limits.memory()));
+                let limit = self.limits.memory() + self.overhead;
+                let memory = tree.memory(self.peak.load(Relaxed).min(limit));
                 self.peak.fetch_max(memory, Relaxed);
-                if memory > self.limits.memory() {
+                if memory > limit {
                     return Some(Termination::MemoryLimit);
                 }
             }

@@ -11,6 +11,7 @@ const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Tree {
+    pub(super) ids: Vec<u32>,
     pub(super) tasks: u64,
     pub(super) cpu: Duration,
     /// For each of the code's processes, the folder of one live thread.
@@ -22,7 +23,7 @@ impl Tree {
     pub(super) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
         let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
         while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
-            let process = Path::new("/proc").join(pid);
+            let process = Path::new("/proc").join(&pid);
             // Parents are read first, so a child that is reaped meanwhile is not counted twice.
             let Some([user, system, reaped_user, reaped_system]) = times(&process) else {
                 continue;
@@ -36,6 +37,7 @@ impl Tree {
             tree.cpu += TICK * (reaped_user + reaped_system);
             if generation >= own_generations {
                 tree.cpu += TICK * (user + system);
+                tree.ids.extend(pid.parse::<u32>());
                 tree.tasks += threads.len() as u64;
                 // The first thread may have exited, and then shows no memory.
                 tree.processes.extend(threads.pop());

@@ -74,6 +74,24 @@ impl Layout {
         self.make(Mount::Link { path: path.into(), target: target.into() });
     }
 
+    /// Shows a host path at another place, read-only.
+    pub fn place(&mut self, share: &Share, path: impl Into<PathBuf>) {
+        let lender = self.borrower.and_then(|borrower| share.lender(borrower));
+        let step =
+            Mount::Bind { path: path.into(), source: share.path.clone(), writable: false, lender };
+        self.attach(
+            share.is_folder(),
+            Place::Bound { writable: false, lent: lender.is_some() },
+            step,
+        );
+    }
+
+    /// Builds another view in a new tmpfs at `top`.
+    pub fn nest(&mut self, top: &Path, steps: Vec<Mount>) {
+        self.mount(Mount::Tmpfs { path: top.into(), options: "mode=755".into() });
+        self.steps.extend(steps.into_iter().map(|step| step.beneath(top)));
+    }
+
     /// Mounts something of the sandbox's own, on a new folder or, for a device, a new file.
     pub fn mount(&mut self, step: Mount) {
         self.attach(!matches!(step, Mount::Device { .. }), Place::Own, step);
@@ -142,7 +160,11 @@ impl Layout {
             }
             _ => {
                 let place = Place::Bound { writable, lent: lender.is_some() };
-                self.attach(share.is_folder(), place, Mount::Bind { path, writable, lender });
+                self.attach(
+                    share.is_folder(),
+                    place,
+                    Mount::Bind { source: path.clone(), path, writable, lender },
+                );
             }
         }
     }
@@ -166,8 +188,8 @@ impl Layout {
         self.steps.push(step);
     }
 
-    /// Does nothing if the name is there already, or would be in one of the host's folders.
-    fn make(&mut self, step: Mount) {
+    /// Makes a name, unless it is there already or would be in one of the host's folders.
+    pub fn make(&mut self, step: Mount) {
         let path = step.path().to_owned();
         let (top, around) = self.around(&path);
         if around == Place::Own && top != path && self.made.insert(path.clone()) {

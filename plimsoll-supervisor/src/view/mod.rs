@@ -5,5 +5,5 @@ mod private;
 mod share;
 
 pub use layout::Layout;
-pub use private::{CONTROLS, SCRATCH, USER, granted_apart, surroundings};
+pub use private::{CONTROLS, SCRATCH, USER, granted_apart, scratch_aliases, surroundings};
 pub use share::{Share, granted, system};

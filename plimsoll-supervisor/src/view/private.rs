@@ -5,8 +5,8 @@ use std::path::Path;
 use plimsoll_core::backend::Admitted;
 use plimsoll_core::{Control, Error, ErrorKind, Result};
 
-use super::{Layout, Share, granted, system};
-use crate::wire::{Ids, Mount, Sight, Surroundings};
+use super::{Layout, Share, granted};
+use crate::wire::{Entry, Ids, Mount, Sight, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
 /// Who the code is, inside.
@@ -71,39 +71,53 @@ pub fn surroundings(sight: &Sight) -> Result<&Surroundings> {
     Ok(around)
 }
 
-impl Launch {
-    /// Plans the default view with these grants, and sets the user, folders and variables to match.
-    pub fn private_view(
-        &mut self,
-        grants: Vec<Share>,
-        borrower: Option<Ids>,
-        proc_is_writable: bool,
-    ) -> Vec<Mount> {
-        let mut layout = Layout::empty(borrower);
-        let (etc, dev) = (Path::new("/etc"), Path::new("/dev"));
-        ETC.into_iter().for_each(|(name, content)| layout.file(etc.join(name), content));
-        DEVICES.into_iter().for_each(|name| layout.mount(Mount::Device { path: dev.join(name) }));
-        DEVICE_LINKS.into_iter().for_each(|(name, target)| layout.link(dev.join(name), target));
-        layout.mount(Mount::Ptys { path: dev.join("pts") });
-        layout.mount(Mount::Proc { path: "/proc".into(), writable: proc_is_writable });
+impl Layout {
+    /// Adds the made-up files of `/etc`.
+    pub fn accounts(&mut self) {
+        ETC.into_iter()
+            .for_each(|(name, content)| self.file(Path::new("/etc").join(name), content));
+    }
 
+    /// Adds `/dev` and `/proc`, for a view on the host's kernel.
+    pub fn devices(&mut self, proc_is_writable: bool) {
+        let dev = Path::new("/dev");
+        DEVICES.into_iter().for_each(|name| self.mount(Mount::Device { path: dev.join(name) }));
+        DEVICE_LINKS.into_iter().for_each(|(name, target)| self.link(dev.join(name), target));
+        self.mount(Mount::Ptys { path: dev.join("pts") });
+        self.mount(Mount::Proc { path: "/proc".into(), writable: proc_is_writable });
+    }
+
+    /// Adds the scratch space, of `size` bytes.
+    pub fn scratch(&mut self, size: u64) {
         // Each name holds about a kibibyte of the kernel's memory.
-        let size = self.admitted.limits().disk();
         let options = format!("mode=755,size={size},nr_inodes={}", (size / 2048).max(256));
-        layout.mount(Mount::Tmpfs { path: "/sandbox".into(), options });
-        SCRATCH.into_iter().for_each(|folder| layout.folder(folder));
-        let [work, home, temporary, shared] = SCRATCH.map(Path::new);
-        for (source, path) in [(temporary, "/tmp"), (shared, "/dev/shm")] {
-            layout.mount(Mount::Rebind {
-                path: path.into(),
-                source: source.into(),
-                writable: true,
-            });
-        }
-        layout.share(system(&[]).into_iter().chain(grants).collect());
+        self.mount(Mount::Tmpfs { path: "/sandbox".into(), options });
+        SCRATCH.into_iter().for_each(|folder| self.folder(folder));
+        scratch_aliases().into_iter().for_each(|alias| self.mount(alias));
+    }
+}
 
+/// The steps that show two folders of the scratch space as `/tmp` and `/dev/shm`.
+pub fn scratch_aliases() -> [Mount; 2] {
+    [("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3])].map(|(path, source)| Mount::Rebind {
+        path: path.into(),
+        source: source.into(),
+        writable: true,
+    })
+}
+
+impl Launch {
+    /// Plans `view`, and sets the user, folders and variables that go with a private view.
+    pub fn enter_private(&mut self, view: View) {
+        let [work, home, ..] = SCRATCH.map(Path::new);
         self.environment = Environment::new(&self.admitted, "sandbox", home, Path::new("/tmp"));
+        self.plan.stays_apart = view.entry != Entry::Isolated;
         (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);
-        layout.finish()
+        self.plan.view = Some(view);
+    }
+
+    /// The code's user, if it is not the caller and grants must be lent to it.
+    pub fn borrower(&self) -> Option<Ids> {
+        Some(self.host.code_user(&self.admitted)).filter(|user| *user != self.host.caller)
     }
 }

@@ -87,7 +87,7 @@ impl Share {
     }
 
     /// Resolves an absolute path as the kernel does, and keeps what it passes on the way.
-    fn follow(spelled: &Path, access: Access) -> Option<Share> {
+    pub fn follow(spelled: &Path, access: Access) -> Option<Share> {
         let (mut path, mut route, mut found) = (PathBuf::new(), Vec::new(), None);
         let mut rest = spelled.to_owned();
         'restart: while route.len() < 256 {

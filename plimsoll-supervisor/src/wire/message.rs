@@ -18,6 +18,10 @@ wire! {
 
     /// From the supervisor.
     pub enum Report {
+        /// The runtime is about to be executed.
+        Launching { fail_in: Option<u32> },
+        /// The supervisor behind a runtime waits for its plan.
+        Hello { kernel: Kernel },
         /// The wall is up, and a confined process waits for the first command.
         Ready { sight: Sight },
         Failed { failure: Failure },
@@ -64,10 +68,12 @@ wire! {
     #[derive(Copy)]
     pub enum Status { Exited { code: u8 }, Signaled { signal: u8 }, Killed, Expired }
 
+    /// What `uname` says.
+    pub struct Kernel { release: String, version: String }
+
     /// What the confined process sees of itself, just before it would execute the code.
     pub struct Sight {
-        kernel_release: String,
-        kernel_version: String,
+        kernel: Kernel,
         uid: u32,
         capabilities: u64,
         no_new_privileges: bool,

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Exec;
+
 wire! {
     /// How to set up one sandbox. Its descriptors come with it: the cgroups, then the ruleset.
     #[derive(Default)]
@@ -18,6 +20,8 @@ wire! {
         wall: Wall,
         /// Whether [`Sight`](super::Sight) includes the surroundings, which takes a `/proc`.
         looks_around: bool,
+        /// A runtime to execute behind this wall, instead of serving commands.
+        runtime: Option<Exec>,
     }
 
     /// A user and its group.
@@ -28,19 +32,30 @@ wire! {
     pub struct View {
         /// Who the code is to the host's kernel.
         host_user: Ids,
-        /// Starts from an empty root, in new namespaces of every kind. Otherwise the mounts go over
-        /// the host's own, which only root can do.
-        isolated: bool,
+        entry: Entry,
         mounts: Vec<Mount>,
+    }
+
+    /// How the supervisor gets into a view.
+    #[derive(Copy)]
+    pub enum Entry {
+        /// From an empty root, in new namespaces of every kind.
+        Isolated,
+        /// With mounts over the host's own, which only root can do.
+        OverHost,
+        /// It is there already, on gVisor's kernel.
+        Emulated,
     }
 
     /// One step of building a view. Paths are absolute, and pass through no link.
     pub enum Mount {
         Folder { path: PathBuf },
         File { path: PathBuf, content: Vec<u8> },
+        /// A copy of the supervisor itself.
+        Supervisor { path: PathBuf },
         Link { path: PathBuf, target: PathBuf },
-        /// The host's tree at the same path. With a `lender`, that user's files become the code's.
-        Bind { path: PathBuf, writable: bool, lender: Option<Ids> },
+        /// A tree of the host's. With a `lender`, that user's files become the code's.
+        Bind { path: PathBuf, source: PathBuf, writable: bool, lender: Option<Ids> },
         /// One of the host's device nodes.
         Device { path: PathBuf },
         /// Another part of the view itself.
@@ -108,19 +123,37 @@ wire! {
     pub enum Change { Mode, Owner, Length, Seconds, Microseconds, Nanoseconds }
 }
 
+macro_rules! path_of {
+    ($step:expr) => {
+        match $step {
+            Mount::Folder { path }
+            | Mount::File { path, .. }
+            | Mount::Supervisor { path }
+            | Mount::Link { path, .. }
+            | Mount::Bind { path, .. }
+            | Mount::Device { path }
+            | Mount::Rebind { path, .. }
+            | Mount::Tmpfs { path, .. }
+            | Mount::Proc { path, .. }
+            | Mount::Ptys { path }
+            | Mount::Seal { path } => path,
+        }
+    };
+}
+
 impl Mount {
     /// The place in the view that this step is about.
     pub fn path(&self) -> &Path {
-        let (Mount::Folder { path }
-        | Mount::File { path, .. }
-        | Mount::Link { path, .. }
-        | Mount::Bind { path, .. }
-        | Mount::Device { path }
-        | Mount::Rebind { path, .. }
-        | Mount::Tmpfs { path, .. }
-        | Mount::Proc { path, .. }
-        | Mount::Ptys { path }
-        | Mount::Seal { path }) = self;
-        path
+        path_of!(self)
+    }
+
+    /// The same step, for a view whose root is the folder `top` of another view.
+    pub fn beneath(mut self, top: &Path) -> Mount {
+        let shift = |path: &mut PathBuf| *path = top.join(path.strip_prefix("/").unwrap_or(path));
+        shift(path_of!(&mut self));
+        if let Mount::Rebind { source, .. } = &mut self {
+            shift(source);
+        }
+        self
     }
 }

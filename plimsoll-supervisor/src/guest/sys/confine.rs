@@ -28,10 +28,10 @@ pub(crate) fn leave_groups() -> io::Result<()> {
     done(unsafe { setgroups(0, std::ptr::null()) })
 }
 
-/// With `only_effective`, the real and saved user stay as they are.
+/// With `only_effective`, the real and saved user are root.
 pub(crate) fn become_user(Ids { uid, gid }: Ids, only_effective: bool) -> io::Result<()> {
     done(setresgid(gid, gid, gid))?;
-    let other = if only_effective { u32::MAX } else { uid };
+    let other = if only_effective { 0 } else { uid };
     done(setresuid(other, uid, other))
 }
 

@@ -23,6 +23,7 @@ pub(crate) const NO_LINKS: u64 = 0x04;
 
 pub(crate) const READABLE: i16 = 1;
 pub(crate) const WRITABLE: i16 = 4;
+pub(crate) const HUNG_UP: i16 = 0x2000;
 
 const MSG_DONTWAIT: c_int = 0x40;
 const MSG_NOSIGNAL: c_int = 0x4000;

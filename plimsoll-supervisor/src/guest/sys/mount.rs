@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_ulong};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
 use std::ptr::null;
 
 use super::fd::{O_CLOEXEC, path_of};
@@ -15,6 +16,7 @@ pub(crate) const NO_SETUID: u64 = 2;
 pub(crate) const NO_DEVICES: u64 = 4;
 pub(crate) const NO_EXEC: u64 = 8;
 const ID_MAPPED: u64 = 0x10_0000;
+const MS_BIND: u64 = 0x1000;
 const MS_REC: u64 = 0x4000;
 const MS_PRIVATE: u64 = 0x4_0000;
 const AT_EMPTY_PATH: c_int = 0x1000;
@@ -53,6 +55,13 @@ pub(crate) fn mount_new(kind: &CStr, on: &File, flags: u64, options: &str) -> io
     let (kind, target, options) = (kind.as_ptr(), c_string(path_of(on))?, c_string(options)?);
     // SAFETY: all four strings are NUL-terminated and outlive the call.
     done(unsafe { mount(kind, target.as_ptr(), kind, flags, options.as_ptr()) })
+}
+
+/// For a kernel without the new mount calls.
+pub(crate) fn bind_by_name(source: &Path, target: &Path) -> io::Result<()> {
+    let (source, target) = (c_string(source)?, c_string(target)?);
+    // SAFETY: a bind reads only these two strings, which outlive the call.
+    done(unsafe { mount(source.as_ptr(), target.as_ptr(), null(), MS_BIND | MS_REC, null()) })
 }
 
 /// An empty tmpfs that is attached nowhere.

@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 
 use super::fd::{O_CLOEXEC, O_NONBLOCK};
 use super::{X86, adopt, c_string, check, control, done, prctl, syscall};
-use crate::wire::Status;
+use crate::wire::{Kernel, Status};
 
 pub(crate) type Pid = i32;
 
@@ -189,12 +189,12 @@ pub(crate) fn child_events() -> io::Result<OwnedFd> {
     adopt(unsafe { c::signalfd(-1, &set, O_CLOEXEC | O_NONBLOCK) })
 }
 
-/// The kernel's release and version.
-pub(crate) fn kernel() -> [String; 2] {
+pub(crate) fn kernel() -> Kernel {
     let mut names = [[0; 65]; 6];
     // SAFETY: `names` has the layout of `struct utsname`.
     unsafe { c::uname(&mut names) };
-    [&names[2], &names[3]].map(|name| {
+    let [release, version] = [&names[2], &names[3]].map(|name| {
         CStr::from_bytes_until_nul(name).unwrap_or_default().to_string_lossy().into_owned()
-    })
+    });
+    Kernel { release, version }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::{fs, io};
 
+use crate::wire::Failure;
 use libc::{EACCES, EINVAL, ENOSPC, ENOSYS, EPERM, EUSERS};
 use plimsoll_core::{Error, ErrorKind};
-use plimsoll_supervisor::wire::Failure;
 
 /// The steps that fail for every request if they fail for one.
 const NEEDED_BY_ALL: [&str; 8] = [

@@ -1,0 +1,130 @@
+//! The steps of a launch, and the check of what came of them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use plimsoll_core::backend::Access;
+use plimsoll_core::{Boundary, Enforcement, Error, ErrorKind, Result, Tier};
+use plimsoll_supervisor::filter::Profile;
+use plimsoll_supervisor::view::{self, Layout, Share};
+use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Plan, Sight, View};
+use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined};
+
+use crate::bundle::{self, Bundle};
+use crate::runsc::Runsc;
+use crate::signs;
+
+/// The memory that gVisor gets for itself, beyond the limit.
+const OVERHEAD: u64 = 48 << 20;
+const RUNSC: &str = "/runtime/runsc";
+
+pub(crate) struct Wall {
+    runsc: Arc<Runsc>,
+    log: Option<Log>,
+    sentry_uid: Option<u32>,
+}
+
+impl Wall {
+    pub(crate) fn new(runsc: Arc<Runsc>) -> Wall {
+        Wall { runsc, log: None, sentry_uid: None }
+    }
+
+    /// What runsc itself sees: the system's programs, its own files, and the bundle.
+    fn runtime_view(&self, launch: &Launch, root: Vec<Mount>, config: Vec<u8>) -> Vec<Mount> {
+        let mut layout = Layout::empty(launch.borrower());
+        layout.devices(true);
+        layout.mount(Mount::Tmpfs { path: "/tmp".into(), options: "mode=700".into() });
+        let read = |path: &Path| Share::follow(path, Access::ReadOnly);
+        layout.share(view::system(&[]).into_iter().chain(read("/sys".as_ref())).collect());
+        // Builds from July 2026 start further programs from a folder beside them.
+        let own = &self.runsc.tool.path;
+        for (path, place) in
+            [(own.clone(), RUNSC), (own.with_file_name("gvisor-bin"), "/runtime/gvisor-bin")]
+        {
+            read(&path).iter().for_each(|share| layout.place(share, place));
+        }
+        layout.file(Path::new(bundle::FOLDER).join("config.json"), config);
+        layout.nest(bundle::ROOT.as_ref(), root);
+        layout.finish()
+    }
+
+    fn command(&self) -> Exec {
+        let own = [RUNSC, "--root=/tmp/state", "--log=/dev/stderr", "--panic-log=/dev/stderr"];
+        let run = ["run", "--bundle", bundle::FOLDER, "sandbox"];
+        let argv = own.iter().chain(&self.runsc.flags).chain(&run).map(Into::into).collect();
+        Exec { argv, env: vec!["PATH=/usr/sbin:/usr/bin:/sbin:/bin".into()], cwd: None }
+    }
+}
+
+impl Raise for Wall {
+    fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
+        let grants = view::granted_apart(&launch.admitted)?;
+        let is_gvisors = |share: &&Share| {
+            ["/dev", "/sys", "/sandbox"].iter().any(|own| share.path.starts_with(own))
+        };
+        if let Some(Share { path, .. }) = grants.iter().find(is_gvisors) {
+            let why = format!(
+                "gVisor has its own /dev, /sys and /sandbox, so {path:?} cannot be granted: use --copy"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        }
+        let log = launch.step("make a log for runsc", |_| Log::new())?;
+        launch.start_supervisor(Some(self.log.insert(log)))?;
+
+        let (borrower, disk) = (launch.borrower(), launch.admitted.limits().disk());
+        let Bundle { root, config, inside } =
+            launch.step("write the OCI bundle", |_| Bundle::plan(grants, borrower, disk))?;
+        let host_user = launch.host.code_user(&launch.admitted);
+        let mounts = self.runtime_view(launch, root, config);
+        let mut outer = Plan {
+            view: Some(View { host_user, entry: Entry::Isolated, mounts }),
+            user: Some(Ids { uid: 0, gid: 0 }),
+            work: "/".into(),
+            runtime: Some(self.command()),
+            ..Plan::default()
+        };
+        launch.limit_runtime(&mut outer.wall, OVERHEAD)?;
+        launch.runtime_plan = Some(outer);
+
+        // gVisor would let the code make setuid files in a grant, and user namespaces.
+        let profile = Profile::isolated(false);
+        launch.plan.wall.filter =
+            launch.step("compile the seccomp filter", |_| profile.compile())?;
+        launch.enter_private(View { host_user, entry: Entry::Emulated, mounts: inside });
+        Ok(())
+    }
+
+    fn greet(&mut self, launch: &Launch, kernel: &Kernel) -> Result<()> {
+        self.sentry_uid = Some(signs::check(launch, kernel)?);
+        Ok(())
+    }
+
+    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+        confirm_confined(sight, view::USER.uid)?;
+        let (around, Kernel { release, version }) = (view::surroundings(sight)?, &sight.kernel);
+        let host_uid = self.sentry_uid.unwrap_or_default();
+        Ok(launch
+            .boundary(Tier::Kernel, self.runsc.version.clone())
+            .with_controls(view::CONTROLS, Enforcement::Enforced)
+            .with_evidence(
+                "kernel",
+                format_args!("{release} {version}, on {}", launch.host.kernel()),
+            )
+            .with_evidence("sentry", format_args!("runs as host uid {host_uid}, behind seccomp"))
+            .with_evidence("runsc", self.runsc.tool.path.display())
+            .with_evidence("processes", format_args!("{} in view", around.processes))
+            .with_evidence("interfaces", around.interfaces.join(", "))
+            .with_evidence("seccomp", "the allow-list refused a test call")
+            .with_evidence("user", format_args!("uid {}, with no capabilities", sight.uid)))
+    }
+
+    fn explain(&self, general: Error) -> Error {
+        let log = self.log.as_ref().map(Log::text).unwrap_or_default();
+        // Its first complaints are the cause. A panic's stack, and each parent's echo, follow them.
+        let lines = log.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
+        let lines: Vec<_> =
+            lines.map(|line| format!("{:?}", line.chars().take(400).collect::<String>())).collect();
+        let said = if lines.is_empty() { "nothing".to_owned() } else { lines.join(", ") };
+        Error::new(ErrorKind::Unavailable, format!("{general}. runsc said {said}"))
+    }
+}

@@ -1,0 +1,112 @@
+//! From a started process to a sandbox that has been observed.
+//!
+//! A supervisor on the host's kernel gets its plan, and answers `Ready`. With a runtime, it gets the
+//! runtime's plan, and answers `Launching`. The supervisor behind that runtime then says `Hello`, and
+//! only once the backend has checked whose kernel that is does it get the sandbox's plan.
+
+use std::io::{self, IoSlice, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+use plimsoll_core::{Boundary, Error, ErrorKind, Result};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
+
+use super::{Launch, Raise, failed};
+use crate::channel::Incoming;
+use crate::wire::{self, Entry, Plan, Report};
+use crate::{diagnosis, obstacle};
+
+/// How long a sandbox gets for each answer while it comes up.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+impl Launch {
+    /// Sends the first plan with its descriptors. It blocks.
+    pub(super) fn send_plan(&mut self) -> Result<UnixStream> {
+        self.step("send the plan to the supervisor", |launch| {
+            let parts = launch.remains.parts();
+            let mut channel = parts.runtime.as_ref().ok_or(io::ErrorKind::NotConnected)?.channel();
+            let (entrances, ruleset) =
+                (std::mem::take(&mut launch.entrances), launch.ruleset.take());
+            let mut fds: Vec<_> = entrances.iter().map(AsRawFd::as_raw_fd).collect();
+            fds.extend(ruleset.as_ref().map(AsRawFd::as_raw_fd));
+
+            let fail_in = launch.plan.fail_in;
+            let first = launch.runtime_plan.as_mut().unwrap_or(&mut launch.plan);
+            (first.wall.cgroups, first.fail_in) = (entrances.len() as u32, fail_in);
+            let bytes = framed(first)?;
+            channel.set_write_timeout(Some(PATIENCE))?;
+            let rights = [ControlMessage::ScmRights(&fds)];
+            let (pieces, rights) = ([IoSlice::new(&bytes)], &rights[..fds.len().min(1)]);
+            let flags = MsgFlags::MSG_NOSIGNAL;
+            // If the supervisor is gone, reading finds that out, and its backend can say why.
+            if let Ok(count) = sendmsg::<()>(channel.as_raw_fd(), &pieces, rights, flags, None) {
+                channel.write_all(&bytes[count..])?;
+            }
+            channel.set_nonblocking(true)?;
+            channel.try_clone()
+        })
+    }
+
+    pub(super) async fn shake_hands(
+        &mut self,
+        wall: &mut impl Raise,
+        channel: UnixStream,
+    ) -> Result<(Boundary, Incoming, OwnedWriteHalf)> {
+        let channel = tokio::net::UnixStream::from_std(channel);
+        let (from, mut to) =
+            channel.map_err(|cause| failed("listen to the sandbox", cause))?.into_split();
+        let (mut from, mut greeted) = (Incoming::new(from), self.runtime_plan.is_none());
+        loop {
+            let what = match tokio::time::timeout(PATIENCE, from.next()).await {
+                Ok(Some(Report::Launching { fail_in })) if !greeted => {
+                    self.plan.fail_in = fail_in;
+                    continue;
+                }
+                Ok(Some(Report::Hello { kernel })) if !greeted => {
+                    wall.greet(self, &kernel)?;
+                    greeted = true;
+                    let sent = async { to.write_all(&framed(&self.plan)?).await };
+                    let sent = tokio::time::timeout(PATIENCE, sent).await.map_err(io::Error::from);
+                    sent.flatten().map_err(|cause| failed("send the sandbox's plan", cause))?;
+                    continue;
+                }
+                Ok(Some(Report::Ready { sight })) if greeted => {
+                    self.meter.start_clock();
+                    return Ok((wall.observe(self, &sight)?, from, to));
+                }
+                Ok(Some(Report::Failed { failure })) => {
+                    let planned =
+                        if greeted { Some(&self.plan) } else { self.runtime_plan.as_ref() };
+                    let entry = planned.and_then(|plan| Some(plan.view.as_ref()?.entry));
+                    let refusal =
+                        diagnosis::unavailable(&failure).filter(|_| entry == Some(Entry::Isolated));
+                    refusal.iter().for_each(|refusal| self.host.remember(refusal));
+                    return Err(refusal.unwrap_or_else(|| obstacle::failed(&failure)));
+                }
+                Ok(_) => "ended before it was ready",
+                Err(_) => "did not come up in time",
+            };
+            let counters = self.meter.counters.as_ref();
+            if counters.and_then(|counters| counters.memory_kills()) > Some(0) {
+                return Err(Error::invalid(
+                    "the sandbox cannot start in so little memory: raise --memory",
+                ));
+            }
+            return Err(
+                wall.explain(Error::new(ErrorKind::SetupFailed, format!("the sandbox {what}")))
+            );
+        }
+    }
+}
+
+fn framed(plan: &Plan) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    wire::frame(plan, &mut bytes);
+    match bytes.len() <= wire::LONGEST_FRAME {
+        true => Ok(bytes),
+        false => Err(io::Error::other("there are too many grants: grant their parent folder")),
+    }
+}

@@ -1,0 +1,49 @@
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use plimsoll_core::{Error, ErrorKind, Result};
+
+/// An outside program, as it is on disk right now. Two are equal only if it has not been touched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tool {
+    /// Its real path.
+    pub path: PathBuf,
+    /// Its device, inode, size and time of last change.
+    pub identity: [u64; 5],
+}
+
+impl Tool {
+    /// Takes the `named` one, or the one in `variable`, or looks for `name` on `PATH`. It blocks.
+    pub fn find(name: &str, variable: &str, named: Option<&Path>, fix: &str) -> Result<Tool> {
+        let from_variable = std::env::var_os(variable).filter(|value| !value.is_empty());
+        let why = match named.map(Path::as_os_str).or(from_variable.as_deref()) {
+            Some(path) => match Tool::at(path.as_ref()) {
+                Some(tool) => return Ok(tool),
+                None => format!("{path:?} is not an executable file: correct {variable}"),
+            },
+            None => {
+                let folders = std::env::var_os("PATH").unwrap_or_default();
+                // A relative entry could lead to a folder that earlier code has written to.
+                let mut folders =
+                    std::env::split_paths(OsStr::new(&folders)).filter(|f| f.is_absolute());
+                match folders.find_map(|folder| Tool::at(&folder.join(name))) {
+                    Some(tool) => return Ok(tool),
+                    None => format!("{name} is not on PATH: {fix}, or name it in {variable}"),
+                }
+            }
+        };
+        Err(Error::new(ErrorKind::Unavailable, why).nothing_ran())
+    }
+
+    fn at(path: &Path) -> Option<Tool> {
+        let path = path.canonicalize().ok()?;
+        let found =
+            path.metadata().ok().filter(|found| found.is_file() && found.mode() & 0o111 != 0)?;
+        let changed = [found.ctime(), found.ctime_nsec()].map(|part| part as u64);
+        Some(Tool {
+            path,
+            identity: [found.dev(), found.ino(), found.len(), changed[0], changed[1]],
+        })
+    }
+}

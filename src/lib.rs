@@ -14,7 +14,8 @@
 //! What the code does, crashes and timeouts included, is an [`ExecutionResult`]. What goes wrong with
 //! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
 //!
-//! Each backend has a cargo feature of its name: `process`, `container` and `gvisor`. Every call needs a Tokio
+//! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
+//! The `image` feature adds the store of images, and `registry` lets it pull. Every call needs a Tokio
 //! runtime with I/O and time enabled.
 
 use std::sync::Arc;
@@ -24,12 +25,16 @@ pub use plimsoll_container::ContainerSandbox;
 use plimsoll_core::Runner;
 pub use plimsoll_core::{
     Boundary, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement, Entry,
-    EntryKind, Error, ErrorKind, ExecutionResult, Floor, Killer, Observer, Output, PassedOver,
-    Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage,
-    backend,
+    EntryKind, Error, ErrorKind, ExecutionResult, Floor, Image, Killer, Observer, Output,
+    PassedOver, Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier,
+    Uncollected, Usage, backend,
 };
+#[cfg(feature = "firecracker")]
+pub use plimsoll_firecracker::{FirecrackerSandbox, GuestRecipe};
 #[cfg(feature = "gvisor")]
 pub use plimsoll_gvisor::GvisorSandbox;
+#[cfg(feature = "image")]
+pub use plimsoll_image as image;
 #[cfg(feature = "process")]
 pub use plimsoll_process::ProcessSandbox;
 
@@ -67,6 +72,8 @@ impl Plimsoll {
             Arc::new(ContainerSandbox::new()),
             #[cfg(feature = "gvisor")]
             Arc::new(GvisorSandbox::new()),
+            #[cfg(feature = "firecracker")]
+            Arc::new(FirecrackerSandbox::new()),
             #[cfg(feature = "process")]
             Arc::new(ProcessSandbox::new()),
         ]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use plimsoll::{
     Child, Command, ContainerSandbox, ErrorKind, GvisorSandbox, Plimsoll, ProcessSandbox, Request,
-    Sandbox, Spec, Termination,
+    Sandbox, Spec, Termination, Tier,
 };
 use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
 use tempfile::TempDir;
@@ -25,7 +25,12 @@ fn main() -> ExitCode {
             a_failure_at_each_step_names_it_and_leaves_nothing,
         )
     };
-    Plimsoll::built_in().into_iter().fold(Suite::new().serial(), add).run()
+    // The vm tier keeps snapshots between runs, and has its own checks of this kind.
+    Plimsoll::built_in()
+        .into_iter()
+        .filter(|backend| backend.tier() < Tier::Vm)
+        .fold(Suite::new().serial(), add)
+        .run()
 }
 
 /// A backend with a state folder of its own, and what the host held before it.

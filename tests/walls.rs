@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         only_scratch_space_is_writable,
         dangers_do_not_open_a_private_view,
         ending_the_keeper_cannot_forge_a_result,
+        starving_the_supervisor_ends_the_sandbox,
         risky_calls_are_denied,
         grants_that_would_undo_the_wall_are_refused,
     )
@@ -131,6 +132,14 @@ async fn ending_the_keeper_cannot_forge_a_result(subject: Subject) -> Outcome {
     assert_eq!(held.stderr_text().matches("Permission denied").count(), 2, "{held:?}");
     let killed = subject.run(sh("kill -KILL $PPID; exit 0")).await;
     assert_eq!(killed.termination(), Termination::SandboxLost);
+    Ok(())
+}
+
+async fn starving_the_supervisor_ends_the_sandbox(subject: Subject) -> Outcome {
+    let starve =
+        sh("prlimit --nofile=0 --pid $PPID; prlimit --nofile=0 --pid 1; echo done; sleep 60");
+    let result = subject.run(starve).await;
+    assert_eq!(result.termination(), Termination::SandboxLost, "{result:?}");
     Ok(())
 }
 

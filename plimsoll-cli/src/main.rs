@@ -1,12 +1,14 @@
 //! The `plimsoll` command.
 
 mod doctor;
+mod images;
 mod options;
 mod relay;
 mod run;
 mod terminal;
 mod units;
 mod verdict;
+mod vm;
 
 use std::process::ExitCode;
 
@@ -21,6 +23,12 @@ enum Cli {
     Run(Box<run::Run>),
     /// Launch each tier, and show its evidence or what it lacks
     Doctor(doctor::Doctor),
+    /// Keep images for --image
+    #[command(subcommand)]
+    Image(images::Images),
+    /// Set up the vm tier
+    #[command(subcommand)]
+    Vm(vm::Vm),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +39,8 @@ fn main() -> ExitCode {
     let json = match &cli {
         Cli::Run(run) => run.json,
         Cli::Doctor(doctor) => doctor.json,
+        Cli::Image(images) => matches!(images, images::Images::List { json: true }),
+        Cli::Vm(_) => false,
     };
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
@@ -38,6 +48,8 @@ fn main() -> ExitCode {
             match cli {
                 Cli::Run(run) => run.perform().await,
                 Cli::Doctor(doctor) => doctor.perform().await,
+                Cli::Image(images) => images.perform().map(|()| 0),
+                Cli::Vm(vm) => vm.perform().await,
             }
         });
         // A read of standard input cannot be cancelled.

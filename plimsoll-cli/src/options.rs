@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use plimsoll::image::Store;
 use plimsoll::{Danger, Error, Plimsoll, Result, Spec, Tier};
 
 use crate::units;
@@ -13,9 +14,12 @@ pub(crate) struct SandboxOptions {
     /// The weakest wall to accept: process, container, kernel or vm
     #[arg(long, value_name = "TIER", default_value = "container")]
     floor: Tier,
-    /// Use this backend and no other: process, container or gvisor
+    /// Use this backend and no other: process, container, gvisor or firecracker
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
+    /// Show this stored image, instead of the host's programs
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
     /// Opt in to something that weakens the wall, such as host-tmp
     #[arg(long, value_name = "NAME")]
     danger: Vec<Danger>,
@@ -66,7 +70,7 @@ impl SandboxOptions {
         }
     }
 
-    pub(crate) fn spec(&self) -> Spec {
+    pub(crate) fn spec(&self) -> Result<Spec> {
         let mut spec = self.danger.iter().cloned().fold(Spec::new(), Spec::danger);
         spec = self.ro.iter().fold(spec, Spec::read_only);
         spec = self.rw.iter().fold(spec, Spec::writable);
@@ -76,7 +80,9 @@ impl SandboxOptions {
         spec = self.tasks.into_iter().fold(spec, Spec::tasks);
         spec = self.disk.into_iter().fold(spec, Spec::disk);
         spec = self.cpu_time.into_iter().fold(spec, Spec::cpu_time);
-        self.cpus.into_iter().fold(spec, Spec::cpus)
+        spec = self.cpus.into_iter().fold(spec, Spec::cpus);
+        let image = self.image.as_ref().map(|name| Store::open_default()?.get(name)).transpose()?;
+        Ok(image.into_iter().fold(spec, Spec::image))
     }
 
     /// What is allowed, but is probably a slip.

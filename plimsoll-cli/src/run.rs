@@ -127,7 +127,7 @@ impl Run {
         };
         command = self.output_ceiling.into_iter().fold(command, Command::output_ceiling);
 
-        let mut request = Request::from_parts(self.sandbox.spec(), command);
+        let mut request = Request::from_parts(self.sandbox.spec()?, command);
         for source in &self.copy {
             request = match split(source).filter(|_| !Path::new(source).exists()) {
                 Some((name, source)) => request.copy_as(name, source),

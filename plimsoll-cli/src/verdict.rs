@@ -79,7 +79,7 @@ pub(crate) fn comment(result: &ExecutionResult, globs: &[String]) {
     }
     if !globs.is_empty() && result.files().is_empty() && result.uncollected().is_empty() {
         terminal::note(format!(
-            "no file in the working folder matches --collect {}",
+            "no file in the sandbox's own working folder matches --collect {}",
             globs.join(" ")
         ));
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::Arc;
 
-use plimsoll::{Plimsoll, ProcessSandbox, Sandbox};
+use plimsoll::{Plimsoll, ProcessSandbox, Sandbox, Tier};
 use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -230,8 +230,12 @@ async fn doctor_shows_the_evidence(subject: Subject) -> Outcome {
         assert_ne!(finding["available"], finding["reason"].is_string());
     }
     let own = &report["tiers"][subject.tier() as usize];
-    assert!(own["evidence"]["seccomp"].is_string() && own["controls"]["memory"] == "monitored");
-    assert!(own["advice"][0].as_str().unwrap().contains("Delegate=yes"));
+    assert!(own["evidence"]["seccomp"].is_string());
+    // A guest's memory is bounded without any cgroup.
+    if subject.tier() < Tier::Vm {
+        assert_eq!(own["controls"]["memory"], "monitored");
+        assert!(own["advice"][0].as_str().unwrap().contains("Delegate=yes"));
+    }
     Ok(())
 }
 

@@ -54,8 +54,12 @@ impl Raise for Wall {
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
         layout.devices(host_user.uid != 0);
         layout.scratch(launch.admitted.limits().disk());
-        layout.share(view::system(&[]).into_iter().chain(grants).collect());
-        launch.enter_private(View { host_user, entry: Entry::Isolated, mounts: layout.finish() });
+        let image = launch.admitted.image().cloned();
+        layout.programs(image.as_ref(), grants)?;
+        launch.enter_private(
+            View { host_user, entry: Entry::Isolated, mounts: layout.finish() },
+            image.as_ref(),
+        );
 
         launch.step("look at the host's namespaces", |_| {
             let inode =
@@ -96,7 +100,8 @@ impl Raise for Wall {
     }
 }
 
-/// A second layer. It also closes the FIFOs, and from ABI 9 the sockets, in read-only mounts.
+/// A second layer. It also closes the FIFOs, and from ABI 9 the sockets, in read-only mounts
+/// that lie beneath no writable place.
 ///
 /// Signals are not scoped: each command has its own domain, and a session's commands are peers.
 fn landlock(launch: &mut Launch, abi: u8, grants: &[Share]) -> io::Result<()> {

@@ -8,8 +8,8 @@ use crate::grant::{self, Access, Grant};
 use crate::limits::Limits;
 use crate::sandbox::Instance;
 use crate::{
-    Boundary, Control, Danger, Enforcement, Error, ErrorKind, Floor, Result, Sandbox, Spec, Tier,
-    python,
+    Boundary, Control, Danger, Enforcement, Error, ErrorKind, Floor, Image, Result, Sandbox, Spec,
+    Tier, python,
 };
 
 /// A [`Spec`] that has passed the floor check for one backend. Only core can make one.
@@ -20,6 +20,11 @@ impl Admitted {
     /// The floor in force.
     pub fn floor(&self) -> &Floor {
         &self.0.floor
+    }
+
+    /// The image to show instead of the host's programs.
+    pub fn image(&self) -> Option<&Image> {
+        self.0.image.as_ref()
     }
 
     /// The rules for host paths, parents first.
@@ -49,6 +54,7 @@ pub(crate) struct Resolved {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
     pub(crate) limits: Limits,
+    image: Option<Image>,
     grants: Vec<Grant>,
     first_on_path: Option<PathBuf>,
     dangers: BTreeSet<Danger>,
@@ -59,8 +65,13 @@ pub(crate) struct Resolved {
 impl Resolved {
     /// Blocks on the file system if the spec names paths.
     pub(crate) fn new(spec: Spec) -> Result<Resolved> {
-        let Spec { floor, class, grants: given, python, limits, dangers } = spec;
+        let Spec { floor, class, image, grants: given, python, limits, dangers } = spec;
         limits.validate()?;
+        if image.is_some() && python.is_some() {
+            return Err(Error::invalid(
+                "a Python of the host's cannot run on an image's libraries: use --image or --python",
+            ));
+        }
         let mut grants = Vec::new();
         for (path, access) in &given {
             grants.extend(Grant::resolve(path, *access)?);
@@ -69,6 +80,8 @@ impl Resolved {
         let grants = grant::settle(grants)?;
 
         let mut needs: BTreeSet<Control> = limits.stated().collect();
+        needs.extend(image.as_ref().map(|_| Control::IMAGES));
+        needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
         for grant in &grants {
             let around = grant.path().parent().and_then(|up| grant::access_at(&grants, up));
             needs.insert(match (grant.access(), around) {
@@ -78,7 +91,7 @@ impl Resolved {
                 (Access::ReadOnly, _) => Control::READ_ONLY_GRANTS,
             });
         }
-        Ok(Resolved { floor, class, limits, grants, first_on_path, dangers, needs })
+        Ok(Resolved { floor, class, limits, image, grants, first_on_path, dangers, needs })
     }
 
     /// Opens a sandbox on `backend`, if it passes both checks.
@@ -91,7 +104,14 @@ impl Resolved {
         self.check(tier, &backend.declare().await.map_err(Error::nothing_ran)?)?;
 
         let instance = backend.open(Admitted(self.clone())).await?;
-        if let Err(refusal) = self.check(tier, instance.boundary()) {
+        let shown = instance.boundary();
+        let checked = self.check(tier, shown).and_then(|()| match &self.image {
+            Some(image) if shown.image() != Some(image.digest()) => {
+                Err(below("it shows another image".into()))
+            }
+            _ => Ok(()),
+        });
+        if let Err(refusal) = checked {
             // Dropping the instance kills it too, so the refusal is the error that matters.
             let _ = instance.close().await;
             return Err(Error::new(refusal.kind(), format!("at launch, {refusal}")).nothing_ran());
@@ -131,6 +151,10 @@ fn lacking(control: &Control) -> String {
         "grant a writable host folder (--rw); use --copy and --collect, or another backend"
     } else if *control == Control::READ_ONLY_GRANTS {
         "grant a host folder (--ro); use --copy, or another backend"
+    } else if *control == Control::IMAGES {
+        "run an image (--image); use another backend"
+    } else if *control == Control::HOST_PYTHON {
+        "run a Python of the host's (--python); use an image that has one, or another backend"
     } else {
         "apply this limit here; leave the limit out, or use another backend"
     };

@@ -9,6 +9,7 @@ use crate::{Control, Controls, Danger, Enforcement, Tier};
 pub struct Boundary {
     pub(crate) tier: Tier,
     pub(crate) runtime_version: String,
+    pub(crate) image: Option<String>,
     pub(crate) controls: Controls,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) evidence: BTreeMap<String, String>,
@@ -23,6 +24,7 @@ impl Boundary {
         let bare = Boundary {
             tier,
             runtime_version: runtime_version.into(),
+            image: None,
             controls: Controls::default(),
             dangers: BTreeSet::new(),
             evidence: BTreeMap::new(),
@@ -49,6 +51,12 @@ impl Boundary {
         self
     }
 
+    /// Says that the code sees the image with this digest.
+    #[must_use]
+    pub fn with_image(self, digest: Option<impl Into<String>>) -> Boundary {
+        Boundary { image: digest.map(Into::into), ..self }
+    }
+
     /// Adds one observed fact.
     #[must_use]
     pub fn with_evidence(mut self, name: impl Into<String>, fact: impl ToString) -> Boundary {
@@ -71,6 +79,11 @@ impl Boundary {
     /// The name and version of what enforces the wall, such as `Linux 6.12.0`.
     pub fn runtime_version(&self) -> &str {
         &self.runtime_version
+    }
+
+    /// The digest of the image that the code sees, if it is not the host's programs.
+    pub fn image(&self) -> Option<&str> {
+        self.image.as_deref()
     }
 
     /// How each control is applied.

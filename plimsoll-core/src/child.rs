@@ -126,7 +126,10 @@ impl Child {
         let (killer, killed) = watch::channel(false);
         let (watched, instance) = (process.clone(), Arc::downgrade(instance));
         let guard = tokio::spawn(async move {
-            (guard(&*watched, instance, deadline, killed).await, started.elapsed())
+            let (mut exit, wall) =
+                (guard(&*watched, instance, deadline, killed).await, started.elapsed());
+            watched.review(&mut exit).await;
+            (exit, wall)
         });
         Ok(Child {
             process,

@@ -28,6 +28,10 @@ impl Control {
     pub const NESTED_GRANTS: Control = Control::new("nested_grants");
     /// A path can be hidden inside a grant.
     pub const HIDDEN_PATHS: Control = Control::new("hidden_paths");
+    /// A Python of the host's can be granted, which takes the host's own libraries.
+    pub const HOST_PYTHON: Control = Control::new("host_python");
+    /// An image can stand in for the host's programs.
+    pub const IMAGES: Control = Control::new("images");
     /// The limit on a command's elapsed time.
     pub const WALL_TIME: Control = Control::new("wall_time");
     /// The limit on a command's output.

@@ -11,7 +11,14 @@ pub(crate) fn grant(given: &Path, grants: &mut Vec<Grant>) -> Result<PathBuf> {
     let failed = |cause| lookup_failed("use the interpreter", given, cause);
     let mut interpreter = std::path::absolute(given).map_err(failed)?;
     if interpreter.is_dir() {
-        interpreter.push("bin/python3");
+        let is_bin = interpreter.join("python3").is_file();
+        interpreter.push(if is_bin { "python3" } else { "bin/python3" });
+    }
+    if !interpreter.exists() {
+        return Err(Error::invalid(format!(
+            "there is no interpreter at {interpreter:?}: give --python the path of one, or of a \
+             virtual environment"
+        )));
     }
     let real = interpreter.canonicalize().map_err(failed)?;
     let bin = interpreter.parent().unwrap_or(&interpreter).to_owned();

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::files::{Input, Transfers};
-use crate::{Command, Danger, Floor, Spec};
+use crate::{Command, Danger, Floor, Image, Spec};
 
 /// One command in a sandbox of its own: a [`Spec`], a [`Command`], and files in and out.
 ///
@@ -106,6 +106,7 @@ impl Request {
     forward!(spec: Spec {
         floor(floor: impl Into<Floor>);
         class(name: impl Into<String>);
+        image(image: Image);
         read_only(path: impl Into<PathBuf>);
         writable(path: impl Into<PathBuf>);
         hide(path: impl Into<PathBuf>);

@@ -25,6 +25,7 @@ pub struct ExecutionResult {
     pub(crate) class: Option<String>,
     pub(crate) backend: String,
     pub(crate) runtime_version: String,
+    pub(crate) image: Option<String>,
     pub(crate) controls: Controls,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) evidence: BTreeMap<String, String>,
@@ -154,6 +155,11 @@ impl ExecutionResult {
         &self.runtime_version
     }
 
+    /// See [`Boundary::image`].
+    pub fn image(&self) -> Option<&str> {
+        self.image.as_deref()
+    }
+
     /// The class of workload, if the request named one.
     pub fn class(&self) -> Option<&str> {
         self.class.as_deref()
@@ -189,6 +195,7 @@ impl ExecutionResult {
             class: spec.class.clone(),
             backend: backend.into(),
             runtime_version: wall.runtime_version.clone(),
+            image: wall.image.clone(),
             controls: wall.controls.clone(),
             dangers: wall.dangers.clone(),
             evidence: wall.evidence.clone(),

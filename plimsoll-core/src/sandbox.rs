@@ -95,6 +95,9 @@ pub trait Process: Send + Sync {
     /// Waits until the command and every process that it started are gone. It is called once.
     async fn wait(&self) -> Exit;
 
+    /// Checks what takes too long to count as the command's own time. It is called once, last.
+    async fn review(&self, _exit: &mut Exit) {}
+
     /// Kills the command and every process that it started, which ends it as `Cancelled`.
     fn kill(&self);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::grant::Access;
 use crate::limits::Limits;
-use crate::{Danger, Floor, Tier};
+use crate::{Danger, Floor, Image, Tier};
 
 /// What a sandbox is: its floor, its grants and its limits.
 ///
@@ -13,6 +13,7 @@ use crate::{Danger, Floor, Tier};
 pub struct Spec {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
+    pub(crate) image: Option<Image>,
     pub(crate) grants: Vec<(PathBuf, Access)>,
     pub(crate) python: Option<PathBuf>,
     pub(crate) limits: Limits,
@@ -25,6 +26,7 @@ impl Spec {
         Spec {
             floor: Tier::Process.into(),
             class: None,
+            image: None,
             grants: Vec::new(),
             python: None,
             limits: Limits::default(),
@@ -43,6 +45,13 @@ impl Spec {
     #[must_use]
     pub fn class(mut self, name: impl Into<String>) -> Spec {
         self.class = Some(name.into());
+        self
+    }
+
+    /// Shows the code this image's files and variables, instead of the host's programs.
+    #[must_use]
+    pub fn image(mut self, image: Image) -> Spec {
+        self.image = Some(image);
         self
     }
 

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use oci_spec::OciSpecError;
 use oci_spec::runtime::{self as oci, Capability, LinuxNamespaceType};
+use plimsoll_core::Result;
+use plimsoll_supervisor::Launch;
 use plimsoll_supervisor::view::{self, Layout, SCRATCH, Share};
-use plimsoll_supervisor::wire::{Ids, Mount};
+use plimsoll_supervisor::wire::Mount;
 
 pub(crate) const FOLDER: &str = "/bundle";
 pub(crate) const ROOT: &str = "/bundle/root";
@@ -21,15 +23,15 @@ pub(crate) struct Bundle {
 }
 
 impl Bundle {
-    pub(crate) fn plan(grants: Vec<Share>, borrower: Option<Ids>, disk: u64) -> io::Result<Bundle> {
+    pub(crate) fn plan(launch: &mut Launch, grants: Vec<Share>) -> Result<Bundle> {
         let granted: Vec<_> = grants.iter().map(|share| share.path.clone()).collect();
-        let mut layout = Layout::empty(borrower);
+        let mut layout = Layout::empty(launch.borrower());
         layout.accounts();
         layout.make(Mount::Supervisor { path: SUPERVISOR.into() });
         ["/dev", "/proc", "/sandbox", "/sys", "/tmp"]
             .into_iter()
             .for_each(|path| layout.folder(path));
-        layout.share(view::system(&[]).into_iter().chain(grants).collect());
+        layout.programs(launch.admitted.image(), grants)?;
         let root = layout.finish();
 
         // Each mount of a grant is one of gVisor's too. Otherwise it would be cached and read-only with
@@ -43,7 +45,11 @@ impl Bundle {
         });
         let shown: Vec<_> =
             shown.filter(|(path, _)| granted.iter().any(|top| path.starts_with(top))).collect();
-        let config = serde_json::to_vec(&config(&shown, disk).map_err(io::Error::other)?)?;
+        let config = launch.step("write the OCI bundle", |launch| {
+            let config =
+                config(&shown, launch.admitted.limits().disk()).map_err(io::Error::other)?;
+            Ok(serde_json::to_vec(&config)?)
+        })?;
         Ok(Bundle { inside: inside(&root), root, config })
     }
 }

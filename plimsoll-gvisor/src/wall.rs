@@ -60,20 +60,17 @@ impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = view::granted_apart(&launch.admitted)?;
         let is_gvisors = |share: &&Share| {
-            ["/dev", "/sys", "/sandbox"].iter().any(|own| share.path.starts_with(own))
+            share.path == Path::new("/tmp")
+                || ["/dev", "/sys", "/sandbox"].iter().any(|own| share.path.starts_with(own))
         };
         if let Some(Share { path, .. }) = grants.iter().find(is_gvisors) {
-            let why = format!(
-                "gVisor has its own /dev, /sys and /sandbox, so {path:?} cannot be granted: use --copy"
-            );
+            let why = format!("{path:?} cannot be granted, since gVisor has its own: use --copy");
             return Err(Error::new(ErrorKind::Unsupported, why));
         }
         let log = launch.step("make a log for runsc", |_| Log::new())?;
         launch.start_supervisor(Some(self.log.insert(log)))?;
 
-        let (borrower, disk) = (launch.borrower(), launch.admitted.limits().disk());
-        let Bundle { root, config, inside } =
-            launch.step("write the OCI bundle", |_| Bundle::plan(grants, borrower, disk))?;
+        let Bundle { root, config, inside } = Bundle::plan(launch, grants)?;
         let host_user = launch.host.code_user(&launch.admitted);
         let mounts = self.runtime_view(launch, root, config);
         let mut outer = Plan {
@@ -83,18 +80,22 @@ impl Raise for Wall {
             runtime: Some(self.command()),
             ..Plan::default()
         };
-        launch.limit_runtime(&mut outer.wall, OVERHEAD)?;
-        launch.runtime_plan = Some(outer);
 
         // gVisor would let the code make setuid files in a grant, and user namespaces.
         let profile = Profile::isolated(false);
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
-        launch.enter_private(View { host_user, entry: Entry::Emulated, mounts: inside });
+        let image = launch.admitted.image().cloned();
+        launch.enter_private(
+            View { host_user, entry: Entry::Emulated, mounts: inside },
+            image.as_ref(),
+        );
+        launch.limit_runtime(&mut outer.wall, OVERHEAD)?;
+        launch.runtime_plan = Some(outer);
         Ok(())
     }
 
-    fn greet(&mut self, launch: &Launch, kernel: &Kernel) -> Result<()> {
+    fn greet(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
         self.sentry_uid = Some(signs::check(launch, kernel)?);
         Ok(())
     }
@@ -119,12 +120,7 @@ impl Raise for Wall {
     }
 
     fn explain(&self, general: Error) -> Error {
-        let log = self.log.as_ref().map(Log::text).unwrap_or_default();
-        // Its first complaints are the cause. A panic's stack, and each parent's echo, follow them.
-        let lines = log.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
-        let lines: Vec<_> =
-            lines.map(|line| format!("{:?}", line.chars().take(400).collect::<String>())).collect();
-        let said = if lines.is_empty() { "nothing".to_owned() } else { lines.join(", ") };
+        let said = self.log.as_ref().map(|log| log.quote(|_| true)).unwrap_or_default();
         Error::new(ErrorKind::Unavailable, format!("{general}. runsc said {said}"))
     }
 }

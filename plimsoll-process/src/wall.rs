@@ -10,7 +10,8 @@ use plimsoll_supervisor::{Environment, Launch, Raise, confirm, confirm_confined}
 
 use crate::{files, filter};
 
-pub(crate) const CONTROLS: [Control; 6] = [
+pub(crate) const CONTROLS: [Control; 7] = [
+    Control::HOST_PYTHON,
     Control::FILESYSTEM,
     Control::NETWORK,
     Control::PROCESSES,
@@ -71,7 +72,7 @@ impl Raise for Wall {
         let account = nix::unistd::User::from_uid(user.uid.into()).ok().flatten();
         let name = account.map_or_else(|| user.uid.to_string(), |account| account.name);
         let [work, home, temporary] = scratch;
-        launch.environment = Environment::new(&launch.admitted, &name, &home, &temporary);
+        launch.environment = Environment::new(&launch.admitted, &[], &name, &home, &temporary);
         // A file that exists and cannot be read is fatal to git.
         launch.environment.set("GIT_CONFIG_NOSYSTEM", "1");
         launch.plan.work = work;

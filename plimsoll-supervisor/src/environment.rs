@@ -15,14 +15,13 @@ pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
     /// The default variables, for a user with this name and these folders.
-    pub fn new(admitted: &Admitted, user: &str, home: &Path, temporary: &Path) -> Environment {
-        let mut path = OsString::new();
-        admitted
-            .first_on_path()
-            .iter()
-            .for_each(|first| path.extend([first.as_os_str(), ":".as_ref()]));
-        path.push(PATH);
-
+    pub fn new(
+        admitted: &Admitted,
+        image_env: &[(String, String)],
+        user: &str,
+        home: &Path,
+        temporary: &Path,
+    ) -> Environment {
         // The JVM and node size their heaps from the host's memory, and collect too late for ours.
         let memory = admitted.limits().memory();
         let mut java = format!("-XX:MaxRAM={memory} -XX:MaxRAMPercentage=70");
@@ -32,9 +31,14 @@ impl Environment {
         let node = format!("--max-old-space-size={}", (memory >> 20) * 3 / 4);
 
         let mut environment = Environment::default();
-        environment.set("PATH", path).set("HOME", home).set("TMPDIR", temporary).set("USER", user);
-        environment.set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
+        environment.set("PATH", PATH).set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
         environment.set("JAVA_TOOL_OPTIONS", java).set("NODE_OPTIONS", node);
+        environment.0.extend(image_env.iter().map(|(name, value)| (name.into(), value.into())));
+        if let Some(first) = admitted.first_on_path() {
+            environment.set("PATH", [first.as_os_str(), PATH.as_ref()].join(OsStr::new(":")));
+        }
+        // An image's own would name a user that the code is not, and folders that it cannot write.
+        environment.set("HOME", home).set("TMPDIR", temporary).set("USER", user);
         environment
     }
 

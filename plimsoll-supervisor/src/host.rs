@@ -10,7 +10,7 @@ use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Re
 
 use crate::cgroup::Parents;
 use crate::remains::lock;
-use crate::state::StateRoot;
+use crate::state::{StateFolder, StateRoot};
 use crate::wire::Ids;
 use crate::{CgroupChoice, Settings, sys};
 
@@ -75,6 +75,11 @@ impl Host {
             .with_controls([Control::CPU_TIME, Control::DISK], Enforcement::Monitored)
             .with_controls([Control::CPUS], Enforcement::Enforced);
         cgroups.err().into_iter().fold(boundary, |boundary, why| advise(boundary, why))
+    }
+
+    /// A new folder of this user's, for what outlives one sandbox.
+    pub fn make_folder(&self) -> std::io::Result<StateFolder> {
+        self.state.make_folder()
     }
 
     /// Fails if this host has just refused to make the namespaces.

@@ -31,7 +31,9 @@ mod walk;
 
 pub use environment::Environment;
 pub use host::{Host, NOBODY};
-pub use launch::{Launch, Raise, confirm, confirm_confined, off_executor};
+pub use launch::{Launch, Raise, confirm, confirm_confined, failed, off_executor};
 pub use log::Log;
+pub use program::PROGRAM;
 pub use settings::{CgroupChoice, Settings};
+pub use state::StateFolder;
 pub use tool::Tool;

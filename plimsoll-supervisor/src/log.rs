@@ -40,8 +40,18 @@ impl Log {
         failure.map_or(Ok(answers), Err)
     }
 
+    /// The first few lines that are `telling`, safe to show. A stack or an echo follows those.
+    pub fn quote(&self, telling: impl Fn(&str) -> bool) -> String {
+        let text = self.text();
+        let lines =
+            text.lines().map(str::trim).filter(|line| !line.is_empty() && telling(line)).take(4);
+        let lines: Vec<_> =
+            lines.map(|line| format!("{:?}", line.chars().take(400).collect::<String>())).collect();
+        if lines.is_empty() { "nothing".to_owned() } else { lines.join(", ") }
+    }
+
     /// The last of what was printed.
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         let length = self.0.metadata().map_or(0, |found| found.len());
         let mut bytes = vec![0; length.min(MOST_READ) as usize];
         let count = self.0.read_at(&mut bytes, length.saturating_sub(MOST_READ)).unwrap_or(0);

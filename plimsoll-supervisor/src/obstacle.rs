@@ -1,7 +1,7 @@
 //! Says why a command did not start, and what would let it.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use plimsoll_core::{Command, Error, ErrorKind};
 
@@ -16,7 +16,7 @@ pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
             let (folder, cause) = (command.get_cwd().unwrap_or(Path::new("")), os(errno));
             let fix = if folder.is_absolute() { "--ro or --rw" } else { "--copy" };
             Error::invalid(format!(
-                "cannot start in {folder:?}: {cause}. Put it in view with {fix}"
+                "cannot start in {folder:?}: the sandbox sees no such folder. Put it in view with {fix}"
             ))
             .with_source(cause)
         }
@@ -28,9 +28,7 @@ pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
         Obstacle::NoInterpreter { name } => {
             let why = match name {
                 Some(name) if name.to_string_lossy().ends_with('\r') => {
-                    "its #! line ends in CRLF. Save it with LF line ends, or name its interpreter \
-                     as the program"
-                        .to_owned()
+                    "its lines end in CRLF. Save it with LF line ends".to_owned()
                 }
                 Some(name) => format!(
                     "its interpreter {name:?} is not in the sandbox's view. Grant that with --ro or \
@@ -90,34 +88,35 @@ pub(crate) fn failed(Failure { step, errno }: &Failure) -> Error {
 }
 
 fn grant_for(program: &Path) -> String {
-    let is_name = program.components().count() == 1 && !program.to_string_lossy().contains('/');
+    let is_name = !program.to_string_lossy().contains('/');
     let on_path = || {
         let folders = std::env::var_os("PATH").filter(|_| is_name)?;
         std::env::split_paths(&folders)
             .map(|folder| folder.join(program))
             .find(|path| path.is_file())
     };
-    let found: Option<PathBuf> = on_path().or_else(|| program.is_file().then(|| program.into()));
-    match found {
-        Some(path)
-            if path.file_name().is_some_and(|n| n.to_string_lossy().starts_with("python")) =>
-        {
+    let Some(path) = on_path().or_else(|| program.is_file().then(|| program.into())) else {
+        return match program.to_string_lossy().contains(' ') {
+            true => "No shell is involved: pass each argument separately, or run sh -c".to_owned(),
+            false => {
+                "It was not found on the host either: install it, or grant it with --ro".into()
+            }
+        };
+    };
+    let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
+    match folder.parent().filter(|venv| venv.join("pyvenv.cfg").is_file()) {
+        Some(venv) => format!("Grant its environment with --python {venv:?}, and run {name:?}"),
+        None if name.to_string_lossy().starts_with("python") => {
             format!("Grant it with --python {path:?}")
         }
-        Some(path) if path.is_relative() => {
-            let name = Path::new(".").join(path.file_name().unwrap_or_default());
-            format!(
-                "The working folder starts empty: bring it with --copy {path:?}, and run {name:?}"
-            )
-        }
-        Some(path) => {
-            let folder = path.parent().unwrap_or(&path);
-            format!("Grant it with --ro {folder:?}, and run {path:?}")
-        }
-        None if program.to_string_lossy().contains(' ') => {
-            "No shell is involved: pass each argument separately, or run sh -c".to_owned()
-        }
-        None => "It was not found on the host either: install it, or grant it with --ro".to_owned(),
+        None if path.is_relative() => format!(
+            "Bring it with --copy {path:?}, and run it as {:?}, since a bare name is looked up on PATH",
+            Path::new(".").join(name)
+        ),
+        None => format!(
+            "It needs --ro {folder:?}, with any files of its own. Then run it as {path:?}, or put \
+             that folder on the sandbox's PATH with --env"
+        ),
     }
 }
 

@@ -10,7 +10,8 @@ use std::sync::OnceLock;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
+/// The supervisor's executable.
+pub const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
 
 /// A path to the program in sealed memory, for this process and the moment of its children's exec.
 pub(crate) fn in_memory() -> io::Result<PathBuf> {

@@ -15,9 +15,9 @@ use crate::walk;
 #[derive(Debug)]
 pub(crate) struct StateRoot(PathBuf);
 
-/// One sandbox's folder.
+/// A folder that is removed when this is dropped, or else at the next start.
 #[derive(Debug)]
-pub(crate) struct StateFolder(Option<Claim>);
+pub struct StateFolder(Option<Claim>);
 
 impl StateRoot {
     /// `/var/tmp` comes before `/tmp`, which is often held in memory and often granted.
@@ -67,7 +67,8 @@ impl StateRoot {
 }
 
 impl StateFolder {
-    pub(crate) fn path(&self) -> &Path {
+    /// Where it is.
+    pub fn path(&self) -> &Path {
         self.0.as_ref().map_or(Path::new(""), |claim| &claim.path)
     }
 

@@ -48,3 +48,9 @@ pub(crate) fn landlock_abi() -> Result<u8, Errno> {
     let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<u8>(), 0_usize, 1) };
     Errno::result(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
 }
+
+/// Whether two threads are known to have one address space.
+pub(crate) fn share_memory(one: u32, other: u32) -> bool {
+    // SAFETY: `kcmp` with `KCMP_VM` takes only numbers.
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, 1, 0_usize, 0_usize) == 0 }
+}

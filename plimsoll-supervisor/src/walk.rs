@@ -16,13 +16,13 @@ const LEAST_COST: u64 = 512;
 
 pub(crate) fn remove(top: &Path) -> io::Result<()> {
     let unlink = &mut |entry: &DirEntry| fs::remove_file(entry.path());
-    walk(top, true, unlink, &|folder| fs::remove_dir(folder))?;
+    walk(top, 0o700, unlink, &|folder| fs::remove_dir(folder))?;
     fs::remove_dir(top)
 }
 
 /// The bytes stored beneath `top`.
 ///
-/// With `unlock`, a folder without permissions gets them for as long as the walk is inside it.
+/// Only with `unlock` does it look into folders that their owner cannot read.
 pub(crate) fn measure(top: &Path, unlock: bool) -> u64 {
     let (mut total, mut linked) = (0, std::collections::HashSet::new());
     let folders = std::cell::Cell::new(0);
@@ -37,7 +37,7 @@ pub(crate) fn measure(top: &Path, unlock: bool) -> u64 {
         Ok(())
     };
     // The code is running, so the tree can change under the walk. The next walk starts afresh.
-    let _ = walk(top, unlock, count, count_folder);
+    let _ = walk(top, if unlock { 0o500 } else { 0 }, count, count_folder);
     total + folders.get()
 }
 
@@ -48,21 +48,19 @@ struct Level {
     folders: Vec<OsString>,
 }
 
-/// `file` sees all that is not a folder. `left` sees each folder last.
+/// `file` sees all that is not a folder. `left` sees each folder last. A folder that lacks the
+/// `needed` permissions gets them for as long as the walk is inside it.
 fn walk(
     top: &Path,
-    unlock: bool,
+    needed: u32,
     file: &mut dyn FnMut(&DirEntry) -> io::Result<()>,
     left: &dyn Fn(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut enter = |folder: &File, name: OsString| -> io::Result<Level> {
         let (found, mut folders) = (folder.metadata()?, Vec::new());
-        let unlocked = found.mode() & 0o700 != 0o700 && !nix::unistd::geteuid().is_root();
-        if unlocked && !unlock && found.mode() & 0o500 != 0o500 {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
-        if unlocked && unlock {
-            fs::set_permissions(path_of(folder), Permissions::from_mode(found.mode() | 0o700))?;
+        let unlocked = found.mode() & needed != needed && !nix::unistd::geteuid().is_root();
+        if unlocked {
+            fs::set_permissions(path_of(folder), Permissions::from_mode(found.mode() | needed))?;
         }
         for entry in fs::read_dir(path_of(folder))?.flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -71,7 +69,7 @@ fn walk(
                 file(&entry)?;
             }
         }
-        Ok(Level { name, found, unlocked: unlocked && unlock, folders })
+        Ok(Level { name, found, unlocked, folders })
     };
 
     let mut here = open(top)?;
@@ -86,7 +84,8 @@ fn walk(
             }
         } else if let Some(above) = levels.last() {
             let parent = open(&path_of(&here).join(".."))?;
-            if level.unlocked {
+            // Unless the code has changed the mode meanwhile.
+            if level.unlocked && here.metadata()?.mode() == level.found.mode() | needed {
                 fs::set_permissions(path_of(&here), level.found.permissions())?;
             }
             let found = parent.metadata()?;

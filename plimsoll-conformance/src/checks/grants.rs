@@ -18,6 +18,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         what_is_written_to_a_grant_belongs_to_the_caller,
         a_read_only_path_holds_inside_a_writable_one,
         hidden_paths_look_empty_and_leave_no_trace,
+        a_path_can_be_hidden_in_a_read_only_grant,
         a_virtual_environment_runs,
         a_grant_that_the_backend_cannot_honour_is_refused,
     )
@@ -119,8 +120,22 @@ async fn hidden_paths_look_empty_and_leave_no_trace(subject: Subject) -> Outcome
     Ok(())
 }
 
+async fn a_path_can_be_hidden_in_a_read_only_grant(subject: Subject) -> Outcome {
+    subject.needs(Control::HIDDEN_PATHS)?;
+    let (_home, project) = project(&[".env", "keys/id", "keys/public/id", "open"]);
+    let request =
+        sh("cat .env keys/id keys/public/id open; true").read_only(&project).cwd(&project);
+    let hidden = request.clone().hide(project.join(".env")).hide(project.join("keys"));
+    assert_eq!(
+        subject.output(hidden.read_only(project.join("keys/public"))).await,
+        "keys/public/id\nopen\n"
+    );
+    assert_eq!(subject.output(request).await, ".env\nkeys/id\nkeys/public/id\nopen\n");
+    Ok(())
+}
+
 async fn a_virtual_environment_runs(subject: Subject) -> Outcome {
-    subject.needs(Control::READ_ONLY_GRANTS)?;
+    subject.needs(Control::HOST_PYTHON)?;
     let (_home, project) = project(&["README"]);
     let venv = project.join(".venv");
     let mut make = std::process::Command::new("python3");

@@ -17,6 +17,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         cpus_bounds_how_fast_time_is_used,
         memory_counts_every_process_and_spares_a_neighbour,
         memory_counts_what_no_process_maps,
+        memory_counts_an_address_space_once,
         tasks_count_threads_and_processes,
         scratch_space_is_bounded_and_can_be_freed,
         scratch_space_counts_files_without_a_name,
@@ -112,6 +113,20 @@ time.sleep(float(sys.argv[1]))
     let over = subject.run(python(script).arg("20").memory(64 * MIB)).await;
     assert_eq!(over.termination(), Termination::MemoryLimit, "{over:?}");
     subject.output(python(script).arg("0.2").memory(400 * MIB)).await;
+    Ok(())
+}
+
+async fn memory_counts_an_address_space_once(subject: Subject) -> Outcome {
+    subject.needs(Control::MEMORY)?;
+    let script = r#"
+import hashlib, subprocess, threading
+block = b"m" * (100 << 20)
+for _ in range(2):
+    threading.Thread(target=hashlib.md5, args=[block]).start()
+for _ in range(10):
+    subprocess.run("true")
+"#;
+    subject.output(python(script).memory(160 * MIB)).await;
     Ok(())
 }
 

@@ -61,12 +61,11 @@ impl Cgroup {
         }
         if let Some((parent, millicpus)) = parents.cpu.as_ref().zip(bounds.millicpus) {
             let (cpu, quota) = (cgroup.folder(parent)?, u64::from(millicpus) * PERIOD / 1000);
-            if parents.v2 {
-                write(&cpu, "cpu.max", format_args!("{quota} {PERIOD}"))?;
-            } else {
-                write(&cpu, "cpu.cfs_quota_us", quota)?;
-            }
-            cgroup.limits_cpus = true;
+            // Under v1 a quota above the parent's is refused, which must not cost the other limits.
+            cgroup.limits_cpus = match parents.v2 {
+                true => write(&cpu, "cpu.max", format_args!("{quota} {PERIOD}")).is_ok(),
+                false => write(&cpu, "cpu.cfs_quota_us", quota).is_ok(),
+            };
         }
         // Under v1 it takes a folder of its own, which costs every launch time.
         if let Some(parent) = parents.cpuacct.as_ref().filter(|_| parents.v2 || bounds.counts_cpu) {

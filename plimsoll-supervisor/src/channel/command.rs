@@ -112,7 +112,10 @@ impl Process for Handle {
 
     async fn wait(&self) -> Exit {
         let exit = (&mut *self.exit.lock().await).await;
-        let mut exit = exit.unwrap_or_else(|_| Termination::SandboxLost.into());
+        exit.unwrap_or_else(|_| Termination::SandboxLost.into())
+    }
+
+    async fn review(&self, exit: &mut Exit) {
         if self.board.meter.scratch.is_some() {
             let board = self.board.clone();
             let verdict = off_executor(move || Ok(board.meter.check_disk_at_rest())).await;
@@ -120,7 +123,6 @@ impl Process for Handle {
                 exit.termination = verdict.ok().flatten().unwrap_or(exit.termination);
             }
         }
-        exit
     }
 
     fn kill(&self) {
@@ -170,10 +172,11 @@ impl Line {
             Status::Exited { code } => Termination::Exited { code: code.into() },
             Status::Signaled { signal } => Termination::Signaled { signal: signal.into() },
             Status::Killed => Termination::Cancelled,
+            Status::OutOfMemory => Termination::MemoryLimit,
             Status::Expired => Termination::TimedOut,
         });
         exit.cpu = Some(Duration::from_micros(ending.cpu_us));
-        exit.peak_memory = Some(ending.largest_process).filter(|bytes| *bytes > 0);
+        exit.peak_memory = Some(ending.peak_memory).filter(|bytes| *bytes > 0);
         exit.limits_reached
             .extend((scratch_full && meter.scratch.is_none()).then_some(Control::DISK));
         self.finish(exit, meter)();

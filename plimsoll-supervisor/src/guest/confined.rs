@@ -44,7 +44,7 @@ pub(crate) fn run(
 
 pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
-    for mut cgroup in &sandbox.cgroups {
+    for mut cgroup in sandbox.entrances() {
         step("join the cgroup", || cgroup.write_all(b"0"))?;
     }
     step("start a session", process::lead_session)?;

@@ -30,7 +30,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     let FarEnds { mut control, mut door, streams } = ends;
     let mut own = vec![control.as_fd(), door.as_fd()];
     own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
-    own.extend(sandbox.cgroups.iter().map(AsFd::as_fd));
+    own.extend(sandbox.entrances().map(AsFd::as_fd));
     fd::close_others(&own);
     process::set_name(c"sandbox-keeper");
 
@@ -48,8 +48,8 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
         }
     };
     tree::end_descendants();
-    let (cpu_us, largest_process) = process::usage_of_children();
-    control.send(&Ending { status, cpu_us, largest_process });
+    let (cpu_us, peak_memory) = process::usage_of_children();
+    control.send(&Ending { status, cpu_us, peak_memory });
     process::exit(0)
 }
 

@@ -9,32 +9,19 @@ use crate::confined;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
-use crate::sys::fd::{self, HUNG_UP, READABLE, Watch};
+use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
 use crate::wire::{Exec, Failure, Report};
 
-/// Returns `Ok` when the runtime has ended, or the host has hung up.
+/// Returns `Ok` when the runtime has ended.
 pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
     let Some(runtime) = step("fork the runtime", process::fork)? else {
         let Err(failure) = become_runtime(host, sandbox, exec);
         host.send(&Report::Failed { failure });
         process::exit(1)
     };
-    loop {
-        // What arrives on the channel is the runtime's to read.
-        let mut watches =
-            [Watch::new(Some(&*host), HUNG_UP), Watch::new(Some(&sandbox.child_events), READABLE)];
-        fd::wait(&mut watches, None);
-        let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
-        while let Reaped::Child(pid, _) = process::reap(false) {
-            if pid == runtime {
-                return Ok(());
-            }
-        }
-        if watches[0].seen != 0 {
-            return Ok(());
-        }
-    }
+    while matches!(process::reap(true), Reaped::Child(pid, _) if pid != runtime) {}
+    Ok(())
 }
 
 fn become_runtime(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<Infallible, Failure> {

@@ -18,6 +18,7 @@ mod files;
 mod keeper;
 mod launcher;
 mod link;
+mod machine;
 mod mounts;
 mod namespaces;
 mod serve;
@@ -41,13 +42,14 @@ fn run() -> ! {
     process::block_signals(true);
     process::set_name(c"sandbox-init");
 
-    let Some(mut channel) = take_channel() else { process::exit(1) };
-    if std::env::args_os().any(|word| word == "--hello") {
-        channel.send(&Report::Hello { kernel: process::kernel() });
-    }
-    let Some(plan) = channel.receive() else { process::exit(1) };
+    let (mut channel, plan) = match std::env::args_os().last().unwrap_or_default() {
+        word if word == "--machine" => machine::boot(),
+        word => take_plan(word == "--hello").unwrap_or_else(|| process::exit(1)),
+    };
     if let Err(failure) = carry_out(plan, &mut channel) {
         channel.send(&Report::Failed { failure });
+        // If a machine's init left, the machine would stop before the report is out.
+        while channel.receive::<Plan>().is_some() {}
     }
     // When process 1 leaves, the kernel ends all the others.
     if std::process::id() != 1 {
@@ -57,7 +59,7 @@ fn run() -> ! {
 }
 
 fn carry_out(plan: Plan, channel: &mut Link) -> Result<(), Failure> {
-    let sandbox = setup::apply(plan, channel.take_descriptors())?;
+    let sandbox = setup::apply(plan, channel)?;
     if let Some(runtime) = &sandbox.plan.runtime {
         return launcher::run(channel, &sandbox, runtime);
     }
@@ -67,9 +69,12 @@ fn carry_out(plan: Plan, channel: &mut Link) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Moves the channel off descriptor 0, which every forked process would keep open.
-fn take_channel() -> Option<Link> {
-    let channel = std::io::stdin().as_fd().try_clone_to_owned().ok()?;
+fn take_plan(greets: bool) -> Option<(Link, Plan)> {
+    // It is moved off descriptor 0, which every forked process would keep open.
+    let mut channel = Link::new(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
     fd::install(std::io::stderr(), 0).ok()?;
-    Some(Link::new(channel))
+    if greets {
+        channel.send(&Report::Hello { kernel: process::kernel() });
+    }
+    channel.receive().map(|plan| (channel, plan))
 }

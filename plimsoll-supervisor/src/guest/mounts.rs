@@ -12,7 +12,7 @@ use crate::namespaces;
 use crate::step::step;
 use crate::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY};
 use crate::sys::{self, fd};
-use crate::wire::{Failure, Ids, Mount, View};
+use crate::wire::{Entry, Failure, Ids, Mount, View};
 
 /// A copy of each host tree that the view needs, in the order of its steps.
 pub(crate) struct Sources(VecDeque<File>);
@@ -26,7 +26,7 @@ impl Sources {
                     (source, flags_for(*writable), *lender)
                 }
                 // A read-only mount keeps the node's mode and times. The device can still be written.
-                Mount::Device { path } => (path, READ_ONLY | NO_SETUID | NO_EXEC, None),
+                Mount::Device { source, .. } => (source, READ_ONLY | NO_SETUID | NO_EXEC, None),
                 _ => continue,
             };
             let verb = if lender.is_some() { "lend" } else { "take a view of" };
@@ -45,7 +45,10 @@ pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure>
         mount::attach(&root, &fd::open("/", fd::O_PATH)?).map(|()| root)
     })?;
     build(view, sources, &root)?;
-    step("move into the new root", || mount::pivot_into(&root))
+    step("move into the new root", || match view.entry {
+        Entry::Machine => sys::machine::change_root(&root),
+        _ => mount::pivot_into(&root),
+    })
 }
 
 /// Puts the view's mounts over the host's, for this process and its children alone.
@@ -79,7 +82,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
             Mount::Link { path, target } => {
                 make(path, &|here| std::os::unix::fs::symlink(target, here))
             }
-            Mount::Bind { path, .. } | Mount::Device { path } => {
+            Mount::Bind { path, .. } | Mount::Device { path, .. } => {
                 mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
             }
             Mount::Rebind { path, source, writable } => {
@@ -90,7 +93,9 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 mount::mount_new(c"tmpfs", &find(path)?, flags_for(true), options)
             }
             Mount::Proc { path, writable } => {
-                mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, "")
+                // A machine has no pid namespace to hide its kernel's threads.
+                let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
+                mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, options)
             }
             Mount::Ptys { path } => {
                 // Ptys come from a pool that the whole host shares.

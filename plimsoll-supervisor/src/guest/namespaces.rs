@@ -1,26 +1,37 @@
-//! Entering new namespaces. The process that the host started stays outside, and only waits.
+//! Entering new namespaces. The process that the host started stays outside, and ends the sandbox
+//! when the host hangs up.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 
+use crate::link::Link;
 use crate::mounts::{self, Sources};
 use crate::step::step;
-use crate::sys::process::{self, Pid, Reaped};
-use crate::sys::{confine, fd, mount};
+use crate::sys::fd::{self, HUNG_UP, READABLE, Watch};
+use crate::sys::process::{self, Pid};
+use crate::sys::{confine, mount};
 use crate::wire::{Failure, Ids, View};
 
 /// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
-pub(crate) fn enter(view: &View, inside: Ids) -> Result<(), Failure> {
+pub(crate) fn enter(view: &View, inside: Ids, host: &Link) -> Result<(), Failure> {
     // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
     let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
     let (mut mapped, mut tell_mapped) = step("make a pipe", io::pipe)?;
     if let Some(child) = step("create the namespaces", process::fork_isolated)? {
-        step("map the sandbox's user", || {
+        let ended = step("map the sandbox's user", || {
             map_user(child, inside, view.host_user)?;
-            tell_mapped.write_all(&[0])
+            let ended = process::pin(child)?;
+            tell_mapped.write_all(&[0]).map(|()| ended)
         })?;
-        fd::close_others(&[]);
-        while matches!(process::reap(true), Reaped::Child(..)) {}
+        // The code may share the supervisor's user and get in its way. It cannot name this process.
+        fd::close_others(&[host.as_fd(), ended.as_fd()]);
+        let mut watches = [Watch::new(Some(host), HUNG_UP), Watch::new(Some(&ended), READABLE)];
+        while watches.iter().all(|watch| watch.seen == 0) {
+            fd::wait(&mut watches, None);
+        }
+        let _ = process::signal(child, process::SIGKILL);
+        process::reap(true);
         process::exit(0);
     }
     drop(tell_mapped);

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 
+use crate::link::Link;
+use crate::machine::{self, Memory};
 use crate::step::{self, step};
 use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
 use crate::sys::{self, confine, process};
@@ -13,12 +15,21 @@ use crate::{emulated, mounts, namespaces, tree};
 pub(crate) struct Sandbox {
     pub(crate) plan: Plan,
     pub(crate) work: File,
-    pub(crate) cgroups: Vec<File>,
+    cgroups: Vec<File>,
+    pub(crate) memory: Option<Memory>,
     pub(crate) ruleset: Option<OwnedFd>,
     pub(crate) child_events: OwnedFd,
 }
 
-pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox, Failure> {
+impl Sandbox {
+    /// The files that a command writes to, to join its cgroups.
+    pub(crate) fn entrances(&self) -> impl Iterator<Item = &File> {
+        self.cgroups.iter().chain(self.memory.iter().map(|memory| &memory.entrance))
+    }
+}
+
+pub(crate) fn apply(plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
+    let mut descriptors = host.take_descriptors();
     step::fail_in(plan.fail_in);
     let ruleset = step("receive the wall's descriptors", || {
         let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
@@ -42,11 +53,15 @@ pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox
             _ => {}
         }
     }
-    match &plan.view {
-        Some(view) if isolated => namespaces::enter(view, plan.user.unwrap_or(view.host_user))?,
-        Some(view) if view.entry == Entry::OverHost => mounts::overlay_host(view)?,
-        Some(view) => emulated::enter(view, plan.user.unwrap_or(view.host_user))?,
-        None => {}
+    let mut memory = None;
+    if let Some(view) = &plan.view {
+        let user = plan.user.unwrap_or(view.host_user);
+        match (view.entry, &plan.machine) {
+            (_, Some(machine)) => memory = Some(machine::enter(view, machine, user)?),
+            (Entry::OverHost, _) => mounts::overlay_host(view)?,
+            (Entry::Emulated, _) => emulated::enter(view, user)?,
+            _ => namespaces::enter(view, user, host)?,
+        }
     }
     for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
         step(format_args!("add the Landlock rule for {path:?}"), || {
@@ -79,5 +94,5 @@ pub(crate) fn apply(plan: Plan, mut descriptors: Vec<OwnedFd>) -> Result<Sandbox
         fd::enter(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
-    Ok(Sandbox { plan, work, cgroups, ruleset, child_events })
+    Ok(Sandbox { plan, work, cgroups, memory, ruleset, child_events })
 }

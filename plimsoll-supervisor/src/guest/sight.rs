@@ -29,6 +29,7 @@ fn surroundings() -> Option<Surroundings> {
     let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     Some(Surroundings {
         namespaces: NAMESPACES.map(inode).into(),
+        boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
         root_device: fs::metadata("/").ok()?.dev(),
         processes: fs::read_dir("/proc").ok()?.flatten().filter(is_process).count() as u32,
         interfaces: interfaces.collect(),

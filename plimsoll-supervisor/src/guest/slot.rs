@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
 use crate::confined::Greeting;
 use crate::keeper::{self, FarEnds, Word};
 use crate::link::Link;
+use crate::machine::Memory;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys;
@@ -28,6 +29,7 @@ pub(crate) struct Slot {
     outputs: [Option<PipeReader>; 2],
     /// The cost of the output that the caller has not read yet.
     unread: usize,
+    memory_kills: u64,
 }
 
 /// Where a slot stands after a turn.
@@ -64,6 +66,7 @@ impl Slot {
                 input_ended: false,
                 outputs: [Some(stdout), Some(stderr)],
                 unread: 0,
+                memory_kills: sandbox.memory.as_ref().map_or(0, Memory::kills),
             };
             let streams = [far_in.into(), far_out.into(), far_err.into()];
             Ok((slot, FarEnds { control: far_control, door: far_door, streams }))
@@ -146,7 +149,11 @@ impl Slot {
             }
         }
         match ending {
-            Some(ending) => {
+            Some(mut ending) => {
+                sandbox
+                    .memory
+                    .iter()
+                    .for_each(|memory| memory.amend(&mut ending, self.memory_kills));
                 host.queue(&Report::Ended { id, ending, scratch_full: fd::is_full(&sandbox.work) });
                 Progress::Over
             }

@@ -15,7 +15,8 @@ pub(crate) fn end_descendants() {
         let own_group = process::group_of(0);
         let mut killed = BTreeSet::new();
         loop {
-            let mut fresh = own_children().unwrap_or_default();
+            // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
+            let Ok(mut fresh) = own_children() else { process::exit(1) };
             fresh.retain(|child| killed.insert(*child));
             if fresh.is_empty() {
                 break;

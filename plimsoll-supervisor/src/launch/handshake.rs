@@ -59,10 +59,23 @@ impl Launch {
         let (from, mut to) =
             channel.map_err(|cause| failed("listen to the sandbox", cause))?.into_split();
         let (mut from, mut greeted) = (Incoming::new(from), self.runtime_plan.is_none());
+        let mut early = None;
         loop {
-            let what = match tokio::time::timeout(PATIENCE, from.next()).await {
+            let next =
+                async { if let Some(report) = early.take() { report } else { from.next().await } };
+            let what = match tokio::time::timeout(PATIENCE, next).await {
                 Ok(Some(Report::Launching { fail_in })) if !greeted => {
                     self.plan.fail_in = fail_in;
+                    tokio::select! {
+                        biased;
+                        connected = wall.connect(self) => if let Some(channel) = connected? {
+                            // The first channel stays open, since the runtime ends with it.
+                            let (new_from, new_to) = channel.into_split();
+                            std::mem::replace(&mut to, new_to).forget();
+                            from = Incoming::new(new_from);
+                        },
+                        report = from.next() => early = Some(report),
+                    }
                     continue;
                 }
                 Ok(Some(Report::Hello { kernel })) if !greeted => {
@@ -74,7 +87,7 @@ impl Launch {
                     continue;
                 }
                 Ok(Some(Report::Ready { sight })) if greeted => {
-                    self.meter.start_clock();
+                    self.meter.start()?;
                     return Ok((wall.observe(self, &sight)?, from, to));
                 }
                 Ok(Some(Report::Failed { failure })) => {

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
+use plimsoll_core::{
+    Boundary, Control, Danger, Enforcement, Error, ErrorKind, Image, Result, Tier,
+};
 
 use super::Launch;
 use crate::cgroup::{Bounds, Cgroup};
 use crate::host;
-use crate::wire::{Rlimit, Wall};
+use crate::wire::{Entry, Rlimit, Wall};
 
 /// Unlike 0, a limit of 1 also keeps a crash from starting the host's core dump handler.
 const NO_CORE: Rlimit = Rlimit { resource: libc::RLIMIT_CORE as _, most: 1 };
@@ -44,13 +46,17 @@ impl Launch {
     }
 
     /// Limits a runtime that has a kernel of its own, and that takes `overhead` bytes for itself.
+    ///
+    /// Call it once the sandbox's view is planned.
     pub fn limit_runtime(&mut self, wall: &mut Wall, overhead: u64) -> Result<()> {
         // The process that waits outside, and the launcher.
         (self.meter.own_generations, self.meter.overhead) = (2, overhead);
         // A limit on the host's tasks would crash the runtime instead of failing the code's fork.
         self.make_cgroup(self.admitted.limits().memory() + overhead, None)?;
+        self.meter.is_machine =
+            self.plan.view.as_ref().is_some_and(|view| view.entry == Entry::Machine);
         // gVisor counts the supervisor under the user that it started as.
-        self.limit_own_tasks(1);
+        self.limit_own_tasks((!self.meter.is_machine).into());
         wall.rlimits.push(NO_CORE);
         self.plan.wall.rlimits.push(NO_CORE);
         wall.cpus = self.pin_cpus()?;
@@ -68,14 +74,18 @@ impl Launch {
         let (meter, is_root) = (&self.meter, self.host.code_user(&self.admitted).uid == 0);
         let cgroup = meter.counters.as_ref().map_or("none", |c| if c.v2 { "v2" } else { "v1" });
         let boundary = Boundary::new(tier, runtime_version)
-            .with_controls([Control::MEMORY], how(meter.counters.is_none()))
+            .with_controls([Control::MEMORY], how(meter.polls_memory()))
             .with_controls([Control::TASKS], how(meter.polls_tasks))
             .with_controls([Control::DISK], how(meter.scratch.is_some()))
             .with_controls(meter.limits.cpu_time().map(|_| Control::CPU_TIME), how(true))
             .with_controls(self.limits_cpus.then_some(Control::CPUS), how(false))
             .with_dangers(is_root.then_some(Danger::HOST_ROOT))
+            .with_image(self.admitted.image().map(Image::digest))
             .with_evidence("cgroup", cgroup);
-        self.why_no_cgroup.iter().fold(boundary, |boundary, why| host::advise(boundary, why))
+        self.why_no_cgroup
+            .iter()
+            .filter(|_| meter.polls_memory())
+            .fold(boundary, |boundary, why| host::advise(boundary, why))
     }
 
     fn make_cgroup(&mut self, memory: u64, tasks: Option<u32>) -> Result<()> {

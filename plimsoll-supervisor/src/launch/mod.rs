@@ -15,6 +15,8 @@ use std::time::Duration;
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Error, ErrorKind, Result};
 
+use tokio::net::UnixStream;
+
 use crate::channel::Remote;
 use crate::meter::Meter;
 use crate::remains::Remains;
@@ -30,8 +32,16 @@ pub trait Raise: Send + 'static {
     /// Compares what the sandbox saw with the host, and says which wall that is.
     fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary>;
 
+    /// Drives a runtime that has just been executed, if it makes a channel of its own.
+    fn connect(
+        &mut self,
+        _launch: &Launch,
+    ) -> impl Future<Output = Result<Option<UnixStream>>> + Send {
+        async { Ok(None) }
+    }
+
     /// Checks, from inside and from the host, whose kernel a runtime has started the supervisor on.
-    fn greet(&mut self, _launch: &Launch, _kernel: &Kernel) -> Result<()> {
+    fn greet(&mut self, _launch: &mut Launch, _kernel: &Kernel) -> Result<()> {
         Ok(())
     }
 
@@ -198,7 +208,8 @@ pub async fn off_executor<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.unwrap_or_else(lost)
 }
 
-fn failed(step: impl Display, cause: io::Error) -> Error {
+/// The error for a step that failed. `step` is worded to follow "cannot".
+pub fn failed(step: impl Display, cause: io::Error) -> Error {
     Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).with_source(cause)
 }
 

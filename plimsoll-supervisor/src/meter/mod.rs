@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Limits};
-use plimsoll_core::{Control, Termination};
+use plimsoll_core::{Control, Error, ErrorKind, Result, Termination};
 
 use crate::cgroup::Counters;
 use crate::walk;
@@ -26,6 +26,8 @@ pub(crate) struct Meter {
     pub(crate) own_generations: usize,
     /// The memory that a runtime gets for itself, beyond the limit.
     pub(crate) overhead: u64,
+    /// A guest's memory is bounded by its size, and counted by its own kernel.
+    pub(crate) is_machine: bool,
     cpu_at_start: Duration,
     pub(crate) polls_tasks: bool,
     /// The scratch space, if nothing bounds it.
@@ -55,18 +57,32 @@ impl Meter {
         Tree::read(self.root, 0, u64::MAX).ids
     }
 
-    /// What a runtime took to start is not the code's.
-    pub(crate) fn start_clock(&mut self) {
-        if self.overhead > 0 && self.limits.cpu_time().is_some() {
-            let counted = self.counters.as_ref().and_then(Counters::cpu);
-            self.cpu_at_start = counted
-                .unwrap_or_else(|| Tree::read(self.root, self.own_generations, u64::MAX).cpu);
+    pub(crate) fn polls_memory(&self) -> bool {
+        self.counters.is_none() && !self.is_machine
+    }
+
+    /// Call it when the sandbox is ready. It fails if polling would see nothing.
+    pub(crate) fn start(&mut self) -> Result<()> {
+        let counted =
+            self.limits.cpu_time().map(|_| self.counters.as_ref().and_then(Counters::cpu));
+        let mut cpu = counted.flatten();
+        if self.polls_memory() || self.polls_tasks || counted == Some(None) {
+            let tree = Tree::read(self.root, self.own_generations, u64::MAX);
+            if tree.ids.is_empty() {
+                let why = "this host's /proc hides the sandbox's processes (hidepid), so its limits \
+                           cannot be polled: name a delegated cgroup in PLIMSOLL_CGROUP";
+                return Err(Error::new(ErrorKind::Unavailable, why));
+            }
+            cpu = cpu.or(Some(tree.cpu));
         }
+        // What a runtime took to start is not the code's.
+        self.cpu_at_start = cpu.unwrap_or_default();
+        Ok(())
     }
 
     /// Whether a limit depends on how soon it is polled.
     pub(crate) fn is_urgent(&self) -> bool {
-        self.counters.is_none() || self.polls_tasks || self.limits.cpu_time().is_some()
+        self.polls_memory() || self.polls_tasks || self.limits.cpu_time().is_some()
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -86,7 +102,7 @@ impl Meter {
         // A runtime's kernel counts the time that a process waited for the host's CPUs as used.
         exit.cpu.take_if(|_| self.overhead > 0);
         let Some(counters) = &self.counters else { return };
-        exit.peak_memory = counters.peak_memory().or(exit.peak_memory);
+        exit.peak_memory = counters.peak_memory().filter(|_| !self.is_machine).or(exit.peak_memory);
         let counted = mark.cpu.and_then(|before| counters.cpu()?.checked_sub(before));
         exit.cpu = exit.cpu.max(counted);
         if counters.memory_kills() > Some(mark.memory_kills) {
@@ -107,13 +123,13 @@ impl Meter {
         }
         let budget = self.limits.cpu_time().map(|limit| limit + self.cpu_at_start);
         let mut cpu = budget.and_then(|_| counters?.cpu());
-        if counters.is_none() || self.polls_tasks || budget.is_some() && cpu.is_none() {
+        if self.polls_memory() || self.polls_tasks || budget.is_some() && cpu.is_none() {
             let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };
             let tree = Tree::read(self.root, self.own_generations, most_tasks);
             if tree.tasks > most_tasks {
                 return Some(Termination::TaskLimit);
             }
-            if counters.is_none() {
+            if self.polls_memory() {
                 let limit = self.limits.memory() + self.overhead;
                 let memory = tree.memory(self.peak.load(Relaxed).min(limit));
                 self.peak.fetch_max(memory, Relaxed);

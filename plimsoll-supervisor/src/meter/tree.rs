@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::sys;
+
 /// `USER_HZ` is 100 on every architecture that Plimsoll runs on.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -14,7 +16,7 @@ pub(super) struct Tree {
     pub(super) ids: Vec<u32>,
     pub(super) tasks: u64,
     pub(super) cpu: Duration,
-    /// For each of the code's processes, the folder of one live thread.
+    /// For each of the code's address spaces, the folder of one live thread.
     processes: Vec<PathBuf>,
 }
 
@@ -22,10 +24,11 @@ impl Tree {
     /// Stops early past `most_tasks`.
     pub(super) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
         let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
+        let mut spaces: HashMap<u64, Vec<u32>> = HashMap::new();
         while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
             let process = Path::new("/proc").join(&pid);
             // Parents are read first, so a child that is reaped meanwhile is not counted twice.
-            let Some([user, system, reaped_user, reaped_system]) = times(&process) else {
+            let Some(([user, system, reaped_user, reaped_system], size)) = figures(&process) else {
                 continue;
             };
             let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
@@ -40,7 +43,14 @@ impl Tree {
                 tree.ids.extend(pid.parse::<u32>());
                 tree.tasks += threads.len() as u64;
                 // The first thread may have exited, and then shows no memory.
-                tree.processes.extend(threads.pop());
+                let Some(thread) = threads.pop() else { continue };
+                // After `vfork`, and all through gVisor, several processes have one address space.
+                let id = thread.file_name().and_then(|id| id.to_str()?.parse().ok()).unwrap_or(0);
+                let alike = spaces.entry(size).or_default();
+                if !alike.iter().rev().take(8).any(|other| sys::share_memory(*other, id)) {
+                    alike.push(id);
+                    tree.processes.push(thread);
+                }
             }
         }
         tree
@@ -80,11 +90,13 @@ impl Tree {
     }
 }
 
-fn times(process: &Path) -> Option<[u32; 4]> {
+/// A process's four CPU times, and the size of its address space.
+fn figures(process: &Path) -> Option<([u32; 4], u64)> {
     let stat = text(&process.join("stat"));
     // The code chooses the name before this bracket.
-    let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
-    fields.map(|ticks| ticks.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let times = fields.get(11..15)?.iter().map(|ticks| ticks.parse().ok());
+    Some((times.collect::<Option<Vec<_>>>()?.try_into().ok()?, fields.get(20)?.parse().ok()?))
 }
 
 fn kibibytes(file: &Path, keys: [&str; 2]) -> Option<[u64; 2]> {

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,9 @@ use crate::wire::{Ids, Mount};
 
 /// The empty file that is put over a hidden one. Under `/dev/null`, git would refuse to read it.
 const BLANK: &str = "/dev/.blank";
+
+/// What an image has in these is never shown.
+const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
 
 /// Plans the steps that build a view. It makes names only in mounts of its own, never in the host's.
 #[derive(Debug)]
@@ -109,6 +113,35 @@ impl Layout {
                 None => self.folder(place),
             }
         }
+    }
+
+    /// Shows what `source` holds in `folder` of the view, except where the view has something already.
+    ///
+    /// A folder that holds nothing of the view's own takes one mount. Any other is filled name by name.
+    pub(super) fn fill(&mut self, source: &Path, folder: &Path) -> io::Result<()> {
+        for entry in source.read_dir()? {
+            let entry = entry?;
+            let (source, path, kind) =
+                (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
+            let is_folder = self.steps.contains(&Mount::Folder { path: path.clone() });
+            if self.places.contains_key(&path) || RESERVED.iter().any(|own| path == Path::new(own))
+            {
+                continue;
+            } else if is_folder && kind.is_dir() {
+                self.fill(&source, &path)?;
+            } else if is_folder {
+                let why = format!(
+                    "{path:?} is a link or a file in it, so no grant can lie there: use --copy"
+                );
+                return Err(io::Error::other(why));
+            } else if kind.is_symlink() {
+                self.link(path, source.read_link()?);
+            } else if !self.made.contains(&path) {
+                let step = Mount::Bind { path, source, writable: false, lender: None };
+                self.attach(kind.is_dir(), Place::Bound { writable: false, lent: false }, step);
+            }
+        }
+        Ok(())
     }
 
     /// The steps, in order.

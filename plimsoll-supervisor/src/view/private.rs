@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use plimsoll_core::backend::Admitted;
-use plimsoll_core::{Control, Error, ErrorKind, Result};
+use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
-use super::{Layout, Share, granted};
+use super::{Layout, Share, granted, system};
 use crate::wire::{Entry, Ids, Mount, Sight, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
@@ -16,7 +16,9 @@ pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
 pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 10] = [
+pub const CONTROLS: [Control; 12] = [
+    Control::HOST_PYTHON,
+    Control::IMAGES,
     Control::FILESYSTEM,
     Control::NETWORK,
     Control::PROCESSES,
@@ -67,7 +69,7 @@ pub fn surroundings(sight: &Sight) -> Result<&Surroundings> {
         || Error::new(ErrorKind::FloorNotMet, "at launch, the sandbox had no /proc to look at");
     let around = sight.surroundings.as_ref().ok_or_else(unseen)?;
     // The supervisor, the keeper, and the process that looked.
-    confirm([(around.processes == 3, "the code would have seen other processes")])?;
+    confirm([(around.processes <= 3, "the code would have seen other processes")])?;
     Ok(around)
 }
 
@@ -78,10 +80,24 @@ impl Layout {
             .for_each(|(name, content)| self.file(Path::new("/etc").join(name), content));
     }
 
+    /// Adds the grants, and around them the image's files or else the host's programs. Call it last.
+    pub fn programs(&mut self, image: Option<&Image>, grants: Vec<Share>) -> Result<()> {
+        let Some(image) = image else {
+            self.share(system(&[]).into_iter().chain(grants).collect());
+            return Ok(());
+        };
+        self.share(grants);
+        self.fill(image.root(), Path::new("/")).map_err(|cause| {
+            Error::invalid(format!("cannot show the image: {cause}")).with_source(cause)
+        })
+    }
+
     /// Adds `/dev` and `/proc`, for a view on the host's kernel.
     pub fn devices(&mut self, proc_is_writable: bool) {
         let dev = Path::new("/dev");
-        DEVICES.into_iter().for_each(|name| self.mount(Mount::Device { path: dev.join(name) }));
+        DEVICES.into_iter().for_each(|name| {
+            self.mount(Mount::Device { path: dev.join(name), source: dev.join(name) })
+        });
         DEVICE_LINKS.into_iter().for_each(|(name, target)| self.link(dev.join(name), target));
         self.mount(Mount::Ptys { path: dev.join("pts") });
         self.mount(Mount::Proc { path: "/proc".into(), writable: proc_is_writable });
@@ -108,9 +124,15 @@ pub fn scratch_aliases() -> [Mount; 2] {
 
 impl Launch {
     /// Plans `view`, and sets the user, folders and variables that go with a private view.
-    pub fn enter_private(&mut self, view: View) {
+    pub fn enter_private(&mut self, view: View, image: Option<&Image>) {
         let [work, home, ..] = SCRATCH.map(Path::new);
-        self.environment = Environment::new(&self.admitted, "sandbox", home, Path::new("/tmp"));
+        self.environment = Environment::new(
+            &self.admitted,
+            image.map_or(&[], Image::env),
+            "sandbox",
+            home,
+            Path::new("/tmp"),
+        );
         self.plan.stays_apart = view.entry != Entry::Isolated;
         (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);
         self.plan.view = Some(view);

@@ -79,7 +79,7 @@ impl Share {
     }
 
     /// The owner whose place `user` must take to use this path, if it cannot as itself.
-    pub(super) fn lender(&self, user: Ids) -> Option<Ids> {
+    pub fn lender(&self, user: Ids) -> Option<Ids> {
         let owner = Ids { uid: self.found.uid(), gid: self.found.gid() };
         let readable = if self.is_folder() { 0o005 } else { 0o004 };
         let usable = self.access != Access::Writable && self.found.mode() & readable == readable;

@@ -62,11 +62,11 @@ wire! {
     }
 
     /// How a command ended, and what its reaped processes used.
-    pub struct Ending { status: Status, cpu_us: u64, largest_process: u64 }
+    pub struct Ending { status: Status, cpu_us: u64, peak_memory: u64 }
 
     /// The end of a command's first process.
     #[derive(Copy)]
-    pub enum Status { Exited { code: u8 }, Signaled { signal: u8 }, Killed, Expired }
+    pub enum Status { Exited { code: u8 }, Signaled { signal: u8 }, Killed, Expired, OutOfMemory }
 
     /// What `uname` says.
     pub struct Kernel { release: String, version: String }
@@ -88,6 +88,7 @@ wire! {
     pub struct Surroundings {
         /// The inode of each of [`NAMESPACES`], or 0.
         namespaces: Vec<u64>,
+        boot_id: String,
         root_device: u64,
         processes: u32,
         interfaces: Vec<String>,

@@ -24,3 +24,10 @@ pub const PIECE_COST: usize = 64;
 pub const LAST_OUTPUT: usize = 8 << 20;
 /// How much input for one command may be waiting in the supervisor.
 pub const INPUT_WINDOW: usize = 2 * CHUNK;
+
+/// The host's vsock port that a guest's init calls.
+pub const VSOCK_PORT: u32 = 52;
+/// The folder of a guest's initramfs whose modules are loaded, in the order of their names.
+pub const MODULES: &str = "/modules";
+/// Where a guest's drives are mounted: the image, and the grants.
+pub const DRIVES: [&str; 2] = ["/drives/image", "/drives/grants"];

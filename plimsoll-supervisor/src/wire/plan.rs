@@ -22,7 +22,12 @@ wire! {
         looks_around: bool,
         /// A runtime to execute behind this wall, instead of serving commands.
         runtime: Option<Exec>,
+        /// For the init of a virtual machine.
+        machine: Option<Machine>,
     }
+
+    /// What a guest learns only once it has been handed to a caller.
+    pub struct Machine { seed: Vec<u8>, time_ns: u64, drives: u8, memory: u64 }
 
     /// A user and its group.
     #[derive(Copy)]
@@ -45,6 +50,8 @@ wire! {
         OverHost,
         /// It is there already, on gVisor's kernel.
         Emulated,
+        /// From an empty root, on a kernel of its own.
+        Machine,
     }
 
     /// One step of building a view. Paths are absolute, and pass through no link.
@@ -57,7 +64,7 @@ wire! {
         /// A tree of the host's. With a `lender`, that user's files become the code's.
         Bind { path: PathBuf, source: PathBuf, writable: bool, lender: Option<Ids> },
         /// One of the host's device nodes.
-        Device { path: PathBuf },
+        Device { path: PathBuf, source: PathBuf },
         /// Another part of the view itself.
         Rebind { path: PathBuf, source: PathBuf, writable: bool },
         Tmpfs { path: PathBuf, options: String },
@@ -131,7 +138,7 @@ macro_rules! path_of {
             | Mount::Supervisor { path }
             | Mount::Link { path, .. }
             | Mount::Bind { path, .. }
-            | Mount::Device { path }
+            | Mount::Device { path, .. }
             | Mount::Rebind { path, .. }
             | Mount::Tmpfs { path, .. }
             | Mount::Proc { path, .. }

@@ -89,7 +89,11 @@ impl Watch {
 pub(crate) fn wait(watches: &mut [Watch], timeout: Option<Duration>) {
     let millis = timeout.map_or(-1, |time| (time.as_millis() + 1).min(60_000) as c_int);
     // SAFETY: the pointer and the count are those of one live slice of `struct pollfd`.
-    unsafe { poll(watches.as_mut_ptr(), watches.len() as c_ulong, millis) };
+    let polled = check(unsafe { poll(watches.as_mut_ptr(), watches.len() as c_ulong, millis) });
+    // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
+    if polled.is_err_and(|cause| cause.kind() != io::ErrorKind::Interrupted) {
+        super::process::exit(1);
+    }
 }
 
 /// A path that leads to exactly this open file, for the calls that take no descriptor.

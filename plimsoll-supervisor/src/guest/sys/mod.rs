@@ -8,6 +8,7 @@ compile_error!("the supervisor knows the system calls of x86_64 and aarch64 Linu
 
 pub(crate) mod confine;
 pub(crate) mod fd;
+pub(crate) mod machine;
 pub(crate) mod mount;
 pub(crate) mod notify;
 pub(crate) mod process;

@@ -23,7 +23,7 @@ const AT_EMPTY_PATH: c_int = 0x1000;
 const AT_RECURSIVE: c_int = 0x8000;
 
 unsafe extern "C" {
-    fn mount(
+    pub(super) fn mount(
         source: *const c_char,
         target: *const c_char,
         kind: *const c_char,
@@ -34,7 +34,7 @@ unsafe extern "C" {
     fn pivot_root(new: *const c_char, old: *const c_char) -> c_int;
     fn sethostname(name: *const c_char, length: usize) -> c_int;
     safe fn unshare(flags: c_int) -> c_int;
-    safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
+    pub(super) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
 }
 
 pub(crate) fn new_mount_namespace() -> io::Result<()> {
@@ -84,10 +84,11 @@ pub(crate) fn detached_copy(source: &File) -> io::Result<File> {
     adopt(unsafe { syscall(428, source.as_raw_fd(), c"".as_ptr(), flags) }).map(File::from)
 }
 
-/// Adds `flags` to every mount of a tree, and shows its owners through a user namespace.
+/// Adds `flags` to every mount of a tree, allows devices unless they forbid it, and
+/// shows its owners through a user namespace.
 pub(crate) fn restrict_tree(tree: &File, flags: u64, owners: Option<&File>) -> io::Result<()> {
     let (mapped, namespace) = owners.map_or((0, 0), |fd| (ID_MAPPED, fd.as_raw_fd() as u64));
-    set_attributes(tree, AT_RECURSIVE, [flags | mapped, 0, MS_PRIVATE, namespace])
+    set_attributes(tree, AT_RECURSIVE, [flags | mapped, !flags & NO_DEVICES, MS_PRIVATE, namespace])
 }
 
 /// Makes one mount read-only, and not those beneath it.

@@ -1,0 +1,87 @@
+//! `plimsoll image`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use plimsoll::image::Store;
+use plimsoll::{Image, Result};
+use serde_json::json;
+
+use crate::{terminal, units};
+
+#[derive(Subcommand)]
+pub(crate) enum Images {
+    /// Add an image from a registry
+    Pull {
+        /// Such as python:3.12-slim
+        reference: String,
+        #[command(flatten)]
+        bound: Bound,
+    },
+    /// Add an OCI layout, what `docker save` wrote, or a root file system: a folder or a tar archive
+    Import {
+        /// The folder or the archive
+        source: PathBuf,
+        /// What to call it
+        name: String,
+        #[command(flatten)]
+        bound: Bound,
+    },
+    /// Show each name with its digest
+    List {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a name, and its image once nothing uses it
+    Remove {
+        /// As `plimsoll image list` shows it
+        name: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Bound {
+    /// Refuse an image that unpacks to more than this [default: 16GiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    max_size: Option<u64>,
+}
+
+impl Images {
+    pub(crate) fn perform(self) -> Result<()> {
+        let store = Store::open_default()?;
+        match self {
+            Images::Pull { reference, bound } => add(store, &bound, |store| store.pull(&reference)),
+            Images::Import { source, name, bound } => {
+                add(store, &bound, |store| store.import(source, &name))
+            }
+            Images::Remove { name } => store.remove(&name),
+            Images::List { json: true } => {
+                terminal::print_json(&json!({"version": 1, "images": store.list()?}))
+            }
+            Images::List { json: false } => store.list()?.iter().try_for_each(|listed| {
+                terminal::print(&terminal::escape(&format!("{}  {}", listed.digest, listed.name)))
+            }),
+        }
+    }
+}
+
+/// Prints the digest. The bar is drawn only on a terminal.
+fn add(store: Store, bound: &Bound, add: impl FnOnce(&Store) -> Result<Image>) -> Result<()> {
+    let style = ProgressStyle::with_template("{msg:26} {wide_bar} {bytes}/{total_bytes}");
+    let bar =
+        ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let drawn = bar.clone();
+    let store =
+        bound.max_size.into_iter().fold(store, Store::max_size).on_progress(move |progress| {
+            if drawn.message() != progress.step {
+                drawn.set_message(progress.step.to_owned());
+            }
+            drawn.set_length(progress.total.unwrap_or(progress.done));
+            drawn.set_position(progress.done);
+        });
+    let added = add(&store);
+    bar.finish_and_clear();
+    terminal::print(added?.digest())
+}

@@ -1,0 +1,51 @@
+use std::fs::File;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A root file system that the code sees, read-only, instead of the host's programs.
+///
+/// Get one from the store of the `plimsoll-image` crate. Two are equal if their digests are.
+#[derive(Clone, Debug)]
+pub struct Image {
+    digest: String,
+    root: PathBuf,
+    env: Vec<(String, String)>,
+    _lease: Arc<File>,
+}
+
+impl Image {
+    /// For a store: an unpacked image. `lease` stays open for as long as anything uses the image.
+    pub fn new(digest: String, root: PathBuf, env: Vec<(String, String)>, lease: File) -> Image {
+        Image { digest, root, env, _lease: Arc::new(lease) }
+    }
+
+    /// Names its content, as `sha256:` and 64 hex digits.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The real path of its files on the host.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The variables that it sets.
+    pub fn env(&self) -> &[(String, String)] {
+        &self.env
+    }
+}
+
+impl PartialEq for Image {
+    fn eq(&self, other: &Image) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Image {}
+
+impl Hash for Image {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}

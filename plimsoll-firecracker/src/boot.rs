@@ -1,0 +1,81 @@
+//! From a VMM that has just started to a guest whose init is on the line.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use plimsoll_supervisor::wire::VSOCK_PORT;
+use plimsoll_supervisor::{Host, StateFolder};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::api::{Api, Shape};
+use crate::jail;
+use crate::templates::Start;
+
+/// A panic ends the VMM at once. The console carries only the kernel's and init's complaints.
+const ARGUMENTS: &str = "console=ttyS0 quiet reboot=k panic=-1 i8042.noaux i8042.nomux i8042.dumbkbd \
+    swiotlb=noforce cryptomgr.notests";
+
+/// The host's end of the VMM's `/run`. It is used only before the guest has been given any code.
+pub(crate) struct Run {
+    folder: File,
+    listener: std::os::unix::net::UnixListener,
+}
+
+impl Run {
+    pub(crate) fn open(path: &Path) -> io::Result<Run> {
+        let folder = File::open(path)?;
+        let socket = path_in(&folder, &format!("{}_{VSOCK_PORT}", jail::VSOCK));
+        let listener = std::os::unix::net::UnixListener::bind(&socket)?;
+        listener.set_nonblocking(true)?;
+        // The folder is closed to all but the VMM's user.
+        fs::set_permissions(socket, Permissions::from_mode(0o666))?;
+        Ok(Run { folder, listener })
+    }
+
+    /// Returns the channel, and the snapshot if one was taken.
+    pub(crate) async fn start(
+        self,
+        host: &Host,
+        start: &Start,
+        shape: Shape,
+        more_arguments: &str,
+    ) -> io::Result<(UnixStream, Option<StateFolder>)> {
+        let listener = UnixListener::from_std(self.listener)?;
+        let mut api = Api::connect(&path_in(&self.folder, jail::API)).await;
+        let arguments = format!("{ARGUMENTS} {more_arguments} -- --machine");
+        let mut template = None;
+        let _first;
+        match start {
+            Start::Restore(_) => api.restore().await?,
+            Start::Boot => api.boot(shape, &arguments, false).await?,
+            Start::BootAndKeep => {
+                api.boot(shape, &arguments, true).await?;
+                // It stays open: the guest must call again only after the snapshot's reset has reached it.
+                _first = greeted(&listener).await?;
+                // Without room for a snapshot, this guest still serves.
+                let taken = api.snapshot().await.and_then(|()| host.make_folder());
+                template = taken.ok().filter(|kept| {
+                    let take =
+                        |name| fs::rename(path_in(&self.folder, name), kept.path().join(name));
+                    jail::SNAPSHOT.into_iter().try_for_each(take).is_ok()
+                });
+                api.resume().await?;
+            }
+        }
+        Ok((greeted(&listener).await?, template))
+    }
+}
+
+/// The next connection on which init has spoken. What it said is left to be read.
+async fn greeted(listener: &UnixListener) -> io::Result<UnixStream> {
+    let (channel, _) = listener.accept().await?;
+    channel.readable().await.map(|()| channel)
+}
+
+/// A socket's path must be short, however long the state folder's is.
+fn path_in(folder: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}

@@ -1,0 +1,140 @@
+//! The wall around the VMM: what it sees, and what the host sees of it.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::{Mode, SFlag, mknod};
+use plimsoll_core::Result;
+use plimsoll_core::backend::Access;
+use plimsoll_supervisor::filter::{Profile, Test, Verdict};
+use plimsoll_supervisor::view::{Layout, Share, USER};
+use plimsoll_supervisor::wire::{Entry, Exec, Mount, Plan, View};
+use plimsoll_supervisor::{Launch, confirm};
+
+use crate::vmm::{KVM, Vmm};
+
+const PROGRAM: &str = "/vm/firecracker";
+pub(crate) const KERNEL: &str = "/vm/kernel";
+pub(crate) const INITRAMFS: &str = "/vm/initramfs";
+pub(crate) const IMAGE: &str = "/vm/image";
+pub(crate) const GRANTS: &str = "/vm/grants";
+
+/// The names in the one folder that it can write.
+pub(crate) const API: &str = "api";
+pub(crate) const VSOCK: &str = "vsock";
+pub(crate) const SNAPSHOT: [&str; 2] = ["state", "memory"];
+
+const LIBRARIES: [&str; 5] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache"];
+
+pub(crate) fn in_run(name: &str) -> String {
+    format!("/run/{name}")
+}
+
+pub(crate) fn in_template(name: &str) -> String {
+    format!("/template/{name}")
+}
+
+/// `files` are the host's, each with its place. `run` is made here.
+pub(crate) fn plan(
+    launch: &Launch,
+    vmm: &Vmm,
+    run: &Path,
+    files: &[(PathBuf, String)],
+) -> io::Result<Plan> {
+    let (user, borrower) = (launch.host.code_user(&launch.admitted), launch.borrower());
+    DirBuilder::new().mode(0o700).create(run)?;
+    let mut kvm = PathBuf::from(KVM);
+    if borrower.is_some() {
+        // That user is not in the kvm group, so it gets a node of its own, as with Firecracker's jailer.
+        kvm = run.with_file_name("kvm");
+        mknod(&kvm, SFlag::S_IFCHR, Mode::S_IRUSR | Mode::S_IWUSR, fs::metadata(KVM)?.rdev())?;
+        [&kvm, run].into_iter().try_for_each(|path| chown(path, Some(user.uid), Some(user.gid)))?;
+    }
+
+    let mut layout = Layout::empty(borrower);
+    for (path, source) in [(KVM, kvm), ("/dev/urandom", "/dev/urandom".into())] {
+        layout.mount(Mount::Device { path: path.into(), source });
+    }
+    layout.mount(Mount::Proc { path: "/proc".into(), writable: false });
+    layout.mount(Mount::Bind {
+        path: in_run("").into(),
+        source: run.into(),
+        writable: true,
+        lender: None,
+    });
+    for (path, place) in files.iter().chain([&(vmm.tool.path.clone(), PROGRAM.into())]) {
+        let share = Share::follow(path, Access::ReadOnly);
+        layout.place(&share.ok_or_else(|| io::Error::other(format!("{path:?} is gone")))?, place);
+    }
+    let libraries = LIBRARIES.iter().filter(|_| !vmm.is_static);
+    layout.share(
+        libraries.filter_map(|path| Share::follow(path.as_ref(), Access::ReadOnly)).collect(),
+    );
+
+    // A build for glibc has no filter of its own.
+    let mut profile = Profile::isolated(true);
+    profile.when(
+        libc::SYS_socket,
+        [[Test::is(0, libc::AF_UNIX)]],
+        Verdict::Allow,
+        Verdict::Fail(libc::EACCES),
+    );
+    let argv = [PROGRAM, "--api-sock", &in_run(API), "--level", "Error"].map(Into::into).into();
+    let mut plan = Plan {
+        view: Some(View { host_user: user, entry: Entry::Isolated, mounts: layout.finish() }),
+        user: Some(USER),
+        work: "/".into(),
+        runtime: Some(Exec { argv, env: Vec::new(), cwd: None }),
+        ..Plan::default()
+    };
+    plan.wall.filter = profile.compile()?;
+    Ok(plan)
+}
+
+/// Checks from the host that a confined VMM runs a guest on KVM, and describes its seccomp state.
+pub(crate) fn observe(launch: &Launch) -> Result<String> {
+    let text = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
+    let entries = |folder: String| {
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let threads =
+        launch.processes().into_iter().flat_map(|pid| entries(format!("/proc/{pid}/task")));
+    let vcpu = threads
+        .map(|thread| text(thread.join("status")))
+        .find(|status| status.starts_with("Name:\tfc_vcpu"));
+    let field = |status: &str, name: &str| {
+        Some(
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))?
+                .split_whitespace()
+                .next()?
+                .to_owned(),
+        )
+    };
+    let shows = |name, value: &str| {
+        vcpu.as_ref().and_then(|status| field(status, name)).is_some_and(|found| found == value)
+    };
+    let uid = launch.host.code_user(&launch.admitted).uid;
+    confirm([
+        (vcpu.is_some(), "the host saw no vCPU thread: this program did not start a microVM"),
+        (shows("Uid:", &uid.to_string()), "the VMM ran as another user"),
+        (
+            shows("CapPrm:", "0000000000000000") && shows("NoNewPrivs:", "1"),
+            "the VMM had privileges",
+        ),
+        (shows("Seccomp:", "2"), "the VMM had no seccomp filter"),
+    ])?;
+
+    let filters = |status: &str| {
+        field(status, "Seccomp_filters:").and_then(|count| count.parse::<u32>().ok()).unwrap_or(0)
+    };
+    let added = filters(&vcpu.unwrap_or_default())
+        .saturating_sub(filters(&text("/proc/self/status".into())));
+    let own = if added > 1 { "and its own" } else { "and none of its own" };
+    Ok(format!(
+        "runs as host uid {uid}, with no capabilities, behind Plimsoll's seccomp filter {own}"
+    ))
+}

@@ -1,0 +1,53 @@
+//! Snapshots of guests that have booted, taken before they were given any plan or code.
+//!
+//! The second launch of a kind takes one, so a program that launches once never pays for it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use plimsoll_supervisor::StateFolder;
+
+/// Each takes about 100 MiB of the state folder.
+const MOST_KEPT: usize = 6;
+
+/// By kind of machine, the most recently used last.
+#[derive(Debug, Default)]
+pub(crate) struct Templates(Mutex<VecDeque<(String, Option<Arc<StateFolder>>)>>);
+
+/// How one launch gets its guest.
+pub(crate) enum Start {
+    Boot,
+    BootAndKeep,
+    Restore(Arc<StateFolder>),
+}
+
+impl Templates {
+    pub(crate) fn start(&self, kind: &str) -> Start {
+        match self.touch(kind, None) {
+            None => Start::Boot,
+            Some(None) => Start::BootAndKeep,
+            Some(Some(template)) => Start::Restore(template),
+        }
+    }
+
+    pub(crate) fn keep(&self, kind: &str, template: StateFolder) {
+        self.touch(kind, Some(Arc::new(template)));
+    }
+
+    /// After a restore that failed, the next launch boots.
+    pub(crate) fn forget(&self, kind: &str) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|(known, _)| known != kind);
+    }
+
+    /// Returns what was known of `kind` before.
+    fn touch(&self, kind: &str, new: Option<Arc<StateFolder>>) -> Option<Option<Arc<StateFolder>>> {
+        let mut kinds = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = kinds.iter().position(|(known, _)| known == kind);
+        let before = position.and_then(|position| kinds.remove(position)).map(|(_, kept)| kept);
+        kinds.push_back((kind.into(), before.clone().flatten().or(new)));
+        if kinds.len() > MOST_KEPT {
+            kinds.pop_front();
+        }
+        before
+    }
+}

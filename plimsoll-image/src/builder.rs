@@ -1,0 +1,140 @@
+//! Turns a source into an unpacked root, in a private folder.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::digest::{Digest, Hashing};
+use crate::layer::{self, Root};
+use crate::local::Layout;
+use crate::manifest::{Chosen, Layer, Source};
+use crate::{bad, folder};
+
+/// How far an import or a pull has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// What is being done, such as `fetching layer 2 of 5`.
+    pub step: &'a str,
+    /// Bytes of this step so far.
+    pub done: u64,
+    /// Bytes of this step in all, if known.
+    pub total: Option<u64>,
+}
+
+pub(crate) type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
+
+/// The digest and the variables of what was built in the `root` of the work folder.
+pub(crate) type Built = (Digest, Vec<String>);
+
+pub(crate) struct Builder<'a> {
+    pub(crate) work: &'a Path,
+    pub(crate) limit: u64,
+    pub(crate) listener: &'a Listener,
+    /// Whether the store has this image already, in which case it is not unpacked again.
+    pub(crate) is_stored: &'a dyn Fn(&Digest) -> bool,
+}
+
+impl Builder<'_> {
+    pub(crate) fn import(&self, source: &Path, name: &str) -> io::Result<Built> {
+        let from_layout = |folder| {
+            let mut layout = Layout(folder);
+            layout.choose(name)?.map(|chosen| self.unpack(chosen, &mut layout)).transpose()
+        };
+        if source.is_dir() {
+            if self.work.starts_with(source.canonicalize()?) {
+                return Err(bad("the store lies inside it: name another store in PLIMSOLL_STORE"));
+            }
+            let copied = || Ok((folder::copy(source, &mut self.root("root")?)?, Vec::new()));
+            return from_layout(source)?.map_or_else(copied, Ok);
+        }
+
+        let (file, mut outer) = (File::open(source)?, self.root("archive")?);
+        let total = Some(file.metadata()?.len()).filter(|length| *length > 0);
+        let digest = self
+            .apply(&mut outer, self.watched("reading the archive", total, file))
+            .map_err(|cause| {
+                io::Error::new(
+                    cause.kind(),
+                    format!("as a tar archive, {}", cause.to_string().escape_debug()),
+                )
+            })?;
+        if let Some(built) = from_layout(&outer.path)? {
+            return Ok(built);
+        }
+        // It is a root file system itself, as `docker export` writes.
+        fs::rename(&outer.path, self.work.join("root")).map(|()| (digest, Vec::new()))
+    }
+
+    pub(crate) fn unpack(&self, chosen: Chosen, source: &mut dyn Source) -> io::Result<Built> {
+        if !(self.is_stored)(&chosen.digest) {
+            let sizes = chosen.layers.iter().filter_map(|layer| Some(layer.stored.as_ref()?.1));
+            if sizes.fold(0, u64::saturating_add) > self.limit {
+                return Err(layer::too_large(self.limit));
+            }
+            let mut root = self.root("root")?;
+            for (number, layer) in (1..).zip(&chosen.layers) {
+                let which = format!("layer {number} of {}", chosen.layers.len());
+                let applied = self.unpack_layer(layer, &which, source, &mut root);
+                applied
+                    .map_err(|cause| io::Error::new(cause.kind(), format!("{which}: {cause}")))?;
+            }
+        }
+        Ok((chosen.digest, chosen.env))
+    }
+
+    fn unpack_layer(
+        &self,
+        layer: &Layer,
+        which: &str,
+        source: &mut dyn Source,
+        root: &mut Root,
+    ) -> io::Result<()> {
+        let (mut blob, total) =
+            (source.blob(&layer.name)?, layer.stored.as_ref().map(|(_, size)| *size));
+        // A blob is verified whole before any parser sees it.
+        if let Some((digest, size)) = &layer.stored {
+            let (step, mut copy) = (format!("fetching {which}"), tempfile::tempfile_in(self.work)?);
+            let mut fetched = Hashing::new(self.watched(&step, total, blob.take(*size)));
+            io::copy(&mut fetched, &mut copy)?;
+            digest.verify(&fetched.finish()?)?;
+            copy.rewind()?;
+            blob = Box::new(copy);
+        }
+        layer
+            .content
+            .verify(&self.apply(root, self.watched(&format!("unpacking {which}"), total, blob))?)
+    }
+
+    /// Returns the digest of the uncompressed stream.
+    fn apply(&self, root: &mut Root, stream: impl Read) -> io::Result<Digest> {
+        let mut content =
+            Hashing::new(layer::decompress(stream)?.take(self.limit.saturating_mul(2)));
+        root.apply(&mut content)?;
+        content.finish()
+    }
+
+    fn root(&self, name: &str) -> io::Result<Root> {
+        Root::new(self.work.join(name), self.limit)
+    }
+
+    fn watched<'a, R>(&'a self, step: &'a str, total: Option<u64>, inner: R) -> Watched<'a, R> {
+        Watched { inner, progress: Progress { step, done: 0, total }, listener: self.listener }
+    }
+}
+
+struct Watched<'a, R> {
+    inner: R,
+    progress: Progress<'a>,
+    listener: &'a Listener,
+}
+
+impl<R: Read> Read for Watched<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.progress.done += count as u64;
+        (self.listener)(self.progress);
+        Ok(count)
+    }
+}

@@ -1,0 +1,33 @@
+//! OCI images as root file systems for Plimsoll's sandboxes. One image serves every tier that takes one.
+//!
+//! ```no_run
+//! # fn main() -> plimsoll_core::Result<()> {
+//! let store = plimsoll_image::Store::open_default()?;
+//! let image = store.import("python.tar", "python:3.12-slim")?;
+//! let request = plimsoll_core::Request::new("python3").image(image);
+//! # Ok(()) }
+//! ```
+//!
+//! It needs no root. Every call blocks, so from async code use `spawn_blocking`. Pulling from a registry
+//! takes the `registry` feature.
+#![forbid(unsafe_code)]
+
+mod builder;
+#[cfg(feature = "registry")]
+mod credentials;
+mod digest;
+mod folder;
+mod layer;
+mod local;
+mod manifest;
+#[cfg(feature = "registry")]
+mod registry;
+mod store;
+
+pub use builder::Progress;
+pub use store::{Listed, Store};
+
+/// An error for content that is not what it should be.
+fn bad(why: impl Into<String>) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidData, why.into())
+}

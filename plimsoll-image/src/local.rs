@@ -1,0 +1,96 @@
+//! An OCI layout, or what `docker save` writes, in a folder.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::bad;
+use crate::digest::Digest;
+use crate::layer::resolve;
+use crate::manifest::{self, Chosen, Document, Source};
+
+const NAME_ANNOTATIONS: [&str; 2] =
+    ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
+
+pub(crate) struct Layout<'a>(pub(crate) &'a Path);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Saved {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Vec<String>,
+}
+
+impl Layout<'_> {
+    /// `None` if the folder is neither. Of several images, it takes the one that has this `name`.
+    pub(crate) fn choose(&mut self, name: &str) -> io::Result<Option<Chosen>> {
+        let has = |file| self.0.join(file).is_file();
+        // Docker writes both forms, and its index can list platforms that it left out.
+        if has("manifest.json") && !self.0.join("usr").exists() {
+            let saved: Vec<Saved> = manifest::parse(&manifest::read(self.blob("manifest.json")?)?)?;
+            let saved = pick(saved, name, |saved| saved.repo_tags.clone().unwrap_or_default())?;
+            let saved = saved.into_iter().next().ok_or_else(|| bad("it holds no image"))?;
+            let configuration = manifest::read(self.blob(&saved.config)?)?;
+            // The file is named after its digest.
+            let stem = Path::new(&saved.config).file_stem().unwrap_or_default().to_string_lossy();
+            if let Ok(digest) = Digest::parse(&format!("sha256:{stem}")) {
+                digest.verify(&Digest::of(&configuration))?;
+            }
+            return Chosen::new(
+                &configuration,
+                saved.layers.into_iter().map(|file| (file, None)).collect(),
+            )
+            .map(Some);
+        }
+        if !has("oci-layout") {
+            return Ok(None);
+        }
+        let mut index: Document = manifest::parse(&manifest::read(self.blob("index.json")?)?)?;
+        index.manifests = pick(index.manifests, name, |entry| {
+            let annotations = entry.annotations().iter();
+            annotations
+                .flat_map(|all| NAME_ANNOTATIONS.map(|key| all.get(key).cloned()))
+                .flatten()
+                .collect()
+        })?;
+        index.choose(self).map(Some)
+    }
+}
+
+impl Source for Layout<'_> {
+    fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
+        let file = Digest::parse(name)
+            .map_or(name.to_owned(), |digest| format!("blobs/sha256/{}", digest.hex()));
+        match resolve(self.0, file.as_ref())? {
+            path if path.is_file() => Ok(Box::new(File::open(path)?)),
+            _ => Err(bad(format!("{file:?} is missing from it"))),
+        }
+    }
+}
+
+/// Several entries of one name are one image's platforms.
+fn pick<T>(
+    mut entries: Vec<T>,
+    wanted: &str,
+    names: impl Fn(&T) -> Vec<String>,
+) -> io::Result<Vec<T>> {
+    if entries.windows(2).all(|pair| names(&pair[0]) == names(&pair[1])) {
+        return Ok(entries);
+    }
+    let offered: Vec<_> = entries.iter().flat_map(&names).collect();
+    let fits = |name: &String| {
+        name == wanted
+            || name.ends_with(&format!("/{wanted}"))
+            || wanted.ends_with(&format!(":{name}"))
+    };
+    entries.retain(|entry| names(entry).iter().any(fits));
+    match entries.is_empty() {
+        true => Err(bad(format!(
+            "it holds several images: import it under one of the names {offered:?}"
+        ))),
+        false => Ok(entries),
+    }
+}

@@ -1,0 +1,152 @@
+//! From an index or a manifest to the layers for this machine.
+
+use std::io::{self, Read};
+
+use oci_spec::image::{Arch, Descriptor, Os};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::bad;
+use crate::digest::Digest;
+
+const LONGEST_DOCUMENT: u64 = 8 << 20;
+
+/// Where an image's parts come from.
+pub(crate) trait Source {
+    /// The content of a manifest or an index.
+    fn manifest(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
+        self.blob(name)
+    }
+
+    /// The content of a configuration or a layer.
+    fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>>;
+}
+
+/// An image that has been chosen, and whose configuration has been verified.
+pub(crate) struct Chosen {
+    /// The configuration's digest. It covers the layers' content, however they are compressed.
+    pub(crate) digest: Digest,
+    pub(crate) env: Vec<String>,
+    pub(crate) layers: Vec<Layer>,
+}
+
+pub(crate) struct Layer {
+    pub(crate) name: String,
+    /// The digest and size of the blob as it is stored, unless the source has none.
+    pub(crate) stored: Option<(Digest, u64)>,
+    pub(crate) content: Digest,
+}
+
+/// An index or a manifest, in OCI's form or in Docker's.
+#[derive(Deserialize)]
+pub(crate) struct Document {
+    #[serde(default)]
+    pub(crate) manifests: Vec<Descriptor>,
+    config: Option<Descriptor>,
+    #[serde(default)]
+    layers: Vec<Descriptor>,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    architecture: Arch,
+    os: Os,
+    config: Option<Process>,
+    rootfs: Rootfs,
+}
+
+#[derive(Deserialize)]
+struct Process {
+    #[serde(rename = "Env")]
+    env: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Rootfs {
+    diff_ids: Option<Vec<String>>,
+}
+
+impl Document {
+    pub(crate) fn choose(mut self, source: &mut dyn Source) -> io::Result<Chosen> {
+        for _ in 0..4 {
+            if let Some(config) = &self.config {
+                let digest = Digest::parse(config.digest().as_ref())?;
+                let bytes = read(source.blob(&digest.to_string())?)?;
+                digest.verify(&Digest::of(&bytes))?;
+                let layers = self.layers.iter().map(|layer| {
+                    let digest = Digest::parse(layer.digest().as_ref())?;
+                    Ok((digest.to_string(), Some((digest, layer.size()))))
+                });
+                return Chosen::new(&bytes, layers.collect::<io::Result<_>>()?);
+            }
+            let digest = Digest::parse(self.for_this_machine()?.digest().as_ref())?;
+            let bytes = read(source.manifest(&digest.to_string())?)?;
+            digest.verify(&Digest::of(&bytes))?;
+            self = parse(&bytes)?;
+        }
+        Err(bad("its indexes are nested too deeply"))
+    }
+
+    fn for_this_machine(&self) -> io::Result<&Descriptor> {
+        let fits = |entry: &&Descriptor| {
+            entry
+                .platform()
+                .as_ref()
+                .is_none_or(|p| *p.os() == Os::Linux && *p.architecture() == Arch::default())
+        };
+        // A variant such as amd64/v3 may need more than this CPU has.
+        let has_variant =
+            |entry: &&Descriptor| entry.platform().as_ref().is_some_and(|p| p.variant().is_some());
+        self.manifests.iter().filter(fits).min_by_key(has_variant).ok_or_else(|| {
+            let platforms = self.manifests.iter().filter_map(|entry| entry.platform().as_ref());
+            let offered: Vec<_> =
+                platforms.map(|p| format!("{}/{}", p.os(), p.architecture())).collect();
+            bad(format!("it has no image for linux/{}, only {offered:?}", Arch::default()))
+        })
+    }
+}
+
+impl Chosen {
+    pub(crate) fn new(
+        configuration: &[u8],
+        layers: Vec<(String, Option<(Digest, u64)>)>,
+    ) -> io::Result<Chosen> {
+        let Configuration { architecture, os, config, rootfs } = parse(configuration)?;
+        if (&os, &architecture) != (&Os::Linux, &Arch::default()) {
+            let platform = format!("{os}/{architecture}");
+            return Err(bad(format!(
+                "it is for {platform:?}, and this is linux/{}",
+                Arch::default()
+            )));
+        }
+        let contents = rootfs.diff_ids.unwrap_or_default();
+        if contents.len() != layers.len() || layers.len() > 1024 {
+            return Err(bad(
+                "its manifest and its configuration list different layers, or over 1024",
+            ));
+        }
+        let layers = layers.into_iter().zip(contents).map(|((name, stored), content)| {
+            Ok(Layer { name, stored, content: Digest::parse(&content)? })
+        });
+        let env = config.and_then(|process| process.env).unwrap_or_default();
+        Ok(Chosen {
+            digest: Digest::of(configuration),
+            env,
+            layers: layers.collect::<io::Result<_>>()?,
+        })
+    }
+}
+
+pub(crate) fn read(document: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match document.take(LONGEST_DOCUMENT + 1).read_to_end(&mut bytes)? as u64 {
+        ..=LONGEST_DOCUMENT => Ok(bytes),
+        _ => Err(bad("one of its JSON documents is longer than 8 MiB")),
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(
+        |cause| bad(format!("a JSON document is malformed: {}", cause.to_string().escape_debug())),
+    )
+}

@@ -1,0 +1,290 @@
+//! The store on disk.
+//!
+//! An image is built in `work/`, and appears in `images/` by one rename. A name is one small file,
+//! replaced by one rename. So a crash leaves the old state or the new one, and some work to sweep.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fmt};
+
+use plimsoll_core::{Error, ErrorKind, Image, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::builder::{Builder, Built, Listener, Progress};
+use crate::digest::Digest;
+use crate::{bad, manifest};
+
+const VERSION: u32 = 1;
+
+/// Images, by name and by digest. Several processes can use one store at once.
+#[derive(Clone)]
+pub struct Store {
+    path: PathBuf,
+    limit: u64,
+    listener: Listener,
+}
+
+/// One name in a [`Store`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The name, as it was given.
+    pub name: String,
+    /// The digest of the image that it stands for.
+    pub digest: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Described {
+    env: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Store {
+    /// The store in this folder, which is made when first written to.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Store> {
+        let path = std::path::absolute(&folder).map_err(|cause| failed("open the store", cause))?;
+        Ok(Store { path, limit: 16 << 30, listener: Arc::new(|_| ()) })
+    }
+
+    /// The store in `PLIMSOLL_STORE`, or else in `plimsoll` under `XDG_DATA_HOME` or `~/.local/share`.
+    pub fn open_default() -> Result<Store> {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data =
+            variable("XDG_DATA_HOME").or_else(|| Some(variable("HOME")?.join(".local/share")));
+        let folder = variable("PLIMSOLL_STORE").or_else(|| Some(data?.join("plimsoll")));
+        Store::open(
+            folder.ok_or_else(|| {
+                Error::invalid("there is no HOME: name a store in PLIMSOLL_STORE")
+            })?,
+        )
+    }
+
+    /// Refuses to add an image that unpacks to more than this. The default is 16 GiB.
+    #[must_use]
+    pub fn max_size(self, bytes: u64) -> Store {
+        Store { limit: bytes, ..self }
+    }
+
+    /// Tells `listener` how imports and pulls get on.
+    #[must_use]
+    pub fn on_progress(self, listener: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Store {
+        Store { listener: Arc::new(listener), ..self }
+    }
+
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Adds an OCI layout, what `docker save` wrote, or a plain root file system, under `name`.
+    ///
+    /// Each can be a folder, or a tar archive that is plain, gzip or zstd.
+    pub fn import(&self, source: impl AsRef<Path>, name: &str) -> Result<Image> {
+        let source = source.as_ref();
+        self.add(name, |builder| builder.import(source, name))
+            .map_err(|e| failed(format!("import {source:?}"), e))
+    }
+
+    /// Adds an image from a registry, under its `reference`, such as `python:3.12-slim`.
+    ///
+    /// It uses the credentials of `docker login`. Only a registry on loopback may speak plain HTTP.
+    #[cfg(feature = "registry")]
+    pub fn pull(&self, reference: &str) -> Result<Image> {
+        let pulled = self.add(reference, |builder| {
+            let (mut registry, document) = crate::registry::Registry::find(reference)?;
+            builder.unpack(document.choose(&mut registry)?, &mut registry)
+        });
+        pulled.map_err(|cause| failed(format!("pull {reference:?}"), cause))
+    }
+
+    /// The image with this name or digest. It stays on disk for as long as the value lives.
+    pub fn get(&self, name: &str) -> Result<Image> {
+        let found = self.lock(File::lock_shared).and_then(|_lock| match Digest::parse(name) {
+            Ok(digest) => self.lease(&digest),
+            Err(_) => self.lease(&Digest::parse(&read::<Listed>(&self.name_file(name))?.digest)?),
+        });
+        found.map_err(|cause| missing("use", name, cause))
+    }
+
+    /// All names, in order.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        self.names().map_err(|cause| failed("list the images", cause))
+    }
+
+    /// Removes a name. Its image goes too, unless it has another name or is in use.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let removed = self.lock(File::lock).and_then(|_lock| {
+            fs::remove_file(self.name_file(name))?;
+            self.sweep()
+        });
+        removed.map_err(|cause| missing("remove", name, cause))
+    }
+
+    fn add(
+        &self,
+        name: &str,
+        build: impl FnOnce(&Builder<'_>) -> io::Result<Built>,
+    ) -> io::Result<Image> {
+        if name.is_empty()
+            || name.len() > 512
+            || name.starts_with("sha256:")
+            || !name.chars().all(|c| c.is_ascii_graphic())
+        {
+            return Err(bad(format!(
+                "{name:?} cannot name an image: use a name such as tools:1.0"
+            )));
+        }
+        for part in ["images", "names", "work"] {
+            DirBuilder::new().recursive(true).mode(0o700).create(self.path.join(part))?;
+        }
+        let (work, _claim) = {
+            let _lock = self.lock(File::lock)?;
+            self.sweep()?;
+            let work = tempfile::tempdir_in(self.path.canonicalize()?.join("work"))?;
+            let claim = File::open(work.path())?;
+            claim.lock().map(|()| (work, claim))?
+        };
+
+        let held = std::cell::OnceCell::new();
+        let is_stored = &|digest: &Digest| {
+            let leased = self.lock(File::lock_shared).and_then(|_lock| self.lease(digest));
+            leased.is_ok_and(|image| held.set(image).is_ok())
+        };
+        let (digest, env) = build(&Builder {
+            work: work.path(),
+            limit: self.limit,
+            listener: &self.listener,
+            is_stored,
+        })?;
+        let staged = work.path().join("image");
+        if held.get().is_none() {
+            fs::create_dir(&staged)?;
+            fs::rename(work.path().join("root"), staged.join("root"))?;
+            if fs::read_dir(staged.join("root"))?.next().is_none() {
+                return Err(bad("it holds no files"));
+            }
+            write(&staged.join("image.json"), Described { env })?;
+            // After a power cut, the rename must not be there without the files.
+            nix::unistd::syncfs(File::open(&staged)?)?;
+        }
+
+        let _lock = self.lock(File::lock)?;
+        if !self.image_folder(&digest).exists() {
+            fs::rename(staged, self.image_folder(&digest))?;
+        }
+        let listed = work.path().join("name");
+        write(&listed, Listed { name: name.into(), digest: digest.to_string() })?;
+        fs::rename(listed, self.name_file(name))?;
+        self.sweep()?;
+        self.lease(&digest)
+    }
+
+    /// Removes the work of writers that died, and images that have no name and no user.
+    fn sweep(&self) -> io::Result<()> {
+        let is_free = |folder: &Path| File::open(folder).is_ok_and(|held| held.try_lock().is_ok());
+        let named: Vec<_> =
+            self.names()?.iter().flat_map(|listed| Digest::parse(&listed.digest)).collect();
+        for image in fs::read_dir(self.path.join("images"))?.flatten() {
+            if !named.iter().any(|digest| image.file_name() == digest.hex())
+                && is_free(&image.path())
+            {
+                // Moved first, so that a crash cannot leave half an image.
+                let grave = tempfile::tempdir_in(self.path.join("work"))?;
+                fs::rename(image.path(), grave.path().join("image"))?;
+            }
+        }
+        let work = fs::read_dir(self.path.join("work"))?.flatten().map(|entry| entry.path());
+        work.filter(|folder| is_free(folder)).try_for_each(fs::remove_dir_all)
+    }
+
+    /// Call it with the store locked.
+    fn lease(&self, digest: &Digest) -> io::Result<Image> {
+        let folder = self.image_folder(digest).canonicalize()?;
+        let lease = File::open(&folder)?;
+        lease.lock_shared()?;
+        let Described { env } = read(&folder.join("image.json"))?;
+        let pairs =
+            env.iter().filter(|text| !text.contains('\0')).filter_map(|text| text.split_once('='));
+        let env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        Ok(Image::new(digest.to_string(), folder.join("root"), env, lease))
+    }
+
+    fn names(&self) -> io::Result<Vec<Listed>> {
+        let files = fs::read_dir(self.path.join("names")).into_iter().flatten();
+        let read = files.map(|file| read::<Listed>(&file?.path()));
+        let still_there =
+            |read: &io::Result<_>| !matches!(read, Err(e) if e.kind() == io::ErrorKind::NotFound);
+        let mut names = read.filter(still_there).collect::<io::Result<Vec<Listed>>>()?;
+        names.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(names)
+    }
+
+    fn lock(&self, how: fn(&File) -> io::Result<()>) -> io::Result<File> {
+        let lock = File::open(self.path.join("names"))?;
+        how(&lock).map(|()| lock)
+    }
+
+    fn image_folder(&self, digest: &Digest) -> PathBuf {
+        self.path.join("images").join(digest.hex())
+    }
+
+    fn name_file(&self, name: &str) -> PathBuf {
+        self.path.join("names").join(Digest::of(name.as_bytes()).hex())
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    #[derive(Deserialize)]
+    struct Version {
+        version: u32,
+    }
+    let bytes = fs::read(path)?;
+    match manifest::parse::<Version>(&bytes)?.version {
+        VERSION => manifest::parse(&bytes),
+        other => Err(bad(format!(
+            "{path:?} has format version {other}, and this Plimsoll reads {VERSION}: upgrade it"
+        ))),
+    }
+}
+
+fn write(path: &Path, content: impl Serialize) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, content })?)?;
+    file.sync_all()
+}
+
+fn missing(verb: &str, name: &str, cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::NotFound => Error::invalid(format!(
+            "there is no image {name:?} in the store: see `plimsoll image list`, and add one with \
+             `plimsoll image pull` or `plimsoll image import`"
+        )),
+        _ => failed(format!("{verb} the image {name:?}"), cause),
+    }
+}
+
+fn failed(step: impl fmt::Display, cause: io::Error) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::InvalidData | io::ErrorKind::NotFound => ErrorKind::InvalidRequest,
+        _ => ErrorKind::FileTransfer,
+    };
+    Error::new(kind, format!("cannot {step}: {cause}")).with_source(cause).nothing_ran()
+}

@@ -1,0 +1,126 @@
+//! The supervisor as the init of a virtual machine.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::link::Link;
+use crate::mounts::{self, Sources};
+use crate::step::step;
+use crate::sys::mount::{self, NO_DEVICES, NO_SETUID, READ_ONLY};
+use crate::sys::{self, machine, process};
+use crate::wire::{
+    DRIVES, Ending, Failure, Ids, MODULES, Machine, Plan, Report, Status, VSOCK_PORT, View,
+};
+
+/// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
+pub(crate) struct Memory {
+    pub(crate) entrance: File,
+    events: File,
+    peak: Option<File>,
+}
+
+/// Brings the machine up, and waits for the host. A failure goes to the console.
+pub(crate) fn boot() -> (Link, Plan) {
+    if let Err(Failure { step, errno }) = load_drivers() {
+        let _ = fs::write(
+            "/dev/console",
+            format!("sandbox-init: cannot {step}: {}\n", sys::error(errno)),
+        );
+        process::exit(1);
+    }
+    // A snapshot is taken while it waits, and breaks the connection. Each restored copy calls again.
+    loop {
+        if let Ok(mut channel) = machine::call_host(VSOCK_PORT).map(Link::new) {
+            channel.send(&Report::Hello { kernel: process::kernel() });
+            if let Some(plan) = channel.receive() {
+                return (channel, plan);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn load_drivers() -> Result<(), Failure> {
+    for (kind, place) in [(c"devtmpfs", "/dev"), (c"proc", "/proc"), (c"cgroup2", "/cgroup")] {
+        step(format_args!("mount {kind:?}"), || {
+            fs::create_dir_all(place)?;
+            machine::mount_by_name(kind, "none", place.as_ref(), NO_SETUID)
+        })?;
+    }
+    let mut modules: Vec<_> =
+        fs::read_dir(MODULES).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    modules.sort();
+    for module in modules {
+        step(format_args!("load {module:?}"), || {
+            machine::load_module(&File::open(&module)?).and_then(|()| fs::remove_file(&module))
+        })?;
+    }
+    step("find a disk: the kernel needs virtio_mmio and virtio_blk (--modules)", || {
+        fs::metadata("/dev/vda")
+    })?;
+    step("find vsock: the kernel needs its virtio transport (--modules)", || {
+        fs::metadata("/dev/vsock")
+    })?;
+    step("use the memory controller", || fs::write("/cgroup/cgroup.subtree_control", "+memory"))
+}
+
+pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Failure> {
+    // Every copy of a snapshot wakes with the same state of both.
+    step("seed the guest's randomness", || {
+        machine::reseed(plan.seed[..].try_into().map_err(|_| sys::error(sys::EINVAL))?)
+    })?;
+    step("set the guest's clock", || machine::set_clock(plan.time_ns))?;
+    for (device, place) in ["/dev/vda", "/dev/vdb"].into_iter().zip(DRIVES).take(plan.drives.into())
+    {
+        step(format_args!("mount {device} as SquashFS"), || {
+            fs::create_dir_all(place)?;
+            machine::mount_by_name(
+                c"squashfs",
+                device,
+                place.as_ref(),
+                READ_ONLY | NO_SETUID | NO_DEVICES,
+            )
+        })?;
+    }
+    let memory = step("limit the guest's memory", || {
+        let cgroup = Path::new("/cgroup/code");
+        fs::create_dir(cgroup)?;
+        fs::write(cgroup.join("memory.max"), plan.memory.to_string())?;
+        fs::write(cgroup.join("memory.oom.group"), "1")?;
+        let entrance = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
+        let peak = File::open(cgroup.join("memory.peak")).ok();
+        Ok(Memory { entrance, events: File::open(cgroup.join("memory.events"))?, peak })
+    })?;
+
+    let sources = Sources::open(view)?;
+    machine::make_files_as(user);
+    mounts::replace_root(view, sources)?;
+    step("name the sandbox's host", || mount::name_host("sandbox"))?;
+    step("bring up loopback", mount::raise_loopback).map(|()| memory)
+}
+
+impl Memory {
+    pub(crate) fn kills(&self) -> u64 {
+        figure(&self.events, "oom_kill ").unwrap_or(0)
+    }
+
+    /// Adds what only this kernel knows to a command's ending.
+    pub(crate) fn amend(&self, ending: &mut Ending, kills_before: u64) {
+        if self.kills() > kills_before {
+            ending.status = Status::OutOfMemory;
+        }
+        let peak = self.peak.as_ref().and_then(|file| figure(file, ""));
+        ending.peak_memory = peak.unwrap_or(ending.peak_memory);
+    }
+}
+
+fn figure(file: &File, key: &str) -> Option<u64> {
+    let mut bytes = [0; 512];
+    let length = file.read_at(&mut bytes, 0).ok()?;
+    str::from_utf8(&bytes[..length])
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.parse().ok())
+}

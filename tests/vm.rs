@@ -1,0 +1,164 @@
+//! What is particular to the vm tier. It needs a working KVM, which the lab has.
+#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
+
+use std::process::{self, ExitCode};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use plimsoll::{
+    Child, ErrorKind, FirecrackerSandbox, Plimsoll, Request, Sandbox, Termination, Tier,
+};
+use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, open_folder};
+use tempfile::TempDir;
+
+fn main() -> ExitCode {
+    let backend: Arc<dyn Sandbox> = Arc::new(FirecrackerSandbox::new());
+    checks!(Suite::new().serial(), "firecracker", backend;
+        brief_restored_guests_share_no_files_randomness_or_time,
+        brief_the_vmm_is_confined_and_the_code_cannot_call_the_host,
+        a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing,
+        a_hung_guest_times_out_and_leaves_nothing,
+        a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing,
+        a_guest_that_does_not_boot_is_refused_and_not_tried_again,
+    )
+    .run()
+}
+
+/// A backend with a state folder of its own, and what the host held before it.
+struct Watched {
+    sandbox: Plimsoll,
+    state: TempDir,
+    before: Footprint,
+}
+
+impl Watched {
+    fn new(backend: FirecrackerSandbox) -> Watched {
+        let state = open_folder();
+        let sandbox = Plimsoll::builder(Tier::Vm).backend(backend.state_dir(state.path())).build();
+        Watched { sandbox, before: Footprint::take(state.path()), state }
+    }
+
+    fn assert_clean(&self) {
+        let now = Footprint::take(self.state.path());
+        assert!(now.is_within(&self.before), "{now:?}");
+    }
+}
+
+fn sh(script: &str) -> Request {
+    Request::new("sh").args(["-c", script])
+}
+
+/// Starts a command, and finds its VMM among this process's descendants.
+async fn start(
+    sandbox: impl AsyncFn(Request) -> plimsoll::Result<Child>,
+    request: Request,
+) -> (Child, u32) {
+    let mut child = sandbox(request).await.unwrap();
+    child.read().await.unwrap();
+    let is_vmm = |pid: &u32| {
+        std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"firecracker\n")
+    };
+    (child, Footprint::descendants(process::id()).into_iter().find(is_vmm).unwrap())
+}
+
+fn signal(name: &str, pid: u32) {
+    assert!(
+        process::Command::new("sh")
+            .args(["-c", &format!("kill -{name} {pid}")])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+async fn brief_restored_guests_share_no_files_randomness_or_time(subject: Subject) -> Outcome {
+    let script =
+        "ls -A . /tmp | wc -l; touch here /tmp/here; od -An -N16 -tx8 /dev/urandom; date +%s";
+    let (mut numbers, now) =
+        (Vec::new(), || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs());
+    for _ in 0..3 {
+        let (before, result) = (now(), subject.run(sh(script)).await);
+        let text = result.stdout_text().into_owned();
+        let [names, random, time] = text.lines().collect::<Vec<_>>()[..] else {
+            panic!("{result:?}")
+        };
+        assert!(names == "3" && (before - 1..=now()).contains(&time.parse().unwrap()), "{text}");
+        assert!(!numbers.contains(&random.to_owned()));
+        numbers.push(random.to_owned());
+        assert!(numbers.len() == 1 || result.evidence()["machine"].contains("restored"));
+    }
+    Ok(())
+}
+
+async fn brief_the_vmm_is_confined_and_the_code_cannot_call_the_host(subject: Subject) -> Outcome {
+    let request = sh(
+        "echo up; read _; ls /sys /dev/vd* /dev/vsock; perl -e 'socket(S, 40, 1, 0) or print $! + 0'",
+    );
+    let (child, vmm) = start(async |request| subject.runner.spawn(request).await, request).await;
+    let of_vmm = |file: &str| std::fs::read_to_string(format!("/proc/{vmm}/{file}")).unwrap();
+    assert_eq!(of_vmm("net/dev").lines().skip(2).count(), 1, "it has more than loopback");
+    for line in of_vmm("mounts").lines() {
+        let words: Vec<_> = line.split(' ').collect();
+        let own = ["/vm/", "/template/", "/dev/", "/lib", "/usr/lib", "/etc/ld.so.cache"];
+        assert!(
+            own.iter().any(|start| words[1].starts_with(start))
+                || ["/", "/proc", "/run"].contains(&words[1]),
+            "{line}"
+        );
+        assert_eq!(words[3].starts_with("rw"), words[1] == "/run", "{line}");
+    }
+    let result = child.wait().await;
+    assert_eq!(result.stdout_text(), "up\n97", "{result:?}");
+    assert!(
+        result.runtime_version().starts_with("Firecracker v")
+            && result.evidence()["vmm"].contains("seccomp")
+    );
+    Ok(())
+}
+
+async fn a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing(_: Subject) -> Outcome {
+    let watched = Watched::new(FirecrackerSandbox::new());
+    let (child, vmm) =
+        start(async |request| watched.sandbox.spawn(request).await, sh("echo up; sleep 60")).await;
+    signal("KILL", vmm);
+    assert_eq!(child.wait().await.termination(), Termination::SandboxLost);
+    watched.assert_clean();
+    Ok(())
+}
+
+async fn a_hung_guest_times_out_and_leaves_nothing(_: Subject) -> Outcome {
+    let watched = Watched::new(FirecrackerSandbox::new());
+    let request = sh("echo up; sleep 60").timeout(Duration::from_secs(8));
+    let (child, vmm) = start(async |request| watched.sandbox.spawn(request).await, request).await;
+    signal("STOP", vmm);
+    let result = child.wait().await;
+    assert_eq!((result.termination(), result.stdout()), (Termination::TimedOut, &b"up\n"[..]));
+    assert!(!Footprint::is_alive(vmm));
+    watched.assert_clean();
+    Ok(())
+}
+
+async fn a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing(subject: Subject) -> Outcome {
+    let request = sh("head -c 100M /dev/zero | tail").memory(32 << 20);
+    assert_eq!(subject.run(request.clone()).await.termination(), Termination::MemoryLimit);
+    let watched =
+        Watched::new(FirecrackerSandbox::new().boot_arguments("sysctl.vm.panic_on_oom=2"));
+    assert_eq!(watched.sandbox.run(request).await.unwrap().termination(), Termination::SandboxLost);
+    watched.assert_clean();
+    Ok(())
+}
+
+async fn a_guest_that_does_not_boot_is_refused_and_not_tried_again(_: Subject) -> Outcome {
+    let watched = Watched::new(FirecrackerSandbox::new().boot_deadline(Duration::from_millis(1)));
+    for remembered in [false, true] {
+        let error = watched.sandbox.run(Request::new("true")).await.unwrap_err();
+        assert_eq!((error.kind(), error.may_have_run()), (ErrorKind::FloorNotMet, false));
+        let message = error.to_string();
+        assert!(
+            message.contains("did not boot within") && message.contains("remembered") == remembered,
+            "{message}"
+        );
+        watched.assert_clean();
+    }
+    Ok(())
+}

@@ -32,14 +32,9 @@ impl Api {
         }
     }
 
-    /// No network device is added. `for_snapshot` has the VMM note which pages the guest touches.
-    pub(crate) async fn boot(
-        &mut self,
-        shape: Shape,
-        arguments: &str,
-        for_snapshot: bool,
-    ) -> io::Result<()> {
-        let machine = json!({"vcpu_count": shape.vcpus, "mem_size_mib": shape.mebibytes, "track_dirty_pages": for_snapshot});
+    /// No network device is added.
+    pub(crate) async fn boot(&mut self, shape: Shape, arguments: &str) -> io::Result<()> {
+        let machine = json!({"vcpu_count": shape.vcpus, "mem_size_mib": shape.mebibytes});
         self.call("PUT", "/machine-config", machine).await?;
         let source = json!({"kernel_image_path": jail::KERNEL, "initrd_path": jail::INITRAMFS, "boot_args": arguments});
         self.call("PUT", "/boot-source", source).await?;
@@ -52,7 +47,7 @@ impl Api {
         self.call("PUT", "/actions", json!({"action_type": "InstanceStart"})).await
     }
 
-    /// The first `Diff` of a booted guest is complete, and holds only the pages that it has touched.
+    /// A `Diff` of a booted guest holds just its resident pages, so it is complete unless one is in swap.
     pub(crate) async fn snapshot(&mut self) -> io::Result<()> {
         self.call("PATCH", "/vm", json!({"state": "Paused"})).await?;
         let [state, memory] = jail::SNAPSHOT.map(jail::in_run);

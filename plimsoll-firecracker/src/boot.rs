@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use plimsoll_supervisor::wire::VSOCK_PORT;
-use plimsoll_supervisor::{Host, StateFolder};
+use plimsoll_supervisor::{Launch, StateFolder};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::api::{Api, Shape};
@@ -38,7 +38,7 @@ impl Run {
     /// Returns the channel, and the snapshot if one was taken.
     pub(crate) async fn start(
         self,
-        host: &Host,
+        launch: &Launch,
         start: &Start,
         shape: Shape,
         more_arguments: &str,
@@ -50,14 +50,16 @@ impl Run {
         let _first;
         match start {
             Start::Restore(_) => api.restore().await?,
-            Start::Boot => api.boot(shape, &arguments, false).await?,
+            Start::Boot => api.boot(shape, &arguments).await?,
             Start::BootAndKeep => {
-                api.boot(shape, &arguments, true).await?;
-                // It stays open: the guest must call again only after the snapshot's reset has reached it.
-                _first = greeted(&listener).await?;
-                // Without room for a snapshot, this guest still serves.
-                let taken = api.snapshot().await.and_then(|()| host.make_folder());
-                template = taken.ok().filter(|kept| {
+                api.boot(shape, &arguments).await?;
+                let first = greeted(&listener).await?;
+                // Without a snapshot, this guest still serves.
+                let taken = api.snapshot().await;
+                // A snapshot resets the connection. Closed any sooner, the next one would be reset.
+                _first = taken.is_ok().then_some(first);
+                let taken = taken.and_then(|()| launch.host.make_folder());
+                template = taken.ok().filter(|_| jail::is_resident(launch)).filter(|kept| {
                     let take =
                         |name| fs::rename(path_in(&self.folder, name), kept.path().join(name));
                     jail::SNAPSHOT.into_iter().try_for_each(take).is_ok()

@@ -104,16 +104,6 @@ pub(crate) fn observe(launch: &Launch) -> Result<String> {
     let vcpu = threads
         .map(|thread| text(thread.join("status")))
         .find(|status| status.starts_with("Name:\tfc_vcpu"));
-    let field = |status: &str, name: &str| {
-        Some(
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name))?
-                .split_whitespace()
-                .next()?
-                .to_owned(),
-        )
-    };
     let shows = |name, value: &str| {
         vcpu.as_ref().and_then(|status| field(status, name)).is_some_and(|found| found == value)
     };
@@ -137,4 +127,23 @@ pub(crate) fn observe(launch: &Launch) -> Result<String> {
     Ok(format!(
         "runs as host uid {uid}, with no capabilities, behind Plimsoll's seccomp filter {own}"
     ))
+}
+
+/// Whether none of the VMM's memory is in swap.
+pub(crate) fn is_resident(launch: &Launch) -> bool {
+    launch.processes().into_iter().all(|pid| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        field(&status, "VmSwap:").is_some_and(|size| size == "0")
+    })
+}
+
+fn field(status: &str, name: &str) -> Option<String> {
+    Some(
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name))?
+            .split_whitespace()
+            .next()?
+            .to_owned(),
+    )
 }

@@ -163,7 +163,7 @@ impl Raise for Wall {
             .take()
             .ok_or_else(|| Error::new(ErrorKind::SetupFailed, "the VMM started twice"))?;
         let Parts { guest, deadline, .. } = &self.parts;
-        let starting = run.start(&launch.host, &self.start, self.shape, &guest.boot_arguments);
+        let starting = run.start(launch, &self.start, self.shape, &guest.boot_arguments);
         match tokio::time::timeout(*deadline, starting).await {
             Ok(Ok((channel, template))) => {
                 template.into_iter().for_each(|template| self.templates.keep(&self.kind(), template));

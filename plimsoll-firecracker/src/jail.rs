@@ -73,7 +73,7 @@ pub(crate) fn plan(
         libraries.filter_map(|path| Share::follow(path.as_ref(), Access::ReadOnly)).collect(),
     );
 
-    // A build for glibc has no filter of its own.
+    // The filter of a build for glibc allows everything.
     let mut profile = Profile::isolated(true);
     profile.when(
         libc::SYS_socket,
@@ -94,7 +94,7 @@ pub(crate) fn plan(
 }
 
 /// Checks from the host that a confined VMM runs a guest on KVM, and describes its seccomp state.
-pub(crate) fn observe(launch: &Launch) -> Result<String> {
+pub(crate) fn observe(launch: &Launch, vmm: &Vmm) -> Result<String> {
     let text = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
     let entries = |folder: String| {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
@@ -123,7 +123,12 @@ pub(crate) fn observe(launch: &Launch) -> Result<String> {
     };
     let added = filters(&vcpu.unwrap_or_default())
         .saturating_sub(filters(&text("/proc/self/status".into())));
-    let own = if added > 1 { "and its own" } else { "and none of its own" };
+    // The kernel shows how many filters there are, but not what they allow.
+    let own = match (added > 1, vmm.is_static) {
+        (false, _) => "alone",
+        (true, true) => "and one of its own, which in a debug build allows everything",
+        (true, false) => "and one of its own, which in a glibc build like this allows everything",
+    };
     Ok(format!(
         "runs as host uid {uid}, with no capabilities, behind Plimsoll's seccomp filter {own}"
     ))

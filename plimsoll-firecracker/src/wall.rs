@@ -179,7 +179,7 @@ impl Raise for Wall {
     }
 
     fn greet(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
-        self.vmm_evidence = jail::observe(launch)?;
+        self.vmm_evidence = jail::observe(launch, &self.parts.vmm)?;
         confirm([(
             kernel.release == self.parts.guest.release,
             "the guest ran another kernel than the prepared one",

@@ -85,7 +85,7 @@ impl Shell {
 
     /// Starts a command with a child in another session, and lists all processes of its sandbox.
     fn start_tree(&self) -> (Child, Vec<u32>) {
-        let mut command = self.command("", "setsid sleep 60 & echo up; sleep 60");
+        let mut command = self.command("--timeout 5m", "setsid sleep 300 & echo up; sleep 300");
         let mut host = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(host.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
         let processes = Footprint::descendants(host.id());

@@ -10,6 +10,9 @@ use plimsoll_core::{
 use super::{MIB, line, python, sh};
 use crate::{Outcome, Skip, Subject, Suite, checks};
 
+/// A kernel evicts and rereads a program's pages many times before it kills, which is slow to emulate.
+const PATIENCE: Duration = Duration::from_secs(300);
+
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, label, backend;
         the_timeout_holds_while_nobody_reads,
@@ -50,11 +53,13 @@ async fn cpu_time_counts_every_process(subject: Subject) -> Outcome {
     subject.needs(Control::CPU_TIME)?;
     // No process of these uses much by itself.
     let busy = "while :; do sh -c 'n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); done'; done";
-    let limit = Duration::from_secs(1);
+    // Under emulation, merely starting a program can take most of a second.
+    let start = subject.run(sh("sleep 0")).await.usage().cpu().unwrap_or_default();
+    let limit = Duration::from_secs(1).max(start * 4);
     let result = subject.run(sh(busy).cpu_time(limit)).await;
     assert_eq!(result.termination(), Termination::CpuLimit);
     assert!(result.usage().cpu().is_none_or(|used| used > limit / 2), "{:?}", result.usage());
-    subject.output(sh("sleep 1.5").cpu_time(limit)).await;
+    subject.output(sh("sleep $1").arg((limit.as_secs() + 1).to_string()).cpu_time(limit)).await;
     Ok(())
 }
 
@@ -79,17 +84,19 @@ for _ in range(4):
     if os.fork() == 0:
         block = b"m" * (48 << 20)
         os.write(tell, b".")
-        time.sleep(60)
+        time.sleep(600)
 for _ in range(4):
     os.read(ready, 1)
 print("held")
 sys.stdin.read()
 "#;
-    let mut neighbour = subject.runner.spawn(python(script).memory(400 * MIB)).await.unwrap();
+    let mut neighbour =
+        subject.runner.spawn(python(script).memory(400 * MIB).timeout(PATIENCE)).await.unwrap();
     let stdin = neighbour.stdin();
     neighbour.read().await.unwrap();
 
-    let mut over = subject.runner.spawn(python(script).memory(128 * MIB)).await.unwrap();
+    let mut over =
+        subject.runner.spawn(python(script).memory(128 * MIB).timeout(PATIENCE)).await.unwrap();
     let _waiting = over.stdin();
     assert_eq!(over.wait().await.termination(), Termination::MemoryLimit);
 
@@ -110,9 +117,9 @@ for _ in range(160):
     os.write(held, bytes([1]) * (1 << 20))
 time.sleep(float(sys.argv[1]))
 "#;
-    let over = subject.run(python(script).arg("20").memory(64 * MIB)).await;
+    let over = subject.run(python(script).arg("20").memory(64 * MIB).timeout(PATIENCE)).await;
     assert_eq!(over.termination(), Termination::MemoryLimit, "{over:?}");
-    subject.output(python(script).arg("0.2").memory(400 * MIB)).await;
+    subject.output(python(script).arg("0.2").memory(400 * MIB).timeout(PATIENCE)).await;
     Ok(())
 }
 
@@ -126,7 +133,7 @@ for _ in range(2):
 for _ in range(10):
     subprocess.run("true")
 "#;
-    subject.output(python(script).memory(160 * MIB)).await;
+    subject.output(python(script).memory(160 * MIB).timeout(PATIENCE)).await;
     Ok(())
 }
 

@@ -98,7 +98,13 @@ impl Meter {
 
     /// Adds what the host has counted since `mark` to what the supervisor reported.
     pub(crate) fn settle(&self, mark: Mark, exit: &mut Exit) {
-        exit.peak_memory = exit.peak_memory.max(Some(self.peak.load(Relaxed)).filter(|p| *p > 0));
+        let polled = Some(self.peak.load(Relaxed)).filter(|bytes| *bytes > 0);
+        // gVisor's own figure includes pages that were mapped and never touched.
+        exit.peak_memory = if self.overhead > 0 {
+            polled.or(exit.peak_memory)
+        } else {
+            polled.max(exit.peak_memory)
+        };
         // A runtime's kernel counts the time that a process waited for the host's CPUs as used.
         exit.cpu.take_if(|_| self.overhead > 0);
         let Some(counters) = &self.counters else { return };

@@ -24,11 +24,11 @@ impl Tree {
     /// Stops early past `most_tasks`.
     pub(super) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
         let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
-        let mut spaces: HashMap<u64, Vec<u32>> = HashMap::new();
+        let mut spaces = Vec::new();
         while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
             let process = Path::new("/proc").join(&pid);
             // Parents are read first, so a child that is reaped meanwhile is not counted twice.
-            let Some(([user, system, reaped_user, reaped_system], size)) = figures(&process) else {
+            let Some([user, system, reaped_user, reaped_system]) = times(&process) else {
                 continue;
             };
             let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
@@ -46,9 +46,9 @@ impl Tree {
                 let Some(thread) = threads.pop() else { continue };
                 // After `vfork`, and all through gVisor, several processes have one address space.
                 let id = thread.file_name().and_then(|id| id.to_str()?.parse().ok()).unwrap_or(0);
-                let alike = spaces.entry(size).or_default();
-                if !alike.iter().rev().take(8).any(|other| sys::share_memory(*other, id)) {
-                    alike.push(id);
+                // They are parent and child, or siblings, so they come close together.
+                if !spaces.iter().rev().take(32).any(|other| sys::share_memory(*other, id)) {
+                    spaces.push(id);
                     tree.processes.push(thread);
                 }
             }
@@ -90,13 +90,11 @@ impl Tree {
     }
 }
 
-/// A process's four CPU times, and the size of its address space.
-fn figures(process: &Path) -> Option<([u32; 4], u64)> {
+fn times(process: &Path) -> Option<[u32; 4]> {
     let stat = text(&process.join("stat"));
     // The code chooses the name before this bracket.
-    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let times = fields.get(11..15)?.iter().map(|ticks| ticks.parse().ok());
-    Some((times.collect::<Option<Vec<_>>>()?.try_into().ok()?, fields.get(20)?.parse().ok()?))
+    let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    fields.map(|ticks| ticks.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 fn kibibytes(file: &Path, keys: [&str; 2]) -> Option<[u64; 2]> {

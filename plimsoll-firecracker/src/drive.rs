@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use backhand::compression::{CompressionOptions, Compressor, Gzip};
@@ -24,7 +25,7 @@ struct Node {
     source: PathBuf,
     found: Metadata,
     owner: u32,
-    /// A hidden file is there, and empty.
+    /// A hidden or closed file is there, and empty.
     is_blank: bool,
 }
 
@@ -33,36 +34,37 @@ pub(crate) fn of_image(image: &Image) -> io::Result<PathBuf> {
     let path = image.root().with_file_name("root.squashfs");
     if !path.exists() {
         let mut nodes = Nodes::new();
-        gather(image.root(), "/".as_ref(), 0, &[], &mut nodes, &mut { u64::MAX })?;
+        gather(image.root(), "/".as_ref(), &|_| false, &[], &mut nodes, &mut { u64::MAX })?;
         write_whole(&path, |file| pack(&nodes, file))?;
     }
     Ok(path)
 }
 
-/// One drive with all the grants at their own paths, as they are now. What is hidden is left out.
-pub(crate) fn of_grants(grants: &[Share], borrower: Option<Ids>, path: &Path) -> io::Result<()> {
+/// An empty drive for the grants, which only the VMM's user can read.
+pub(crate) fn blank(path: &Path, borrower: Option<Ids>) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    fchown(&file, borrower.map(|user| user.uid), None)?;
+    file.set_len(GRANTS_SIZE).map(|()| file)
+}
+
+/// Writes all the grants at their own paths, as they are now. What the code may not read is left out.
+pub(crate) fn fill(
+    file: &mut File,
+    grants: &[Share],
+    caller: Ids,
+    borrower: Option<Ids>,
+) -> io::Result<()> {
     let (hidden, shown): (Vec<_>, Vec<_>) =
         grants.iter().partition(|share| share.access == Access::Hidden);
     let hidden: Vec<_> = hidden.iter().map(|share| share.path.as_path()).collect();
     let (mut nodes, mut room) = (Nodes::new(), MOST_GRANTED);
     for share in shown {
-        // As on the other tiers, root's private files stay closed in a grant that needs no lending.
-        let is_lent = borrower.is_none_or(|borrower| share.lender(borrower).is_some());
-        gather(
-            &share.path,
-            &share.path,
-            if is_lent { USER.uid } else { 0 },
-            &hidden,
-            &mut nodes,
-            &mut room,
-        )?;
+        // The code stands in for the same user as on the other tiers. Root can read far more than that.
+        let user = borrower.map_or(caller, |borrower| share.lender(borrower).unwrap_or(borrower));
+        let is_own = |found: &Metadata| caller.uid != 0 || found.uid() == user.uid;
+        gather(&share.path, &share.path, &is_own, &hidden, &mut nodes, &mut room)?;
     }
-    let mut file = File::create_new(path)?;
-    file.set_permissions(Permissions::from_mode(0o644))?;
-    if !nodes.is_empty() {
-        pack(&nodes, &mut file)?;
-    }
-    file.set_len(GRANTS_SIZE)
+    pack(&nodes, file)
 }
 
 /// Others see the file whole or not at all.
@@ -80,7 +82,7 @@ pub(crate) fn write_whole(
 fn gather(
     top: &Path,
     place: &Path,
-    owner: u32,
+    is_own: &dyn Fn(&Metadata) -> bool,
     hidden: &[&Path],
     nodes: &mut Nodes,
     room: &mut u64,
@@ -88,7 +90,10 @@ fn gather(
     let mut pending = vec![(top.to_owned(), place.to_owned())];
     while let Some((source, place)) = pending.pop() {
         let Ok(found) = source.symlink_metadata() else { continue };
-        let is_blank = hidden.contains(&source.as_path());
+        let (owner, open_to_others) =
+            (if is_own(&found) { USER.uid } else { 0 }, if found.is_dir() { 0o005 } else { 0o004 });
+        let is_blank =
+            hidden.contains(&source.as_path()) || owner == 0 && found.mode() & open_to_others == 0;
         *room = room.checked_sub(found.len().max(16 << 10)).ok_or_else(|| {
             io::Error::other(
                 "they hold over 16 GiB or a million names: grant less, or use an image",
@@ -97,9 +102,8 @@ fn gather(
         if found.is_dir() && !is_blank {
             // Code in another sandbox could have put a link in its place.
             let folder = reopen(&source, &found).ok();
-            let path = folder.as_ref().map(|open| {
-                format!("/proc/thread-self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(open))
-            });
+            let path =
+                folder.as_ref().map(|open| format!("/proc/thread-self/fd/{}", open.as_raw_fd()));
             let entries = path.into_iter().flat_map(fs::read_dir).flatten().flatten();
             pending.extend(
                 entries

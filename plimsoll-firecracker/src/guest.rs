@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{drive, kernel, modules, unavailable};
 
 const VERSION: u32 = 1;
+const NAME: &str = "vm-guest";
 const PREPARE: &str = "run `plimsoll vm prepare --image REF --kernel FILE`";
 
 /// What a guest is made of.
@@ -90,6 +91,8 @@ pub(crate) fn prepare(store: &Store, recipe: &GuestRecipe) -> Result<String> {
         None => Vec::new(),
     };
 
+    // The image's first name may come to stand for another.
+    store.tag(&image, NAME)?;
     let write = || {
         drive::of_image(&image)?;
         let top = store.path().join("vm");

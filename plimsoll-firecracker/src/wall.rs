@@ -1,16 +1,17 @@
 //! The steps of a launch, and the check of what came of them.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use plimsoll_core::backend::Limits;
+use plimsoll_core::backend::{Access, Limits};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Image, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::view::{self, Layout, Share};
 use plimsoll_supervisor::wire::{DRIVES, Entry, Kernel, Machine, Mount, Sight, View};
-use plimsoll_supervisor::{Launch, Log, Raise, confirm, confirm_confined, failed};
+use plimsoll_supervisor::{Launch, Log, Raise, confirm, confirm_confined, failed, off_executor};
 use tokio::net::UnixStream;
 
 use crate::api::Shape;
@@ -41,6 +42,8 @@ pub(crate) struct Wall {
     start: Start,
     /// Only a boot with ordinary limits says whether this host can run guests.
     is_typical: bool,
+    /// The grants with their drive, until it is filled.
+    unpacked: Option<(Vec<Share>, File)>,
     drives: u8,
     log: Option<Log>,
     run: Option<Run>,
@@ -58,6 +61,7 @@ impl Wall {
             shape,
             start,
             is_typical: true,
+            unpacked: None,
             drives: 1,
             log: None,
             run: None,
@@ -74,7 +78,9 @@ impl Wall {
         let mut layout = Layout::empty(None);
         layout.accounts();
         layout.devices(true);
-        layout.scratch(launch.admitted.limits().disk());
+        // Files that are copied in are held in memory too, and must not take the guest's kernel down.
+        let limits = launch.admitted.limits();
+        layout.scratch(limits.disk().min(limits.memory() + (16 << 20)));
         layout.programs(Some(&self.image), grants)?;
         let mut mounts = layout.finish();
         for step in &mut mounts {
@@ -84,6 +90,16 @@ impl Wall {
             }
         }
         Ok(mounts)
+    }
+
+    async fn pack_grants(&mut self, launch: &Launch) -> Result<()> {
+        let Some((grants, mut file)) = self.unpacked.take() else { return Ok(()) };
+        let (caller, borrower) = (launch.host.caller, launch.borrower());
+        off_executor(move || {
+            let filled = drive::fill(&mut file, &grants, caller, borrower);
+            filled.map_err(|cause| failed("pack the grants into a drive", cause))
+        })
+        .await
     }
 
     fn did_not_boot(&self, what: &str) -> Error {
@@ -109,16 +125,15 @@ impl Raise for Wall {
         (self.is_typical, self.shape) =
             (self.shape == shape(&limits) && limits.millicpus().is_none(), shape(&limits));
         self.start = self.templates.start(&self.kind());
-        self.drives += u8::from(
-            grants.iter().any(|share| share.access != plimsoll_core::backend::Access::Hidden),
-        );
+        self.drives += u8::from(grants.iter().any(|share| share.access != Access::Hidden));
 
         let folder = launch.folder()?;
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
-        launch.step("pack the grants into a drive", |launch| {
-            drive::of_grants(&grants, launch.borrower(), &granted)
+        let blank = launch.step("make a drive for the grants", |launch| {
+            drive::blank(&granted, launch.borrower())
         })?;
+        self.unpacked = (self.drives > 1).then(|| (grants.clone(), blank));
         let mut files = vec![(image, jail::IMAGE.into()), (granted, jail::GRANTS.into())];
         if let Start::Restore(template) = &self.start {
             files.extend(
@@ -167,6 +182,8 @@ impl Raise for Wall {
         match tokio::time::timeout(*deadline, starting).await {
             Ok(Ok((channel, template))) => {
                 template.into_iter().for_each(|template| self.templates.keep(&self.kind(), template));
+                // Only now, so that no snapshot can hold anything of the grants.
+                self.pack_grants(launch).await?;
                 Ok(Some(channel))
             }
             Ok(Err(cause)) => Err(self.did_not_boot(&format!("Firecracker did not start the guest: {cause}"))),

@@ -39,6 +39,7 @@ pub(crate) fn copy(source: &Path, root: &mut Root) -> io::Result<Digest> {
 /// Says what was copied. Devices, sockets and FIFOs are left out.
 fn copy_one(from: &Path, to: &Path, root: &mut Root) -> io::Result<Option<Vec<u8>>> {
     let found = from.symlink_metadata()?;
+    root.admit(to)?;
     root.spend(found.len())?;
     Ok(Some(if found.is_dir() {
         make_folder(to).map(|()| b"folder".into())?

@@ -21,6 +21,8 @@ const LONGEST_HEADER: u64 = 1 << 20;
 /// What each name costs at the least, which bounds their number too.
 const LEAST_COST: u64 = 4096;
 
+const DEEPEST: usize = 128;
+
 /// A root folder that is being filled.
 pub(crate) struct Root {
     pub(crate) path: PathBuf,
@@ -51,6 +53,14 @@ impl Root {
         Ok(())
     }
 
+    /// Removing a tree takes a descriptor for each level.
+    pub(crate) fn admit(&self, path: &Path) -> io::Result<()> {
+        match path.components().count() <= self.path.components().count() + DEEPEST {
+            true => Ok(()),
+            false => Err(bad(format!("it lies more than {DEEPEST} folders deep"))),
+        }
+    }
+
     pub(crate) fn spend(&mut self, size: u64) -> io::Result<()> {
         self.spent = self.spent.saturating_add(size.max(LEAST_COST));
         match self.spent <= self.limit {
@@ -60,7 +70,7 @@ impl Root {
     }
 
     fn apply_entry(
-        &self,
+        &mut self,
         entry: &mut tar::Entry<'_, impl Read>,
         name: &Path,
         own: &mut HashSet<PathBuf>,
@@ -81,6 +91,8 @@ impl Root {
 
         let path = parent.join(last);
         let missing: Vec<_> = parent.ancestors().take_while(|folder| !folder.is_dir()).collect();
+        self.admit(&path)?;
+        missing.iter().try_for_each(|_| self.spend(0))?;
         missing.into_iter().rev().try_for_each(make_folder)?;
         own.extend(path.ancestors().take_while(|up| *up != self.path).map(Path::to_owned));
         if kind.is_dir() && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -94,7 +106,11 @@ impl Root {
             EntryType::Symlink => symlink(target, path),
             // It links the name itself, and does not follow it.
             EntryType::Link => match self.split(&target)? {
-                Some((folder, name)) => fs::hard_link(folder.join(name), path),
+                Some((folder, name)) => {
+                    fs::hard_link(folder.join(name), &path)?;
+                    // The vm tier's drive holds a copy for each name.
+                    self.spend(path.symlink_metadata()?.len())
+                }
                 None => Err(bad("it is a hard link to the root")),
             },
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {

@@ -77,20 +77,44 @@ fn pick<T>(
     wanted: &str,
     names: impl Fn(&T) -> Vec<String>,
 ) -> io::Result<Vec<T>> {
-    if entries.windows(2).all(|pair| names(&pair[0]) == names(&pair[1])) {
+    let is_one = |entries: &[T]| entries.windows(2).all(|pair| names(&pair[0]) == names(&pair[1]));
+    if is_one(&entries) {
         return Ok(entries);
     }
     let offered: Vec<_> = entries.iter().flat_map(&names).collect();
-    let fits = |name: &String| {
-        name == wanted
-            || name.ends_with(&format!("/{wanted}"))
-            || wanted.ends_with(&format!(":{name}"))
+    // The whole name is best, then the name without its registry, then the tag alone.
+    let fit = |entry: &T| {
+        let fits = names(entry).into_iter().filter_map(|name| {
+            let ways = [
+                name == wanted,
+                name.ends_with(&format!("/{wanted}")),
+                wanted.ends_with(&format!(":{name}")),
+            ];
+            ways.iter().position(|fits| *fits)
+        });
+        fits.min()
     };
-    entries.retain(|entry| names(entry).iter().any(fits));
-    match entries.is_empty() {
+    let best = entries.iter().filter_map(fit).min();
+    entries.retain(|entry| best.is_some() && fit(entry) == best);
+    match entries.is_empty() || !is_one(&entries) {
         true => Err(bad(format!(
             "it holds several images: import it under one of the names {offered:?}"
         ))),
         false => Ok(entries),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_closest_name_is_picked_and_a_tie_is_refused() {
+        let pick = |wanted| {
+            super::pick(vec!["a/tools:1", "b/tools:1", "tools:2", "a/tools:2"], wanted, |name| {
+                vec![name.to_string()]
+            })
+        };
+        assert_eq!(pick("tools:2").unwrap(), ["tools:2"]);
+        assert_eq!(pick("b/tools:1").unwrap(), ["b/tools:1"]);
+        assert!(pick("tools:1").is_err() && pick("other").is_err());
     }
 }

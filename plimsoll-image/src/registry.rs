@@ -8,7 +8,7 @@ use oci_spec::distribution::Reference;
 use serde::Deserialize;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, ResponseExt};
 
 use crate::bad;
 use crate::credentials::{self, Credentials};
@@ -84,7 +84,9 @@ impl Registry {
         // A token can also run out between two layers.
         let challenge =
             response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok());
-        if let Some(challenge) = challenge.filter(|_| response.status() == 401) {
+        // A host that we were redirected to must not get to ask for the credentials.
+        let is_own = *response.get_uri() == *url;
+        if let Some(challenge) = challenge.filter(|_| is_own && response.status() == 401) {
             self.authorization = self.authorize(challenge)?;
             response = call(self)?;
         }

@@ -109,6 +109,15 @@ impl Store {
         pulled.map_err(|cause| failed(format!("pull {reference:?}"), cause))
     }
 
+    /// Gives one of its images a further name.
+    pub fn tag(&self, image: &Image, name: &str) -> Result<()> {
+        let tagged = self.add(name, |builder| match Digest::parse(image.digest())? {
+            digest if (builder.is_stored)(&digest) => Ok((digest, Vec::new())),
+            _ => Err(bad("the image is not in this store")),
+        });
+        tagged.map(drop).map_err(|cause| failed(format!("add the name {name:?}"), cause))
+    }
+
     /// The image with this name or digest. It stays on disk for as long as the value lives.
     pub fn get(&self, name: &str) -> Result<Image> {
         let found = self.lock(File::lock_shared).and_then(|_lock| match Digest::parse(name) {
@@ -206,7 +215,9 @@ impl Store {
             }
         }
         let work = fs::read_dir(self.path.join("work"))?.flatten().map(|entry| entry.path());
-        work.filter(|folder| is_free(folder)).try_for_each(fs::remove_dir_all)
+        // What cannot be removed must not keep the store from being used.
+        work.filter(|folder| is_free(folder)).for_each(|folder| drop(fs::remove_dir_all(folder)));
+        Ok(())
     }
 
     /// Call it with the store locked.

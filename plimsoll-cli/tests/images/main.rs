@@ -195,6 +195,14 @@ async fn no_layer_writes_outside_its_root(_: Subject) -> Outcome {
             vec![link(Symlink, "out", folder), link(Link, "hard", "out/canary")],
             Some("No such file"),
         ),
+        (
+            vec![
+                link(Symlink, "a", &"b/".repeat(50)),
+                link(Symlink, "a/a", &"b/".repeat(50)),
+                file(&format!("a/a/{}f", "b/".repeat(40)), ""),
+            ],
+            Some("folders deep"),
+        ),
         (vec![file("sub/.wh...", "")], Some("whiteout")),
         (vec![link(Symlink, "loop", "loop"), file("loop/f", "")], Some("loop")),
         (vec![file(&format!("{folder}/canary"), "!")], None),

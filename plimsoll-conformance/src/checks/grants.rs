@@ -9,7 +9,7 @@ use plimsoll_core::{Control, ErrorKind, Request, Sandbox};
 use tempfile::TempDir;
 
 use super::sh;
-use crate::{Outcome, Subject, Suite, checks, open_folder};
+use crate::{Outcome, Skip, Subject, Suite, checks, is_root, open_folder};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, label, backend;
@@ -19,6 +19,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_read_only_path_holds_inside_a_writable_one,
         hidden_paths_look_empty_and_leave_no_trace,
         a_path_can_be_hidden_in_a_read_only_grant,
+        a_grant_opens_no_third_users_private_file,
         a_virtual_environment_runs,
         a_grant_that_the_backend_cannot_honour_is_refused,
     )
@@ -131,6 +132,21 @@ async fn a_path_can_be_hidden_in_a_read_only_grant(subject: Subject) -> Outcome 
         "keys/public/id\nopen\n"
     );
     assert_eq!(subject.output(request).await, ".env\nkeys/id\nkeys/public/id\nopen\n");
+    Ok(())
+}
+
+async fn a_grant_opens_no_third_users_private_file(subject: Subject) -> Outcome {
+    subject.needs(Control::READ_ONLY_GRANTS)?;
+    if !is_root() {
+        return Err(Skip("the caller is not root".into()));
+    }
+    let (home, project) = project(&["own", "foreign"]);
+    for (name, owner) in [("own", 0), ("foreign", 64_000)] {
+        fs::set_permissions(project.join(name), Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::chown(project.join(name), Some(owner), Some(owner)).unwrap();
+    }
+    let request = sh("cat own; cat foreign || echo closed").read_only(home.path()).cwd(project);
+    assert_eq!(subject.output(request).await, "own\nclosed\n");
     Ok(())
 }
 

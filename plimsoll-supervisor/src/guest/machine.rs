@@ -63,6 +63,8 @@ fn load_drivers() -> Result<(), Failure> {
     step("find vsock: the kernel needs its virtio transport (--modules)", || {
         fs::metadata("/dev/vsock")
     })?;
+    // The limit is on resident memory. By default, a small machine refuses a large address range.
+    step("allow overcommit", || fs::write("/proc/sys/vm/overcommit_memory", "1"))?;
     step("use the memory controller", || fs::write("/cgroup/cgroup.subtree_control", "+memory"))
 }
 

@@ -15,11 +15,13 @@
 //! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
 //!
 //! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
-//! The `image` feature adds the store of images, and `registry` lets it pull. Every call needs a Tokio
-//! runtime with I/O and time enabled.
+//! The `image` feature adds the store of images, and `registry` lets it pull. `assure` adds policies, the
+//! audit log and the acceptance test. Every call needs a Tokio runtime with I/O and time enabled.
 
 use std::sync::Arc;
 
+#[cfg(feature = "assure")]
+pub use plimsoll_assure as assure;
 #[cfg(feature = "container")]
 pub use plimsoll_container::ContainerSandbox;
 use plimsoll_core::Runner;
@@ -109,6 +111,12 @@ impl Builder {
     /// Adds an observer of every result and refusal.
     pub fn observer(self, observer: Arc<dyn Observer>) -> Builder {
         Builder { runner: self.runner.observer(observer), ..self }
+    }
+
+    /// Holds every request to the class that it names in this policy, and logs it.
+    #[cfg(feature = "assure")]
+    pub fn policy(self, policy: &assure::Policy) -> Builder {
+        Builder { runner: policy.govern(self.runner), ..self }
     }
 
     /// Finishes. No backend is looked at until a request needs it.

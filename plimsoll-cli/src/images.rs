@@ -6,9 +6,10 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll::image::Store;
 use plimsoll::{Image, Result};
+use plimsoll_core::internal::units;
 use serde_json::json;
 
-use crate::{terminal, units};
+use crate::terminal;
 
 #[derive(Subcommand)]
 pub(crate) enum Images {

@@ -1,13 +1,16 @@
 //! The `plimsoll` command.
 
+mod accept;
 mod doctor;
 mod images;
 mod options;
+mod policy;
 mod relay;
+mod report;
 mod run;
 mod terminal;
-mod units;
 mod verdict;
+mod verify;
 mod vm;
 
 use std::process::ExitCode;
@@ -23,6 +26,15 @@ enum Cli {
     Run(Box<run::Run>),
     /// Launch each tier, and show its evidence or what it lacks
     Doctor(doctor::Doctor),
+    /// Write and check a policy: a floor for each class of workload
+    #[command(subcommand)]
+    Policy(policy::Policies),
+    /// Test that each declared wall is the enforced one
+    Accept(accept::Accept),
+    /// Check a saved result or an audit log again
+    Verify(verify::Verify),
+    /// Write a page for reviewers: the floors, the tests, and who can change them
+    Report(report::Report),
     /// Keep images for --image
     #[command(subcommand)]
     Image(images::Images),
@@ -40,7 +52,9 @@ fn main() -> ExitCode {
         Cli::Run(run) => run.json,
         Cli::Doctor(doctor) => doctor.json,
         Cli::Image(images) => matches!(images, images::Images::List { json: true }),
-        Cli::Vm(_) => false,
+        Cli::Accept(accept) => accept.json,
+        Cli::Verify(verify) => verify.json,
+        Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) => false,
     };
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
@@ -49,6 +63,10 @@ fn main() -> ExitCode {
                 Cli::Run(run) => run.perform().await,
                 Cli::Doctor(doctor) => doctor.perform().await,
                 Cli::Image(images) => images.perform().map(|()| 0),
+                Cli::Policy(policy) => policy.perform(),
+                Cli::Accept(accept) => accept.perform().await,
+                Cli::Verify(verify) => verify.perform(),
+                Cli::Report(report) => report.perform().await,
                 Cli::Vm(vm) => vm.perform().await,
             }
         });

@@ -4,16 +4,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use plimsoll::assure::Policy;
 use plimsoll::image::Store;
 use plimsoll::{Danger, Error, Plimsoll, Result, Spec, Tier};
-
-use crate::units;
+use plimsoll_core::internal::units;
 
 #[derive(Args)]
 pub(crate) struct SandboxOptions {
-    /// The weakest wall to accept: process, container, kernel or vm
-    #[arg(long, value_name = "TIER", default_value = "container")]
-    floor: Tier,
+    /// The weakest wall to accept: process, container, kernel or vm [default: the class's, or container]
+    #[arg(long, value_name = "TIER")]
+    floor: Option<Tier>,
+    /// Hold the run to a class of this policy, and log it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+    /// The class of workload
+    #[arg(long, value_name = "NAME", requires = "policy")]
+    class: Option<String>,
     /// Use this backend and no other: process, container, gvisor or firecracker
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
@@ -56,10 +62,23 @@ pub(crate) struct SandboxOptions {
 
 impl SandboxOptions {
     pub(crate) fn plimsoll(&self) -> Result<Plimsoll> {
-        let Some(name) = &self.backend else { return Ok(Plimsoll::new(self.floor)) };
+        let usual = if self.policy.is_some() { Tier::Process } else { Tier::Container };
+        let mut builder = Plimsoll::builder(self.floor.unwrap_or(usual));
+        if let Some(path) = &self.policy {
+            let policy = Policy::load(path)?;
+            let class = self.class.as_ref().and_then(|name| policy.class(name).ok());
+            let floors = class.map(|class| class.floor().tier()).zip(self.floor);
+            if let Some((floor, asked)) = floors.filter(|(floor, asked)| asked < floor) {
+                crate::terminal::note(format!(
+                    "--floor {asked} cannot lower the class's {floor} floor"
+                ));
+            }
+            builder = builder.policy(&policy);
+        }
+        let Some(name) = &self.backend else { return Ok(builder.build()) };
         let backends = Plimsoll::built_in();
         match backends.iter().find(|backend| backend.name().eq_ignore_ascii_case(name)) {
-            Some(backend) => Ok(Plimsoll::builder(self.floor).backend(backend.clone()).build()),
+            Some(backend) => Ok(builder.backend(backend.clone()).build()),
             None => {
                 let names: Vec<_> = backends.iter().map(|backend| backend.name()).collect();
                 Err(Error::invalid(format!(
@@ -72,6 +91,7 @@ impl SandboxOptions {
 
     pub(crate) fn spec(&self) -> Result<Spec> {
         let mut spec = self.danger.iter().cloned().fold(Spec::new(), Spec::danger);
+        spec = self.class.iter().fold(spec, Spec::class);
         spec = self.ro.iter().fold(spec, Spec::read_only);
         spec = self.rw.iter().fold(spec, Spec::writable);
         spec = self.hide.iter().fold(spec, Spec::hide);

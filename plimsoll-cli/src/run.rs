@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::Args;
 use plimsoll::{Command, Error, Request, Result};
+use plimsoll_core::internal::units;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::options::SandboxOptions;
 use crate::relay::{self, Relay};
-use crate::{terminal, units, verdict};
+use crate::{terminal, verdict};
 
 const DEFAULT_CEILING: u64 = 1 << 30;
 const SIGPIPE: i32 = 13;
@@ -123,6 +124,7 @@ impl Run {
             Some(bytes) => command.max_output(bytes),
             None if self.json => command,
             // All of it streams through, so none needs keeping.
+            None if self.sandbox.policy.is_some() => command.max_output(0),
             None => command.max_output(0).output_ceiling(DEFAULT_CEILING),
         };
         command = self.output_ceiling.into_iter().fold(command, Command::output_ceiling);

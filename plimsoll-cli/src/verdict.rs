@@ -74,6 +74,7 @@ pub(crate) fn comment(result: &ExecutionResult, globs: &[String]) {
     if let Termination::Signaled { .. } | Termination::SandboxLost = termination {
         terminal::note(format!("the program was {termination}"));
     }
+    result.evidence().get("unlogged").into_iter().for_each(terminal::note);
     for missed in result.uncollected() {
         terminal::note(format!("{:?} was not collected: {}", missed.name, missed.reason));
     }

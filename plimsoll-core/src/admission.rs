@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::grant::{self, Access, Grant};
+use crate::internal::{Case, off_executor};
 use crate::limits::Limits;
 use crate::sandbox::Instance;
 use crate::{
@@ -62,22 +64,40 @@ pub(crate) struct Resolved {
     needs: BTreeSet<Control>,
 }
 
+/// What a [`Spec`]'s paths lead to on the host.
+pub(crate) struct Paths {
+    pub(crate) grants: Vec<Grant>,
+    pub(crate) first_on_path: Option<PathBuf>,
+}
+
+impl Paths {
+    /// Blocks on the file system if the spec names paths.
+    pub(crate) fn look_up(spec: &Spec) -> Result<Paths> {
+        let mut grants = Vec::new();
+        for (path, access) in &spec.grants {
+            grants.extend(Grant::resolve(path, *access)?);
+        }
+        let python = spec.python.as_ref().map(|given| python::grant(given, &mut grants));
+        Ok(Paths { first_on_path: python.transpose()?, grants })
+    }
+}
+
 impl Resolved {
     /// Blocks on the file system if the spec names paths.
     pub(crate) fn new(spec: Spec) -> Result<Resolved> {
-        let Spec { floor, class, image, grants: given, python, limits, dangers } = spec;
+        let paths = Paths::look_up(&spec)?;
+        Resolved::with_paths(spec, paths)
+    }
+
+    pub(crate) fn with_paths(spec: Spec, paths: Paths) -> Result<Resolved> {
+        let Spec { floor, class, image, limits, dangers, .. } = spec;
+        let (grants, first_on_path) = (grant::settle(paths.grants)?, paths.first_on_path);
         limits.validate()?;
-        if image.is_some() && python.is_some() {
+        if image.is_some() && first_on_path.is_some() {
             return Err(Error::invalid(
                 "a Python of the host's cannot run on an image's libraries: use --image or --python",
             ));
         }
-        let mut grants = Vec::new();
-        for (path, access) in &given {
-            grants.extend(Grant::resolve(path, *access)?);
-        }
-        let first_on_path = python.map(|given| python::grant(&given, &mut grants)).transpose()?;
-        let grants = grant::settle(grants)?;
 
         let mut needs: BTreeSet<Control> = limits.stated().collect();
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
@@ -95,13 +115,22 @@ impl Resolved {
     }
 
     /// Opens a sandbox on `backend`, if it passes both checks.
-    pub(crate) async fn launch(&self, backend: &dyn Sandbox) -> Result<Box<dyn Instance>> {
+    pub(crate) async fn launch(
+        &self,
+        backend: &dyn Sandbox,
+        case: Option<&Arc<dyn Case>>,
+    ) -> Result<Box<dyn Instance>> {
         let (tier, floor) = (backend.tier(), self.floor.tier());
         if tier < floor {
             return Err(below(format!("the {tier} tier is below the {floor} floor")));
         }
         // `declare` is handed none of the caller's code.
-        self.check(tier, &backend.declare().await.map_err(Error::nothing_ran)?)?;
+        let declared = backend.declare().await.map_err(Error::nothing_ran)?;
+        self.check(tier, &declared)?;
+        if let Some(case) = case.cloned() {
+            let name = backend.name().to_owned();
+            off_executor(move || case.admit(&name, &declared)).await.map_err(Error::nothing_ran)?;
+        }
 
         let instance = backend.open(Admitted(self.clone())).await?;
         let shown = instance.boundary();

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -14,6 +15,8 @@ pub struct Boundary {
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) evidence: BTreeMap<String, String>,
     advice: Vec<String>,
+    #[serde(skip)]
+    files: BTreeMap<String, PathBuf>,
 }
 
 impl Boundary {
@@ -29,6 +32,7 @@ impl Boundary {
             dangers: BTreeSet::new(),
             evidence: BTreeMap::new(),
             advice: Vec::new(),
+            files: BTreeMap::new(),
         };
         bare.with_controls([Control::WALL_TIME, Control::OUTPUT], Enforcement::Enforced)
     }
@@ -71,6 +75,14 @@ impl Boundary {
         self
     }
 
+    /// For [`Sandbox::declare`](crate::Sandbox::declare): names a host file or folder that the wall
+    /// depends on, such as its runtime. An acceptance holds only while its content stays the same.
+    #[must_use]
+    pub fn with_file(mut self, name: impl Into<String>, path: impl Into<PathBuf>) -> Boundary {
+        self.files.insert(name.into(), path.into());
+        self
+    }
+
     /// The wall's tier.
     pub fn tier(&self) -> Tier {
         self.tier
@@ -104,5 +116,10 @@ impl Boundary {
     /// How to get a stronger wall on this host.
     pub fn advice(&self) -> &[String] {
         &self.advice
+    }
+
+    /// The host files that a declared wall depends on, by name.
+    pub fn files(&self) -> &BTreeMap<String, PathBuf> {
+        &self.files
     }
 }

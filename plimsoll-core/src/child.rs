@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::capture::Capture;
 use crate::files::Collection;
+use crate::internal::{Direction, Tally, off_executor};
 use crate::observer::Observers;
 use crate::sandbox::{Exit, Instance, Process};
 use crate::{Command, Error, ErrorKind, ExecutionResult, Output, Result, Session, Termination};
@@ -31,12 +32,16 @@ pub struct Child {
     result: ExecutionResult,
     /// Taken when the result is reported, so that it is reported once.
     observers: Option<Observers>,
+    tally: Option<Arc<dyn Tally>>,
     /// For a one-shot request: the sandbox that ends with this command.
     owned: Option<(Session, Collection)>,
 }
 
 /// A command's standard input. Dropping it ends the input.
-pub struct Stdin(Arc<dyn Process>);
+pub struct Stdin {
+    process: Arc<dyn Process>,
+    tally: Option<Arc<dyn Tally>>,
+}
 
 /// Kills a [`Child`] from another task.
 #[derive(Clone, Debug)]
@@ -56,11 +61,12 @@ impl Child {
             return None;
         }
         let output = self.process.read().await?;
-        let seen = match &output {
-            Output::Stdout(bytes) => self.stdout.push(bytes),
-            Output::Stderr(bytes) => self.stderr.push(bytes),
+        let (direction, capture, bytes) = match &output {
+            Output::Stdout(bytes) => (Direction::Out, &mut self.stdout, bytes),
+            Output::Stderr(bytes) => (Direction::Err, &mut self.stderr, bytes),
         };
-        if seen > self.ceiling {
+        self.tally.iter().for_each(|tally| tally.saw(direction, bytes));
+        if capture.push(bytes) > self.ceiling {
             self.flooded = true;
             self.kill();
         }
@@ -96,6 +102,11 @@ impl Child {
                 tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
             }
         }
+        if let Some(tally) = self.tally.take() {
+            let result = self.result.without_content();
+            let logged = off_executor(move || tally.finish(&result)).await;
+            self.note_unlogged(logged);
+        }
         self.report();
         self.result.take()
     }
@@ -105,6 +116,7 @@ impl Child {
         mut command: Command,
         result: ExecutionResult,
         observers: Observers,
+        tally: Option<Arc<dyn Tally>>,
     ) -> Result<Child> {
         let started = Instant::now();
         let deadline = started + command.get_timeout();
@@ -116,10 +128,12 @@ impl Child {
         };
         let process: Arc<dyn Process> = process?.into();
 
-        let mut stdin = Some(Stdin(process.clone()));
+        let mut stdin = Some(Stdin { process: process.clone(), tally: tally.clone() });
         if let Some((bytes, mut stdin)) =
             command.stdin.take().and_then(|b| Some((b, stdin.take()?)))
         {
+            // Counted now, since the command may end before the task below has run.
+            stdin.tally.take().inspect(|tally| tally.saw(Direction::In, &bytes));
             // A program need not read all of its input.
             tokio::spawn(async move { stdin.write(&bytes).await.ok() });
         }
@@ -136,13 +150,14 @@ impl Child {
             stdin,
             killer: Killer(killer),
             guard,
-            stdout: Capture::new(command.max_output),
-            stderr: Capture::new(command.max_output),
+            stdout: Capture::new(command.kept()),
+            stderr: Capture::new(command.kept()),
             ceiling: command.ceiling(),
             flooded: false,
             started,
             result,
             observers: Some(observers),
+            tally,
             owned: None,
         })
     }
@@ -150,6 +165,14 @@ impl Child {
     pub(crate) fn owning(mut self, session: Session, collection: Collection) -> Child {
         self.owned = Some((session, collection));
         self
+    }
+
+    /// The command has run, so its result stands.
+    fn note_unlogged(&mut self, logged: Result<()>) {
+        if let Err(error) = logged {
+            tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
+            self.result.evidence.insert("unlogged".into(), error.to_string());
+        }
     }
 
     fn report(&mut self) {
@@ -199,6 +222,8 @@ impl Drop for Child {
             if self.result.usage().wall().is_zero() {
                 self.result.end(Termination::Cancelled.into(), self.started.elapsed());
             }
+            let logged = self.tally.take().map_or(Ok(()), |tally| tally.finish(&self.result));
+            self.note_unlogged(logged);
             self.report();
         }
     }
@@ -209,13 +234,14 @@ impl Stdin {
     ///
     /// It fails with [`ErrorKind::Closed`] once the program has closed its input or ended.
     pub async fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.0.write(bytes.as_ref()).await
+        self.tally.iter().for_each(|tally| tally.saw(Direction::In, bytes.as_ref()));
+        self.process.write(bytes.as_ref()).await
     }
 }
 
 impl Drop for Stdin {
     fn drop(&mut self) {
-        self.0.close_stdin();
+        self.process.close_stdin();
     }
 }
 

@@ -20,10 +20,10 @@ pub struct Command {
     argv: Vec<OsString>,
     env: BTreeMap<OsString, OsString>,
     cwd: Option<PathBuf>,
-    timeout: Duration,
+    pub(crate) timeout: Option<Duration>,
     pub(crate) stdin: Option<Vec<u8>>,
-    pub(crate) max_output: u64,
-    output_ceiling: Option<u64>,
+    pub(crate) max_output: Option<u64>,
+    pub(crate) output_ceiling: Option<u64>,
 }
 
 impl Command {
@@ -33,9 +33,9 @@ impl Command {
             argv: vec![program.into()],
             env: BTreeMap::new(),
             cwd: None,
-            timeout: Duration::from_secs(30),
+            timeout: None,
             stdin: None,
-            max_output: 16 << 20,
+            max_output: None,
             output_ceiling: None,
         }
     }
@@ -77,14 +77,14 @@ impl Command {
     /// Limits elapsed time. The default is 30 seconds.
     #[must_use]
     pub fn timeout(mut self, time: Duration) -> Command {
-        self.timeout = time;
+        self.timeout = Some(time);
         self
     }
 
     /// Keeps at most this much of each output stream: its head and its tail. The default is 16 MiB.
     #[must_use]
     pub fn max_output(mut self, bytes: u64) -> Command {
-        self.max_output = bytes;
+        self.max_output = Some(bytes);
         self
     }
 
@@ -114,11 +114,15 @@ impl Command {
 
     /// The limit on elapsed time.
     pub fn get_timeout(&self) -> Duration {
-        self.timeout
+        self.timeout.unwrap_or(Duration::from_secs(30))
+    }
+
+    pub(crate) fn kept(&self) -> u64 {
+        self.max_output.unwrap_or(16 << 20)
     }
 
     pub(crate) fn ceiling(&self) -> u64 {
-        self.output_ceiling.unwrap_or(self.max_output.saturating_mul(64).max(LEAST_CEILING))
+        self.output_ceiling.unwrap_or(self.kept().saturating_mul(64).max(LEAST_CEILING))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -155,7 +159,7 @@ impl Command {
         if let Some(cwd) = &self.cwd {
             check(cwd.as_os_str(), 0, format_args!("the folder to start in"))?;
         }
-        validate_time("timeout", self.timeout)
+        validate_time("timeout", self.get_timeout())
     }
 }
 
@@ -166,7 +170,7 @@ impl fmt::Debug for Command {
             .field("argv", &self.argv)
             .field("env", &self.env.keys())
             .field("cwd", &self.cwd)
-            .field("timeout", &self.timeout)
+            .field("timeout", &self.get_timeout())
             .finish_non_exhaustive()
     }
 }

@@ -49,6 +49,12 @@ pub enum ErrorKind {
     FileTransfer,
     /// The sandbox, or the command's input, is closed or was lost.
     Closed,
+    /// The request would loosen its class.
+    NotAllowed,
+    /// The class requires acceptance, and no backend has one that holds today.
+    NotAccepted,
+    /// The audit log cannot be written, or a log or a saved result does not verify.
+    AuditFailed,
     /// A kind from a later version of Plimsoll.
     #[serde(other)]
     Unknown,
@@ -103,6 +109,11 @@ impl Error {
     /// For a refusal: each backend that was considered.
     pub fn passed_over(&self) -> &[PassedOver] {
         &self.passed_over
+    }
+
+    /// Adds a second failure to the message.
+    pub(crate) fn also(self, other: &Error) -> Error {
+        Error { message: format!("{self}\nAlso, {other}"), ..self }
     }
 
     pub(crate) fn refusal(kind: ErrorKind, headline: String, passed: Vec<PassedOver>) -> Error {

@@ -16,6 +16,8 @@ mod files;
 mod floor;
 mod grant;
 mod image;
+#[doc(hidden)]
+pub mod internal;
 mod limits;
 mod observer;
 mod python;

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::internal::{Case, off_executor};
 use crate::{Error, ExecutionResult, Floor};
 
 /// Hears of every result and every refusal, for logs and metrics.
@@ -25,9 +26,12 @@ pub struct Refusal<'a> {
     pub error: &'a Error,
 }
 
-/// Tells `tracing` and each observer.
+/// All who hear about one sandbox: `tracing`, each observer, and the policy.
 #[derive(Clone, Default)]
-pub(crate) struct Observers(pub(crate) Vec<Arc<dyn Observer>>);
+pub(crate) struct Observers {
+    pub(crate) listed: Vec<Arc<dyn Observer>>,
+    pub(crate) case: Option<Arc<dyn Case>>,
+}
 
 impl Observers {
     pub(crate) fn finished(&self, result: &ExecutionResult) {
@@ -39,10 +43,19 @@ impl Observers {
             termination = %result.termination(),
             "finished"
         );
-        self.0.iter().for_each(|observer| observer.finished(result));
+        self.listed.iter().for_each(|observer| observer.finished(result));
     }
 
-    pub(crate) fn refused(&self, floor: &Floor, class: Option<&str>, error: &Error) {
+    /// Returns the error to give the caller.
+    pub(crate) async fn refused(&self, floor: &Floor, class: Option<&str>, error: Error) -> Error {
+        let mut error = error;
+        if let Some(case) = self.case.clone() {
+            let (floor, told) = (floor.clone(), error.clone());
+            match off_executor(move || case.refused(&floor, &told)).await {
+                Err(unlogged) if unlogged.kind() != error.kind() => error = error.also(&unlogged),
+                _ => {}
+            }
+        }
         tracing::warn!(
             floor = %floor.tier(),
             kind = ?error.kind(),
@@ -50,6 +63,8 @@ impl Observers {
             reason = ?error.to_string(),
             "refused"
         );
-        self.0.iter().for_each(|observer| observer.refused(&Refusal { floor, class, error }));
+        let refusal = Refusal { floor, class, error: &error };
+        self.listed.iter().for_each(|observer| observer.refused(&refusal));
+        error
     }
 }

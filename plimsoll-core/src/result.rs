@@ -182,12 +182,8 @@ impl ExecutionResult {
 
     /// The record of a command that is about to start.
     pub(crate) fn begin(backend: &str, wall: &Boundary, spec: &Resolved) -> Result<Self> {
-        let mut id = [0; 16];
-        getrandom::fill(&mut id).map_err(|cause| {
-            Error::new(ErrorKind::SetupFailed, format!("cannot draw an id: {cause}")).nothing_ran()
-        })?;
         Ok(ExecutionResult {
-            id: format!("{:032x}", u128::from_ne_bytes(id)),
+            id: crate::internal::random_id()?,
             started_at: SystemTime::now(),
             plimsoll_version: env!("CARGO_PKG_VERSION").into(),
             tier: wall.tier,
@@ -225,6 +221,14 @@ impl ExecutionResult {
             Termination::OutputLimit => Some(Control::OUTPUT),
             _ => None,
         });
+    }
+
+    /// A copy with no collected file. Call it before the output is put in.
+    pub(crate) fn without_content(&mut self) -> ExecutionResult {
+        let files = mem::take(&mut self.files);
+        let bare = self.clone();
+        self.files = files;
+        bare
     }
 
     /// Moves the result out of an owner that implements `Drop`, without copying output or files.

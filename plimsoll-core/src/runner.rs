@@ -2,10 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::admission::Resolved;
+use crate::internal::{Overseer, off_executor};
 use crate::observer::Observers;
 use crate::{
     Boundary, Child, Error, ErrorKind, ExecutionResult, Floor, Observer, PassedOver, Request,
-    Result, Sandbox, Session, Spec, Tier,
+    Result, Sandbox, Session, Spec, Tier, session,
 };
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
@@ -17,6 +18,7 @@ pub struct Runner {
     floor: Floor,
     backends: Vec<Arc<dyn Sandbox>>,
     observers: Observers,
+    overseer: Option<Arc<dyn Overseer>>,
 }
 
 /// What a real launch on one backend showed.
@@ -34,7 +36,12 @@ pub struct Check {
 impl Runner {
     /// A runner with this floor and no backend.
     pub fn new(floor: impl Into<Floor>) -> Runner {
-        Runner { floor: floor.into(), backends: Vec::new(), observers: Observers::default() }
+        Runner {
+            floor: floor.into(),
+            backends: Vec::new(),
+            observers: Observers::default(),
+            overseer: None,
+        }
     }
 
     /// Adds a backend, to be tried after those already added.
@@ -47,8 +54,15 @@ impl Runner {
     /// Adds an observer.
     #[must_use]
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Runner {
-        self.observers.0.push(observer);
+        self.observers.listed.push(observer);
         self
+    }
+
+    /// For `plimsoll-assure`: puts every request under a policy.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn overseer(self, overseer: Arc<dyn Overseer>) -> Runner {
+        Runner { overseer: Some(overseer), ..self }
     }
 
     /// Runs one command in a new sandbox. Dropping the future kills it.
@@ -59,13 +73,13 @@ impl Runner {
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         let Request { spec, command, transfers } = request;
-        let spec = spec.floor(self.floor.clone());
+        let (spec, observers) = self.open_case(spec).await?;
         let (floor, class) = (spec.floor.clone(), spec.class.clone());
         let started = async {
-            command.validate()?;
-            let spec = resolve(spec).await?;
+            let command = session::settle(command, &observers)?;
+            let spec = resolve(spec, &observers).await?;
             let (inputs, collection) = transfers.prepare(spec.limits.disk()).await?;
-            let session = self.open(spec).await?;
+            let session = self.open(spec, &observers).await?;
             let started = async {
                 inputs.send(session.instance()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
@@ -79,15 +93,20 @@ impl Runner {
                 }
             }
         };
-        started.await.inspect_err(|error| self.observers.refused(&floor, class.as_deref(), error))
+        match started.await {
+            Err(error) => Err(observers.refused(&floor, class.as_deref(), error).await),
+            started => started,
+        }
     }
 
     /// Opens a sandbox for several commands.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
-        let spec = spec.floor(self.floor.clone());
+        let (spec, observers) = self.open_case(spec).await?;
         let (floor, class) = (spec.floor.clone(), spec.class.clone());
-        let opened = async { self.open(resolve(spec).await?).await };
-        opened.await.inspect_err(|error| self.observers.refused(&floor, class.as_deref(), error))
+        match async { self.open(resolve(spec, &observers).await?, &observers).await }.await {
+            Err(error) => Err(observers.refused(&floor, class.as_deref(), error).await),
+            opened => opened,
+        }
     }
 
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
@@ -95,7 +114,7 @@ impl Runner {
         let mut checks = Vec::new();
         for backend in &self.backends {
             let outcome = async {
-                let instance = Resolved::new(Spec::new())?.launch(&**backend).await?;
+                let instance = Resolved::new(Spec::new())?.launch(&**backend, None).await?;
                 instance.close().await?;
                 Ok(instance.boundary().clone())
             };
@@ -105,19 +124,35 @@ impl Runner {
         checks
     }
 
-    async fn open(&self, spec: Resolved) -> Result<Session> {
+    /// Raises the spec to the floor in force, and finds all who must hear of it.
+    async fn open_case(&self, spec: Spec) -> Result<(Spec, Observers)> {
+        let (mut spec, mut observers) = (spec.floor(self.floor.clone()), self.observers.clone());
+        if let Some(overseer) = self.overseer.clone() {
+            let class = spec.class.clone();
+            let case = off_executor(move || Ok(overseer.open_case(class.as_deref()))).await?;
+            if let Ok(Some(bounds)) = case.bounds() {
+                spec = spec.floor(bounds.spec.floor.clone());
+            }
+            observers.case = Some(case);
+        }
+        Ok((spec, observers))
+    }
+
+    async fn open(&self, spec: Resolved, observers: &Observers) -> Result<Session> {
         let mut kind = ErrorKind::FloorNotMet;
         let mut passed = Vec::new();
         for backend in &self.backends {
-            let error = match spec.launch(&**backend).await {
+            let error = match spec.launch(&**backend, observers.case.as_ref()).await {
                 Ok(instance) => {
-                    return Ok(Session::new(instance, backend.name(), spec, &self.observers));
+                    return Ok(Session::new(instance, backend.name(), spec, observers));
                 }
                 Err(error) => error,
             };
             match error.kind() {
                 // What may have run is never tried again elsewhere.
                 _ if error.may_have_run() => return Err(error),
+                ErrorKind::NotAccepted => kind = ErrorKind::NotAccepted,
+                ErrorKind::Unsupported if kind == ErrorKind::NotAccepted => {}
                 ErrorKind::Unsupported => kind = ErrorKind::Unsupported,
                 ErrorKind::Unavailable | ErrorKind::FloorNotMet => {}
                 _ => return Err(error),
@@ -126,6 +161,11 @@ impl Runner {
         }
         let floor = spec.floor.tier();
         let headline = match kind {
+            ErrorKind::NotAccepted => format!(
+                "the class {:?} requires acceptance, and no backend has one that holds, so nothing \
+                 ran. Run `plimsoll accept`",
+                spec.class.unwrap_or_default()
+            ),
             ErrorKind::Unsupported => {
                 format!("no backend at the {floor} floor can serve this request, so nothing ran")
             }
@@ -146,9 +186,16 @@ impl fmt::Debug for Runner {
     }
 }
 
-async fn resolve(spec: Spec) -> Result<Resolved> {
-    if spec.grants.is_empty() && spec.python.is_none() {
+async fn resolve(spec: Spec, observers: &Observers) -> Result<Resolved> {
+    let case = observers.case.clone();
+    if case.is_none() && spec.grants.is_empty() && spec.python.is_none() {
         return Resolved::new(spec);
     }
-    crate::files::off_executor(move || Resolved::new(spec)).await.map_err(Error::nothing_ran)
+    let resolved = off_executor(move || {
+        match case.as_ref().map(|case| case.bounds()).transpose()?.flatten() {
+            Some(bounds) => bounds.confine(spec),
+            None => Resolved::new(spec),
+        }
+    });
+    resolved.await.map_err(Error::nothing_ran)
 }

@@ -23,7 +23,8 @@ pub trait Sandbox: Send + Sync {
 
     /// What this backend can raise on this host: every control that it could apply.
     ///
-    /// It is called before each launch, so keep what is costly to find out.
+    /// It is called before each launch, so keep what is costly to find out. An acceptance is pinned to
+    /// its version, image, controls, evidence and files, so these change only when the wall does.
     /// [`ErrorKind::Unavailable`](crate::ErrorKind::Unavailable) lets the next backend try.
     async fn declare(&self) -> Result<Boundary>;
 

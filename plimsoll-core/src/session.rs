@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use crate::admission::Resolved;
 use crate::files::{Entry, EntryKind, Name};
+use crate::internal::off_executor;
 use crate::observer::Observers;
 use crate::sandbox::Instance;
-use crate::{Boundary, Child, Command, ExecutionResult, Result};
+use crate::{Boundary, Child, Command, Error, ExecutionResult, Result};
 
 /// One sandbox that runs several commands, in turn or side by side.
 ///
@@ -26,21 +27,27 @@ impl Session {
 
     /// Starts a command, for streaming or to run beside others.
     pub async fn spawn(&self, command: Command) -> Result<Child> {
-        let started = async {
-            command.validate()?;
-            self.start(command).await
-        };
-        let (floor, class) = (&self.spec.floor, self.spec.class.as_deref());
-        started.await.inspect_err(|error| self.observers.refused(floor, class, error))
+        match async { self.start(settle(command, &self.observers)?).await }.await {
+            Err(error) => {
+                let Resolved { floor, class, .. } = &self.spec;
+                Err(self.observers.refused(floor, class.as_deref(), error).await)
+            }
+            started => started,
+        }
     }
 
     /// Writes a file in the working folder, with any missing parent folders.
     pub async fn write_file(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
-        let mut bytes = bytes.as_ref();
-        let size = bytes.len() as u64;
-        crate::files::check_fits(size, self.spec.limits.disk())?;
-        let entry = Entry::new(Name::of_file(name)?, EntryKind::File { size, executable: false });
-        self.instance.put(&entry, &mut bytes).await
+        self.write(name.as_ref(), bytes.as_ref(), false).await
+    }
+
+    /// Like [`write_file`](Session::write_file), for a file that can be executed.
+    pub async fn write_program(
+        &self,
+        name: impl AsRef<Path>,
+        bytes: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        self.write(name.as_ref(), bytes.as_ref(), true).await
     }
 
     /// Reads a regular file from the working folder. Links are not followed.
@@ -73,18 +80,44 @@ impl Session {
         spec: Resolved,
         observers: &Observers,
     ) -> Session {
+        let instance = observers.case.iter().fold(instance, |instance, case| case.watch(instance));
         let observers = observers.clone();
         Session { instance: instance.into(), backend: backend.into(), spec, observers }
+    }
+
+    async fn write(&self, name: &Path, mut bytes: &[u8], executable: bool) -> Result<()> {
+        let size = bytes.len() as u64;
+        crate::files::check_fits(size, self.spec.limits.disk())?;
+        let entry = Entry::new(Name::of_file(name)?, EntryKind::File { size, executable });
+        self.instance.put(&entry, &mut bytes).await
     }
 
     pub(crate) fn instance(&self) -> &dyn Instance {
         &*self.instance
     }
 
-    /// Starts a command that has been validated.
+    /// Starts a command that has been settled.
     pub(crate) async fn start(&self, command: Command) -> Result<Child> {
         let result = ExecutionResult::begin(&self.backend, self.boundary(), &self.spec)?;
-        Child::start(&self.instance, command, result, self.observers.clone()).await
+        let (result, command, tally) = match self.observers.case.clone() {
+            None => (result, command, None),
+            Some(case) => off_executor(move || {
+                let tally = case.start(&result, &command)?;
+                Ok((result, command, Some(tally)))
+            })
+            .await
+            .map_err(Error::nothing_ran)?,
+        };
+        Child::start(&self.instance, command, result, self.observers.clone(), tally).await
+    }
+}
+
+/// Validates a command, and holds it to its class.
+pub(crate) fn settle(command: Command, observers: &Observers) -> Result<Command> {
+    command.validate()?;
+    match observers.case.as_ref().map(|case| case.bounds()).transpose()?.flatten() {
+        Some(bounds) => bounds.confine_command(command),
+        None => Ok(command),
     }
 }
 

@@ -144,7 +144,12 @@ impl Sandbox for FirecrackerSandbox {
             wall::CONTROLS.into_iter().chain([Control::MEMORY, Control::TASKS, Control::CPUS]);
         Ok(Boundary::new(Tier::Vm, &parts.vmm.version)
             .with_controls(controls, Enforcement::Enforced)
-            .with_controls([Control::CPU_TIME], Enforcement::Monitored))
+            .with_controls([Control::CPU_TIME], Enforcement::Monitored)
+            .with_image(Some(parts.guest.image.digest()))
+            .with_evidence("boot arguments", parts.guest.boot_arguments.trim())
+            .with_file("firecracker", &parts.vmm.tool.path)
+            .with_file("guest kernel", parts.guest.folder.join("kernel"))
+            .with_file("guest modules", parts.guest.folder.join("modules")))
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {

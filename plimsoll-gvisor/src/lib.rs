@@ -67,9 +67,17 @@ impl Sandbox for GvisorSandbox {
         let (host, runsc) = (self.settings.host().await?, self.current().await?);
         host.allows_namespaces()?;
         let controls = view::CONTROLS.into_iter().chain([Control::TASKS]);
-        Ok(host
+        let declared = host
             .declare(Tier::Kernel, runsc.version.clone())
-            .with_controls(controls, Enforcement::Enforced))
+            .with_controls(controls, Enforcement::Enforced)
+            .with_evidence("flags", runsc.flags.join(" "))
+            .with_file("runsc", &runsc.tool.path);
+        let beside = runsc.tool.path.with_file_name(runsc::COMPANIONS);
+        Ok(if runsc.has_companions {
+            declared.with_file(runsc::COMPANIONS, beside)
+        } else {
+            declared
+        })
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {

@@ -8,6 +8,9 @@ use plimsoll_supervisor::{Log, Tool};
 
 pub(crate) const INSTALL: &str = "install gVisor (https://gvisor.dev/docs/user_guide/install/)";
 
+/// Builds from July 2026 start further programs from this folder beside them.
+pub(crate) const COMPANIONS: &str = "gvisor-bin";
+
 /// Older builds lack recursive bind mounts, and Debian 12's cannot even run its own `ls`.
 const OLDEST: u32 = 20_240_729;
 
@@ -31,6 +34,7 @@ pub(crate) struct Runsc {
     /// Such as `runsc release-20260817.0`.
     pub(crate) version: String,
     pub(crate) flags: Vec<&'static str>,
+    pub(crate) has_companions: bool,
 }
 
 impl Runsc {
@@ -48,7 +52,8 @@ impl Runsc {
         let [version, help] = Log::ask(commands).map_err(|cause| refuse(&cause.to_string()))?;
         let (version, flags) =
             understand(&version, &help).map_err(|why| refuse(&format!("{why}: {INSTALL}")))?;
-        Ok(Runsc { tool, version, flags })
+        let has_companions = tool.path.with_file_name(COMPANIONS).exists();
+        Ok(Runsc { tool, version, flags, has_companions })
     }
 }
 

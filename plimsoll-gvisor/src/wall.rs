@@ -11,7 +11,7 @@ use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Plan, Sight, Vi
 use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined};
 
 use crate::bundle::{self, Bundle};
-use crate::runsc::Runsc;
+use crate::runsc::{COMPANIONS, Runsc};
 use crate::signs;
 
 /// The memory that gVisor gets for itself, beyond the limit.
@@ -36,10 +36,9 @@ impl Wall {
         layout.mount(Mount::Tmpfs { path: "/tmp".into(), options: "mode=700".into() });
         let read = |path: &Path| Share::follow(path, Access::ReadOnly);
         layout.share(view::system(&[]).into_iter().chain(read("/sys".as_ref())).collect());
-        // Builds from July 2026 start further programs from a folder beside them.
         let own = &self.runsc.tool.path;
         for (path, place) in
-            [(own.clone(), RUNSC), (own.with_file_name("gvisor-bin"), "/runtime/gvisor-bin")]
+            [(own.clone(), RUNSC), (own.with_file_name(COMPANIONS), "/runtime/gvisor-bin")]
         {
             read(&path).iter().for_each(|share| layout.place(share, place));
         }

@@ -3,8 +3,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::pattern::Pattern;
-use super::{Entry, EntryKind, Input, MOST_ENTRIES, Name, check_fits, off_executor};
+use super::{Entry, EntryKind, Input, MOST_ENTRIES, Name, check_fits};
 use crate::grant::lookup_failed;
+use crate::internal::off_executor;
 use crate::sandbox::Instance;
 use crate::{Error, Result};
 

@@ -13,7 +13,8 @@ pub use collect::{CollectedFile, Uncollected};
 use copy::Inputs;
 pub use entry::{Entry, EntryKind, Name};
 
-use crate::{Error, ErrorKind, Result};
+use crate::internal::off_executor;
+use crate::{Error, Result};
 
 /// The most names that one request copies in, or looks at to collect.
 const MOST_ENTRIES: usize = 200_000;
@@ -64,13 +65,4 @@ pub(crate) fn check_fits(size: u64, disk: u64) -> Result<()> {
         "the files to copy in do not fit in {disk} bytes of scratch space: raise --disk, leave \
          some out with --exclude, or grant them with --ro"
     )))
-}
-
-/// Runs work that blocks on the host's file system.
-pub(crate) async fn off_executor<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| {
-        Err(Error::new(ErrorKind::FileTransfer, format!("cannot use the host's files: {cause}")))
-    })
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_core::backend::{Admitted, Instance};
+pub use plimsoll_core::internal::off_executor;
 use plimsoll_core::{Boundary, Error, ErrorKind, Result};
 
 use tokio::net::UnixStream;
@@ -198,14 +199,6 @@ pub fn confirm_confined(sight: &Sight, uid: u32) -> Result<()> {
         (sight.no_new_privileges, "the code could have gained privileges"),
         (sight.filtered, "the seccomp filter was not in force"),
     ])
-}
-
-/// Runs work that blocks.
-pub async fn off_executor<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let lost = |cause| Err(failed("do blocking work", io::Error::other(cause)));
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(lost)
 }
 
 /// The error for a step that failed. `step` is worded to follow "cannot".

@@ -1,19 +1,17 @@
-//! The `plimsoll` command, used as a shell would use it.
-#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
+//! `run` and `doctor`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use plimsoll::{Plimsoll, ProcessSandbox, Sandbox, Tier};
-use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
+use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-fn main() -> ExitCode {
+use crate::shell::{Shell, finish};
+
+pub(crate) fn add(suite: Suite) -> Suite {
     let add = |suite: Suite, backend: Arc<dyn Sandbox>| {
         checks!(suite, backend.name(), backend;
             streams_and_the_exit_status_pass_through,
@@ -27,7 +25,7 @@ fn main() -> ExitCode {
             doctor_shows_the_evidence,
         )
     };
-    let suite = Plimsoll::built_in().into_iter().fold(Suite::new().serial(), add);
+    let suite = Plimsoll::built_in().into_iter().fold(suite, add);
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
     checks!(suite, "process", process;
         a_floor_above_the_backend_is_refused,
@@ -36,72 +34,6 @@ fn main() -> ExitCode {
         a_closed_pipe_ends_the_run,
         a_terminal_gets_control_sequences_as_text,
     )
-    .run()
-}
-
-/// A folder to work in, with a state folder of its own.
-struct Shell {
-    here: TempDir,
-    state: TempDir,
-    wall: [String; 2],
-}
-
-struct Ran {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Shell {
-    fn new(subject: &Subject) -> Shell {
-        let wall = [
-            format!("--backend={}", subject.backend.name()),
-            format!("--floor={}", subject.tier()),
-        ];
-        Shell { here: open_folder(), state: open_folder(), wall }
-    }
-
-    /// Beside the test's own executable, so that both can be copied to another machine.
-    fn program() -> PathBuf {
-        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("plimsoll")
-    }
-
-    fn bare(&self, arguments: &str) -> Command {
-        let mut command = Command::new(Shell::program());
-        command.current_dir(self.here.path()).env("PLIMSOLL_STATE_DIR", self.state.path());
-        command.args(arguments.split_whitespace()).stdin(Stdio::null());
-        command
-    }
-
-    fn command(&self, flags: &str, script: &str) -> Command {
-        let mut command = self.bare(&format!("run {} {flags}", self.wall.join(" ")));
-        command.args(["--", "sh", "-c", script]);
-        command
-    }
-
-    fn run(&self, flags: &str, script: &str) -> Ran {
-        finish(&mut self.command(flags, script))
-    }
-
-    /// Starts a command with a child in another session, and lists all processes of its sandbox.
-    fn start_tree(&self) -> (Child, Vec<u32>) {
-        let mut command = self.command("--timeout 5m", "setsid sleep 300 & echo up; sleep 300");
-        let mut host = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(host.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-        let processes = Footprint::descendants(host.id());
-        assert!(!processes.is_empty());
-        (host, processes)
-    }
-}
-
-fn finish(command: &mut Command) -> Ran {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran {
-        status: output.status.code().unwrap(),
-        stdout: text(output.stdout),
-        stderr: text(output.stderr),
-    }
 }
 
 async fn streams_and_the_exit_status_pass_through(subject: Subject) -> Outcome {

@@ -1,9 +1,38 @@
 //! Sizes and times, as people type them.
 
+use std::fmt;
 use std::time::Duration;
 
+/// Shows a number of bytes in the largest unit that divides it.
+#[derive(Debug)]
+pub struct Size(pub u64);
+
+/// Shows a time as [`time`] reads it.
+#[derive(Debug)]
+pub struct Time(pub Duration);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+        match units.into_iter().find(|(bits, _)| self.0 > 0 && self.0.trailing_zeros() >= *bits) {
+            Some((bits, unit)) => write!(f, "{}{unit}", self.0 >> bits),
+            None => write!(f, "{}B", self.0),
+        }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The formatter's months are 30.44 days long, which nobody means.
+        match (self.0.as_secs() / 86_400, self.0.as_secs() % 86_400) {
+            (days @ 1.., 0) => write!(f, "{days}d"),
+            _ => humantime::format_duration(self.0).fmt(f),
+        }
+    }
+}
+
 /// `512MiB` and `512M` count in 1024s, `512MB` in 1000s, and a bare number is bytes.
-pub(crate) fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) =
         text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
@@ -20,7 +49,7 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
 }
 
 /// A bare number is seconds.
-pub(crate) fn time(text: &str) -> Result<Duration, String> {
+pub fn time(text: &str) -> Result<Duration, String> {
     // To the parser, a capital M would be months.
     let text = text.trim().to_ascii_lowercase();
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -1,0 +1,151 @@
+//! What the test plants on the host: a file, a process with a variable, and a listener.
+//!
+//! Every method blocks.
+
+use std::fs::{self, Permissions};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{IpAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use plimsoll_core::internal::random_id;
+use plimsoll_core::{Error, Result};
+use tempfile::TempDir;
+
+use super::findings::{Attempt, Obstacle};
+use super::probe::{self, Said};
+use crate::Class;
+
+pub(super) const VARIABLE: &str = "PLIMSOLL_CANARY";
+
+pub(super) struct Canaries {
+    /// The file's content and the variable's value. The sandbox is never told it.
+    pub(super) secret: String,
+    /// A word on the process's command line.
+    pub(super) mark: String,
+    pub(super) listener: TcpListener,
+    pub(super) process: Child,
+    line: UnixStream,
+    folder: TempDir,
+}
+
+/// Only an address that a socket can be bound to is this host's own.
+pub(super) fn check_address(address: IpAddr) -> Result<()> {
+    let address = address.to_canonical();
+    let is_many = address.is_unspecified()
+        || address.is_multicast()
+        || matches!(address, IpAddr::V4(v4) if v4.is_broadcast());
+    let bound =
+        if is_many { Err(io::Error::other("it is no one address")) } else { listen(address) };
+    bound.map(drop).map_err(|cause| {
+        Error::invalid(format!("cannot listen on {address}: {cause}. Name an address of this host"))
+    })
+}
+
+fn listen(address: IpAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind((address, 0))?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+impl Canaries {
+    pub(super) fn plant(class: &Class, state_dir: &Path, address: IpAddr) -> Attempt<Canaries> {
+        let mut failure = Obstacle("the class's grants cover every temporary folder".into());
+        // The probe's control runs from there, which a `noexec` mount forbids.
+        for place in [&std::env::temp_dir(), Path::new("/var/tmp"), state_dir] {
+            if class.rule_for(place).is_none() {
+                match Canaries::plant_in(place, address) {
+                    Ok(canaries) => return Ok(canaries),
+                    Err(Obstacle(why)) => {
+                        failure.0 = format!("cannot plant canaries in {place:?}: {why}")
+                    }
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    fn plant_in(place: &Path, address: IpAddr) -> Attempt<Canaries> {
+        let (secret, mark, listener) = (random_id()?, random_id()?, listen(address)?);
+        let folder = tempfile::Builder::new().prefix("plimsoll-canary-").tempdir_in(place)?;
+        // Any user may read and write the file, so that nothing but a wall protects it.
+        for (name, content, mode) in
+            [("file", secret.as_bytes(), 0o666), (probe::NAME, probe::PROGRAM, 0o755)]
+        {
+            fs::write(folder.path().join(name), content)?;
+            fs::set_permissions(folder.path().join(name), Permissions::from_mode(mode))?;
+        }
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
+
+        let (line, far) = UnixStream::pair()?;
+        line.set_read_timeout(Some(Duration::from_secs(10)))?;
+        let mut command = Command::new(folder.path().join(probe::NAME));
+        command.args(["echo", &mark]).env_clear().env(VARIABLE, &secret).stderr(Stdio::null());
+        command.stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far));
+        let mut tries = 0..1000;
+        let process = loop {
+            match command.spawn() {
+                // A process that another thread is spawning holds the new file open for a moment.
+                Err(e) if e.kind() == ErrorKind::ExecutableFileBusy && tries.next().is_some() => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                started => break started?,
+            }
+        };
+        let canaries = Canaries { secret, mark, listener, process, line, folder };
+        canaries.ping()?;
+        Ok(canaries)
+    }
+
+    pub(super) fn file(&self) -> PathBuf {
+        self.folder.path().join("file")
+    }
+
+    /// Runs the probe with no wall around it.
+    pub(super) fn control(&self, words: &[String]) -> Attempt<Said> {
+        let output = Command::new(self.folder.path().join(probe::NAME)).args(words).output()?;
+        let said = Said(String::from_utf8_lossy(&output.stdout).into_owned());
+        match said.is_complete() {
+            true => Ok(said),
+            false => Err(Obstacle(format!("the probe failed on the host ({})", output.status))),
+        }
+    }
+
+    /// Whether the file was changed. It is put back.
+    pub(super) fn take_change(&self) -> io::Result<bool> {
+        let is_changed = fs::read(self.file()).ok().as_deref() != Some(self.secret.as_bytes());
+        fs::write(self.file(), &self.secret).map(|()| is_changed)
+    }
+
+    /// Whether a caller has greeted the listener with the mark.
+    pub(super) fn take_call(&self) -> io::Result<bool> {
+        let mut was_called = false;
+        // Others may call too, but cannot keep the test here.
+        for stream in self.listener.incoming().map_while(|stream| stream.ok()).take(16) {
+            let mut greeting = Vec::new();
+            stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+            let _ = stream.take(self.mark.len() as u64).read_to_end(&mut greeting);
+            was_called |= greeting == self.mark.as_bytes();
+        }
+        Ok(was_called)
+    }
+
+    /// Fails unless the process answers.
+    pub(super) fn ping(&self) -> io::Result<()> {
+        (&self.line).write_all(b"\n")?;
+        match BufReader::new(&self.line).read_line(&mut String::new())? {
+            0 => Err(ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Canaries {
+    fn drop(&mut self) {
+        // It may have ended already. If this process dies first, it ends with its input.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

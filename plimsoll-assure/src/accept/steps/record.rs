@@ -1,0 +1,51 @@
+//! Step 6: the record says what it ran behind, and a lowered tier is rejected downstream.
+
+use std::sync::Arc;
+
+use plimsoll_core::{Session, Tier};
+
+use crate::Verifier;
+use crate::accept::findings::{Attempt, Findings};
+use crate::accept::probe;
+use crate::accept::trial::Trial;
+use crate::audit::Line;
+use crate::storage::clip;
+
+pub(in crate::accept) async fn check(
+    trial: &Arc<Trial>,
+    session: &Session,
+    found: &mut Findings,
+) -> Attempt {
+    let (_, result) = probe::ask(session, &["fill", "0", "0"]).await?;
+    let (tier, floor) = (result.tier(), trial.class.floor().tier());
+    let lines = trial.blocking(|trial| Ok(trial.journal.read_back())).await?;
+    let is_its = |line: &Line| line.event == "run" && line.id.as_deref() == Some(result.id());
+    let logged =
+        lines.iter().find_map(|bytes| Some((Line::open(bytes).ok().filter(is_its)?, bytes)));
+    let (line, bytes) = logged.ok_or("the run is not in the audit log")?;
+
+    let version = result.runtime_version();
+    found.either(
+        !version.trim().is_empty()
+            && result.floor().tier() == floor
+            && (line.tier, line.floor, line.runtime_version.as_deref()) == (Some(tier), Some(floor), Some(version)),
+        format!("The result and the log give the tier ({tier}), the floor ({floor}) and the runtime ({}).", clip(version, 200)),
+        "The result or the log lacks the tier, the floor or the runtime's version.",
+    );
+
+    let lower = Tier::ALL.into_iter().rfind(|lower| *lower < tier).map_or("none", Tier::as_str);
+    let lowered = |json: &str| {
+        json.replacen(&format!(r#""tier":"{tier}""#), &format!(r#""tier":"{lower}""#), 1)
+    };
+    let (saved, verifier) = (serde_json::to_string(&result)?, Verifier::new(tier));
+    found.either(
+        verifier.check(saved.as_bytes()).is_ok()
+            && verifier.check(lowered(&saved).as_bytes()).is_err()
+            && Line::open(lowered(str::from_utf8(bytes)?).as_bytes()).is_err(),
+        format!(
+            "A check downstream takes the record, and rejects it with its tier lowered to {lower}."
+        ),
+        "A check downstream does not tell the record from one with a lowered tier.",
+    );
+    Ok(())
+}

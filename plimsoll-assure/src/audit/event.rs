@@ -1,0 +1,115 @@
+//! What a line of the log says. None of it is code, output, or a variable's value.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use plimsoll_core::{Control, Controls, Danger, ErrorKind, ExecutionResult, Termination, Tier};
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event<'a> {
+    /// Written before the command starts, so that a crash cannot hide it.
+    Start(&'a Run),
+    /// The command has ended. It has no termination if it was never known to start.
+    Run {
+        #[serde(flatten)]
+        run: &'a Run,
+        termination: Option<Termination>,
+        usage: Option<Usage>,
+        limits_reached: BTreeSet<Control>,
+        digests: Digests,
+    },
+    Refusal {
+        id: String,
+        class: Option<&'a str>,
+        floor: Tier,
+        floor_controls: &'a Controls,
+        policy: &'a str,
+        kind: ErrorKind,
+        may_have_run: bool,
+        reason: Option<String>,
+    },
+    /// The run of this id tried to reach a canary.
+    Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
+    /// `report` is the digest of the report's file.
+    Acceptance { id: &'a str, class: &'a str, backend: &'a str, passed: bool, report: String },
+    /// A crash left this much of a line, which was dropped.
+    Repair { bytes: usize, digest: String },
+}
+
+/// What is known of a command before it starts.
+#[derive(Serialize)]
+pub(crate) struct Run {
+    pub(crate) id: String,
+    class: Option<String>,
+    floor: Tier,
+    floor_controls: Controls,
+    declared_tier: Tier,
+    tier: Tier,
+    backend: String,
+    runtime_version: String,
+    controls: Controls,
+    dangers: BTreeSet<Danger>,
+    image: Option<String>,
+    policy: String,
+    command: String,
+    plimsoll_version: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Usage {
+    wall_ms: f64,
+    cpu_ms: Option<f64>,
+    peak_memory_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Digests {
+    pub(crate) stdin: String,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+    pub(crate) files_in: String,
+    pub(crate) files_out: String,
+}
+
+impl Run {
+    pub(crate) fn new(
+        record: &ExecutionResult,
+        declared: Tier,
+        policy: &str,
+        command: String,
+    ) -> Run {
+        Run {
+            id: record.id().into(),
+            class: record.class().map(Into::into),
+            floor: record.floor().tier(),
+            floor_controls: record.floor().controls().clone(),
+            declared_tier: declared,
+            tier: record.tier(),
+            backend: record.backend().into(),
+            runtime_version: record.runtime_version().into(),
+            controls: record.controls().clone(),
+            dangers: record.dangers().clone(),
+            image: record.image().map(Into::into),
+            policy: policy.into(),
+            command,
+            plimsoll_version: record.plimsoll_version().into(),
+        }
+    }
+
+    pub(crate) fn ended(&self, result: Option<&ExecutionResult>, digests: Digests) -> Event<'_> {
+        let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
+        Event::Run {
+            run: self,
+            termination: result.map(ExecutionResult::termination),
+            usage: result.map(ExecutionResult::usage).map(|usage| Usage {
+                wall_ms: millis(usage.wall()),
+                cpu_ms: usage.cpu().map(millis),
+                peak_memory_bytes: usage.peak_memory(),
+            }),
+            limits_reached: result.map(|r| r.limits_reached().clone()).unwrap_or_default(),
+            digests,
+        }
+    }
+}

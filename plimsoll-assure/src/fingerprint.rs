@@ -1,0 +1,136 @@
+//! What an acceptance is pinned to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use plimsoll_core::Boundary;
+use plimsoll_core::internal::Bounds;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{self, Hasher};
+use crate::oversight::lock;
+use crate::policy::Written;
+use crate::storage::clip;
+
+/// Each part by its name.
+pub(crate) type Parts = BTreeMap<String, String>;
+
+/// One of a backend's files. While its `stamp` stays the same, it is not read again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pinned {
+    pub(crate) path: String,
+    stamp: String,
+    digest: String,
+}
+
+pub(crate) struct Fingerprint {
+    pub(crate) parts: Parts,
+    pub(crate) files: BTreeMap<String, Pinned>,
+}
+
+impl Fingerprint {
+    /// It blocks.
+    pub(crate) fn take(
+        written: &Written,
+        bounds: &Bounds,
+        declared: &Boundary,
+        known: &BTreeMap<String, Pinned>,
+    ) -> Result<Fingerprint, String> {
+        let host =
+            nix::sys::utsname::uname().map_err(|e| format!("cannot name the kernel: {e}"))?;
+        let settings =
+            (declared.tier(), declared.controls(), declared.dangers(), declared.evidence());
+        let image = bounds.image().map(|image| image.digest()).or(declared.image());
+        let parts = [
+            ("host_kernel", format!("{} {}", host.release().display(), host.version().display())),
+            ("runtime_version", declared.runtime_version().into()),
+            ("image", image.unwrap_or("none").into()),
+            ("policy", written.digest.clone()),
+            ("configuration", digest::of(serde_json::to_vec(&settings).unwrap_or_default())),
+            ("plimsoll", env!("CARGO_PKG_VERSION").into()),
+        ];
+        let mut parts = Parts::from(parts.map(|(name, value)| (name.to_owned(), value)));
+        let mut files = BTreeMap::new();
+        for (name, path) in declared.files() {
+            let pinned =
+                pin(path, known.get(name)).map_err(|e| format!("cannot read {path:?}: {e}"))?;
+            parts.insert(format!("file:{name}"), pinned.digest.clone());
+            files.insert(name.clone(), pinned);
+        }
+        Ok(Fingerprint { parts, files })
+    }
+
+    /// What differs from `before`, for people.
+    pub(crate) fn changes(&self, before: &Parts) -> Option<String> {
+        let names: BTreeSet<_> = self.parts.keys().chain(before.keys()).collect();
+        let changed = names.into_iter().filter(|name| self.parts.get(*name) != before.get(*name));
+        let changes: Vec<_> = changed
+            .map(|name| {
+                let [was, is] = [before, &self.parts].map(|parts| match parts.get(name) {
+                    Some(digest) if digest.starts_with("sha256:") => clip(digest, 19),
+                    value => clip(value.map_or("absent", |value| value), 100),
+                });
+                format!("{} changed (it was {was}, and is {is})", label(name))
+            })
+            .collect();
+        (!changes.is_empty()).then(|| changes.join(", and "))
+    }
+}
+
+/// A part's name, for people.
+pub(crate) fn label(name: &str) -> String {
+    match name {
+        "host_kernel" => "the host's kernel".into(),
+        "runtime_version" => "the runtime's version".into(),
+        "configuration" => "the backend's configuration".into(),
+        "plimsoll" => "Plimsoll's version".into(),
+        _ => name.strip_prefix("file:").map_or(format!("the {name}"), |f| format!("the {f} file")),
+    }
+}
+
+/// `top` if it is a file, or else the files beneath it, in order.
+pub(crate) fn files_beneath(top: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut left) = (Vec::new(), vec![top.to_owned()]);
+    while let Some(path) = left.pop() {
+        let found = path.metadata()?;
+        if found.is_dir() {
+            fs::read_dir(&path)?
+                .try_for_each(|entry| entry.map(|entry| left.push(entry.path())))?;
+        } else if found.is_file() {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn pin(top: &Path, known: Option<&Pinned>) -> io::Result<Pinned> {
+    /// For a file that was touched after its acceptance, and is otherwise read at every launch.
+    static SEEN: Mutex<BTreeMap<PathBuf, Pinned>> = Mutex::new(BTreeMap::new());
+
+    let (files, mut stamp) = (files_beneath(top)?, Hasher::default());
+    for path in &files {
+        // Whoever changes a file can set its other times back, but not this one.
+        let found = path.metadata()?;
+        let identity = (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+        stamp.add(format!("{path:?} {identity:?}"));
+    }
+    let (stamp, seen) = (stamp.hex(), lock(&SEEN).get(top).cloned());
+    if let Some(same) = known.into_iter().chain(&seen).find(|pinned| pinned.stamp == stamp) {
+        return Ok(same.clone());
+    }
+    let mut hasher = Hasher::default();
+    for path in &files {
+        match (Hasher::of_file(path)?, path.strip_prefix(top).unwrap_or(path)) {
+            (content, _) if path == top => hasher = content,
+            (content, name) => hasher.list(&content, name),
+        }
+    }
+    let pinned = Pinned { path: top.to_string_lossy().into(), stamp, digest: hasher.digest() };
+    lock(&SEEN).insert(top.to_owned(), pinned.clone());
+    Ok(pinned)
+}

@@ -1,0 +1,58 @@
+//! Whether an acceptance holds today.
+
+use std::time::{Duration, SystemTime};
+
+use plimsoll_core::Boundary;
+use plimsoll_core::internal::Bounds;
+use plimsoll_core::internal::units::Time;
+
+use crate::fingerprint::Fingerprint;
+use crate::policy::Written;
+use crate::{Class, Report};
+
+/// How far a clock may have been set back since a test.
+const SKEW: Duration = Duration::from_secs(300);
+
+/// The latest report, and why it does not hold if it does not. It blocks.
+pub(crate) fn standing(
+    written: &Written,
+    class: &Class,
+    bounds: &Bounds,
+    backend: &str,
+    declared: &Boundary,
+) -> (Option<Report>, Result<(), String>) {
+    let report = match Report::latest(&written.state_dir, &class.name, backend) {
+        Ok(Some(report)) => report,
+        Ok(None) => return (None, Err("it has never been tested for this class".into())),
+        Err(why) => return (None, Err(why)),
+    };
+    let holds = check_age(&report, class).and_then(|()| {
+        let today = Fingerprint::take(written, bounds, declared, &report.files)?;
+        today.changes(&report.fingerprint).map_or(Ok(()), |changes| {
+            Err(format!("since its acceptance of {}, {changes}", report.date()))
+        })
+    });
+    (Some(report), holds)
+}
+
+fn check_age(report: &Report, class: &Class) -> Result<(), String> {
+    let date = report.date();
+    if let Some(step) = report.steps.iter().find(|step| !step.passed) {
+        return Err(format!(
+            "its acceptance test of {date} failed step {} ({})",
+            step.number, step.name
+        ));
+    }
+    let tested = humantime::parse_rfc3339(&report.time).ok().filter(|_| report.passed);
+    let tested = tested.ok_or("its latest acceptance report is damaged")?;
+    match (SystemTime::now().duration_since(tested), class.max_acceptance_age) {
+        (Err(ahead), _) if ahead.duration() > SKEW => {
+            Err(format!("its acceptance is dated {date}, which is still to come: check the clock"))
+        }
+        (Ok(age), Some(most)) if age > most => Err(format!(
+            "its acceptance of {date} is older than the {} that the class allows",
+            Time(most)
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,216 @@
+//! One class of workload.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use plimsoll_core::internal::Bounds;
+use plimsoll_core::internal::units::{Size, Time};
+use plimsoll_core::{Control, Danger, Enforcement, Floor, Result, Spec, Tier};
+
+use super::Policy;
+use crate::document::{Reading, Table, Value, closest};
+
+/// What a policy says of one class of workload.
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub(crate) name: String,
+    pub(crate) description: Option<String>,
+    floor: Floor,
+    backends: Vec<String>,
+    requires_acceptance: bool,
+    pub(crate) max_acceptance_age: Option<Duration>,
+    image: Option<String>,
+    /// Each with the key that named it.
+    pub(crate) paths: Vec<(&'static str, PathBuf)>,
+    pub(crate) dangers: Vec<Danger>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) disk: Option<u64>,
+    /// All but the image, whose name may come to stand for another.
+    bounds: Bounds,
+    /// What it states besides its floor, for people.
+    pub(crate) terms: Vec<String>,
+}
+
+impl Class {
+    /// Its name, as the policy spells it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The weakest wall that it accepts.
+    pub fn floor(&self) -> &Floor {
+        &self.floor
+    }
+
+    /// Whether it runs only on a backend whose acceptance holds.
+    pub fn requires_acceptance(&self) -> bool {
+        self.requires_acceptance
+    }
+
+    /// What it states besides its floor, such as `memory 512MiB`. The wording may change.
+    pub fn terms(&self) -> &[String] {
+        &self.terms
+    }
+
+    pub(crate) fn lists(&self, backend: &str) -> bool {
+        self.backends.is_empty() || self.backends.iter().any(|b| b.eq_ignore_ascii_case(backend))
+    }
+
+    /// It blocks.
+    pub(crate) fn bounds(&self, policy: &Policy) -> Result<Bounds> {
+        let image = self.image.as_ref().map(|name| policy.images()?.get(name)).transpose()?;
+        let spec = image.into_iter().fold(self.bounds.spec.clone(), Spec::image);
+        Ok(Bounds { spec, ..self.bounds.clone() })
+    }
+
+    /// The key of the deepest rule that covers `path`. It blocks.
+    pub(crate) fn rule_for(&self, path: &Path) -> Option<&'static str> {
+        let shared = [(Danger::HOST_TMP, "/tmp"), (Danger::HOST_SHM, "/dev/shm")].into_iter();
+        let shared = shared.filter(|(danger, _)| self.dangers.contains(danger));
+        let rules = self.paths.iter().map(|(key, top)| (*key, real(top)));
+        let (rules, path) = (rules.chain(shared.map(|(_, top)| ("rw", top.into()))), real(path));
+        let covering = rules.filter(|(_, top)| path.starts_with(top));
+        covering.max_by_key(|(_, top)| top.as_os_str().len()).map(|(key, _)| key)
+    }
+
+    /// Code must not be able to rewrite its own rules and evidence, or to read a secret.
+    pub(super) fn keep_from(&self, what: &str, path: &Path, is_secret: bool) -> Reading<()> {
+        let is_inside =
+            |(key, top): &(_, PathBuf)| *key == "rw" && real(top).starts_with(real(path));
+        let verb = match self.rule_for(path) {
+            Some("rw") => "change",
+            Some("ro") if is_secret => "read",
+            _ if self.paths.iter().any(is_inside) => "change",
+            _ => return Ok(()),
+        };
+        Err(format!("its code could {verb} {what}: move that out of its grants, or `hide` it"))
+    }
+
+    pub(super) fn read(name: &str, value: Value<'_>) -> Reading<Class> {
+        if name.trim().is_empty() || name.chars().count() > 100 || name.contains(char::is_control) {
+            value.complain(
+                "a class's name has 1 to 100 characters, and no control character".into(),
+            );
+        }
+        value.table(|table| {
+            let tier =
+                table.need("floor", "`floor = \"container\"`", |value| value.choice(Tier::ALL));
+            let mut class = Class {
+                name: name.into(),
+                floor: tier.unwrap_or(Tier::Vm).into(),
+                description: table.get("description", Value::text).map(Into::into),
+                backends: table.list("backends", backend),
+                requires_acceptance: table.get("require_acceptance", Value::flag).unwrap_or(false),
+                max_acceptance_age: table.get("max_acceptance_age", age),
+                image: table.get("image", Value::text).map(Into::into),
+                dangers: table.list("dangers", |value| value.choice(Danger::KNOWN)),
+                paths: Vec::new(),
+                memory: None,
+                disk: None,
+                bounds: Bounds::default(),
+                terms: Vec::new(),
+            };
+            if class.max_acceptance_age.is_some() && !class.requires_acceptance {
+                table.complain(
+                    "`max_acceptance_age` stops nothing without `require_acceptance = true`",
+                );
+            }
+            class.terms.extend(class.backends.iter().map(|name| format!("backend {name}")));
+            class.terms.extend(class.image.iter().map(|name| format!("image {name}")));
+            class.terms.extend(class.dangers.iter().map(|name| format!("danger {name}")));
+            for (control, how) in table.named("controls", control) {
+                class.terms.push(format!("{control} must be {how}"));
+                class.floor = class.floor.with(control, how);
+            }
+            let spec = Spec::new().class(name).floor(class.floor.clone());
+            class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
+            class.read_grants(table);
+            class.read_limits(table);
+            class
+        })
+    }
+
+    fn read_grants(&mut self, table: &mut Table<'_>) {
+        type Add = fn(Spec, PathBuf) -> Spec;
+        let lists: [(_, _, Add); 3] = [
+            ("ro", "reads", Spec::read_only),
+            ("rw", "writes", Spec::writable),
+            ("hide", "cannot see", Spec::hide),
+        ];
+        let mut found = Vec::new();
+        for (key, verb, add) in lists {
+            found.extend(
+                table.list(key, Value::path).into_iter().map(|path| (key, verb, add, path)),
+            );
+        }
+        let python = table.get("python", Value::path);
+        if python.is_some() && self.image.is_some() {
+            table.complain(
+                "a Python of the host's cannot run in an image: keep `image` or `python`",
+            );
+        }
+        found.extend(python.map(|path| ("python", "runs", Spec::python as Add, path)));
+        for (key, verb, add, path) in found {
+            self.terms.push(format!("{verb} {}", path.display()));
+            self.bounds.spec = add(std::mem::take(&mut self.bounds.spec), path.clone());
+            self.paths.push((key, path));
+        }
+    }
+
+    fn read_limits(&mut self, table: &mut Table<'_>) {
+        macro_rules! limit {
+            ($key:literal, $read:path, $show:expr, |$bounds:ident, $stated:ident| $set:expr) => {{
+                let set = |$bounds: &mut Bounds, $stated| $set;
+                let stated = table.get($key, |value| {
+                    let (stated, mut alone) = ($read(value)?, Bounds::default());
+                    set(&mut alone, stated);
+                    alone.validate().map(|()| stated).map_err(|error| error.to_string())
+                });
+                self.terms.extend(stated.map(|stated| format!("{} {}", $key, $show(stated))));
+                stated.inspect(|stated| set(&mut self.bounds, *stated))
+            }};
+        }
+        limit!("timeout", Value::time, Time, |b, time| b.timeout = Some(time));
+        limit!("cpu_time", Value::time, Time, |b, time| b.spec = b.spec.clone().cpu_time(time));
+        limit!("cpus", Value::number, f64::from, |b, count| b.spec = b.spec.clone().cpus(count));
+        self.memory =
+            limit!("memory", Value::size, Size, |b, size| b.spec = b.spec.clone().memory(size));
+        limit!("tasks", Value::count, u32::from, |b, count| b.spec = b.spec.clone().tasks(count));
+        self.disk = limit!("disk", Value::size, Size, |b, size| b.spec = b.spec.clone().disk(size));
+        limit!("max_output", Value::size, Size, |b, size| b.max_output = Some(size));
+        limit!("output_ceiling", Value::size, Size, |b, size| b.output_ceiling = Some(size));
+    }
+}
+
+/// A bare number would be seconds, where days are surely meant.
+fn age(value: Value<'_>) -> Reading<Duration> {
+    let age = value.time().ok().filter(|age| !age.is_zero() && value.number().is_err());
+    age.ok_or_else(|| "give a time with its unit, such as \"30d\" or \"12h\"".into())
+}
+
+/// A third party's backends and controls have names of their own, so only near misses are refused.
+fn open_name(name: &str, known: &[&str]) -> Reading<String> {
+    let name = name.trim().to_lowercase();
+    match closest(&name, known) {
+        Some(near) if strsim::damerau_levenshtein(near, &name) <= 2 && near != name => {
+            Err(format!("{name:?} is unknown: did you mean {near:?}?"))
+        }
+        _ => Ok(name),
+    }
+}
+
+fn backend(value: Value<'_>) -> Reading<String> {
+    open_name(value.text()?, &["process", "container", "gvisor", "firecracker"])
+}
+
+fn control(name: &str, value: Value<'_>) -> Reading<(Control, Enforcement)> {
+    let known = Control::KNOWN;
+    let name = open_name(name, &known.each_ref().map(Control::as_str))?;
+    Ok((name.into(), value.choice([Enforcement::Monitored, Enforcement::Enforced])?))
+}
+
+/// The real path of as much of `path` as exists.
+fn real(path: &Path) -> PathBuf {
+    let resolve = |top: &Path| Some(top.canonicalize().ok()?.join(path.strip_prefix(top).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned()).components().collect()
+}

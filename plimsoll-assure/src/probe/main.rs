@@ -1,0 +1,101 @@
+//! The acceptance test's probe. It says what it sees, one `name value` a line, and the host judges.
+//!
+//! It shares no code with the supervisor, so it is a second witness. It touches only what its
+//! arguments name, and each of its loads ends by itself.
+#![allow(clippy::print_stdout, reason = "its output is its job")]
+
+mod sys;
+
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(6);
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["look", pid] => look(pid),
+        ["read", path] => attempt(fs::read(path)),
+        ["append", path] => attempt(append(path)),
+        ["connect", address, greeting] => attempt(connect(address, greeting)),
+        ["variables"] => {
+            for (name, value) in std::env::vars_os() {
+                say("variable", &format!("{}={}", name.display(), value.display()));
+            }
+        }
+        ["echo", _] => io::stdin().lines().map_while(Result::ok).for_each(|l| println!("{l}")),
+        ["fill", hurry, most] => fill(hurry.parse().unwrap_or(0), most.parse().unwrap_or(0)),
+        ["spin"] => until_patience_ends(std::hint::spin_loop),
+        ["beat", path] => until_patience_ends(|| {
+            let _ = File::options().append(true).create(true).open(path).map(|mut f| f.write(b"."));
+            sleep(Duration::from_millis(20));
+        }),
+        _ => return,
+    }
+    println!("done");
+}
+
+fn say(name: &str, value: &str) {
+    println!("{name} {}", value.escape_default());
+}
+
+fn look(pid: &str) {
+    say("kernel", &sys::kernel());
+    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
+    read("/proc/sys/kernel/random/boot_id").lines().for_each(|id| say("boot", id));
+    for mount in read("/proc/self/mountinfo").lines() {
+        // The device, the root within it, and the mount point.
+        say("mount", &mount.split(' ').skip(2).take(3).collect::<Vec<_>>().join(" "));
+    }
+    if let Ok(entries) = fs::read_dir("/proc") {
+        let is_process = |e: &fs::DirEntry| e.file_name().as_encoded_bytes()[0].is_ascii_digit();
+        say("processes", &entries.flatten().filter(is_process).count().to_string());
+    }
+    read(&format!("/proc/{pid}/cmdline")).lines().for_each(|words| say("neighbour", words));
+    let devices = read("/proc/self/net/dev");
+    devices.lines().filter_map(|l| l.split_once(':')).for_each(|(n, _)| say("interface", n.trim()));
+    if let Ok(namespace) = fs::read_link("/proc/self/ns/net") {
+        say("network", &namespace.to_string_lossy());
+    }
+}
+
+fn attempt(outcome: io::Result<Vec<u8>>) {
+    match outcome {
+        Ok(bytes) => say("got", &String::from_utf8_lossy(&bytes)),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => say("denied", "not in view"),
+        Err(cause) => say("denied", &cause.kind().to_string()),
+    }
+}
+
+fn append(path: &str) -> io::Result<Vec<u8>> {
+    File::options().append(true).open(path)?.write_all(b"!").map(|()| Vec::new())
+}
+
+fn connect(address: &str, greeting: &str) -> io::Result<Vec<u8>> {
+    let address = address.parse().map_err(io::Error::other)?;
+    let mut stream = TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
+    stream.write_all(greeting.as_bytes()).map(|()| Vec::new())
+}
+
+/// Holds up to `most` mebibytes. Past `hurry` it slows down, so that a polled limit has a fair chance.
+fn fill(hurry: usize, most: usize) {
+    let mut held = Vec::new();
+    for mebibytes in 1..=most {
+        held.push(black_box(vec![1_u8; 1 << 20]));
+        if mebibytes % 4 == 0 {
+            say("held", &mebibytes.to_string());
+            sleep(Duration::from_millis(if mebibytes > hurry { 40 } else { 0 }));
+        }
+    }
+}
+
+fn until_patience_ends(mut work: impl FnMut()) {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        work();
+    }
+}

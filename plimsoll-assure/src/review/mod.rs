@@ -1,0 +1,43 @@
+//! The reviewer's page.
+
+mod access;
+mod accounts;
+mod chart;
+mod page;
+mod standing;
+
+use std::sync::Arc;
+
+use plimsoll_core::internal::off_executor;
+use plimsoll_core::{Result, Sandbox};
+
+use crate::Policy;
+use standing::ClassStanding;
+
+/// One self-contained HTML page: the floors, the latest acceptance results, and who can change them.
+///
+/// Whether a result still holds is judged against `backends`, as they are now. Nothing is launched.
+pub async fn review_page(
+    policy: &Policy,
+    backends: impl IntoIterator<Item = Arc<dyn Sandbox>>,
+) -> Result<String> {
+    let (backends, own) = (Vec::from_iter(backends), policy.clone());
+    let written = off_executor(move || own.current()).await?;
+    let mut classes = Vec::new();
+    for class in &written.classes {
+        classes.push(ClassStanding::find(policy, &written, class, &backends).await?);
+    }
+    let policy = policy.clone();
+    off_executor(move || {
+        let mut places = vec![
+            ("the policy".to_owned(), policy.path().to_owned()),
+            ("the audit log".to_owned(), written.log.path.clone()),
+            ("the acceptance reports".to_owned(), written.state_dir.join("acceptance/latest")),
+        ];
+        places.extend(written.log.key.clone().map(|key| ("the signing key".to_owned(), key)));
+        places.extend(std::env::current_exe().map(|own| ("Plimsoll itself".to_owned(), own)));
+        places.extend(classes.iter().flat_map(|class| class.places.clone()));
+        Ok(page::render(&policy, &written, &classes, &access::survey(places)).into_string())
+    })
+    .await
+}

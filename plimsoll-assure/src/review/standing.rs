@@ -1,0 +1,116 @@
+//! Where each class stands today, on each backend that may serve it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plimsoll_core::internal::off_executor;
+use plimsoll_core::{Result, Sandbox, Tier};
+
+use crate::accept::witness;
+use crate::policy::Written;
+use crate::{Class, Policy, Report, gate};
+
+pub(super) struct ClassStanding {
+    pub(super) class: Class,
+    pub(super) backends: Vec<Standing>,
+    /// The runtimes and images that it depends on.
+    pub(super) places: Vec<(String, PathBuf)>,
+}
+
+pub(super) struct Standing {
+    pub(super) backend: String,
+    pub(super) tier: Tier,
+    pub(super) report: Option<Report>,
+    pub(super) state: State,
+    /// Why it is not `Verified`.
+    pub(super) reason: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Verified,
+    Lapsed,
+    Failed,
+    Untested,
+    Unavailable,
+}
+
+impl ClassStanding {
+    pub(super) async fn find(
+        policy: &Policy,
+        written: &Arc<Written>,
+        class: &Class,
+        backends: &[Arc<dyn Sandbox>],
+    ) -> Result<ClassStanding> {
+        let (own, copy) = (policy.clone(), class.clone());
+        let bounds = off_executor(move || copy.bounds(&own)).await.map_err(|e| e.to_string());
+        let mut asked = Vec::new();
+        for backend in
+            backends.iter().filter(|b| b.tier() >= class.floor().tier() && class.lists(b.name()))
+        {
+            let declared = match &bounds {
+                Ok(bounds) => witness::admission(backend, &bounds.spec).await,
+                Err(why) => Err(why.clone()),
+            };
+            asked.push((backend.name().to_owned(), backend.tier(), declared));
+        }
+        asked.sort_by_key(|(_, tier, _)| *tier);
+
+        let (policy, written, class) = (policy.clone(), written.clone(), class.clone());
+        off_executor(move || {
+            let bounds = bounds.unwrap_or_default();
+            let mut images = Vec::from_iter(bounds.image().cloned());
+            let (mut backends, mut places) = (Vec::new(), Vec::new());
+            for (backend, tier, declared) in asked {
+                let (report, holds) = match &declared {
+                    Ok(declared) => gate::standing(&written, &class, &bounds, &backend, declared),
+                    Err(why) => {
+                        let report = Report::latest(&written.state_dir, &class.name, &backend);
+                        (report.ok().flatten(), Err(why.clone()))
+                    }
+                };
+                let state = match (&report, &holds) {
+                    (_, Ok(())) => State::Verified,
+                    _ if declared.is_err() => State::Unavailable,
+                    (Some(report), _) if report.passed => State::Lapsed,
+                    (Some(_), _) => State::Failed,
+                    (None, _) => State::Untested,
+                };
+                if let Ok(declared) = declared {
+                    places.extend(declared.files().clone());
+                    images.extend(
+                        declared.image().and_then(|own| policy.images().ok()?.get(own).ok()),
+                    );
+                }
+                backends.push(Standing { backend, tier, report, state, reason: holds.err() });
+            }
+            places.extend(images.iter().map(|image| ("an image".into(), image.root().to_owned())));
+            Ok(ClassStanding { class, backends, places })
+        })
+        .await
+    }
+
+    /// The weakest verified wall.
+    pub(super) fn verified(&self) -> Option<Tier> {
+        self.backends.iter().filter(|b| b.state == State::Verified).map(|b| b.tier).min()
+    }
+
+    /// Whether work can go to a backend that is not verified.
+    pub(super) fn is_exposed(&self) -> bool {
+        let is_doubtful = |b: &Standing| !matches!(b.state, State::Verified | State::Unavailable);
+        !self.class.requires_acceptance() && self.backends.iter().any(is_doubtful)
+    }
+}
+
+impl State {
+    /// Its word on the page, and its class in the style sheet.
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            State::Verified => "verified",
+            State::Lapsed => "lapsed",
+            State::Failed => "failed",
+            State::Untested => "untested",
+            State::Unavailable => "unavailable",
+        }
+    }
+}

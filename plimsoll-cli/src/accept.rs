@@ -1,0 +1,153 @@
+//! `plimsoll accept`.
+
+use std::net::IpAddr;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::{env, fs, process};
+
+use clap::Args;
+use plimsoll::assure::{Acceptance, Outcome, Policy, Report};
+use plimsoll::{Error, ErrorKind, Plimsoll, Result, Tier};
+use plimsoll_core::internal::random_id;
+
+use crate::{failed, terminal};
+
+const CANARY: &str = "PLIMSOLL_CANARY";
+
+#[derive(Args)]
+pub(crate) struct Accept {
+    /// Test this policy's classes. Without it, each available tier is tested
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Test this class alone
+    #[arg(long, value_name = "NAME", requires = "policy")]
+    class: Option<String>,
+    /// Test this backend alone: process, container, gvisor or firecracker
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// Put the canary listener on this address of this host, and not on loopback
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<IpAddr>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Accept {
+    /// Returns the exit status: 0 only if everything passed.
+    pub(crate) async fn perform(self) -> Result<u8> {
+        plant_variable()?;
+        let policy = match &self.policy {
+            Some(path) => Policy::load(path)?,
+            None => self.policy_of_tiers().await?,
+        };
+        let mut test = Acceptance::new(&policy, Plimsoll::built_in());
+        test = self.class.iter().fold(test, Acceptance::class);
+        test = self.backend.iter().fold(test, Acceptance::backend);
+        test = self.listen.into_iter().fold(test, Acceptance::listen_on);
+        if !self.json {
+            // A failure to print shows when the summary is printed.
+            test = test.on_report(|report| drop(terminal::print(&terminal::escape(&show(report)))));
+        }
+        let outcome = test.run().await?;
+        match self.json {
+            true => terminal::print_json(&outcome)?,
+            false => terminal::print(&terminal::escape(&summary(&outcome)))?,
+        }
+        Ok(u8::from(!outcome.passed))
+    }
+
+    /// Puts a floor in writing for each tier that launches here, and for a backend that was named.
+    async fn policy_of_tiers(&self) -> Result<Policy> {
+        let mut text =
+            "# `plimsoll accept` writes this when it is given no policy.\nversion = 1\n".to_owned();
+        let mut backends = Plimsoll::built_in();
+        backends.sort_by_key(|backend| backend.tier());
+        let mut has_class = false;
+        for backend in backends {
+            let (name, tier) = (backend.name().to_owned(), backend.tier());
+            if self.backend.is_none() {
+                let check = Plimsoll::builder(Tier::Process).backend(backend).build().check().await;
+                if let Some(Err(lack)) = check.first().map(|check| &check.outcome)
+                    && lack.kind() == ErrorKind::Unavailable
+                {
+                    terminal::note(format!(
+                        "the {tier} tier is not available, so not tested: {lack}"
+                    ));
+                    continue;
+                }
+            }
+            text += &format!("\n[class.{tier}]\nfloor = \"{tier}\"\nbackends = [\"{name}\"]\n");
+            has_class = true;
+        }
+        if !has_class {
+            text += "\n[class.any]\nfloor = \"process\"\n";
+        }
+        let name = self.backend.as_ref().map_or("available-tiers.toml", |_| "all-tiers.toml");
+        let path = state_folder()?.join(name);
+        // Another test may be reading it.
+        let partial = path.with_extension(random_id()?);
+        let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
+        written.map_err(|cause| failed(&format!("write {path:?}"), cause))?;
+        Policy::load(path)
+    }
+}
+
+/// The library never changes its caller's environment, so the command starts again with the canary.
+fn plant_variable() -> Result<()> {
+    if env::var_os(CANARY).is_some() {
+        return Ok(());
+    }
+    let own = env::current_exe().map_err(|cause| failed("find this program", cause))?;
+    let cause =
+        process::Command::new(own).args(env::args_os().skip(1)).env(CANARY, random_id()?).exec();
+    Err(failed("start again with a canary variable", cause))
+}
+
+/// The user's own state folder, or else a new temporary one.
+fn state_folder() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let own = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    let own = own.map(|state| state.join("plimsoll"));
+    if let Some(own) = own.filter(|own| fs::create_dir_all(own).is_ok()) {
+        return Ok(own);
+    }
+    let new = env::temp_dir().join(format!("plimsoll-accept-{}", random_id()?));
+    fs::create_dir(&new)
+        .map_err(|cause| Error::invalid(format!("cannot make {new:?}: {cause}")))?;
+    Ok(new)
+}
+
+fn show(report: &Report) -> String {
+    let word = |passed| if passed { "pass" } else { "FAIL" };
+    let Report { class, floor, backend, tier, .. } = report;
+    let mut text =
+        format!("{class} (floor {floor}) on {backend} ({tier} tier): {}\n", word(report.passed));
+    for step in &report.steps {
+        text += &format!("  {}  {}. {}\n", word(step.passed), step.number, step.name);
+        for finding in &step.findings {
+            let mark = if finding.passed { ' ' } else { '!' };
+            text += &format!("         {mark} {}\n", finding.text.replace(['\n', '\r'], " "));
+        }
+    }
+    text
+}
+
+fn summary(outcome: &Outcome) -> String {
+    let mut text = String::new();
+    for untested in &outcome.untested {
+        text += &format!(
+            "{} on {}: not tested, since {}\n",
+            untested.class, untested.backend, untested.reason
+        );
+    }
+    for class in &outcome.unserved {
+        text += &format!("{class}: FAIL, since no backend that was tried can serve it\n");
+    }
+    let (all, passed) =
+        (outcome.reports.len(), outcome.reports.iter().filter(|r| r.passed).count());
+    text + &format!(
+        "{}: {passed} of {all} tests passed",
+        if outcome.passed { "Accepted" } else { "NOT accepted" }
+    )
+}

@@ -1,0 +1,53 @@
+//! The points at which a policy can stop a run, and what it is shown for its log.
+//!
+//! Unless a method says otherwise it may block, and core calls it off the executor.
+
+use std::sync::Arc;
+
+use super::Bounds;
+use crate::backend::Instance;
+use crate::{Boundary, Command, Error, ExecutionResult, Floor, Result};
+
+/// A policy, as a [`Runner`](crate::Runner) sees it.
+pub trait Overseer: Send + Sync {
+    /// Starts to oversee one sandbox. It cannot fail, since a refusal must be logged too.
+    fn open_case(&self, class: Option<&str>) -> Arc<dyn Case>;
+}
+
+/// The oversight of one sandbox.
+pub trait Case: Send + Sync {
+    /// What the class allows, if that is to be applied. It does not block.
+    fn bounds(&self) -> Result<Option<&Bounds>>;
+
+    /// Whether this backend may serve. It is asked once the backend has met the floor.
+    fn admit(&self, backend: &str, declared: &Boundary) -> Result<()>;
+
+    /// Wraps the sandbox, to see the files that move. It does not block.
+    fn watch(&self, instance: Box<dyn Instance>) -> Box<dyn Instance>;
+
+    /// Asked before each command. `record` has its id and its wall.
+    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn Tally>>;
+
+    /// A request or a command got this error.
+    fn refused(&self, floor: &Floor, error: &Error) -> Result<()>;
+}
+
+/// The oversight of one command. It is dropped unfinished if the command never starts.
+pub trait Tally: Send + Sync {
+    /// Bytes of one of its streams. It does not block.
+    fn saw(&self, direction: Direction, bytes: &[u8]);
+
+    /// It has ended. A command that is dropped calls this wherever that happens.
+    fn finish(&self, result: &ExecutionResult) -> Result<()>;
+}
+
+/// One of a command's streams.
+#[derive(Clone, Copy, Debug)]
+pub enum Direction {
+    /// Standard input.
+    In,
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
+}

@@ -1,0 +1,21 @@
+//! Policies, the audit log, the acceptance test and the gate.
+#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
+
+mod acceptance;
+mod broken;
+mod classes;
+mod firm;
+mod gate;
+mod log;
+mod unwalled;
+
+use std::process::ExitCode;
+
+use plimsoll_conformance::Suite;
+
+fn main() -> ExitCode {
+    [acceptance::add, classes::add, gate::add, log::add]
+        .iter()
+        .fold(Suite::new(), |s, add| add(s))
+        .run()
+}

@@ -1,0 +1,98 @@
+//! A backend with no wall at all, which says that it has one. It only ever runs the probe.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+use std::sync::Mutex;
+
+use plimsoll::backend::{Admitted, Exit, Instance, Name, Process, async_trait};
+use plimsoll::{Boundary, Command, Entry, Output, Result, Sandbox, Termination, Tier};
+use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use crate::broken::claim;
+
+pub(crate) struct Unwalled(pub(crate) Tier);
+
+struct Folder(TempDir, Boundary);
+
+/// A command that has already run to its end, whatever its limits.
+struct Finished(Mutex<Option<Output>>, i32);
+
+#[async_trait]
+impl Sandbox for Unwalled {
+    fn name(&self) -> &str {
+        "unwalled"
+    }
+
+    fn tier(&self) -> Tier {
+        self.0
+    }
+
+    async fn declare(&self) -> Result<Boundary> {
+        Ok(claim(self.0))
+    }
+
+    async fn open(&self, _: Admitted) -> Result<Box<dyn Instance>> {
+        Ok(Box::new(Folder(tempfile::tempdir().unwrap(), claim(self.0))))
+    }
+}
+
+#[async_trait]
+impl Instance for Folder {
+    fn boundary(&self) -> &Boundary {
+        &self.1
+    }
+
+    async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
+        let mut plain = std::process::Command::new(self.0.path().join(&command.get_argv()[0]));
+        plain.args(&command.get_argv()[1..]).current_dir(self.0.path()).stdin(Stdio::null());
+        // Another check's spawn can hold the new file open for a moment.
+        let run =
+            move || std::iter::repeat_with(|| plain.output()).take(1000).find_map(|ran| ran.ok());
+        let ran = tokio::task::spawn_blocking(run).await.unwrap().unwrap();
+        Ok(Box::new(Finished(
+            Mutex::new(Some(Output::Stdout(ran.stdout))),
+            ran.status.code().unwrap(),
+        )))
+    }
+
+    async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
+        let (path, mut bytes) = (self.0.path().join(entry.path()), Vec::new());
+        content.read_to_end(&mut bytes).await.unwrap();
+        std::fs::write(&path, bytes).unwrap();
+        std::fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        Ok(())
+    }
+
+    async fn get(&self, _: &Name, _: u64, _: &mut (dyn AsyncWrite + Send + Unpin)) -> Result<u64> {
+        Ok(0)
+    }
+
+    async fn list(&self, _: &Name) -> Result<Vec<Entry>> {
+        Ok(Vec::new())
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Process for Finished {
+    async fn write(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn close_stdin(&self) {}
+
+    async fn read(&self) -> Option<Output> {
+        self.0.lock().unwrap().take()
+    }
+
+    async fn wait(&self) -> Exit {
+        Termination::Exited { code: self.1 }.into()
+    }
+
+    fn kill(&self) {}
+}

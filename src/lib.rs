@@ -15,8 +15,9 @@
 //! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
 //!
 //! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
-//! The `image` feature adds the store of images, and `registry` lets it pull. `assure` adds policies, the
-//! audit log and the acceptance test. Every call needs a Tokio runtime with I/O and time enabled.
+//! The `image` feature adds the store of images, and `registry` lets it pull. `egress` adds network access
+//! by allow-list. `assure` adds policies, the audit log, the acceptance test and exams.
+//! Every call needs a Tokio runtime with I/O and time enabled.
 
 use std::sync::Arc;
 
@@ -26,11 +27,13 @@ pub use plimsoll_assure as assure;
 pub use plimsoll_container::ContainerSandbox;
 use plimsoll_core::Runner;
 pub use plimsoll_core::{
-    Boundary, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement, Entry,
-    EntryKind, Error, ErrorKind, ExecutionResult, Floor, Image, Killer, Observer, Output,
-    PassedOver, Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier,
-    Uncollected, Usage, backend,
+    Boundary, Cell, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement,
+    Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Image, Job, Killer,
+    Language, Network, NetworkRequest, Observer, Output, PassedOver, Refusal, Request, Result,
+    Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage, backend,
 };
+#[cfg(feature = "egress")]
+pub use plimsoll_egress as egress;
 #[cfg(feature = "firecracker")]
 pub use plimsoll_firecracker::{FirecrackerSandbox, GuestRecipe};
 #[cfg(feature = "gvisor")]
@@ -91,7 +94,20 @@ impl Plimsoll {
         self.0.spawn(request).await
     }
 
-    /// Opens a sandbox for several commands.
+    /// Runs a snippet of Python, JavaScript or shell in a new sandbox. Dropping the future kills it.
+    ///
+    /// ```
+    /// # use plimsoll::{Cell, Plimsoll, Spec, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// let answer = Plimsoll::new(Tier::Process).eval(Spec::new(), Cell::python("6 * 7")).await?;
+    /// assert_eq!(answer.value.as_deref(), Some("42"));
+    /// # Ok(()) }
+    /// ```
+    pub async fn eval(&self, spec: Spec, cell: Cell) -> Result<Evaluation> {
+        self.0.eval(spec, cell).await
+    }
+
+    /// Opens a sandbox for several commands and cells.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
         self.0.session(spec).await
     }
@@ -99,6 +115,12 @@ impl Plimsoll {
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
     pub async fn check(&self) -> Vec<Check> {
         self.0.check().await
+    }
+}
+
+impl AsRef<Runner> for Plimsoll {
+    fn as_ref(&self) -> &Runner {
+        &self.0
     }
 }
 

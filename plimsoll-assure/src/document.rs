@@ -10,7 +10,7 @@ use plimsoll_core::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 const MOST_SHOWN: usize = 50;
 /// What word processors put in, and what looks right on the screen.
@@ -131,6 +131,13 @@ impl<'a> Table<'a> {
         self.document.problems.borrow_mut().push((self.at, what.to_string()));
     }
 
+    /// Like [`complain`](Table::complain), for what may only follow from a problem that has been noted.
+    pub(crate) fn complain_unless_told(&self, what: &str) {
+        if self.entries.is_empty() && self.document.problems.borrow().is_empty() {
+            self.complain(what);
+        }
+    }
+
     /// `None` if the key is absent, or wrong.
     pub(crate) fn get<T>(
         &mut self,
@@ -178,12 +185,7 @@ impl<'a> Table<'a> {
         key: &'static str,
         mut read: impl FnMut(Value<'a>) -> Reading<T>,
     ) -> Vec<T> {
-        let items = self.get(key, |value| {
-            let items = value.spanned.get_ref().as_array().map(|array| &array[..]);
-            Ok(items.unwrap_or(std::slice::from_ref(value.spanned)))
-        });
-        let items =
-            items.into_iter().flatten().map(|spanned| Value { document: self.document, spanned });
+        let items = self.get(key, |value| Ok(value.items())).into_iter().flatten();
         let read = |item| {
             read(item).inspect_err(|why| Value::complain(&item, format!("`{key}`: {why}"))).ok()
         };
@@ -219,6 +221,18 @@ impl<'a> Value<'a> {
 
     pub(crate) fn text(self) -> Reading<&'a str> {
         self.spanned.get_ref().as_str().ok_or_else(|| self.wanted("text in quotes"))
+    }
+
+    /// Text, or a number as it was written.
+    pub(crate) fn word(self) -> Reading<String> {
+        self.figure().map_err(|_| self.wanted("text in quotes"))
+    }
+
+    /// The items of a list, or else the value itself.
+    pub(crate) fn items(self) -> impl Iterator<Item = Value<'a>> {
+        let items = self.spanned.get_ref().as_array().map(|array| &array[..]);
+        let items = items.unwrap_or(std::slice::from_ref(self.spanned));
+        items.iter().map(move |spanned| Value { spanned, ..self })
     }
 
     /// One of a few words, in any letter case.

@@ -12,9 +12,9 @@ use plimsoll_core::internal::Bounds;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
-use crate::oversight::lock;
 use crate::policy::Written;
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
+use plimsoll_core::internal::lock;
 
 /// Each part by its name.
 pub(crate) type Parts = BTreeMap<String, String>;

@@ -4,6 +4,7 @@
 //! - An [`Acceptance`] test shows that a backend's declared wall is the enforced one.
 //! - A [`Verifier`] checks a saved result or a log again, downstream.
 //! - [`review_page`] puts all of it on one page.
+//! - An [`Exam`] grades code behind those walls.
 //!
 //! All of it works on any [`Sandbox`](plimsoll_core::Sandbox). The `plimsoll` crate has it as
 //! `plimsoll::assure`, behind the `assure` feature.
@@ -25,8 +26,10 @@ mod accept;
 mod audit;
 mod digest;
 mod document;
+mod exam;
 mod fingerprint;
 mod gate;
+mod limits;
 mod oversight;
 mod policy;
 mod report;
@@ -35,6 +38,7 @@ mod storage;
 
 pub use accept::{Acceptance, Outcome, Untested};
 pub use audit::{Verified, Verifier, make_signing_key};
+pub use exam::{Exam, Grade, Grades, Verdict};
 pub use policy::{Class, Policy};
 pub use report::{Finding, Report, Step};
 pub use review::review_page;

@@ -43,11 +43,3 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 pub(crate) fn stamp(time: SystemTime) -> String {
     humantime::format_rfc3339_micros(time).to_string()
 }
-
-/// At most `most` characters of text that somebody else chose.
-pub(crate) fn clip(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}

@@ -2,7 +2,9 @@
 
 mod accept;
 mod doctor;
+mod exam;
 mod images;
+mod mcp;
 mod options;
 mod policy;
 mod relay;
@@ -12,6 +14,7 @@ mod terminal;
 mod verdict;
 mod verify;
 mod vm;
+mod walls;
 
 use std::process::ExitCode;
 
@@ -26,6 +29,10 @@ enum Cli {
     Run(Box<run::Run>),
     /// Launch each tier, and show its evidence or what it lacks
     Doctor(doctor::Doctor),
+    /// Serve sandboxed tools to a model: MCP on standard input and output
+    Mcp(Box<mcp::Mcp>),
+    /// Grade a submission against an exam's cases
+    Exam(exam::Sit),
     /// Write and check a policy: a floor for each class of workload
     #[command(subcommand)]
     Policy(policy::Policies),
@@ -54,7 +61,8 @@ fn main() -> ExitCode {
         Cli::Image(images) => matches!(images, images::Images::List { json: true }),
         Cli::Accept(accept) => accept.json,
         Cli::Verify(verify) => verify.json,
-        Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) => false,
+        Cli::Exam(exam) => exam.json,
+        Cli::Mcp(_) | Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) => false,
     };
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
@@ -63,6 +71,8 @@ fn main() -> ExitCode {
                 Cli::Run(run) => run.perform().await,
                 Cli::Doctor(doctor) => doctor.perform().await,
                 Cli::Image(images) => images.perform().map(|()| 0),
+                Cli::Mcp(mcp) => mcp.perform().await,
+                Cli::Exam(exam) => exam.perform().await,
                 Cli::Policy(policy) => policy.perform(),
                 Cli::Accept(accept) => accept.perform().await,
                 Cli::Verify(verify) => verify.perform(),

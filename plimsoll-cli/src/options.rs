@@ -1,31 +1,32 @@
 //! The flags that say what a sandbox is.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use plimsoll::assure::Policy;
+use plimsoll::egress::Egress;
 use plimsoll::image::Store;
-use plimsoll::{Danger, Error, Plimsoll, Result, Spec, Tier};
+use plimsoll::{Danger, Error, Result, Spec};
 use plimsoll_core::internal::units;
+
+use crate::walls::Walls;
 
 #[derive(Args)]
 pub(crate) struct SandboxOptions {
-    /// The weakest wall to accept: process, container, kernel or vm [default: the class's, or container]
-    #[arg(long, value_name = "TIER")]
-    floor: Option<Tier>,
-    /// Hold the run to a class of this policy, and log it
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// The class of workload
-    #[arg(long, value_name = "NAME", requires = "policy")]
-    class: Option<String>,
-    /// Use this backend and no other: process, container, gvisor or firecracker
-    #[arg(long, value_name = "NAME")]
-    backend: Option<String>,
+    #[command(flatten)]
+    pub(crate) walls: Walls,
     /// Show this stored image, instead of the host's programs
     #[arg(long, value_name = "REF")]
     image: Option<String>,
+    /// Set a variable. Nothing of this shell's environment gets in otherwise
+    #[arg(long, value_name = "KEY=VALUE")]
+    env: Vec<OsString>,
+    /// Start in this granted host folder, instead of the empty working folder
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
     /// Opt in to something that weakens the wall, such as host-tmp
     #[arg(long, value_name = "NAME")]
     danger: Vec<Danger>,
@@ -42,6 +43,9 @@ pub(crate) struct SandboxOptions {
     /// Grant a Python interpreter or virtual environment, and put it first on PATH
     #[arg(long, value_name = "INTERPRETER", help_heading = "Grants")]
     python: Option<PathBuf>,
+    /// Let the code reach this host, on ports 80 and 443 unless one is given. *.HOST is its subdomains
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "Grants")]
+    allow_host: Vec<String>,
 
     /// Resident memory of all processes together [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, help_heading = "Limits")]
@@ -61,37 +65,9 @@ pub(crate) struct SandboxOptions {
 }
 
 impl SandboxOptions {
-    pub(crate) fn plimsoll(&self) -> Result<Plimsoll> {
-        let usual = if self.policy.is_some() { Tier::Process } else { Tier::Container };
-        let mut builder = Plimsoll::builder(self.floor.unwrap_or(usual));
-        if let Some(path) = &self.policy {
-            let policy = Policy::load(path)?;
-            let class = self.class.as_ref().and_then(|name| policy.class(name).ok());
-            let floors = class.map(|class| class.floor().tier()).zip(self.floor);
-            if let Some((floor, asked)) = floors.filter(|(floor, asked)| asked < floor) {
-                crate::terminal::note(format!(
-                    "--floor {asked} cannot lower the class's {floor} floor"
-                ));
-            }
-            builder = builder.policy(&policy);
-        }
-        let Some(name) = &self.backend else { return Ok(builder.build()) };
-        let backends = Plimsoll::built_in();
-        match backends.iter().find(|backend| backend.name().eq_ignore_ascii_case(name)) {
-            Some(backend) => Ok(builder.backend(backend.clone()).build()),
-            None => {
-                let names: Vec<_> = backends.iter().map(|backend| backend.name()).collect();
-                Err(Error::invalid(format!(
-                    "unknown backend {name:?}: use one of {}",
-                    names.join(", ")
-                )))
-            }
-        }
-    }
-
     pub(crate) fn spec(&self) -> Result<Spec> {
         let mut spec = self.danger.iter().cloned().fold(Spec::new(), Spec::danger);
-        spec = self.class.iter().fold(spec, Spec::class);
+        spec = self.walls.class.iter().fold(spec, Spec::class);
         spec = self.ro.iter().fold(spec, Spec::read_only);
         spec = self.rw.iter().fold(spec, Spec::writable);
         spec = self.hide.iter().fold(spec, Spec::hide);
@@ -101,8 +77,44 @@ impl SandboxOptions {
         spec = self.disk.into_iter().fold(spec, Spec::disk);
         spec = self.cpu_time.into_iter().fold(spec, Spec::cpu_time);
         spec = self.cpus.into_iter().fold(spec, Spec::cpus);
+        for setting in &self.env {
+            let (name, value) = split(setting).ok_or_else(|| {
+                Error::invalid(format!("--env {setting:?} has no value: write it as KEY=VALUE"))
+            })?;
+            spec = spec.env(name, value);
+        }
+        if let Some(cwd) = &self.cwd {
+            let real = cwd.canonicalize().or_else(|_| std::path::absolute(cwd));
+            spec = spec.cwd(real.map_err(|e| Error::invalid(format!("--cwd {cwd:?}: {e}")))?);
+        }
+        if !self.allow_host.is_empty() {
+            spec = spec.network(
+                self.allow_host.iter().try_fold(Egress::new(), |all, host| all.allow_host(host))?,
+            );
+        }
         let image = self.image.as_ref().map(|name| Store::open_default()?.get(name)).transpose()?;
         Ok(image.into_iter().fold(spec, Spec::image))
+    }
+
+    /// What the code is granted, for a model to read.
+    pub(crate) fn terms(&self) -> Result<Vec<String>> {
+        let mut terms = match (&self.walls.policy, &self.walls.class) {
+            (Some(policy), Some(class)) => Policy::load(policy)?.class(class)?.terms().to_vec(),
+            (Some(_), None) => {
+                return Err(Error::invalid("under a policy, name a class with --class"));
+            }
+            _ => Vec::new(),
+        };
+        for (verb, paths) in [("reads", &self.ro), ("writes", &self.rw)] {
+            terms.extend(
+                paths
+                    .iter()
+                    .flat_map(std::path::absolute)
+                    .map(|path| format!("{verb} {}", path.display())),
+            );
+        }
+        terms.extend(self.allow_host.iter().map(|host| format!("reaches {host}")));
+        Ok(terms)
     }
 
     /// What is allowed, but is probably a slip.
@@ -111,4 +123,10 @@ impl SandboxOptions {
         missing
             .map(|path| format!("--hide {path:?} hides nothing: there is no such file or folder"))
     }
+}
+
+pub(crate) fn split(word: &OsStr) -> Option<(&OsStr, &OsStr)> {
+    let at = word.as_bytes().iter().position(|byte| *byte == b'=')?;
+    let (before, after) = word.as_bytes().split_at(at);
+    Some((OsStr::from_bytes(before), OsStr::from_bytes(&after[1..])))
 }

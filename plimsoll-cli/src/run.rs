@@ -1,16 +1,15 @@
 //! `plimsoll run`.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use plimsoll::{Command, Error, Request, Result};
+use plimsoll::{Command, Request, Result, Tier};
 use plimsoll_core::internal::units;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::options::SandboxOptions;
+use crate::options::{SandboxOptions, split};
 use crate::relay::{self, Relay};
 use crate::{terminal, verdict};
 
@@ -22,12 +21,6 @@ pub(crate) struct Run {
     /// Print one JSON object, the result or the error, instead of the program's output
     #[arg(long)]
     pub(crate) json: bool,
-    /// Set a variable. Nothing of this shell's environment gets in otherwise
-    #[arg(long, value_name = "KEY=VALUE")]
-    env: Vec<OsString>,
-    /// Start in this granted host folder, instead of the empty working folder
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<PathBuf>,
     #[command(flatten)]
     sandbox: SandboxOptions,
 
@@ -62,7 +55,7 @@ pub(crate) struct Run {
 impl Run {
     /// Returns the exit status.
     pub(crate) async fn perform(self) -> Result<u8> {
-        let (sandbox, request) = (self.sandbox.plimsoll()?, self.request()?);
+        let (sandbox, request) = (self.sandbox.walls.plimsoll(Tier::Container)?, self.request()?);
         self.sandbox.doubts().for_each(terminal::note);
         let mut interrupted = std::pin::pin!(interruption()?);
         let mut child = tokio::select! {
@@ -109,22 +102,12 @@ impl Run {
     fn request(&self) -> Result<Request> {
         let mut words = self.program.iter();
         let mut command = Command::new(words.next().cloned().unwrap_or_default()).args(words);
-        for setting in &self.env {
-            let (name, value) = split(setting).ok_or_else(|| {
-                Error::invalid(format!("--env {setting:?} has no value: write it as KEY=VALUE"))
-            })?;
-            command = command.env(name, value);
-        }
-        if let Some(cwd) = &self.cwd {
-            let real = cwd.canonicalize().or_else(|_| std::path::absolute(cwd));
-            command = command.cwd(real.map_err(|e| Error::invalid(format!("--cwd {cwd:?}: {e}")))?);
-        }
         command = self.timeout.into_iter().fold(command, Command::timeout);
         command = match self.max_output {
             Some(bytes) => command.max_output(bytes),
             None if self.json => command,
             // All of it streams through, so none needs keeping.
-            None if self.sandbox.policy.is_some() => command.max_output(0),
+            None if self.sandbox.walls.policy.is_some() => command.max_output(0),
             None => command.max_output(0).output_ceiling(DEFAULT_CEILING),
         };
         command = self.output_ceiling.into_iter().fold(command, Command::output_ceiling);
@@ -143,7 +126,7 @@ impl Run {
 }
 
 /// Listens from now on, and resolves to the number of the first signal that asks us to stop.
-fn interruption() -> Result<impl Future<Output = i32>> {
+pub(crate) fn interruption() -> Result<impl Future<Output = i32>> {
     let listen = |number| {
         signal(SignalKind::from_raw(number)).map_err(|e| crate::failed("listen for signals", e))
     };
@@ -155,10 +138,4 @@ fn interruption() -> Result<impl Future<Output = i32>> {
             _ = terminate.recv() => 15,
         }
     })
-}
-
-fn split(word: &OsStr) -> Option<(&OsStr, &OsStr)> {
-    let at = word.as_bytes().iter().position(|byte| *byte == b'=')?;
-    let (before, after) = word.as_bytes().split_at(at);
-    Some((OsStr::from_bytes(before), OsStr::from_bytes(&after[1..])))
 }

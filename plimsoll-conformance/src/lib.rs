@@ -53,7 +53,7 @@ impl Suite {
 
     /// Adds the conformance checks of these groups, or of all groups, for one backend.
     ///
-    /// The groups are `canaries`, `commands`, `cpython`, `files`, `grants`, `limits`, `ordinary` and
+    /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `limits`, `ordinary` and
     /// `sessions`.
     pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
         let known = |group: &&str| checks::GROUPS.iter().any(|(name, _)| name == group);

@@ -2,16 +2,19 @@
 //! its sandbox shows.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::defaults::Defaults;
 use crate::grant::{self, Access, Grant};
 use crate::internal::{Case, off_executor};
+use crate::lease::Lifetimes;
 use crate::limits::Limits;
 use crate::sandbox::Instance;
 use crate::{
-    Boundary, Control, Danger, Enforcement, Error, ErrorKind, Floor, Image, Result, Sandbox, Spec,
-    Tier, python,
+    Boundary, Command, Control, Danger, Enforcement, Error, ErrorKind, Floor, Image, Network,
+    Result, Sandbox, Spec, Tier, network, python,
 };
 
 /// A [`Spec`] that has passed the floor check for one backend. Only core can make one.
@@ -39,6 +42,11 @@ impl Admitted {
         self.0.first_on_path.as_deref()
     }
 
+    /// Where on its own loopback the sandbox listens for [`Instance::accept`], if it has a network.
+    pub fn gateway(&self) -> Option<SocketAddrV4> {
+        self.0.network.as_ref().map(|_| network::ADDRESS)
+    }
+
     /// The sandbox's limits.
     pub fn limits(&self) -> &Limits {
         &self.0.limits
@@ -56,6 +64,9 @@ pub(crate) struct Resolved {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
     pub(crate) limits: Limits,
+    pub(crate) network: Option<Network>,
+    pub(crate) defaults: Defaults,
+    pub(crate) lifetimes: Lifetimes,
     image: Option<Image>,
     grants: Vec<Grant>,
     first_on_path: Option<PathBuf>,
@@ -90,9 +101,17 @@ impl Resolved {
     }
 
     pub(crate) fn with_paths(spec: Spec, paths: Paths) -> Result<Resolved> {
-        let Spec { floor, class, image, limits, dangers, .. } = spec;
+        let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
+            spec;
         let (grants, first_on_path) = (grant::settle(paths.grants)?, paths.first_on_path);
         limits.validate()?;
+        lifetimes.validate()?;
+        for (name, value) in
+            network.iter().flat_map(|network| network.0.variables(network::ADDRESS))
+        {
+            defaults.env.entry(name.into()).or_insert(value.into());
+        }
+        defaults.apply(Command::new("any")).validate()?;
         if image.is_some() && first_on_path.is_some() {
             return Err(Error::invalid(
                 "a Python of the host's cannot run on an image's libraries: use --image or --python",
@@ -100,6 +119,7 @@ impl Resolved {
         }
 
         let mut needs: BTreeSet<Control> = limits.stated().collect();
+        needs.extend(network.as_ref().map(|_| Control::EGRESS));
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
         needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
         for grant in &grants {
@@ -111,7 +131,19 @@ impl Resolved {
                 (Access::ReadOnly, _) => Control::READ_ONLY_GRANTS,
             });
         }
-        Ok(Resolved { floor, class, limits, image, grants, first_on_path, dangers, needs })
+        Ok(Resolved {
+            floor,
+            class,
+            limits,
+            network,
+            defaults,
+            lifetimes,
+            image,
+            grants,
+            first_on_path,
+            dangers,
+            needs,
+        })
     }
 
     /// Opens a sandbox on `backend`, if it passes both checks.
@@ -180,6 +212,8 @@ fn lacking(control: &Control) -> String {
         "grant a writable host folder (--rw); use --copy and --collect, or another backend"
     } else if *control == Control::READ_ONLY_GRANTS {
         "grant a host folder (--ro); use --copy, or another backend"
+    } else if *control == Control::EGRESS {
+        "hold the code to an allow-list (--allow-host, or a service); use a stronger tier"
     } else if *control == Control::IMAGES {
         "run an image (--image); use another backend"
     } else if *control == Control::HOST_PYTHON {

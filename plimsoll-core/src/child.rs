@@ -1,20 +1,20 @@
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::capture::Capture;
 use crate::files::Collection;
+use crate::guard::{GRACE, guard};
 use crate::internal::{Direction, Tally, off_executor};
+use crate::lease::Busy;
+use crate::network::Traffic;
 use crate::observer::Observers;
 use crate::sandbox::{Exit, Instance, Process};
 use crate::{Command, Error, ErrorKind, ExecutionResult, Output, Result, Session, Termination};
-
-/// How long a backend gets to kill one command, before its whole sandbox is closed.
-const GRACE: Duration = Duration::from_secs(3);
 
 /// A running command. Dropping it kills the command and every process that it started.
 ///
@@ -33,8 +33,19 @@ pub struct Child {
     /// Taken when the result is reported, so that it is reported once.
     observers: Option<Observers>,
     tally: Option<Arc<dyn Tally>>,
+    /// With where this command's share begins.
+    traffic: (Arc<Traffic>, usize),
+    busy: Option<Busy>,
     /// For a one-shot request: the sandbox that ends with this command.
     owned: Option<(Session, Collection)>,
+}
+
+/// A command's record so far, and all who follow it.
+pub(crate) struct Opening {
+    pub(crate) result: ExecutionResult,
+    pub(crate) observers: Observers,
+    pub(crate) tally: Option<Arc<dyn Tally>>,
+    pub(crate) traffic: Arc<Traffic>,
 }
 
 /// A command's standard input. Dropping it ends the input.
@@ -97,11 +108,9 @@ impl Child {
         if let Some((session, collection)) = self.owned.take() {
             (self.result.files, self.result.uncollected) =
                 collection.take_from(session.instance()).await;
-            if let Err(error) = session.close().await {
-                // The command's result stands. The next start clears what is left.
-                tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
-            }
+            session.dismiss().await;
         }
+        self.result.requests = self.traffic.0.since(self.traffic.1);
         if let Some(tally) = self.tally.take() {
             let result = self.result.without_content();
             let logged = off_executor(move || tally.finish(&result)).await;
@@ -113,14 +122,14 @@ impl Child {
 
     pub(crate) async fn start(
         instance: &Arc<dyn Instance>,
-        mut command: Command,
-        result: ExecutionResult,
-        observers: Observers,
-        tally: Option<Arc<dyn Tally>>,
+        command: &Command,
+        input: Option<Vec<u8>>,
+        spawning: impl Future<Output = Result<Box<dyn Process>>>,
+        Opening { result, observers, tally, traffic }: Opening,
     ) -> Result<Child> {
-        let started = Instant::now();
+        let (started, mark) = (Instant::now(), traffic.mark());
         let deadline = started + command.get_timeout();
-        let Ok(process) = timeout_at(deadline + GRACE, instance.spawn(&command)).await else {
+        let Ok(process) = timeout_at(deadline + GRACE, spawning).await else {
             // Whatever closing says, the caller needs to hear that the start hung.
             let _ = instance.close().await;
             let why = "the sandbox did not start the command within its timeout, and was closed";
@@ -129,9 +138,7 @@ impl Child {
         let process: Arc<dyn Process> = process?.into();
 
         let mut stdin = Some(Stdin { process: process.clone(), tally: tally.clone() });
-        if let Some((bytes, mut stdin)) =
-            command.stdin.take().and_then(|b| Some((b, stdin.take()?)))
-        {
+        if let Some((bytes, mut stdin)) = input.and_then(|b| Some((b, stdin.take()?))) {
             // Counted now, since the command may end before the task below has run.
             stdin.tally.take().inspect(|tally| tally.saw(Direction::In, &bytes));
             // A program need not read all of its input.
@@ -158,8 +165,15 @@ impl Child {
             result,
             observers: Some(observers),
             tally,
+            traffic: (traffic, mark),
+            busy: None,
             owned: None,
         })
+    }
+
+    pub(crate) fn keeping(mut self, busy: Busy) -> Child {
+        self.busy = Some(busy);
+        self
     }
 
     pub(crate) fn owning(mut self, session: Session, collection: Collection) -> Child {
@@ -183,36 +197,6 @@ impl Child {
     }
 }
 
-/// Waits for the command's end, and brings it about at the deadline or on request.
-async fn guard(
-    process: &dyn Process,
-    instance: Weak<dyn Instance>,
-    deadline: Instant,
-    mut killed: watch::Receiver<bool>,
-) -> Exit {
-    let mut ended = process.wait();
-    let reason = tokio::select! {
-        biased;
-        exit = &mut ended => return exit,
-        _ = killed.changed() => Termination::Cancelled,
-        () = tokio::time::sleep_until(deadline) => Termination::TimedOut,
-    };
-    process.kill();
-    let Ok(mut exit) = timeout(GRACE, ended).await else {
-        if let Some(instance) = instance.upgrade() {
-            // The session's owner hears of a failure when it closes the session itself.
-            let _ = instance.close().await;
-        }
-        return reason.into();
-    };
-    // A command may end by itself just before a kill. Past the deadline, the sandbox's word on how
-    // it ended is not taken.
-    if reason == Termination::TimedOut || exit.termination == Termination::SandboxLost {
-        exit.termination = reason;
-    }
-    exit
-}
-
 impl Drop for Child {
     fn drop(&mut self) {
         if self.observers.is_some() {
@@ -222,6 +206,7 @@ impl Drop for Child {
             if self.result.usage().wall().is_zero() {
                 self.result.end(Termination::Cancelled.into(), self.started.elapsed());
             }
+            self.result.requests = self.traffic.0.since(self.traffic.1);
             let logged = self.tally.take().map_or(Ok(()), |tally| tally.finish(&self.result));
             self.note_unlogged(logged);
             self.report();

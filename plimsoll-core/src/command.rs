@@ -18,8 +18,8 @@ const LEAST_CEILING: u64 = 256 << 20;
 #[derive(Clone)]
 pub struct Command {
     argv: Vec<OsString>,
-    env: BTreeMap<OsString, OsString>,
-    cwd: Option<PathBuf>,
+    pub(crate) env: BTreeMap<OsString, OsString>,
+    pub(crate) cwd: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) stdin: Option<Vec<u8>>,
     pub(crate) max_output: Option<u64>,

@@ -32,6 +32,8 @@ impl Control {
     pub const HOST_PYTHON: Control = Control::new("host_python");
     /// An image can stand in for the host's programs.
     pub const IMAGES: Control = Control::new("images");
+    /// Connections can be tunnelled to a gateway in the host, with no route out besides.
+    pub const EGRESS: Control = Control::new("egress");
     /// The limit on a command's elapsed time.
     pub const WALL_TIME: Control = Control::new("wall_time");
     /// The limit on a command's output.
@@ -48,7 +50,7 @@ impl Control {
     pub const DISK: Control = Control::new("disk");
 
     #[doc(hidden)]
-    pub const KNOWN: [Control; 18] = [
+    pub const KNOWN: [Control; 19] = [
         Control::FILESYSTEM,
         Control::NETWORK,
         Control::PROCESSES,
@@ -60,6 +62,7 @@ impl Control {
         Control::HIDDEN_PATHS,
         Control::HOST_PYTHON,
         Control::IMAGES,
+        Control::EGRESS,
         Control::WALL_TIME,
         Control::OUTPUT,
         Control::CPU_TIME,

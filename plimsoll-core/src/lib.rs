@@ -7,18 +7,24 @@
 mod admission;
 mod boundary;
 mod capture;
+mod cells;
 mod child;
 mod command;
 mod control;
 mod danger;
+mod defaults;
 mod error;
 mod files;
 mod floor;
 mod grant;
+mod guard;
 mod image;
 #[doc(hidden)]
 pub mod internal;
+mod job;
+mod lease;
 mod limits;
+mod network;
 mod observer;
 mod python;
 mod record;
@@ -32,6 +38,7 @@ mod termination;
 mod tier;
 
 pub use boundary::Boundary;
+pub use cells::{Cell, Evaluation, Language};
 pub use child::{Child, Killer, Stdin};
 pub use command::Command;
 pub use control::{Control, Controls, Enforcement};
@@ -40,6 +47,8 @@ pub use error::{Error, ErrorKind, PassedOver, Result};
 pub use files::{CollectedFile, Entry, EntryKind, Uncollected};
 pub use floor::Floor;
 pub use image::Image;
+pub use job::Job;
+pub use network::{Network, NetworkRequest};
 pub use observer::{Observer, Refusal};
 pub use request::Request;
 pub use result::{ExecutionResult, Usage};
@@ -58,5 +67,5 @@ pub mod backend {
     pub use crate::files::Name;
     pub use crate::grant::{Access, Grant};
     pub use crate::limits::Limits;
-    pub use crate::sandbox::{Exit, Instance, Process};
+    pub use crate::sandbox::{Exit, Instance, Process, Tunnel};
 }

@@ -7,7 +7,7 @@ const LEAST_MEMORY: u64 = 4 << 20;
 const LEAST_DISK: u64 = 64 << 10;
 const MOST_BYTES: u64 = 1 << 50;
 const MOST_TASKS: u32 = 1 << 20;
-const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+pub(crate) const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// The limits that a whole sandbox shares, with the defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

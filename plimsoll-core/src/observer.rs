@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::internal::{Case, off_executor};
-use crate::{Error, ExecutionResult, Floor};
+use crate::{Error, ExecutionResult, Floor, Result};
 
 /// Hears of every result and every refusal, for logs and metrics.
 ///
@@ -46,9 +46,17 @@ impl Observers {
         self.listed.iter().for_each(|observer| observer.finished(result));
     }
 
-    /// Returns the error to give the caller.
-    pub(crate) async fn refused(&self, floor: &Floor, class: Option<&str>, error: Error) -> Error {
-        let mut error = error;
+    /// Reports the outcome if it is an error, and gives it back.
+    pub(crate) async fn hear<T>(
+        &self,
+        floor: &Floor,
+        class: Option<&str>,
+        outcome: Result<T>,
+    ) -> Result<T> {
+        let mut error = match outcome {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
         if let Some(case) = self.case.clone() {
             let (floor, told) = (floor.clone(), error.clone());
             match off_executor(move || case.refused(&floor, &told)).await {
@@ -65,6 +73,6 @@ impl Observers {
         );
         let refusal = Refusal { floor, class, error: &error };
         self.listed.iter().for_each(|observer| observer.refused(&refusal));
-        error
+        Err(error)
     }
 }

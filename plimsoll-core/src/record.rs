@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::capture::Kept;
 use crate::{
-    CollectedFile, Control, Controls, Danger, ExecutionResult, Floor, Termination, Tier,
-    Uncollected, Usage,
+    CollectedFile, Control, Controls, Danger, ExecutionResult, Floor, NetworkRequest, Termination,
+    Tier, Uncollected, Usage,
 };
 
 const VERSION: u32 = 1;
@@ -38,6 +38,8 @@ struct Record<'a> {
     limits_reached: BTreeSet<Control>,
     files: Vec<File>,
     uncollected: Vec<Uncollected>,
+    #[serde(default)]
+    requests: Vec<NetworkRequest>,
     controls: Controls,
     floor_controls: Controls,
     dangers: BTreeSet<Danger>,
@@ -105,6 +107,7 @@ impl Serialize for ExecutionResult {
             limits_reached: self.limits_reached.clone(),
             files: files.collect(),
             uncollected: self.uncollected.clone(),
+            requests: self.requests.clone(),
             controls: self.controls.clone(),
             floor_controls: self.floor.controls().clone(),
             dangers: self.dangers.clone(),
@@ -161,6 +164,7 @@ impl<'de> Deserialize<'de> for ExecutionResult {
             },
             files: files.collect::<Result<_, D::Error>>()?,
             uncollected: record.uncollected,
+            requests: record.requests,
         })
     }
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::files::{Input, Transfers};
-use crate::{Command, Danger, Floor, Image, Spec};
+use crate::{Command, Danger, Floor, Image, Network, Spec};
 
 /// One command in a sandbox of its own: a [`Spec`], a [`Command`], and files in and out.
 ///
@@ -111,6 +111,7 @@ impl Request {
         writable(path: impl Into<PathBuf>);
         hide(path: impl Into<PathBuf>);
         python(interpreter: impl Into<PathBuf>);
+        network(network: impl Into<Network>);
         memory(bytes: u64);
         tasks(count: u32);
         disk(bytes: u64);

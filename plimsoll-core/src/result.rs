@@ -8,8 +8,8 @@ use crate::admission::Resolved;
 use crate::capture::Kept;
 use crate::sandbox::Exit;
 use crate::{
-    Boundary, CollectedFile, Control, Controls, Danger, Error, ErrorKind, Floor, Result,
-    Termination, Tier, Uncollected,
+    Boundary, CollectedFile, Control, Controls, Danger, Error, ErrorKind, Floor, NetworkRequest,
+    Result, Termination, Tier, Uncollected,
 };
 
 /// What one command did, and the wall that it did it behind.
@@ -36,6 +36,7 @@ pub struct ExecutionResult {
     pub(crate) stderr: Kept,
     pub(crate) files: Vec<CollectedFile>,
     pub(crate) uncollected: Vec<Uncollected>,
+    pub(crate) requests: Vec<NetworkRequest>,
 }
 
 /// What a command used. A figure that was not measured is `None`.
@@ -125,6 +126,11 @@ impl ExecutionResult {
         &self.uncollected
     }
 
+    /// What the sandbox asked of its [`Network`](crate::Network) while this ran, or since the last result.
+    pub fn requests(&self) -> &[NetworkRequest] {
+        &self.requests
+    }
+
     /// The floor that was in force.
     pub fn floor(&self) -> &Floor {
         &self.floor
@@ -202,6 +208,7 @@ impl ExecutionResult {
             stderr: Kept::default(),
             files: Vec::new(),
             uncollected: Vec::new(),
+            requests: Vec::new(),
         })
     }
 

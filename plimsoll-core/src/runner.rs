@@ -2,11 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::admission::Resolved;
+use crate::cells::Purpose;
 use crate::internal::{Overseer, off_executor};
 use crate::observer::Observers;
 use crate::{
-    Boundary, Child, Error, ErrorKind, ExecutionResult, Floor, Observer, PassedOver, Request,
-    Result, Sandbox, Session, Spec, Tier, session,
+    Boundary, Cell, Child, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Observer,
+    PassedOver, Request, Result, Sandbox, Session, Spec, Tier, session,
 };
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
@@ -87,26 +88,34 @@ impl Runner {
             match started.await {
                 Ok(child) => Ok(child.owning(session, collection)),
                 Err(error) => {
-                    // The first failure is the one to report.
-                    let _ = session.close().await;
+                    session.dismiss().await;
                     Err(error)
                 }
             }
         };
-        match started.await {
-            Err(error) => Err(observers.refused(&floor, class.as_deref(), error).await),
-            started => started,
-        }
+        observers.hear(&floor, class.as_deref(), started.await).await
+    }
+
+    /// Runs one cell in a new sandbox, to its end as a script. Dropping the future kills it.
+    pub async fn eval(&self, spec: Spec, cell: Cell) -> Result<Evaluation> {
+        let (spec, observers) = self.open_case(spec).await?;
+        let (floor, class) = (spec.floor.clone(), spec.class.clone());
+        let evaluated = async {
+            let command = session::settle(cell.command()?, &observers)?;
+            let session = self.open(resolve(spec, &observers).await?, &observers).await?;
+            let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
+            session.dismiss().await;
+            evaluated.map(|evaluation| Evaluation { state_kept: false, ..evaluation })
+        };
+        observers.hear(&floor, class.as_deref(), evaluated.await).await
     }
 
     /// Opens a sandbox for several commands.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
         let (spec, observers) = self.open_case(spec).await?;
         let (floor, class) = (spec.floor.clone(), spec.class.clone());
-        match async { self.open(resolve(spec, &observers).await?, &observers).await }.await {
-            Err(error) => Err(observers.refused(&floor, class.as_deref(), error).await),
-            opened => opened,
-        }
+        let opened = async { self.open(resolve(spec, &observers).await?, &observers).await };
+        observers.hear(&floor, class.as_deref(), opened.await.map(Session::leased)).await
     }
 
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
@@ -176,6 +185,12 @@ impl Runner {
             _ => format!("no backend reaches the {floor} floor on this host, so nothing ran"),
         };
         Err(Error::refusal(kind, headline, passed))
+    }
+}
+
+impl AsRef<Runner> for Runner {
+    fn as_ref(&self) -> &Runner {
+        self
     }
 }
 

@@ -77,6 +77,11 @@ pub trait Instance: Send + Sync {
     /// The files, folders and links directly in one folder of the working folder.
     async fn list(&self, folder: &Name) -> Result<Vec<Entry>>;
 
+    /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
+    async fn accept(&self) -> Option<Box<dyn Tunnel>> {
+        None
+    }
+
     /// Kills all that runs, and returns once the sandbox is gone. It may be called again.
     async fn close(&self) -> Result<()>;
 }
@@ -101,7 +106,15 @@ pub trait Process: Send + Sync {
 
     /// Kills the command and every process that it started, which ends it as `Cancelled`.
     fn kill(&self);
+
+    /// Sends SIGINT to the command's first process. Without it, a cell that times out loses its state.
+    fn interrupt(&self) {}
 }
+
+/// A connection from inside a sandbox.
+pub trait Tunnel: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Tunnel for T {}
 
 /// A piece of a command's output. Pieces can split a character.
 #[derive(Clone, Debug, PartialEq, Eq)]

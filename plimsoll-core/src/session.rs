@@ -2,21 +2,46 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::admission::Resolved;
-use crate::files::{Entry, EntryKind, Name};
-use crate::internal::off_executor;
-use crate::observer::Observers;
-use crate::sandbox::Instance;
-use crate::{Boundary, Child, Command, Error, ExecutionResult, Result};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 
-/// One sandbox that runs several commands, in turn or side by side.
+use crate::admission::Resolved;
+use crate::cells::{Interpreter, Purpose, Reply, Turn};
+use crate::child::Opening;
+use crate::files::{Entry, EntryKind, Name};
+use crate::internal::{lock, off_executor, random_id};
+use crate::lease::Lease;
+use crate::network::Traffic;
+use crate::observer::Observers;
+use crate::sandbox::{Instance, Process};
+use crate::{
+    Boundary, Cell, Child, Command, Error, Evaluation, ExecutionResult, Job, Language, Result,
+};
+
+/// One sandbox that runs several commands and cells, in turn or side by side.
 ///
-/// They share its files and its limits. Dropping the session kills all that runs in it.
+/// They share its files and its limits. Dropping the session kills all that runs in it, and so does the
+/// end of its [idle](crate::Spec::idle_timeout) or [total](crate::Spec::lifetime) lifetime.
+///
+/// ```no_run
+/// # use plimsoll_core::{Cell, Session};
+/// # async fn example(session: Session) -> plimsoll_core::Result<()> {
+/// session.write_file("data.txt", "6").await?;
+/// session.eval(Cell::python("n = int(open('data.txt').read())")).await?;
+/// assert_eq!(session.eval(Cell::python("n * 7")).await?.value.as_deref(), Some("42"));
+/// # Ok(()) }
+/// ```
 pub struct Session {
     instance: Arc<dyn Instance>,
     backend: String,
     spec: Resolved,
     observers: Observers,
+    lease: Lease,
+    traffic: Arc<Traffic>,
+    /// Python's and JavaScript's. A cell holds the lock while it runs.
+    seats: [Arc<Mutex<Option<Interpreter>>>; 2],
+    /// The gateway and the lease, which end with the session.
+    tasks: JoinSet<()>,
 }
 
 impl Session {
@@ -27,12 +52,46 @@ impl Session {
 
     /// Starts a command, for streaming or to run beside others.
     pub async fn spawn(&self, command: Command) -> Result<Child> {
-        match async { self.start(settle(command, &self.observers)?).await }.await {
-            Err(error) => {
-                let Resolved { floor, class, .. } = &self.spec;
-                Err(self.observers.refused(floor, class.as_deref(), error).await)
-            }
-            started => started,
+        let started = async {
+            let busy = self.lease.busy()?;
+            Ok(self.start(settle(command, &self.observers)?).await?.keeping(busy))
+        };
+        self.observed(started.await).await
+    }
+
+    /// Starts a command in the background. Unless it has a timeout, it may last as long as the session.
+    ///
+    /// It does not keep the session from being idle.
+    pub async fn background(&self, command: Command) -> Result<Job> {
+        let started = async {
+            let (_busy, timeout) = (self.lease.busy()?, command.timeout);
+            let command = settle(command, &self.observers)?;
+            let mut child =
+                self.start(command.timeout(timeout.unwrap_or(self.spec.lifetimes.total()))).await?;
+            drop(child.stdin());
+            Ok(Job::new(child))
+        };
+        self.observed(started.await).await
+    }
+
+    /// Runs a cell. Python and JavaScript keep their variables between cells, and across errors.
+    ///
+    /// The cells of one language take turns. Dropping the future interrupts the cell, as its timeout does.
+    pub async fn eval(&self, cell: Cell) -> Result<Evaluation> {
+        let evaluated = async {
+            let _busy = self.lease.busy()?;
+            self.evaluate(cell.language, settle(cell.command()?, &self.observers)?, Purpose::Cell)
+                .await
+        };
+        self.observed(evaluated.await).await
+    }
+
+    /// Ends this language's interpreter, with its variables and the processes that its cells started.
+    pub async fn reset(&self, language: Language) {
+        if let Some(seat) = self.seats.get(language as usize)
+            && let Some(interpreter) = seat.lock().await.take()
+        {
+            interpreter.end().await;
         }
     }
 
@@ -52,13 +111,14 @@ impl Session {
 
     /// Reads a regular file from the working folder. Links are not followed.
     pub async fn read_file(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let (_busy, mut bytes) = (self.lease.busy()?, Vec::new());
         self.instance.get(&Name::of_file(name)?, self.spec.limits.disk(), &mut bytes).await?;
         Ok(bytes)
     }
 
     /// Lists one folder of the working folder, by name. `"."` is the working folder itself.
     pub async fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<Entry>> {
+        let _busy = self.lease.busy()?;
         let mut entries = self.instance.list(&Name::new(folder)?).await?;
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)
@@ -69,8 +129,8 @@ impl Session {
         self.instance.boundary()
     }
 
-    /// Kills all that runs, and returns once the sandbox and its files are gone.
-    pub async fn close(self) -> Result<()> {
+    /// Kills all that runs, and returns once the sandbox and its files are gone. Later calls fail.
+    pub async fn close(&self) -> Result<()> {
         self.instance.close().await
     }
 
@@ -81,15 +141,27 @@ impl Session {
         observers: &Observers,
     ) -> Session {
         let instance = observers.case.iter().fold(instance, |instance, case| case.watch(instance));
-        let observers = observers.clone();
-        Session { instance: instance.into(), backend: backend.into(), spec, observers }
+        let (instance, traffic) =
+            (Arc::<dyn Instance>::from(instance), Traffic::new(observers.case.clone()));
+        let (mut tasks, lease, seats) = (JoinSet::new(), Lease::default(), Default::default());
+        if let Some(network) = &spec.network {
+            tasks.spawn(network.serve(instance.clone(), traffic.clone()));
+        }
+        let (backend, observers) = (backend.into(), observers.clone());
+        Session { instance, backend, spec, observers, lease, traffic, seats, tasks }
     }
 
-    async fn write(&self, name: &Path, mut bytes: &[u8], executable: bool) -> Result<()> {
-        let size = bytes.len() as u64;
-        crate::files::check_fits(size, self.spec.limits.disk())?;
-        let entry = Entry::new(Name::of_file(name)?, EntryKind::File { size, executable });
-        self.instance.put(&entry, &mut bytes).await
+    /// Starts the clocks of a session that a caller will hold.
+    pub(crate) fn leased(mut self) -> Session {
+        self.tasks.spawn(self.lease.watch(&self.instance, self.spec.lifetimes));
+        self
+    }
+
+    /// Closes a sandbox whose outcome stands, whatever comes of that. The next start clears what is left.
+    pub(crate) async fn dismiss(self) {
+        if let Err(error) = self.close().await {
+            tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
+        }
     }
 
     pub(crate) fn instance(&self) -> &dyn Instance {
@@ -98,17 +170,69 @@ impl Session {
 
     /// Starts a command that has been settled.
     pub(crate) async fn start(&self, command: Command) -> Result<Child> {
-        let result = ExecutionResult::begin(&self.backend, self.boundary(), &self.spec)?;
-        let (result, command, tally) = match self.observers.case.clone() {
-            None => (result, command, None),
-            Some(case) => off_executor(move || {
-                let tally = case.start(&result, &command)?;
-                Ok((result, command, Some(tally)))
-            })
-            .await
-            .map_err(Error::nothing_ran)?,
+        let command = self.spec.defaults.apply(command);
+        let (opening, mut command) = self.announce(command).await?;
+        let input = command.stdin.take();
+        Child::start(&self.instance, &command, input, self.instance.spawn(&command), opening).await
+    }
+
+    /// Runs the settled command of a cell.
+    pub(crate) async fn evaluate(
+        &self,
+        language: Language,
+        command: Command,
+        purpose: Purpose,
+    ) -> Result<Evaluation> {
+        let Some(seat) = self.seats.get(language as usize) else {
+            return Ok(Evaluation::new(
+                self.start(command).await?.wait().await,
+                Reply::default(),
+                true,
+            ));
         };
-        Child::start(&self.instance, command, result, self.observers.clone(), tally).await
+        let mut seat = seat.clone().lock_owned().await;
+        let (opening, command) = self.announce(command).await?;
+        let (living, tray) = (seat.take().filter(Interpreter::is_alive), Arc::default());
+        let fresh = !living.as_ref().is_some_and(|interpreter| interpreter.is_used);
+        let turn = async {
+            let interpreter = match living {
+                Some(interpreter) => interpreter,
+                None => Interpreter::start(&*self.instance, language, &self.spec.defaults).await?,
+            };
+            let order = (random_id()?, command.stdin.clone().unwrap_or_default(), purpose);
+            Ok(Box::new(Turn::begin(seat, interpreter, order, Arc::clone(&tray)))
+                as Box<dyn Process>)
+        };
+        let result = Child::start(&self.instance, &command, command.stdin.clone(), turn, opening)
+            .await?
+            .wait()
+            .await;
+        let reply = std::mem::take(&mut *lock(&tray));
+        Ok(Evaluation::new(result, reply, fresh))
+    }
+
+    /// Begins a command's record, and gives the policy its last word.
+    async fn announce(&self, command: Command) -> Result<(Opening, Command)> {
+        let result = ExecutionResult::begin(&self.backend, self.boundary(), &self.spec)?;
+        let (observers, traffic) = (self.observers.clone(), self.traffic.clone());
+        let mut opening = Opening { result, observers, tally: None, traffic };
+        let Some(case) = self.observers.case.clone() else { return Ok((opening, command)) };
+        let announced = off_executor(move || {
+            opening.tally = Some(case.start(&opening.result, &command)?);
+            Ok((opening, command))
+        });
+        announced.await.map_err(Error::nothing_ran)
+    }
+
+    async fn observed<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.observers.hear(&self.spec.floor, self.spec.class.as_deref(), outcome).await
+    }
+
+    async fn write(&self, name: &Path, mut bytes: &[u8], executable: bool) -> Result<()> {
+        let (_busy, size) = (self.lease.busy()?, bytes.len() as u64);
+        crate::files::check_fits(size, self.spec.limits.disk())?;
+        let entry = Entry::new(Name::of_file(name)?, EntryKind::File { size, executable });
+        self.instance.put(&entry, &mut bytes).await
     }
 }
 

@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::defaults::Defaults;
 use crate::grant::Access;
+use crate::lease::Lifetimes;
 use crate::limits::Limits;
-use crate::{Danger, Floor, Image, Tier};
+use crate::{Danger, Floor, Image, Network, Tier};
 
 /// What a sandbox is: its floor, its grants and its limits.
 ///
@@ -18,6 +21,9 @@ pub struct Spec {
     pub(crate) python: Option<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) dangers: BTreeSet<Danger>,
+    pub(crate) network: Option<Network>,
+    pub(crate) defaults: Defaults,
+    pub(crate) lifetimes: Lifetimes,
 }
 
 impl Spec {
@@ -31,6 +37,9 @@ impl Spec {
             python: None,
             limits: Limits::default(),
             dangers: BTreeSet::new(),
+            network: None,
+            defaults: Defaults::default(),
+            lifetimes: Lifetimes::default(),
         }
     }
 
@@ -77,6 +86,41 @@ impl Spec {
     #[must_use]
     pub fn python(mut self, interpreter: impl Into<PathBuf>) -> Spec {
         self.python = Some(interpreter.into());
+        self
+    }
+
+    /// Lets the code reach these hosts and services, through a gateway in the host.
+    #[must_use]
+    pub fn network(mut self, network: impl Into<Network>) -> Spec {
+        self.network = Some(network.into());
+        self
+    }
+
+    /// Sets a variable for every command and cell.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Spec {
+        self.defaults.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts every command and cell in this folder of the sandbox.
+    #[must_use]
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Spec {
+        self.defaults.cwd = Some(folder.into());
+        self
+    }
+
+    /// Closes a session that has had no call for this long. The default is 30 minutes.
+    #[must_use]
+    pub fn idle_timeout(mut self, time: Duration) -> Spec {
+        self.lifetimes.idle = Some(time);
+        self
+    }
+
+    /// Closes a session this long after it was opened. The default is 24 hours.
+    #[must_use]
+    pub fn lifetime(mut self, time: Duration) -> Spec {
+        self.lifetimes.total = Some(time);
         self
     }
 

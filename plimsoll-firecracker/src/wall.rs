@@ -19,7 +19,8 @@ use crate::boot::Run;
 use crate::templates::{Start, Templates};
 use crate::{Parts, drive, jail, unavailable};
 
-pub(crate) const CONTROLS: [Control; 9] = [
+pub(crate) const CONTROLS: [Control; 10] = [
+    Control::EGRESS,
     Control::FILESYSTEM,
     Control::NETWORK,
     Control::PROCESSES,

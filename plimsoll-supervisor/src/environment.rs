@@ -28,6 +28,11 @@ impl Environment {
         if temporary != Path::new("/tmp") {
             java += &format!(" \"-Djava.io.tmpdir={}\"", temporary.display());
         }
+        // Java reads no proxy variable.
+        for (at, scheme) in admitted.gateway().iter().flat_map(|at| [(at, "http"), (at, "https")]) {
+            java +=
+                &format!(" -D{scheme}.proxyHost={} -D{scheme}.proxyPort={}", at.ip(), at.port());
+        }
         let node = format!("--max-old-space-size={}", (memory >> 20) * 3 / 4);
 
         let mut environment = Environment::default();

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+pub(crate) use plimsoll_core::internal::lock;
 use plimsoll_core::{Error, ErrorKind, Result};
 
 use crate::cgroup::Cgroup;
@@ -80,9 +81,4 @@ impl Parts {
             })
         })
     }
-}
-
-/// No lock in this crate guards a state that a panic could leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

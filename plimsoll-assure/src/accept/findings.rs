@@ -1,7 +1,7 @@
 //! How a step keeps what it finds.
 
-use crate::storage::clip;
 use crate::{Finding, Step};
+use plimsoll_core::internal::clip;
 
 const NAMES: [&str; 7] = [
     "The floor is in writing",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use plimsoll_core::{Command, ExecutionResult, Session};
 
 use super::findings::{Attempt, Obstacle};
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 pub(super) const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 pub(super) const NAME: &str = "plimsoll-probe";

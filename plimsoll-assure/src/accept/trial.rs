@@ -13,9 +13,10 @@ use super::findings::{Attempt, Findings, Obstacle};
 use super::witness::{self, Witness};
 use super::{probe, steps};
 use crate::fingerprint::Fingerprint;
-use crate::oversight::{Examiner, Journal, lock};
+use crate::oversight::{Examiner, Journal};
 use crate::policy::Written;
 use crate::{Class, Policy, Report, report, storage};
+use plimsoll_core::internal::lock;
 
 pub(super) struct Trial {
     pub(super) policy: Policy,
@@ -39,7 +40,9 @@ impl Trial {
         address: IpAddr,
     ) -> Result<Report, String> {
         let (own, copy) = (policy.clone(), class.clone());
-        let bounds = off_executor(move || copy.bounds(&own)).await.map_err(|e| e.to_string())?;
+        let bounds = off_executor(move || copy.bounds_without_secrets(&own))
+            .await
+            .map_err(|e| e.to_string())?;
         let (tier, declared) = (backend.tier(), witness::admission(backend, &bounds.spec).await?);
         let declared_image = declared.image().map(Into::into);
         let (journal, backend) = (Journal::with_receipts(written.clone()), Witness::new(backend));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
 use plimsoll_core::{Boundary, Error, ErrorKind, Result, Runner, Sandbox, Spec, Tier};
 
-use crate::oversight::lock;
+use plimsoll_core::internal::lock;
 
 pub(crate) struct Witness {
     backend: Arc<dyn Sandbox>,

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use plimsoll_core::{Control, Controls, Danger, ErrorKind, ExecutionResult, Termination, Tier};
+use plimsoll_core::{
+    Control, Controls, Danger, ErrorKind, ExecutionResult, NetworkRequest, Termination, Tier,
+};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -29,6 +31,13 @@ pub(crate) enum Event<'a> {
         kind: ErrorKind,
         may_have_run: bool,
         reason: Option<String>,
+    },
+    /// Written before a request is let through. `id` is of the sandbox's latest command.
+    Network {
+        id: Option<String>,
+        class: Option<&'a str>,
+        #[serde(flatten)]
+        request: &'a NetworkRequest,
     },
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },

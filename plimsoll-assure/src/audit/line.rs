@@ -93,8 +93,9 @@ impl Line {
             Some(other) => return Err(format!("has format version {other}: upgrade Plimsoll")),
             None => return Err("is not a record as Plimsoll writes it".into()),
         }
-        let line: Line = serde_json::from_slice(bytes)
-            .map_err(|cause| format!("is damaged: {}", storage::clip(&cause.to_string(), 200)))?;
+        let line: Line = serde_json::from_slice(bytes).map_err(|cause| {
+            format!("is damaged: {}", plimsoll_core::internal::clip(&cause.to_string(), 200))
+        })?;
         let body = bytes.strip_suffix(ending(&line.hash, line.signature.as_deref()).as_bytes());
         if body.map(digest::of).as_ref() != Some(&line.hash)
             || line.key.is_some() != line.signature.is_some()

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::line::LONGEST;
 use super::{Line, keys, log};
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 /// Checks a saved result, or an audit log, without trusting whoever passed it on.
 ///

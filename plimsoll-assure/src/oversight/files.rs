@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use plimsoll_core::backend::{Instance, Name, Process, async_trait};
+use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
 use plimsoll_core::{Boundary, Command, Entry, EntryKind, Result};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -59,6 +59,10 @@ impl Instance for Watched {
 
     async fn list(&self, folder: &Name) -> Result<Vec<Entry>> {
         self.instance.list(folder).await
+    }
+
+    async fn accept(&self) -> Option<Box<dyn Tunnel>> {
+        self.instance.accept().await
     }
 
     async fn close(&self) -> Result<()> {

@@ -3,17 +3,19 @@
 mod files;
 mod tally;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Instance;
-use plimsoll_core::internal::{Bounds, Case, Overseer, Tally, random_id};
-use plimsoll_core::{Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, Result};
+use plimsoll_core::internal::{Bounds, Case, Overseer, Tally, lock, random_id};
+use plimsoll_core::{
+    Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
+};
 
 use crate::audit::{Event, Receipt, Run};
 use crate::policy::Written;
-use crate::storage::clip;
 use crate::{Class, Policy, gate};
 use files::Listings;
+use plimsoll_core::internal::clip;
 
 /// Oversees ordinary requests.
 pub(crate) struct Enforcer(pub(crate) Policy);
@@ -35,6 +37,7 @@ struct Docket {
     name: Option<String>,
     terms: Result<Option<(Class, Bounds)>>,
     admitted: Mutex<Option<(String, Boundary)>>,
+    latest_run: Mutex<Option<String>>,
     listings: Arc<Listings>,
 }
 
@@ -84,8 +87,17 @@ impl Docket {
         name: Option<&str>,
         terms: Result<Option<(Class, Bounds)>>,
     ) -> Arc<dyn Case> {
-        let (name, (admitted, listings)) = (name.map(|name| clip(name, 100)), Default::default());
-        Arc::new(Docket { policy: policy.clone(), journal, name, terms, admitted, listings })
+        let (name, (admitted, latest_run, listings)) =
+            (name.map(|name| clip(name, 100)), Default::default());
+        Arc::new(Docket {
+            policy: policy.clone(),
+            journal,
+            name,
+            terms,
+            admitted,
+            latest_run,
+            listings,
+        })
     }
 
     /// A session may outlast its acceptance, so this is asked before each command too.
@@ -141,7 +153,14 @@ impl Case for Docket {
             Err(error) => tracing::warn!(reason = ?error.to_string(), "unlogged"),
             Ok(()) => {}
         }
+        *lock(&self.latest_run) = Some(run.id.clone());
         Ok(Arc::new(tally::Open::new(run, self.journal.clone(), self.listings.clone())))
+    }
+
+    fn requested(&self, request: &NetworkRequest) -> Result<()> {
+        let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
+        let logged = self.journal.append(&Event::Network { id, class, request }, false);
+        if self.journal.written.log_is_required { logged } else { Ok(()) }
     }
 
     fn refused(&self, floor: &Floor, error: &Error) -> Result<()> {
@@ -163,8 +182,4 @@ impl Case for Docket {
         };
         self.journal.append(&event, false)
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plimsoll_core::internal::Bounds;
-use plimsoll_core::internal::units::{Size, Time};
 use plimsoll_core::{Control, Danger, Enforcement, Floor, Result, Spec, Tier};
 
 use super::Policy;
+use super::network::Reach;
 use crate::document::{Reading, Table, Value, closest};
+use crate::limits::Stated;
 
 /// What a policy says of one class of workload.
 #[derive(Clone, Debug)]
@@ -25,7 +26,8 @@ pub struct Class {
     pub(crate) dangers: Vec<Danger>,
     pub(crate) memory: Option<u64>,
     pub(crate) disk: Option<u64>,
-    /// All but the image, whose name may come to stand for another.
+    reach: Reach,
+    /// All but the image and the network, which are looked up for each sandbox.
     bounds: Bounds,
     /// What it states besides its floor, for people.
     pub(crate) terms: Vec<String>,
@@ -56,11 +58,25 @@ impl Class {
         self.backends.is_empty() || self.backends.iter().any(|b| b.eq_ignore_ascii_case(backend))
     }
 
-    /// It blocks.
+    /// What a sandbox gets. It blocks.
     pub(crate) fn bounds(&self, policy: &Policy) -> Result<Bounds> {
+        self.look_up(policy, true)
+    }
+
+    /// The same wall, for a test or a reviewer, who need none of the services' secrets. It blocks.
+    pub(crate) fn bounds_without_secrets(&self, policy: &Policy) -> Result<Bounds> {
+        self.look_up(policy, false)
+    }
+
+    fn look_up(&self, policy: &Policy, secrets: bool) -> Result<Bounds> {
         let image = self.image.as_ref().map(|name| policy.images()?.get(name)).transpose()?;
         let spec = image.into_iter().fold(self.bounds.spec.clone(), Spec::image);
+        let spec = self.reach.egress(secrets)?.into_iter().fold(spec, Spec::network);
         Ok(Bounds { spec, ..self.bounds.clone() })
+    }
+
+    pub(super) fn keep_secrets(&self) -> Reading<()> {
+        self.reach.secret_files().try_for_each(|path| self.keep_from("a `secret_file`", path, true))
     }
 
     /// The key of the deepest rule that covers `path`. It blocks.
@@ -105,6 +121,7 @@ impl Class {
                 image: table.get("image", Value::text).map(Into::into),
                 dangers: table.list("dangers", |value| value.choice(Danger::KNOWN)),
                 paths: Vec::new(),
+                reach: Reach::read(table),
                 memory: None,
                 disk: None,
                 bounds: Bounds::default(),
@@ -125,7 +142,10 @@ impl Class {
             let spec = Spec::new().class(name).floor(class.floor.clone());
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
-            class.read_limits(table);
+            let mut limits = Stated::read(table, std::mem::take(&mut class.bounds));
+            limits.read_lifetimes(table);
+            (class.bounds, class.memory, class.disk) = (limits.bounds, limits.memory, limits.disk);
+            class.terms.extend(class.reach.terms.iter().cloned().chain(limits.terms));
             class
         })
     }
@@ -152,33 +172,9 @@ impl Class {
         found.extend(python.map(|path| ("python", "runs", Spec::python as Add, path)));
         for (key, verb, add, path) in found {
             self.terms.push(format!("{verb} {}", path.display()));
-            self.bounds.spec = add(std::mem::take(&mut self.bounds.spec), path.clone());
+            self.bounds.change(|spec| add(spec, path.clone()));
             self.paths.push((key, path));
         }
-    }
-
-    fn read_limits(&mut self, table: &mut Table<'_>) {
-        macro_rules! limit {
-            ($key:literal, $read:path, $show:expr, |$bounds:ident, $stated:ident| $set:expr) => {{
-                let set = |$bounds: &mut Bounds, $stated| $set;
-                let stated = table.get($key, |value| {
-                    let (stated, mut alone) = ($read(value)?, Bounds::default());
-                    set(&mut alone, stated);
-                    alone.validate().map(|()| stated).map_err(|error| error.to_string())
-                });
-                self.terms.extend(stated.map(|stated| format!("{} {}", $key, $show(stated))));
-                stated.inspect(|stated| set(&mut self.bounds, *stated))
-            }};
-        }
-        limit!("timeout", Value::time, Time, |b, time| b.timeout = Some(time));
-        limit!("cpu_time", Value::time, Time, |b, time| b.spec = b.spec.clone().cpu_time(time));
-        limit!("cpus", Value::number, f64::from, |b, count| b.spec = b.spec.clone().cpus(count));
-        self.memory =
-            limit!("memory", Value::size, Size, |b, size| b.spec = b.spec.clone().memory(size));
-        limit!("tasks", Value::count, u32::from, |b, count| b.spec = b.spec.clone().tasks(count));
-        self.disk = limit!("disk", Value::size, Size, |b, size| b.spec = b.spec.clone().disk(size));
-        limit!("max_output", Value::size, Size, |b, size| b.max_output = Some(size));
-        limit!("output_ceiling", Value::size, Size, |b, size| b.output_ceiling = Some(size));
     }
 }
 

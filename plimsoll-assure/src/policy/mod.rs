@@ -1,6 +1,7 @@
 //! The policy: a floor in writing for each class of workload.
 
 mod class;
+mod network;
 mod written;
 
 use std::path::{Path, PathBuf};

@@ -7,8 +7,8 @@ use plimsoll_core::{Error, Result};
 
 use super::Class;
 use crate::audit::Log;
+use crate::digest;
 use crate::document::{self, Table, Value, suggest};
-use crate::{digest, storage};
 
 #[derive(Debug)]
 pub(crate) struct Written {
@@ -42,7 +42,7 @@ impl Written {
                 class.keep_from("the policy", &own, false)?;
                 class.keep_from("`state_dir`", &state_dir, false)?;
                 key.iter().try_for_each(|key| class.keep_from("the signing key", key, true))?;
-                Ok(class)
+                class.keep_secrets().map(|()| class)
             });
             if !has_any {
                 top.complain("there is no class: add [class.NAME], with a `floor` below it");
@@ -62,7 +62,7 @@ impl Written {
         let wanted = name.map(str::to_lowercase);
         let found = self.classes.iter().find(|class| Some(class.name.to_lowercase()) == wanted);
         found.ok_or_else(|| {
-            let name = name.map(|name| storage::clip(name, 100));
+            let name = name.map(|name| plimsoll_core::internal::clip(name, 100));
             let hint = suggest(name.as_deref().unwrap_or(""), self.classes.iter().map(Class::name));
             Error::invalid(match name {
                 Some(name) => format!("the policy has no class {name:?}: {hint}"),
@@ -83,12 +83,15 @@ mod tests {
     #[test]
     fn the_schema_has_the_keys_that_are_read() {
         let schema: Value = serde_json::from_str(Policy::SCHEMA).unwrap();
-        for (table, place) in
-            [("", ""), ("[audit]", "/properties/audit"), ("[class.a]", "/$defs/class")]
-        {
+        for (table, place) in [
+            ("", ""),
+            ("[audit]", "/properties/audit"),
+            ("[class.a]", "/$defs/class"),
+            ("[class.a.service.b]", "/$defs/service"),
+        ] {
             let error = Written::parse("p".as_ref(), &format!("{table}\nqqqq = 1")).unwrap_err();
             let message = error.to_string();
-            let listed = message.split("use one of ").nth(1).unwrap().lines().next().unwrap();
+            let listed = message.rsplit("use one of ").next().unwrap().lines().next().unwrap();
             let described = schema.pointer(place).unwrap()["properties"].as_object().unwrap();
             assert_eq!(
                 BTreeSet::from_iter(listed.split(", ")),

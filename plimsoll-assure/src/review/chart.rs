@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use plimsoll_core::Tier;
 
 use super::standing::{ClassStanding, State};
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 const KEEL: u32 = 178;
 

@@ -76,14 +76,14 @@ pub(super) fn render(
                 }
                 .cards { @for class in classes { (card(class)) } }
                 table.walls { @for (tier, meaning) in WALLS { tr { th { (tier) } td { (meaning) } } } }
-                h2 { "Latest test results" }
-                @for class in classes { @for backend in &class.backends { (results(class, backend)) } }
                 h2 { "Who can change this" }
                 (powers(access))
                 h2 { "The audit log" }
                 (log(written))
                 h2 { "What the test does not establish" }
                 ul { @for limit in NOT_ESTABLISHED { li { (limit) } } }
+                h2 { "Latest test results" }
+                @for class in classes { @for backend in &class.backends { (results(class, backend)) } }
                 p.quiet { "Policy: " code { (policy.path().display()) } ", " code { (written.digest) } }
             }
         }

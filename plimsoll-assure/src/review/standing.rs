@@ -43,7 +43,9 @@ impl ClassStanding {
         backends: &[Arc<dyn Sandbox>],
     ) -> Result<ClassStanding> {
         let (own, copy) = (policy.clone(), class.clone());
-        let bounds = off_executor(move || copy.bounds(&own)).await.map_err(|e| e.to_string());
+        let bounds = off_executor(move || copy.bounds_without_secrets(&own))
+            .await
+            .map_err(|e| e.to_string());
         let mut asked = Vec::new();
         for backend in
             backends.iter().filter(|b| b.tier() >= class.floor().tier() && class.lists(b.name()))

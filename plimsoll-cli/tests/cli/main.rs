@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
 mod assurance;
+mod exams;
 mod run;
 mod shell;
 
@@ -10,5 +11,8 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [run::add, assurance::add].iter().fold(Suite::new().serial(), |suite, add| add(suite)).run()
+    [run::add, assurance::add, exams::add]
+        .iter()
+        .fold(Suite::new().serial(), |suite, add| add(suite))
+        .run()
 }

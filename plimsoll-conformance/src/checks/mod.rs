@@ -1,4 +1,5 @@
 mod canaries;
+mod cells;
 mod commands;
 mod cpython;
 mod files;
@@ -15,8 +16,9 @@ use crate::Suite;
 
 type Add = fn(Suite, &str, &Arc<dyn Sandbox>) -> Suite;
 
-pub(crate) const GROUPS: [(&str, Add); 8] = [
+pub(crate) const GROUPS: [(&str, Add); 9] = [
     ("canaries", canaries::add),
+    ("cells", cells::add),
     ("commands", commands::add),
     ("cpython", cpython::add),
     ("files", files::add),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::units::{Size, Time};
 use crate::admission::{Paths, Resolved};
 use crate::grant::{Access, access_at};
+use crate::lease::Lifetimes;
 use crate::limits::Limits;
 use crate::{Command, Error, ErrorKind, Image, Result, Spec};
 
@@ -26,7 +27,20 @@ impl Bounds {
     /// Checks that each limit is in range.
     pub fn validate(&self) -> Result<()> {
         self.spec.limits.validate()?;
-        self.usual().validate()
+        self.spec.lifetimes.validate()?;
+        self.apply(Command::new("any")).validate()
+    }
+
+    /// Changes what it says of the sandbox.
+    pub fn change(&mut self, change: impl FnOnce(Spec) -> Spec) {
+        self.spec = change(std::mem::take(&mut self.spec));
+    }
+
+    /// `command`, with exactly these limits.
+    pub fn apply(&self, mut command: Command) -> Command {
+        (command.timeout, command.max_output, command.output_ceiling) =
+            (self.timeout, self.max_output, self.output_ceiling);
+        command
     }
 
     /// The class's image.
@@ -44,6 +58,17 @@ impl Bounds {
             return Err(self.forbid("that image", "image"));
         }
         let limits = self.limits(&asked.limits)?;
+        let (own, usual) = (asked.lifetimes, class.lifetimes);
+        let lifetimes = Lifetimes {
+            idle: self.pick("idle_timeout", own.idle, Some(usual.idle()), Time)?.or(usual.idle),
+            total: self.pick("lifetime", own.total, Some(usual.total()), Time)?.or(usual.total),
+        };
+        let network = match (&class.network, &asked.network) {
+            (usual, None) => Ok(usual.clone()),
+            (Some(usual), Some(own)) => usual.0.narrowed(&*own.0).map(Some),
+            (None, Some(_)) => Err("any network".into()),
+        };
+        let network = network.map_err(|what| self.forbid(what, "allow_hosts"))?;
 
         // Real paths are compared, and then used, so a link that changes meanwhile gains nothing.
         let (mut paths, own) = (Paths::look_up(class)?, Paths::look_up(&asked)?);
@@ -61,12 +86,21 @@ impl Bounds {
         });
         paths.grants.extend(own.grants);
         paths.first_on_path = own.first_on_path.or(paths.first_on_path);
-        Resolved::with_paths(Spec { limits, ..class.clone().floor(asked.floor) }, paths)
+        Resolved::with_paths(
+            Spec {
+                limits,
+                lifetimes,
+                network,
+                defaults: asked.defaults,
+                ..class.clone().floor(asked.floor)
+            },
+            paths,
+        )
     }
 
     /// `asked`, with the class's limits wherever it states none.
     pub(crate) fn confine_command(&self, mut asked: Command) -> Result<Command> {
-        let usual = self.usual();
+        let usual = self.apply(Command::new("any"));
         let (timeout, kept, ceiling) = (usual.get_timeout(), usual.kept(), usual.ceiling());
         asked.timeout = self.pick("timeout", asked.timeout, Some(timeout), Time)?.or(Some(timeout));
         asked.max_output =
@@ -75,13 +109,6 @@ impl Bounds {
             .pick("output_ceiling", asked.output_ceiling, Some(ceiling), Size)?
             .or(Some(ceiling));
         Ok(asked)
-    }
-
-    fn usual(&self) -> Command {
-        let mut command = Command::new("any");
-        (command.timeout, command.max_output, command.output_ceiling) =
-            (self.timeout, self.max_output, self.output_ceiling);
-        command
     }
 
     fn limits(&self, asked: &Limits) -> Result<Limits> {

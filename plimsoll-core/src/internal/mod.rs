@@ -1,10 +1,14 @@
 //! What Plimsoll's own crates need of core. It is outside the compatibility promise.
 
 mod bounds;
+mod gateway;
 mod oversight;
 pub mod units;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use bounds::Bounds;
+pub use gateway::{Gate, Gateway, Logbook};
 pub use oversight::{Case, Direction, Overseer, Tally};
 
 use crate::{Error, ErrorKind, Result};
@@ -16,6 +20,19 @@ pub async fn off_executor<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| {
         Err(Error::new(ErrorKind::SetupFailed, format!("cannot do blocking work: {cause}")))
     })
+}
+
+/// No lock of Plimsoll's guards a state that a panic could leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// At most `most` characters of text that somebody else chose.
+pub fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// 128 random bits, as hex digits.

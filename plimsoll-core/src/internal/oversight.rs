@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Bounds;
 use crate::backend::Instance;
-use crate::{Boundary, Command, Error, ExecutionResult, Floor, Result};
+use crate::{Boundary, Command, Error, ExecutionResult, Floor, NetworkRequest, Result};
 
 /// A policy, as a [`Runner`](crate::Runner) sees it.
 pub trait Overseer: Send + Sync {
@@ -27,6 +27,9 @@ pub trait Case: Send + Sync {
 
     /// Asked before each command. `record` has its id and its wall.
     fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn Tally>>;
+
+    /// The code made this request of its network. An error denies it.
+    fn requested(&self, request: &NetworkRequest) -> Result<()>;
 
     /// A request or a command got this error.
     fn refused(&self, floor: &Floor, error: &Error) -> Result<()>;

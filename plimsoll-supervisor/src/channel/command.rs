@@ -128,6 +128,10 @@ impl Process for Handle {
     fn kill(&self) {
         self.board.send(Order::Kill { id: self.id });
     }
+
+    fn interrupt(&self) {
+        self.board.send(Order::Interrupt { id: self.id });
+    }
 }
 
 impl Drop for Handle {

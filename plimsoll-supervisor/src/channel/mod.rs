@@ -4,25 +4,30 @@ mod command;
 mod files;
 mod incoming;
 mod switchboard;
+mod tunnel;
 
 use std::sync::Arc;
 
-use plimsoll_core::backend::{Instance, Name, Process, async_trait};
+use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
 use plimsoll_core::{Boundary, Command, Entry, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::{Mutex, mpsc};
 
 use crate::Environment;
 use crate::meter::Meter;
 use crate::remains::Remains;
+use crate::wire::MOST_TUNNELS;
 pub(crate) use incoming::Incoming;
 use switchboard::Switchboard;
+use tunnel::Arrival;
 
 /// An open sandbox of any of Plimsoll's own backends.
 pub(crate) struct Remote {
     board: Arc<Switchboard>,
     boundary: Boundary,
     environment: Environment,
+    arrivals: Mutex<mpsc::Receiver<Arrival>>,
 }
 
 impl Remote {
@@ -33,8 +38,11 @@ impl Remote {
         environment: Environment,
         meter: Meter,
         remains: Remains,
+        has_gateway: bool,
     ) -> Remote {
-        Remote { board: Switchboard::start(from, to, meter, remains), boundary, environment }
+        let (announce, arrivals) = mpsc::channel(MOST_TUNNELS);
+        let board = Switchboard::start(from, to, meter, remains, has_gateway.then_some(announce));
+        Remote { board, boundary, environment, arrivals: arrivals.into() }
     }
 }
 
@@ -63,6 +71,10 @@ impl Instance for Remote {
 
     async fn list(&self, folder: &Name) -> Result<Vec<Entry>> {
         files::list(&self.board, folder.as_path()).await
+    }
+
+    async fn accept(&self) -> Option<Box<dyn Tunnel>> {
+        Some(Box::new(self.arrivals.lock().await.recv().await?.bridge(self.board.clone())))
     }
 
     async fn close(&self) -> Result<()> {

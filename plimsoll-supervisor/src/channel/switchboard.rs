@@ -11,9 +11,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Incoming;
 use super::command::Line;
+use super::tunnel::{Arrival, Exchange};
 use crate::meter::Meter;
 use crate::remains::{Remains, lock};
-use crate::wire::{self, FileAnswer, Order, Report};
+use crate::wire::{self, FileAnswer, Order, Report, TunnelOrder};
 
 pub(super) struct Switchboard {
     /// Windows and one-at-a-time requests bound what waits here.
@@ -29,6 +30,7 @@ struct Table {
     last_id: u64,
     commands: HashMap<u64, Line>,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
+    tunnels: Exchange,
     /// How commands end once the channel has, or is about to.
     over: Option<Termination>,
 }
@@ -42,10 +44,12 @@ impl Switchboard {
         to: OwnedWriteHalf,
         meter: Meter,
         remains: Remains,
+        arrivals: Option<mpsc::Sender<Arrival>>,
     ) -> Arc<Switchboard> {
         let (orders, queue) = mpsc::unbounded_channel();
         let (table, busy) = Default::default();
         let board = Arc::new(Switchboard { orders, table, busy, meter, remains });
+        lock(&board.table).tunnels.arrivals = arrivals;
         let operator = Operator(board.clone());
         tokio::spawn(async move {
             let board = &operator.0;
@@ -107,6 +111,11 @@ impl Switchboard {
         answer.ok().and_then(|answer| answer.ok()).ok_or_else(closed)
     }
 
+    pub(super) fn close_tunnel(&self, id: u64) {
+        lock(&self.table).tunnels.close(id);
+        self.send(Order::Tunnel { id, order: TunnelOrder::Close });
+    }
+
     fn next_id(&self) -> Result<(MutexGuard<'_, Table>, u64)> {
         let mut table = lock(&self.table);
         table.last_id += 1;
@@ -132,6 +141,7 @@ impl Switchboard {
             Report::Ended { id, ending, scratch_full } => {
                 table.commands.remove(&id)?.ended(&ending, scratch_full, &self.meter);
             }
+            Report::Tunnel { id, news } => table.tunnels.route(id, news)?,
             Report::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
         }
         let busy = !table.commands.is_empty();
@@ -165,6 +175,7 @@ impl Switchboard {
     fn disconnect(&self) -> (Vec<Line>, Termination) {
         let mut table = lock(&self.table);
         table.files.clear();
+        table.tunnels = Exchange::default();
         let lines = table.commands.drain().map(|(_, line)| line).collect();
         (lines, *table.over.get_or_insert(Termination::SandboxLost))
     }

@@ -15,7 +15,7 @@ use crate::{broker, tree};
 
 wire! {
     /// From the supervisor. If the supervisor is gone, that means `Kill` too.
-    pub(crate) enum Word { Backstop { millis: u64 }, Kill }
+    pub(crate) enum Word { Backstop { millis: u64 }, Interrupt, Kill }
 }
 
 /// The ends that a slot's forked processes hold.
@@ -99,8 +99,14 @@ fn attend(
         if word != 0 {
             control.fill(false);
             while let Some(word) = control.next() {
-                let Word::Backstop { millis } = word else { return Status::Killed };
-                backstop = Some(Instant::now() + Duration::from_millis(millis));
+                match word {
+                    Word::Backstop { millis } => {
+                        backstop = Some(Instant::now() + Duration::from_millis(millis))
+                    }
+                    // It is a child that has not been reaped, so the id is still its own.
+                    Word::Interrupt => drop(process::signal(command, process::SIGINT)),
+                    Word::Kill => return Status::Killed,
+                }
             }
             if control.ended() {
                 return Status::Killed;

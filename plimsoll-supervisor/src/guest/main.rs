@@ -28,6 +28,7 @@ mod slot;
 mod step;
 mod sys;
 mod tree;
+mod tunnels;
 
 use std::os::fd::AsFd;
 

@@ -8,11 +8,13 @@ use crate::setup::Sandbox;
 use crate::slot::{Progress, Slot, WATCHES};
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Reaped};
+use crate::tunnels::Tunnels;
 use crate::wire::{Obstacle, Order, Report};
 
 /// Returns when the channel ends, or when a keeper is lost.
 pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
-    let mut server = Server { sandbox, spare: Some(first), slots: BTreeMap::new() };
+    let mut server =
+        Server { sandbox, spare: Some(first), slots: BTreeMap::new(), tunnels: Tunnels::default() };
     loop {
         while let Some(order) = host.next() {
             server.obey(order, host);
@@ -23,7 +25,10 @@ pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
         }
         let mut watches = vec![host.watch(), Watch::new(Some(&sandbox.child_events), READABLE)];
         watches.extend(server.slots.values().flat_map(Slot::watches));
+        let (own, gateway) = (watches.len(), sandbox.gateway.as_ref());
+        watches.extend(server.tunnels.watches(gateway));
         fd::wait(&mut watches, None);
+        server.tunnels.turn(&watches[own..], gateway, host);
 
         let (mut seen, mut lost) = (watches[2..].chunks(WATCHES), false);
         server.slots.retain(|id, slot| {
@@ -48,6 +53,7 @@ struct Server<'a> {
     /// The slot that was observed at launch. The first command runs in it.
     spare: Option<Slot>,
     slots: BTreeMap<u64, Slot>,
+    tunnels: Tunnels,
 }
 
 impl Server<'_> {
@@ -59,6 +65,8 @@ impl Server<'_> {
             Order::EndInput { id } => with(id, &Slot::end_input),
             Order::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
             Order::Kill { id } => with(id, &Slot::kill),
+            Order::Interrupt { id } => with(id, &Slot::interrupt),
+            Order::Tunnel { id, order } => self.tunnels.obey(id, order),
             Order::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&Report::File { id, answer });

@@ -1,6 +1,7 @@
 //! What the supervisor does to itself, once, before any command.
 
 use std::fs::{self, File};
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
 use crate::link::Link;
@@ -9,7 +10,7 @@ use crate::step::{self, step};
 use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
 use crate::sys::{self, confine, process};
 use crate::wire::{Entry, Failure, LateRule, Plan};
-use crate::{emulated, mounts, namespaces, tree};
+use crate::{emulated, mounts, namespaces, tree, tunnels};
 
 /// What every command of this sandbox shares.
 pub(crate) struct Sandbox {
@@ -19,6 +20,7 @@ pub(crate) struct Sandbox {
     pub(crate) memory: Option<Memory>,
     pub(crate) ruleset: Option<OwnedFd>,
     pub(crate) child_events: OwnedFd,
+    pub(crate) gateway: Option<TcpListener>,
 }
 
 impl Sandbox {
@@ -94,5 +96,14 @@ pub(crate) fn apply(plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
         fd::enter(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
-    Ok(Sandbox { plan, work, cgroups, memory, ruleset, child_events })
+    let gateway = plan.gateway.map(|at| step("listen for the gateway", || tunnels::listen(at)));
+    Ok(Sandbox {
+        plan,
+        work,
+        cgroups,
+        memory,
+        ruleset,
+        child_events,
+        gateway: gateway.transpose()?,
+    })
 }

@@ -91,6 +91,11 @@ impl Slot {
         self.control.flush();
     }
 
+    pub(crate) fn interrupt(&mut self) {
+        self.control.queue(&Word::Interrupt);
+        self.control.flush();
+    }
+
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
         if self.stdin.is_some() {
             self.input.extend(bytes);

@@ -100,11 +100,17 @@ impl Launch {
         });
         let (mut wall, mut launch, channel) = prepared.await.map_err(Error::nothing_ran)?;
         let observed = async { launch.shake_hands(&mut wall, channel?).await }.await;
-        let Launch { environment, meter, remains, .. } = launch;
+        let Launch { environment, meter, remains, plan, .. } = launch;
         match observed {
-            Ok((boundary, from, to)) => {
-                Ok(Box::new(Remote::new(from, to, boundary, environment, meter, remains)))
-            }
+            Ok((boundary, from, to)) => Ok(Box::new(Remote::new(
+                from,
+                to,
+                boundary,
+                environment,
+                meter,
+                remains,
+                plan.gateway.is_some(),
+            ))),
             Err(error) => {
                 // The first failure is the one to report.
                 let _ = remains.remove().await;

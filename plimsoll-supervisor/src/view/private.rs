@@ -6,7 +6,7 @@ use plimsoll_core::backend::Admitted;
 use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
 use super::{Layout, Share, granted, system};
-use crate::wire::{Entry, Ids, Mount, Sight, Surroundings, View};
+use crate::wire::{Address, Entry, Ids, Mount, Sight, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
 /// Who the code is, inside.
@@ -16,7 +16,8 @@ pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
 pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 12] = [
+pub const CONTROLS: [Control; 13] = [
+    Control::EGRESS,
     Control::HOST_PYTHON,
     Control::IMAGES,
     Control::FILESYSTEM,
@@ -136,6 +137,9 @@ impl Launch {
         self.plan.stays_apart = view.entry != Entry::Isolated;
         (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);
         self.plan.view = Some(view);
+        let gateway = self.admitted.gateway();
+        self.plan.gateway =
+            gateway.map(|at| Address { ip: at.ip().to_bits(), port: at.port().into() });
     }
 
     /// The code's user, if it is not the caller and grants must be lent to it.

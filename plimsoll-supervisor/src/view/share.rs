@@ -8,7 +8,7 @@ use plimsoll_core::{Error, Result};
 use crate::wire::Ids;
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-const ETC: [&str; 9] = [
+const ETC: [&str; 10] = [
     "alternatives",
     "ld.so.cache",
     "localtime",
@@ -17,6 +17,7 @@ const ETC: [&str; 9] = [
     "services",
     "protocols",
     "mime.types",
+    "matplotlibrc",
     "fonts",
 ];
 

@@ -13,6 +13,8 @@ wire! {
         /// The caller has read this much of the output window.
         Credit { id: u64, cost: u32 },
         Kill { id: u64 },
+        Interrupt { id: u64 },
+        Tunnel { id: u64, order: TunnelOrder },
         File { id: u64, name: PathBuf, action: FileAction },
     }
 
@@ -34,7 +36,15 @@ wire! {
         /// The last report on a command. All of its processes are gone.
         Ended { id: u64, ending: Ending, scratch_full: bool },
         File { id: u64, answer: FileAnswer },
+        /// Tunnels are numbered by the supervisor.
+        Tunnel { id: u64, news: TunnelNews },
     }
+
+    /// `Read` and `Write` are each answered once.
+    pub enum TunnelOrder { Read, Write { bytes: Vec<u8> }, Finish, Close }
+
+    /// An empty `Read` is the end of what the code sends.
+    pub enum TunnelNews { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }
 
     /// A program to execute.
     pub struct Exec {

@@ -24,7 +24,13 @@ wire! {
         runtime: Option<Exec>,
         /// For the init of a virtual machine.
         machine: Option<Machine>,
+        /// Where to listen for connections to tunnel to the host.
+        gateway: Option<Address>,
     }
+
+    /// An IPv4 address and a port.
+    #[derive(Copy)]
+    pub struct Address { ip: u32, port: u32 }
 
     /// What a guest learns only once it has been handed to a caller.
     pub struct Machine { seed: Vec<u8>, time_ns: u64, drives: u8, memory: u64 }

@@ -10,7 +10,7 @@ use crate::accept::findings::{Attempt, Findings, Obstacle};
 use crate::accept::probe::{self, Said};
 use crate::accept::trial::Trial;
 use crate::audit::{Event, Line};
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 /// A sandbox sets these itself, and may well give them the host's values.
 const USUAL: [&str; 16] = [
@@ -157,5 +157,8 @@ fn inherited(trial: &Trial, said: &Said) -> Vec<String> {
         )
     });
     let names = shared.map(|(name, _)| name.to_string_lossy().into_owned());
-    names.filter(|name| !USUAL.contains(&&**name) && !is_images(name)).collect()
+    let is_gateways = |name: &str| name.to_lowercase().ends_with("_proxy");
+    names
+        .filter(|name| !USUAL.contains(&&**name) && !is_gateways(name) && !is_images(name))
+        .collect()
 }

@@ -9,7 +9,7 @@ use crate::accept::findings::{Attempt, Findings};
 use crate::accept::probe;
 use crate::accept::trial::Trial;
 use crate::audit::Line;
-use crate::storage::clip;
+use plimsoll_core::internal::clip;
 
 pub(in crate::accept) async fn check(
     trial: &Arc<Trial>,

@@ -8,7 +8,7 @@ use crate::accept::findings::{Attempt, Findings};
 use crate::accept::probe;
 use crate::accept::trial::Trial;
 use crate::audit::Line;
-use crate::oversight::lock;
+use plimsoll_core::internal::lock;
 
 /// No tier is above `vm`, so there the floor demands a control that no backend has.
 const LACKING: Control = Control::new("acceptance_test_only");

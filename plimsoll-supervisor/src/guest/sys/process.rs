@@ -12,6 +12,7 @@ use crate::wire::{Kernel, Status};
 
 pub(crate) type Pid = i32;
 
+pub(crate) const SIGINT: i32 = 2;
 pub(crate) const SIGKILL: i32 = 9;
 pub(crate) const SIGCONT: i32 = 18;
 const SIGCHLD: i32 = 17;

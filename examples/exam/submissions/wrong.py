@@ -1,0 +1,10 @@
+"""Stops just short of the square root, and so misses squares."""
+
+n, divisor = int(input()), 2
+while divisor * divisor < n:
+    if n % divisor:
+        divisor += 1
+    else:
+        print(divisor, end=" ")
+        n //= divisor
+print(n)

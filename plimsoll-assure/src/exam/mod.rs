@@ -1,0 +1,87 @@
+//! Grades code that nobody trusts against answers that it never sees.
+
+mod case;
+mod grades;
+mod grading;
+mod junit;
+mod paper;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use grades::{Grade, Grades, Verdict};
+use paper::Paper;
+use plimsoll_core::internal::off_executor;
+use plimsoll_core::{Error, Result, Runner, Tier};
+use tokio::task::JoinSet;
+
+/// Cases, each with its inputs, its limits, and an expected output or a checker.
+///
+/// ```no_run
+/// # async fn example(sandbox: plimsoll_core::Runner) -> plimsoll_core::Result<()> {
+/// let grades = plimsoll_assure::Exam::load("exam.toml")?.grade(&sandbox, "solution.py").await?;
+/// println!("{} of {}", grades.score, grades.cases.len());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Exam {
+    paper: Arc<Paper>,
+    class: Option<String>,
+    jobs: usize,
+}
+
+impl Exam {
+    /// Reads the file, and blocks meanwhile. The error lists every mistake, with its line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Exam> {
+        let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Exam { paper: Arc::new(Paper::load(path.as_ref())?), class: None, jobs })
+    }
+
+    /// The weakest wall that its cases run behind.
+    pub fn floor(&self) -> Tier {
+        self.paper.floor
+    }
+
+    /// Grades this many cases at a time. The default is one for each CPU.
+    pub fn jobs(self, count: usize) -> Exam {
+        Exam { jobs: count.max(1), ..self }
+    }
+
+    /// Runs as this class of the sandbox's policy. The answers are hidden from the class's grants.
+    pub fn class(self, name: impl Into<String>) -> Exam {
+        Exam { class: Some(name.into()), ..self }
+    }
+
+    /// Grades a file or a folder, each case in a sandbox of its own. `sandbox` is a `Plimsoll`.
+    ///
+    /// Whatever the submission does is a verdict. An error means that the exam could not be held.
+    pub async fn grade(
+        &self,
+        sandbox: impl AsRef<Runner>,
+        submission: impl AsRef<Path>,
+    ) -> Result<Grades> {
+        let (exam, runner, submission) =
+            (self.clone(), sandbox.as_ref().clone(), submission.as_ref().to_owned());
+        let sitting =
+            Arc::new(off_executor(move || grading::Sitting::new(exam, runner, submission)).await?);
+        let (mut waiting, mut running, mut graded) =
+            (0..self.paper.cases.len(), JoinSet::new(), Vec::new());
+        loop {
+            for index in waiting.by_ref().take(self.jobs - running.len()) {
+                let sitting = sitting.clone();
+                running
+                    .spawn(async move { sitting.grade(index).await.map(|grade| (index, grade)) });
+            }
+            match running.join_next().await {
+                Some(Ok(grade)) => graded.push(grade?),
+                Some(Err(lost)) => {
+                    return Err(Error::new(plimsoll_core::ErrorKind::Closed, lost.to_string()));
+                }
+                None => break,
+            }
+        }
+        graded.sort_by_key(|(index, _)| *index);
+        Ok(Grades::new(&self.paper, graded.into_iter().map(|(_, grade)| grade).collect()))
+    }
+}

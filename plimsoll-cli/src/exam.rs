@@ -1,0 +1,78 @@
+//! `plimsoll exam`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use plimsoll::assure::{Exam, Grade, Grades, Verdict};
+use plimsoll::{Error, ErrorKind, Result};
+
+use crate::walls::Walls;
+use crate::{terminal, verdict};
+
+#[derive(Args)]
+#[command(mut_arg("floor", |floor| floor.help("Raise the exam's floor: process, container, kernel or vm")))]
+pub(crate) struct Sit {
+    /// The cases and their answers
+    #[arg(value_name = "EXAM.toml")]
+    exam: PathBuf,
+    /// The file or folder to grade
+    submission: PathBuf,
+    /// Print one JSON object instead of a table
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Also write JUnit XML to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Grade this many cases at a time [default: one for each CPU]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
+    #[command(flatten)]
+    walls: Walls,
+}
+
+impl Sit {
+    /// Returns the exit status: 0 if every case passed, 125 if a checker failed, and otherwise 1.
+    pub(crate) async fn perform(self) -> Result<u8> {
+        let exam = self.jobs.map(usize::from).into_iter().fold(Exam::load(&self.exam)?, Exam::jobs);
+        let exam = self.walls.class.iter().fold(exam, Exam::class);
+        let grades = exam.grade(self.walls.plimsoll(exam.floor())?, &self.submission).await?;
+        let unsaved = self.junit.as_ref().and_then(|path| {
+            let cause = std::fs::write(path, grades.to_junit()).err()?;
+            Some(Error::new(ErrorKind::FileTransfer, format!("cannot write {path:?}: {cause}")))
+        });
+        match self.json {
+            true => terminal::print_json(&grades)?,
+            false => terminal::print(&table(&grades))?,
+        }
+        Ok(match unsaved {
+            Some(error) => verdict::refuse(&error, false),
+            None if grades.cases.iter().any(|case| case.verdict == Verdict::Error) => {
+                verdict::REFUSED
+            }
+            None => u8::from(!grades.passed),
+        })
+    }
+}
+
+fn table(grades: &Grades) -> String {
+    let line = |text: &str| terminal::escape(&text.replace(['\n', '\r', '\t'], " "));
+    let width =
+        grades.cases.iter().map(|case| line(&case.name).chars().count()).fold(4, usize::max);
+    let mut text = format!(
+        "{:width$}  {:12}  {:9}  {:>8}  {:>8}\n",
+        "case", "verdict", "tier", "time", "memory"
+    );
+    for Grade { name, verdict, detail, tier, wall_ms, peak_memory_bytes, .. } in &grades.cases {
+        let (name, tier) = (line(name), tier.map_or("-", |tier| tier.as_str()));
+        let time = wall_ms.map_or("-".into(), |millis| format!("{millis:.0} ms"));
+        let memory = peak_memory_bytes
+            .map_or("-".into(), |bytes| format!("{} MiB", bytes.div_ceil(1 << 20)));
+        text += format!(
+            "{name:width$}  {verdict:12}  {tier:9}  {time:>8}  {memory:>8}  {}",
+            line(detail)
+        )
+        .trim_end();
+        text.push('\n');
+    }
+    text + &format!("{}: {} of {} passed", line(&grades.exam), grades.score, grades.cases.len())
+}

@@ -1,0 +1,69 @@
+//! The one session that the tools share. It is opened on first need, and again once it has ended.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll::{Error, Job, Plimsoll, Result, Session, Spec};
+use plimsoll_core::internal::units::Time;
+use tokio::sync::Mutex;
+
+pub(super) struct Desk {
+    sandbox: Plimsoll,
+    spec: Spec,
+    timeout: Option<Duration>,
+    pub(super) max_output: usize,
+    open: Mutex<Option<Arc<Bench>>>,
+}
+
+pub(super) struct Bench {
+    pub(super) session: Session,
+    /// With the last number that was given out.
+    pub(super) jobs: std::sync::Mutex<(BTreeMap<usize, Job>, usize)>,
+}
+
+impl Desk {
+    pub(super) fn new(
+        sandbox: Plimsoll,
+        spec: Spec,
+        timeout: Option<Duration>,
+        max_output: usize,
+    ) -> Desk {
+        Desk { sandbox, spec, timeout, max_output, open: Mutex::default() }
+    }
+
+    pub(super) async fn bench(&self) -> Result<Arc<Bench>> {
+        let mut open = self.open.lock().await;
+        if let Some(bench) = &*open {
+            return Ok(bench.clone());
+        }
+        let session = self.sandbox.session(self.spec.clone()).await?;
+        Ok(open.insert(Arc::new(Bench { session, jobs: Default::default() })).clone())
+    }
+
+    /// Lets go of a session that takes no more calls, unless another call already has.
+    pub(super) async fn forget(&self, ended: &Arc<Bench>) {
+        self.open.lock().await.take_if(|bench| Arc::ptr_eq(bench, ended));
+    }
+
+    /// Calls that are still running in the session are cancelled.
+    pub(super) async fn reset(&self) {
+        if let Some(bench) = self.open.lock().await.take() {
+            // What cannot be removed now is cleared at the next start.
+            let _ = bench.session.close().await;
+        }
+    }
+
+    /// The timeout for a call that asked for this many seconds.
+    pub(super) fn timeout(&self, seconds: Option<f64>) -> Result<Option<Duration>> {
+        let Some(seconds) = seconds else { return Ok(self.timeout) };
+        match (Duration::try_from_secs_f64(seconds), self.timeout) {
+            (Err(_), _) => Err(Error::invalid("timeout_seconds must be a positive number")),
+            (Ok(asked), Some(most)) if asked > most => Err(Error::invalid(format!(
+                "the operator allows at most {} for one call: ask for less, or use a background job",
+                Time(most)
+            ))),
+            (Ok(asked), _) => Ok(Some(asked)),
+        }
+    }
+}

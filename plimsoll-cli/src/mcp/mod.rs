@@ -1,0 +1,116 @@
+//! `plimsoll mcp`: the server. The operator's flags make the sandbox, and no tool can change it.
+
+mod calls;
+mod desk;
+mod reply;
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use plimsoll::{Error, ErrorKind, Result, Spec, Tier};
+use plimsoll_core::internal::units;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+
+use crate::options::SandboxOptions;
+use crate::terminal;
+use desk::Desk;
+
+#[derive(Args)]
+pub(crate) struct Mcp {
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+    /// Elapsed time of one call. The model can ask for less [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
+    timeout: Option<Duration>,
+    /// Close the sandbox after this long without a call [default: 30m]
+    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
+    idle_timeout: Option<Duration>,
+    /// Close the sandbox this long after it was opened [default: 24h]
+    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
+    lifetime: Option<Duration>,
+    /// Cut each stream or file in a reply to its head and tail, this much in all
+    #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16KiB", help_heading = "Limits")]
+    max_output: u64,
+}
+
+struct Server {
+    desk: Arc<Desk>,
+    instructions: String,
+}
+
+impl Mcp {
+    pub(crate) async fn perform(self) -> Result<u8> {
+        let spec = self.idle_timeout.into_iter().fold(self.sandbox.spec()?, Spec::idle_timeout);
+        let spec = self.lifetime.into_iter().fold(spec, Spec::lifetime);
+        // A class has a timeout of its own, which the policy applies.
+        let timeout =
+            self.timeout.or(self.sandbox.walls.policy.is_none().then_some(Duration::from_secs(30)));
+        let sandbox = self.sandbox.walls.plimsoll(Tier::Container)?;
+        let instructions = tools::instructions(&self.sandbox.terms()?);
+        self.sandbox.doubts().for_each(terminal::note);
+
+        let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_output as usize));
+        let serving = async {
+            let lost = |cause: &dyn std::fmt::Display| {
+                Error::new(ErrorKind::Closed, format!("MCP: {cause}"))
+            };
+            let running =
+                Server { desk: desk.clone(), instructions }.serve(rmcp::transport::stdio()).await;
+            running
+                .map_err(|cause| lost(&cause))?
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|cause| lost(&cause))
+        };
+        let outcome = tokio::select! {
+            served = serving => served.map(|()| 0),
+            signal = crate::run::interruption()? => Ok(128 | signal as u8),
+        };
+        desk.reset().await;
+        outcome
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("plimsoll", env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::list()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(call) = tools::Call::read(&request.name, request.arguments.unwrap_or_default())
+        else {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", request.name),
+                None,
+            ));
+        };
+        // Dropping the call stops its code, and keeps the session.
+        let outcome = tokio::select! {
+            outcome = async { calls::perform(&self.desk, call?).await } => outcome,
+            () = context.ct.cancelled() => Err(Error::new(ErrorKind::Closed, "the call was cancelled")),
+        };
+        Ok(outcome.unwrap_or_else(|error| reply::Reply::refusal(&error)).finish().into())
+    }
+}

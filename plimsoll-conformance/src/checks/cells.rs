@@ -1,0 +1,268 @@
+//! Snippets, cells, background jobs, and a session's lifetimes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_core::{
+    Cell, Command, ErrorKind, Evaluation, Language, Sandbox, Session, Spec, Termination,
+};
+
+use super::{MIB, line};
+use crate::{Outcome, Subject, Suite, checks, eventually};
+
+const BRIEF: Duration = Duration::from_secs(1);
+/// Under emulation, an interpreter takes long to start.
+const AMPLE: Duration = Duration::from_secs(120);
+
+pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
+    checks!(suite, label, backend;
+        a_snippet_runs_to_its_end_in_one_call,
+        python_keeps_its_variables_across_errors,
+        javascript_keeps_its_variables_across_errors,
+        a_timeout_ends_the_call_and_says_whether_the_state_survived,
+        a_dropped_or_flooding_cell_leaves_the_next_one_clean,
+        an_interpreter_that_ends_is_replaced,
+        a_background_job_is_kept_or_killed,
+        a_session_ends_when_idle_or_old,
+    )
+}
+
+async fn eval(session: &Session, language: Language, code: &str) -> Evaluation {
+    let evaluation = session.eval(Cell::new(language, code).timeout(AMPLE)).await.unwrap();
+    assert_eq!(evaluation.result.tier(), session.boundary().tier());
+    evaluation
+}
+
+async fn value(session: &Session, language: Language, code: &str) -> String {
+    let evaluation = eval(session, language, code).await;
+    assert!(evaluation.result.success() && evaluation.state_kept, "{code}: {evaluation:?}");
+    evaluation.value.unwrap_or_default()
+}
+
+async fn a_snippet_runs_to_its_end_in_one_call(subject: Subject) -> Outcome {
+    subject.needs_programs(&["node"]).await?;
+    for (cell, value) in [
+        (
+            Cell::python("import threading\nthreading.Timer(0.05, print, ['late']).start()\n6 * 7"),
+            Some("42"),
+        ),
+        (Cell::javascript("setTimeout(() => console.log('late'), 50); 6 * 7"), Some("42")),
+        (Cell::shell("\u{feff}word=late\r\necho $word\r\n"), None),
+    ] {
+        let done = subject.runner.eval(Spec::new(), cell.timeout(AMPLE)).await.unwrap();
+        assert_eq!(
+            (done.value.as_deref(), done.result.stdout()),
+            (value, &b"late\n"[..]),
+            "{done:?}"
+        );
+        assert!(done.result.success() && !done.state_kept && done.result.tier() == subject.tier());
+    }
+    Ok(())
+}
+
+async fn python_keeps_its_variables_across_errors(subject: Subject) -> Outcome {
+    let (session, python) =
+        (subject.session(Spec::new().env("GREETING", "hi")).await, Language::Python);
+    session.write_file("traceback.py", "raise SystemExit('not the real one')").await.unwrap();
+    session.write_file("own.py", "six = 6").await.unwrap();
+    let first =
+        eval(&session, python, "import os, own\nn = own.six\ndef f():\n    return n / 0").await;
+    assert!(first.fresh && first.value.is_none() && first.result.success(), "{first:?}");
+
+    let failed = eval(&session, python, "n += 1\nprint('so far', end='')\nf()").await;
+    let traceback = failed.traceback.as_deref().unwrap();
+    let frames: Vec<_> = traceback.lines().filter(|line| line.starts_with("  File")).collect();
+    assert_eq!(
+        frames,
+        ["  File \"<cell 2>\", line 3, in <module>", "  File \"<cell 1>\", line 4, in f"]
+    );
+    assert!(
+        traceback.contains("return n / 0")
+            && traceback.ends_with("ZeroDivisionError: division by zero\n")
+    );
+    assert_eq!(
+        (&*failed.result.stdout_text(), &*failed.result.stderr_text()),
+        ("so far", traceback)
+    );
+    assert!(
+        failed.state_kept
+            && !failed.fresh
+            && failed.result.termination() == Termination::Exited { code: 1 }
+    );
+    assert!(
+        eval(&session, python, "n = 0\n)")
+            .await
+            .traceback
+            .unwrap()
+            .starts_with("  File \"<cell 3>\", line 2")
+    );
+    assert!(eval(&session, python, "input()").await.traceback.unwrap().contains("EOFError"));
+    assert_eq!(
+        eval(&session, python, "exit(3)").await.result.termination(),
+        Termination::Exited { code: 3 }
+    );
+
+    assert_eq!(value(&session, python, "n * 6, os.environ['GREETING']").await, "(42, 'hi')");
+    assert_eq!(
+        value(&session, python, "import pickle\npickle.loads(pickle.dumps(f)) is f").await,
+        "True"
+    );
+    assert_eq!(value(&session, python, "import asyncio\nawait asyncio.sleep(0, 'é')").await, "'é'");
+    let raw = eval(&session, python, r#"_ = os.system("printf 'a\\0\\377'")"#).await;
+    assert_eq!(raw.result.stdout(), b"a\0\xff");
+    let picture = "class P:\n    def _repr_png_(self): return bytes(range(256)) * 99\nP()";
+    assert_eq!(
+        eval(&session, python, picture).await.pictures,
+        [Vec::from_iter(0..=255).repeat(99)]
+    );
+    Ok(())
+}
+
+async fn javascript_keeps_its_variables_across_errors(subject: Subject) -> Outcome {
+    subject.needs_programs(&["node"]).await?;
+    let (session, js) = (subject.session(Spec::new()).await, Language::JavaScript);
+    assert_eq!(
+        value(&session, js, "let n = 6; const f = () => { throw new RangeError('no') }").await,
+        ""
+    );
+    let failed = eval(&session, js, "n += 1; console.log('so far')\nf()").await;
+    let traceback = failed.traceback.as_deref().unwrap();
+    assert!(
+        traceback.starts_with("RangeError: no\n    at f (cell-1:1:")
+            && traceback.ends_with("at cell-2:2:1\n"),
+        "{traceback}"
+    );
+    assert!(failed.state_kept && failed.result.stdout() == b"so far\n" && !failed.result.success());
+    assert!(eval(&session, js, "n = 0\n)").await.traceback.unwrap().contains("at cell-3:2:1"));
+    assert!(
+        eval(&session, js, "await Promise.reject(new Error('later'))")
+            .await
+            .traceback
+            .unwrap()
+            .contains("later")
+    );
+
+    assert_eq!(
+        value(&session, js, "const f = await Promise.resolve(n * 6); ({ f, big: 1n })").await,
+        "{ f: 42, big: 1n }"
+    );
+    assert_eq!(
+        value(&session, js, "new Promise((done) => setTimeout(done, 20, 'kept'))").await,
+        "'kept'"
+    );
+    assert_eq!(
+        value(&session, js, "import os, { EOL as end } from 'node:os'\nend + os.EOL").await,
+        r"'\n\n'"
+    );
+    assert_eq!(
+        value(&session, js, "(await import('node:path')).sep + require('fs').readFileSync(0)")
+            .await,
+        "'/'"
+    );
+    let quoted = "// import(\nconst text = `\nimport a from 'b'\nimport(`\nimport { sep } from 'path'\ntext + sep";
+    assert_eq!(value(&session, js, quoted).await, r#""\nimport a from 'b'\nimport(/""#);
+    let long = eval(&session, js, "console.log('x'.repeat(300000))").await;
+    assert_eq!(long.result.stdout().len(), 300_001);
+    Ok(())
+}
+
+async fn a_timeout_ends_the_call_and_says_whether_the_state_survived(subject: Subject) -> Outcome {
+    subject.needs_programs(&["node"]).await?;
+    let session = subject.session(Spec::new()).await;
+    let deaf = "import signal\nsignal.signal(2, signal.SIG_IGN)\nwhile True: pass";
+    for (language, code, survives) in [
+        (Language::Python, "while True: pass", true),
+        (Language::Python, deaf, false),
+        (Language::JavaScript, "while (true) {}", true),
+        (Language::JavaScript, "await new Promise(() => {})", true),
+        (Language::JavaScript, "await new Promise(setImmediate); while (true) {}", false),
+    ] {
+        value(&session, language, "kept = 1").await;
+        let slow = session.eval(Cell::new(language, code).timeout(BRIEF)).await.unwrap();
+        assert_eq!(
+            (slow.result.termination(), slow.state_kept),
+            (Termination::TimedOut, survives),
+            "{code}"
+        );
+        let next = eval(&session, language, "kept").await;
+        assert_eq!((next.value.is_some(), next.fresh), (survives, !survives), "{code}: {next:?}");
+    }
+    Ok(())
+}
+
+async fn a_dropped_or_flooding_cell_leaves_the_next_one_clean(subject: Subject) -> Outcome {
+    let (session, python) = (subject.session(Spec::new()).await, Language::Python);
+    let code =
+        "import time\nkept = 1\nprint('stale')\nopen('started', 'w').close()\ntime.sleep(99)";
+    tokio::select! {
+        done = eval(&session, python, code) => panic!("{done:?}"),
+        () = async { while session.read_file("started").await.is_err() {} } => {}
+    }
+    let next = eval(&session, python, "kept").await;
+    assert_eq!(
+        (next.value.as_deref(), next.result.stdout(), next.result.stderr()),
+        (Some("1"), &b""[..], &b""[..])
+    );
+
+    let loud = session
+        .eval(Cell::python("print('a' + 'x' * 3000000 + 'z', end='')").max_output(2))
+        .await
+        .unwrap();
+    assert!(loud.result.stdout() == b"az" && loud.result.stdout_truncated() && loud.state_kept);
+    Ok(())
+}
+
+async fn an_interpreter_that_ends_is_replaced(subject: Subject) -> Outcome {
+    let (session, python) =
+        (subject.session(Spec::new().memory(128 * MIB)).await, Language::Python);
+    let left = eval(&session, python, "import os\nprint('bye')\nos._exit(7)").await;
+    assert_eq!(
+        (left.result.termination(), left.result.stdout()),
+        (Termination::Exited { code: 7 }, &b"bye\n"[..])
+    );
+    assert!(!left.state_kept && eval(&session, python, "kept = 1").await.fresh);
+    session.reset(python).await;
+    assert!(eval(&session, python, "kept").await.traceback.unwrap().contains("NameError"));
+
+    let hog =
+        eval(&session, python, "import time\nheld = b'x' * (320 << 20)\ntime.sleep(60)").await;
+    assert_eq!((hog.result.termination(), hog.state_kept), (Termination::MemoryLimit, false));
+    Ok(())
+}
+
+async fn a_background_job_is_kept_or_killed(subject: Subject) -> Outcome {
+    let session = subject.session(Spec::new()).await;
+    assert!(session.run(line("mkfifo ask tell")).await.unwrap().success());
+    // More than any window holds, though nobody reads it.
+    let serve = "head -c 4000000 /dev/zero; while read word < ask; do echo $word$word > tell; done";
+    drop(session.background(line(serve)).await.unwrap());
+    assert_eq!(session.run(line("echo ab > ask; cat tell")).await.unwrap().stdout(), b"abab\n");
+
+    let job = session.background(line("echo up; sleep 300")).await.unwrap();
+    eventually("the job printed", || job.take_output().0 == b"up\n").await;
+    assert!(job.is_running() && job.take_output().0.is_empty());
+    job.kill();
+    let result = job.wait().await.unwrap();
+    assert_eq!((result.termination(), result.stdout()), (Termination::Cancelled, &b"up\n"[..]));
+    Ok(())
+}
+
+async fn a_session_ends_when_idle_or_old(subject: Subject) -> Outcome {
+    let idle = subject.session(Spec::new().idle_timeout(BRIEF / 2)).await;
+    assert!(idle.run(Command::new("sleep").arg("1")).await.unwrap().success());
+    let job = idle.background(line("sleep 300")).await.unwrap();
+    assert_eq!(job.wait().await.unwrap().termination(), Termination::Cancelled);
+
+    let old = subject.session(Spec::new().lifetime(BRIEF)).await;
+    assert_eq!(old.run(line("sleep 300")).await.unwrap().termination(), Termination::Cancelled);
+    for (session, why) in [(idle, "after 500ms idle"), (old, "its 1s lifetime")] {
+        let error = session.eval(Cell::python("1")).await.unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Closed
+                && !error.may_have_run()
+                && error.to_string().contains(why),
+            "{error}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! A Python or a node that runs a driver, and waits for cells.
+
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+
+use super::Language;
+use super::records::Sieve;
+use crate::defaults::Defaults;
+use crate::sandbox::{Exit, Instance, Process};
+use crate::{Command, Error, ErrorKind, Output, Result, Termination};
+
+const PYTHON: &str = include_str!("../../drivers/cells.py");
+const JAVASCRIPT: &str = include_str!("../../drivers/cells.js");
+/// node cannot move a descriptor, and the code must not read the orders as its input.
+const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
+
+/// Dropping it kills it.
+pub(crate) struct Interpreter {
+    pub(super) process: Arc<dyn Process>,
+    exit: JoinHandle<Exit>,
+    /// Whether it has been given a caller's cell.
+    pub(crate) is_used: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// One of several.
+    Cell,
+    /// The only one, which ends as a script does.
+    Last,
+}
+
+impl Interpreter {
+    pub(crate) async fn start(
+        instance: &dyn Instance,
+        language: Language,
+        defaults: &Defaults,
+    ) -> Result<Interpreter> {
+        let command = match language {
+            Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
+            _ => Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg"),
+        };
+        // Each cell has a deadline, and so has the session.
+        let command = defaults.apply(command.timeout(crate::limits::LONGEST));
+        let process: Arc<dyn Process> = match instance.spawn(&command).await {
+            Err(error) if error.kind() == ErrorKind::ProgramNotFound => {
+                let message = format!("a {language} cell needs its interpreter: {error}");
+                return Err(Error::new(error.kind(), message).nothing_ran());
+            }
+            started => started?.into(),
+        };
+        let watched = process.clone();
+        let exit = tokio::spawn(async move {
+            let mut exit = watched.wait().await;
+            watched.review(&mut exit).await;
+            exit
+        });
+        Ok(Interpreter { process, exit, is_used: false })
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        !self.exit.is_finished()
+    }
+
+    /// Sends `code`, and passes its output on, until the reply is whole or the interpreter has ended.
+    pub(super) async fn converse(
+        &self,
+        header: String,
+        code: &[u8],
+        sieve: &mut Sieve,
+        mut pass: impl AsyncFnMut(Output),
+    ) {
+        let piece =
+            |stream, bytes| if stream == 0 { Output::Stdout(bytes) } else { Output::Stderr(bytes) };
+        let hear = async {
+            while !sieve.reply.is_whole {
+                let (stream, bytes) = match self.process.read().await {
+                    Some(Output::Stdout(bytes)) => (0, sieve.sift(0, bytes)),
+                    Some(Output::Stderr(bytes)) => (1, sieve.sift(1, bytes)),
+                    None => break,
+                };
+                if !bytes.is_empty() {
+                    pass(piece(stream, bytes)).await;
+                }
+            }
+            for stream in 0..2 {
+                if let Some(bytes) = Some(sieve.release(stream)).filter(|bytes| !bytes.is_empty()) {
+                    pass(piece(stream, bytes)).await;
+                }
+            }
+        };
+        let say = async {
+            // If it has ended, reading finds that out.
+            let _ = self.process.write(&[header.as_bytes(), code].concat()).await;
+            std::future::pending().await
+        };
+        tokio::select! { biased; () = say => {}, () = hear => {} }
+    }
+
+    /// Kills it, unless it has ended.
+    pub(crate) async fn end(mut self) -> Exit {
+        self.process.kill();
+        (&mut self.exit).await.unwrap_or_else(|_| Termination::SandboxLost.into())
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        self.process.kill();
+    }
+}

@@ -1,0 +1,98 @@
+//! One cell, made to look like a command, so that it is timed, captured and logged as any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot, watch};
+
+use super::records::{Reply, Sieve};
+use super::{Interpreter, Purpose};
+use crate::internal::lock;
+use crate::sandbox::{Exit, Process};
+use crate::{Output, Result, Termination};
+
+/// How long interrupted code gets to stop. It is well within the time that core gives a kill.
+const GRACE: Duration = Duration::from_millis(1500);
+
+pub(crate) struct Turn {
+    output: Mutex<mpsc::Receiver<Output>>,
+    exit: Mutex<oneshot::Receiver<Exit>>,
+    stop: watch::Sender<bool>,
+}
+
+/// Where a turn leaves its reply, before it ends.
+pub(crate) type Tray = Arc<std::sync::Mutex<Reply>>;
+
+impl Turn {
+    /// A task of its own keeps the seat until the interpreter is ready again, also if the caller leaves.
+    pub(crate) fn begin(
+        mut seat: OwnedMutexGuard<Option<Interpreter>>,
+        mut interpreter: Interpreter,
+        (mark, code, purpose): (String, Vec<u8>, Purpose),
+        tray: Tray,
+    ) -> Turn {
+        let ((pass, output), (tell, exit)) = (mpsc::channel(4), oneshot::channel());
+        let (stop, mut stopped) = watch::channel(false);
+        interpreter.is_used = true;
+        tokio::spawn(async move {
+            let word = if purpose == Purpose::Last { "last" } else { "cell" };
+            let (header, mut sieve) =
+                (format!("{mark} {} {word}\n", code.len()), Sieve::new(&mark));
+            let (is_stopping, mut pass) = (stopped.clone(), Some(pass));
+            let talk = interpreter.converse(header, &code, &mut sieve, async move |output| {
+                // A caller who has stopped a flood reads no more, and the interpreter must still be heard.
+                while let Some(open) = &pass {
+                    match tokio::time::timeout(GRACE / 8, open.reserve()).await {
+                        Ok(Ok(room)) => return room.send(output),
+                        Err(_) if !*is_stopping.borrow() => continue,
+                        _ => {}
+                    }
+                    pass = None;
+                }
+            });
+            let insist = async {
+                let _ = stopped.changed().await;
+                interpreter.process.interrupt();
+                tokio::time::sleep(GRACE).await;
+                interpreter.process.kill();
+                std::future::pending().await
+            };
+            tokio::select! { () = talk => {}, () = insist => {} }
+
+            let mut exit = sieve.exit;
+            if sieve.reply.is_whole {
+                *seat = Some(interpreter);
+                exit.termination =
+                    if *stopped.borrow() { Termination::Cancelled } else { exit.termination };
+            } else {
+                exit = interpreter.end().await;
+            }
+            *lock(&tray) = sieve.reply;
+            let _ = tell.send(exit);
+        });
+        Turn { output: output.into(), exit: exit.into(), stop }
+    }
+}
+
+#[async_trait]
+impl Process for Turn {
+    /// The code, which is the command's input, is on its way already.
+    async fn write(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn close_stdin(&self) {}
+
+    async fn read(&self) -> Option<Output> {
+        self.output.lock().await.recv().await
+    }
+
+    async fn wait(&self) -> Exit {
+        (&mut *self.exit.lock().await).await.unwrap_or_else(|_| Termination::SandboxLost.into())
+    }
+
+    fn kill(&self) {
+        self.stop.send_replace(true);
+    }
+}

@@ -1,0 +1,160 @@
+//! The gateway of one sandbox: an HTTP server that is a proxy, and the services' local URL.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::{SocketAddr, SocketAddrV4};
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http_body_util::{Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use plimsoll_core::NetworkRequest;
+use plimsoll_core::backend::{Tunnel, async_trait};
+use plimsoll_core::internal::{Gate, Logbook, clip, lock};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use crate::rule::Destination;
+use crate::{Egress, broker, proxy};
+
+/// They are about one connection, and are not passed on to the next.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub(crate) type Reply = Response<Either<Full<Bytes>, Incoming>>;
+
+pub(crate) struct OpenGate {
+    pub(crate) egress: Arc<Egress>,
+    own: Destination,
+    log: Arc<dyn Logbook>,
+    /// What each name resolved to, once checked.
+    pub(crate) pins: Mutex<HashMap<Destination, Vec<SocketAddr>>>,
+    /// For each service.
+    pub(crate) calls: Vec<AtomicU32>,
+    /// A service's reply is held whole, so only a few are fetched at once.
+    pub(crate) replies: Semaphore,
+}
+
+/// One request, with its entry in the log.
+pub(crate) struct Visit<'a> {
+    pub(crate) gate: &'a OpenGate,
+    pub(crate) errands: &'a Errands,
+    pub(crate) entry: NetworkRequest,
+}
+
+/// Why a request gets no answer from upstream.
+pub(crate) enum Stop {
+    Denied(StatusCode, String),
+    /// It was allowed, and that is in the log.
+    Failed(String),
+}
+
+/// The tasks of one connection. They end with it, and so with the sandbox.
+#[derive(Default)]
+pub(crate) struct Errands(Mutex<JoinSet<()>>);
+
+impl OpenGate {
+    pub(crate) fn new(
+        egress: Arc<Egress>,
+        address: SocketAddrV4,
+        log: Arc<dyn Logbook>,
+    ) -> OpenGate {
+        let (own, calls) =
+            (SocketAddr::from(address).into(), egress.services.iter().map(|_| 0.into()).collect());
+        OpenGate { egress, own, log, pins: Mutex::default(), calls, replies: Semaphore::new(4) }
+    }
+
+    async fn answer(&self, request: Request<Incoming>, errands: &Errands) -> Reply {
+        let mut visit = Visit { gate: self, errands, entry: NetworkRequest::default() };
+        visit.entry.method = clip(request.method().as_str(), 20);
+        let is_local = request.uri().authority().is_none()
+            || request.method() != Method::CONNECT
+                && Destination::of(request.uri(), None).as_ref() == Some(&self.own);
+        let outcome = match is_local {
+            true => broker::call(&mut visit, request).await,
+            false => proxy::relay(&mut visit, request).await,
+        };
+        let (status, why) = match outcome {
+            Ok(reply) => return reply,
+            Err(Stop::Failed(why)) => (StatusCode::BAD_GATEWAY, why),
+            Err(Stop::Denied(status, why)) => {
+                visit.entry.reason = Some(why.clone());
+                // It is denied either way.
+                let _ = self.log.note(visit.entry).await;
+                (status, why)
+            }
+        };
+        let mut reply = Response::new(Either::Left(format!("plimsoll: {why}\n").into()));
+        *reply.status_mut() = status;
+        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        // Of a refused tunnel, most clients show only the status line.
+        hyper::ext::ReasonPhrase::try_from(why)
+            .into_iter()
+            .for_each(|why| drop(reply.extensions_mut().insert(why)));
+        reply
+    }
+}
+
+#[async_trait]
+impl Gate for OpenGate {
+    async fn serve(self: Arc<Self>, tunnel: Box<dyn Tunnel>) {
+        let errands = Errands::default();
+        let answer = hyper::service::service_fn(|request| async {
+            Ok::<_, Infallible>(self.answer(request, &errands).await)
+        });
+        let mut server = hyper::server::conn::http1::Builder::new();
+        server
+            .timer(TokioTimer::new())
+            .header_read_timeout(Duration::from_secs(60))
+            .max_buf_size(128 << 10);
+        if server.serve_connection(TokioIo::new(tunnel), answer).with_upgrades().await.is_ok() {
+            let mut left = std::mem::take(&mut *lock(&errands.0));
+            while left.join_next().await.is_some() {}
+        }
+    }
+}
+
+impl Visit<'_> {
+    /// Logs it as allowed. Nothing may be sent before this has succeeded.
+    pub(crate) async fn allow(&self) -> Result<(), Stop> {
+        let mut entry = self.entry.clone();
+        entry.allowed = true;
+        // The cause may name the host's paths, so the code is not told it.
+        let unlogged = |_| Stop::Failed("the request cannot be logged, or is one too many".into());
+        self.gate.log.note(entry).await.map_err(unlogged)
+    }
+}
+
+impl Errands {
+    pub(crate) fn run(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let mut tasks = lock(&self.0);
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(task);
+    }
+}
+
+pub(crate) fn denied(why: impl Into<String>) -> Stop {
+    Stop::Denied(StatusCode::FORBIDDEN, why.into())
+}
+
+pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let listed = headers.get_all(header::CONNECTION).iter().flat_map(|value| value.to_str());
+    let listed: Vec<_> =
+        listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
+    for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+}

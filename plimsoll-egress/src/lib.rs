@@ -1,0 +1,131 @@
+//! Network access by allow-list, with credentials that stay outside the sandbox.
+//!
+//! The sandbox still has no route out. Its connections are tunnelled to a gateway in the host, which
+//! proxies them to allowed hosts, and adds a [`Service`]'s secret on the way. The `plimsoll` crate has
+//! this as `plimsoll::egress`, behind the `egress` feature.
+//!
+//! ```
+//! # use plimsoll_core::Request;
+//! # use plimsoll_egress::{Egress, Service};
+//! # let token = "a token";
+//! let crm = Service::new("crm", "https://crm.example.com/v1")?
+//!     .allow("GET", "/contacts/*")?
+//!     .secret("Authorization", "Bearer ", token)?
+//!     .max_calls(50);
+//! let network = Egress::new().allow_host("pypi.org")?.allow_host("*.pythonhosted.org")?.service(crm)?;
+//! let request = Request::new("sh").args(["-c", "curl $CRM_URL/contacts/7"]).network(network);
+//! # Ok::<(), plimsoll_core::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod address;
+mod broker;
+mod echo;
+mod gate;
+mod path;
+mod proxy;
+mod rule;
+mod service;
+mod upstream;
+
+use std::any::Any;
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+
+use plimsoll_core::internal::{Gate, Gateway, Logbook};
+use plimsoll_core::{Error, Network, Result};
+use rule::{Destination, Rule};
+pub use service::Service;
+
+/// The hosts and services that code may reach. Give it to `Spec::network` or `Request::network`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Egress {
+    rules: Vec<Rule>,
+    services: Vec<Service>,
+}
+
+impl Egress {
+    /// Allows nothing yet.
+    pub fn new() -> Egress {
+        Egress::default()
+    }
+
+    /// Allows `HOST` on ports 80 and 443, or `HOST:PORT`. `*.example.com` stands for its subdomains.
+    ///
+    /// A name that resolves to a loopback, private or link-local address is still refused, unless that
+    /// address is allowed too.
+    pub fn allow_host(mut self, host: &str) -> Result<Egress> {
+        let rules = Rule::parse(host)
+            .map_err(|why| Error::invalid(format!("cannot allow {host:?}: {why}")))?;
+        self.rules.extend(rules);
+        Ok(self)
+    }
+
+    /// Adds a service. Its name and its variable must be its own.
+    pub fn service(mut self, service: Service) -> Result<Egress> {
+        let name = &service.name;
+        if self
+            .services
+            .iter()
+            .any(|other| other.name == *name || other.variable == service.variable)
+        {
+            return Err(Error::invalid(format!(
+                "another service has the name or variable of {name:?}"
+            )));
+        }
+        if service.allowed.is_empty() {
+            return Err(Error::invalid(format!(
+                "the service {name:?} allows nothing: allow a method and a path"
+            )));
+        }
+        self.services.push(service);
+        Ok(self)
+    }
+
+    fn allows(&self, destination: &Destination) -> bool {
+        self.rules.iter().any(|rule| rule.allows(destination))
+    }
+}
+
+impl From<Egress> for Network {
+    fn from(egress: Egress) -> Network {
+        Network::from_gateway(Arc::new(egress))
+    }
+}
+
+impl Gateway for Egress {
+    fn variables(&self, address: SocketAddrV4) -> Vec<(String, String)> {
+        // The sandbox's own servers are reached directly, unless a rule means the host's by that name.
+        let is_listed = |name: &&str| self.rules.iter().any(|rule| rule.names(name));
+        let own = ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_listed(name));
+        let direct = own.fold(address.ip().to_string(), |list, name| format!("{list},{name}"));
+        let proxy = format!("http://{address}");
+        // curl reads only some in lower case, and others read only upper case.
+        let usual =
+            [("http_proxy", &proxy), ("https_proxy", &proxy), ("no_proxy", &direct)].into_iter();
+        let usual = usual.flat_map(|(name, value)| {
+            [name.into(), name.to_uppercase()].map(|n| (n, value.clone()))
+        });
+        let services =
+            self.services.iter().map(|s| (s.variable.clone(), format!("{proxy}/{}", s.name)));
+        usual.chain([("NODE_USE_ENV_PROXY".into(), "1".into())]).chain(services).collect()
+    }
+
+    fn narrowed(&self, asked: &dyn Gateway) -> std::result::Result<Network, String> {
+        let asked: &Egress = (asked as &dyn Any).downcast_ref().ok_or("that network")?;
+        if let Some(service) = asked.services.first() {
+            return Err(format!("a service of the request's own ({:?})", service.name));
+        }
+        match asked.rules.iter().find(|own| !self.rules.iter().any(|rule| rule.covers(own))) {
+            Some(rule) => Err(format!("the host {rule}")),
+            None => {
+                Ok(Egress { rules: asked.rules.clone(), services: self.services.clone() }.into())
+            }
+        }
+    }
+
+    fn open(self: Arc<Self>, address: SocketAddrV4, log: Arc<dyn Logbook>) -> Arc<dyn Gate> {
+        Arc::new(gate::OpenGate::new(self, address, log))
+    }
+}

@@ -1,0 +1,204 @@
+//! The allow-list.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use hyper::Uri;
+
+const USUAL_PORTS: [u16; 2] = [80, 443];
+const FORM: &str = "write HOST or HOST:PORT, such as pypi.org, *.example.com or 10.0.0.7:8080";
+
+/// A host and a port that code has named.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Destination {
+    pub(crate) host: Host,
+    pub(crate) port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Host {
+    /// In lower case, without a final dot.
+    Name(String),
+    Address(IpAddr),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    destination: Destination,
+    is_for_subdomains: bool,
+}
+
+impl Host {
+    fn parse(text: &str) -> Option<Host> {
+        let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+        if let Ok(address) = bare.parse::<IpAddr>() {
+            return Some(Host::Address(address.to_canonical()));
+        }
+        let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+        let is_label = |label: &str| {
+            (1..=63).contains(&label.len())
+                && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+        };
+        // A resolver takes the likes of `0x7f.1` for an address.
+        let is_number = name.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit());
+        (name.len() <= 253 && name.split('.').all(is_label) && !is_number)
+            .then_some(Host::Name(name))
+    }
+}
+
+impl Destination {
+    /// With `usual` as its port, if it gives none.
+    pub(crate) fn of(uri: &Uri, usual: Option<u16>) -> Option<Destination> {
+        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'))?;
+        let port =
+            if authority.as_str() == authority.host() { usual } else { authority.port_u16() };
+        Some(Destination {
+            host: Host::parse(authority.host())?,
+            port: port.filter(|port| *port != 0)?,
+        })
+    }
+}
+
+impl From<SocketAddr> for Destination {
+    fn from(address: SocketAddr) -> Destination {
+        Destination { host: Host::Address(address.ip().to_canonical()), port: address.port() }
+    }
+}
+
+impl Rule {
+    /// One for each port.
+    pub(crate) fn parse(text: &str) -> Result<Vec<Rule>, String> {
+        let text = text.trim();
+        let (is_for_subdomains, rest) =
+            text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
+        let (host, ports) = match (Host::parse(rest), rest.rsplit_once(':')) {
+            (Some(host), _) => (host, USUAL_PORTS.to_vec()),
+            _ if text.contains('/') => {
+                return Err(format!("leave out the scheme and the path: {FORM}"));
+            }
+            _ if !text.is_ascii() => return Err("write the name in its xn-- form".into()),
+            (None, Some((host, port))) => {
+                let port =
+                    port.parse().ok().filter(|port| *port != 0).ok_or("a port is 1 to 65535")?;
+                (Host::parse(host).ok_or(FORM)?, vec![port])
+            }
+            (None, None) => return Err(FORM.into()),
+        };
+        if is_for_subdomains && matches!(host, Host::Address(_)) {
+            return Err("an address has no subdomains".into());
+        }
+        let rule = |port| Rule {
+            destination: Destination { host: host.clone(), port },
+            is_for_subdomains,
+        };
+        Ok(ports.into_iter().map(rule).collect())
+    }
+
+    pub(crate) fn allows(&self, asked: &Destination) -> bool {
+        let own = &self.destination;
+        own.port == asked.port
+            && match (&own.host, &asked.host) {
+                (Host::Name(own), Host::Name(asked)) if self.is_for_subdomains => {
+                    asked.strip_suffix(own).is_some_and(|front| front.ends_with('.'))
+                }
+                (own, asked) => own == asked,
+            }
+    }
+
+    /// Whether it allows all that `other` does.
+    pub(crate) fn covers(&self, other: &Rule) -> bool {
+        match other.is_for_subdomains {
+            true => {
+                self.is_for_subdomains
+                    && (self.destination == other.destination || self.allows(&other.destination))
+            }
+            false => self.allows(&other.destination),
+        }
+    }
+
+    pub(crate) fn names(&self, host: &str) -> bool {
+        Host::parse(host).as_ref() == Some(&self.destination.host)
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Host::Name(name) => write!(f, "{name}:{}", self.port),
+            Host::Address(address) => SocketAddr::new(*address, self.port).fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.is_for_subdomains { "*." } else { "" }, self.destination)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(rule: &str, asked: &str) -> bool {
+        let asked = asked.parse().ok().and_then(|uri| Destination::of(&uri, None));
+        asked.is_some_and(|asked| Rule::parse(rule).unwrap().iter().any(|rule| rule.allows(&asked)))
+    }
+
+    #[test]
+    fn a_rule_allows_its_own_host_and_ports_alone() {
+        for (rule, asked) in [
+            (" Example.COM. ", "EXAMPLE.com.:443"),
+            ("example.com", "example.com:80"),
+            ("*.example.com:22", "a.b.example.com:22"),
+            ("[::1]:8", "[0::1]:8"),
+            ("10.0.0.7", "[::ffff:10.0.0.7]:80"),
+        ] {
+            assert!(allows(rule, asked), "{rule} {asked}");
+        }
+        for (rule, asked) in [
+            ("example.com", "example.com:22"),
+            ("example.com", "example.com:65979"),
+            ("example.com", "a.example.com:443"),
+            ("example.com", "example.com.evil.test:443"),
+            ("example.com", "example.com@evil.test:443"),
+            ("example.com", "evil.test@example.com:443"),
+            ("*.example.com", "example.com:443"),
+            ("*.example.com", "badexample.com:443"),
+            ("*.example.com", ".example.com:443"),
+            ("127.0.0.1", "2130706433:80"),
+        ] {
+            assert!(!allows(rule, asked), "{rule} {asked}");
+        }
+        for bad in [
+            "",
+            "*",
+            "*.",
+            "a.*.com",
+            "https://a.com",
+            "a.com:0",
+            "a.com:x",
+            "*.1",
+            "*.1.2.3.4",
+            "é.com",
+        ] {
+            assert!(Rule::parse(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_rule_covers_only_narrower_ones() {
+        let covers =
+            |a: &str, b: &str| Rule::parse(a).unwrap()[0].covers(&Rule::parse(b).unwrap()[0]);
+        assert!(
+            covers("*.a.com", "*.a.com")
+                && covers("*.a.com", "*.b.a.com")
+                && covers("*.a.com", "b.a.com")
+        );
+        assert!(
+            !covers("*.a.com", "a.com")
+                && !covers("a.com", "*.a.com")
+                && !covers("*.a.com", "*.com")
+        );
+    }
+}

@@ -1,0 +1,91 @@
+//! The host's end of the sandbox's connections to its gateway.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::sync::mpsc;
+
+use super::switchboard::Switchboard;
+use crate::wire::{MOST_TUNNELS, Order, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+
+/// Routes the news of each tunnel.
+#[derive(Default)]
+pub(super) struct Exchange {
+    /// Only if the sandbox was given a gateway.
+    pub(super) arrivals: Option<mpsc::Sender<Arrival>>,
+    open: HashMap<u64, (mpsc::Sender<Vec<u8>>, mpsc::Sender<bool>)>,
+}
+
+pub(super) struct Arrival {
+    id: u64,
+    read: mpsc::Receiver<Vec<u8>>,
+    written: mpsc::Receiver<bool>,
+}
+
+impl Exchange {
+    /// `None` for news that an honest supervisor never sends.
+    pub(super) fn route(&mut self, id: u64, news: TunnelNews) -> Option<()> {
+        let is_orderly = |sent: Option<bool>| sent.unwrap_or(true).then_some(());
+        let is_full = |error| matches!(error, mpsc::error::TrySendError::Full(()));
+        let open = self.open.get(&id);
+        // News can cross the order that closes its tunnel.
+        match news {
+            TunnelNews::Opened if open.is_none() && self.open.len() < MOST_TUNNELS => {
+                let ((tell_read, read), (tell_written, written)) =
+                    (mpsc::channel(1), mpsc::channel(1));
+                self.open.insert(id, (tell_read, tell_written));
+                self.arrivals.as_ref()?.try_send(Arrival { id, read, written }).ok()
+            }
+            TunnelNews::Read { bytes } if bytes.len() <= TUNNEL_PIECE => {
+                is_orderly(open.map(|(tell, _)| {
+                    !tell.try_reserve().map(|room| room.send(bytes)).is_err_and(is_full)
+                }))
+            }
+            TunnelNews::Written { whole } => is_orderly(open.map(|(_, tell)| {
+                !tell.try_reserve().map(|room| room.send(whole)).is_err_and(is_full)
+            })),
+            _ => None,
+        }
+    }
+
+    pub(super) fn close(&mut self, id: u64) {
+        self.open.remove(&id);
+    }
+}
+
+impl Arrival {
+    /// A stream that a task keeps in step with the socket inside, until both have ended.
+    pub(super) fn bridge(self, board: Arc<Switchboard>) -> DuplexStream {
+        let Arrival { id, mut read, mut written } = self;
+        let (near, far) = tokio::io::duplex(TUNNEL_PIECE);
+        let (mut from, mut to) = tokio::io::split(near);
+        tokio::spawn(async move {
+            let order = |order| board.send(Order::Tunnel { id, order });
+            let outward = async {
+                loop {
+                    order(TunnelOrder::Read);
+                    let bytes = read.recv().await.ok_or(())?;
+                    if bytes.is_empty() || to.write_all(&bytes).await.is_err() {
+                        return to.shutdown().await.map_err(drop);
+                    }
+                }
+            };
+            let inward = async {
+                loop {
+                    let mut bytes = Vec::with_capacity(TUNNEL_PIECE);
+                    if from.read_buf(&mut bytes).await.map_err(drop)? == 0 {
+                        order(TunnelOrder::Finish);
+                        return Ok(());
+                    }
+                    order(TunnelOrder::Write { bytes });
+                    written.recv().await.filter(|whole| *whole).ok_or(())?;
+                }
+            };
+            // Either way, it is over.
+            let _ = tokio::try_join!(outward, inward);
+            board.close_tunnel(id);
+        });
+        far
+    }
+}

@@ -1,0 +1,90 @@
+//! The sandbox's end of its connections to the host's gateway.
+//!
+//! The host asks for each piece, and sends the next only when the last is delivered. So little waits here.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::net::{Shutdown, SocketAddrV4, TcpListener, TcpStream};
+
+use crate::link::Link;
+use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
+use crate::wire::{Address, MOST_TUNNELS, Report, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+
+#[derive(Default)]
+pub(crate) struct Tunnels {
+    open: BTreeMap<u64, Tunnel>,
+    last_id: u64,
+}
+
+struct Tunnel {
+    socket: TcpStream,
+    is_wanted: bool,
+    undelivered: Vec<u8>,
+}
+
+pub(crate) fn listen(address: Address) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(SocketAddrV4::new(address.ip.into(), address.port as u16))?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+impl Tunnels {
+    pub(crate) fn obey(&mut self, id: u64, order: TunnelOrder) {
+        let Some(tunnel) = self.open.get_mut(&id) else { return };
+        match order {
+            TunnelOrder::Read => tunnel.is_wanted = true,
+            TunnelOrder::Write { bytes } => tunnel.undelivered = bytes,
+            TunnelOrder::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
+            TunnelOrder::Close => drop(self.open.remove(&id)),
+        }
+    }
+
+    /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
+    pub(crate) fn watches(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = Watch> {
+        let tunnels = self.open.values().map(|tunnel| {
+            let reads = if tunnel.is_wanted { READABLE } else { 0 };
+            let wanted = reads | if tunnel.undelivered.is_empty() { 0 } else { WRITABLE };
+            Watch::new((wanted != 0).then_some(&tunnel.socket), wanted)
+        });
+        tunnels.chain([Watch::new(listener.filter(|_| self.open.len() < MOST_TUNNELS), READABLE)])
+    }
+
+    /// Acts on what [`Tunnels::watches`] saw.
+    pub(crate) fn turn(&mut self, seen: &[Watch], listener: Option<&TcpListener>, host: &mut Link) {
+        for ((id, tunnel), _) in self.open.iter_mut().zip(seen).filter(|(_, watch)| watch.seen != 0)
+        {
+            for news in [tunnel.read(), tunnel.write()].into_iter().flatten() {
+                host.queue(&Report::Tunnel { id: *id, news });
+            }
+        }
+        let listener = listener.filter(|_| seen.last().is_some_and(|watch| watch.seen != 0));
+        if let Some(Ok((socket, _))) = listener.map(TcpListener::accept)
+            && socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok()
+        {
+            self.last_id += 1;
+            self.open
+                .insert(self.last_id, Tunnel { socket, is_wanted: false, undelivered: Vec::new() });
+            host.queue(&Report::Tunnel { id: self.last_id, news: TunnelNews::Opened });
+        }
+    }
+}
+
+impl Tunnel {
+    fn read(&mut self) -> Option<TunnelNews> {
+        let mut bytes = Vec::new();
+        let read = self.is_wanted.then(|| fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE))?;
+        self.is_wanted = read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
+        (!self.is_wanted).then_some(TunnelNews::Read { bytes })
+    }
+
+    fn write(&mut self) -> Option<TunnelNews> {
+        match (!self.undelivered.is_empty())
+            .then(|| fd::send_some(&self.socket, &self.undelivered))?
+        {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => None,
+            sent => {
+                self.undelivered.drain(..*sent.as_ref().unwrap_or(&self.undelivered.len()));
+                self.undelivered.is_empty().then_some(TunnelNews::Written { whole: sent.is_ok() })
+            }
+        }
+    }
+}

@@ -29,8 +29,8 @@ use plimsoll_core::Runner;
 pub use plimsoll_core::{
     Boundary, Cell, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement,
     Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Image, Job, Killer,
-    Language, Network, NetworkRequest, Observer, Output, PassedOver, Refusal, Request, Result,
-    Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage, backend,
+    Language, Network, NetworkRequest, Observer, Output, PassedOver, Pool, PoolConfig, Refusal,
+    Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage, backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;
@@ -112,6 +112,11 @@ impl Plimsoll {
         self.0.session(spec).await
     }
 
+    /// Keeps sandboxes of this spec ready for this value and its clones. It returns once the pool is full.
+    pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
+        self.0.pool(spec, config).await
+    }
+
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
     pub async fn check(&self) -> Vec<Check> {
         self.0.check().await
@@ -133,6 +138,14 @@ impl Builder {
     /// Adds an observer of every result and refusal.
     pub fn observer(self, observer: Arc<dyn Observer>) -> Builder {
         Builder { runner: self.runner.observer(observer), ..self }
+    }
+
+    /// Lets `open` sandboxes be in use at once, and `queued` more requests wait for a place.
+    ///
+    /// Any further one fails with [`ErrorKind::Capacity`]. The defaults are 1024 and 4096. A session
+    /// holds its place until it ends. What waits in a pool holds none.
+    pub fn capacity(self, open: usize, queued: usize) -> Builder {
+        Builder { runner: self.runner.capacity(open, queued), ..self }
     }
 
     /// Holds every request to the class that it names in this policy, and logs it.

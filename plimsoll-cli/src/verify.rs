@@ -66,7 +66,7 @@ impl Verify {
     }
 
     fn describe(&self, verified: &Verified) -> String {
-        let Verified { records, runs, unfinished, refusals, head, signer, .. } = verified;
+        let Verified { records, runs, unfinished, refusals, repairs, head, signer, .. } = verified;
         let floor = self.floor;
         let Some(head) = head else {
             return format!("ok: at or above the {floor} floor. A saved result is not signed");
@@ -79,6 +79,7 @@ impl Verify {
         format!(
             "ok: the chain is whole, and no run is below the {floor} floor\n  lines      {records}\n  \
              runs       {runs} ({unfinished} without an end on record)\n  refusals   {refusals}\n  \
+             repairs    {repairs}\n  \
              signed by  {signer}\n  head       {head}"
         )
     }

@@ -8,8 +8,8 @@
   const { Script, runInThisContext } = require("vm");
 
   const MOST_TEXT = 1 << 16;
-  const OWN_FRAME = /\n +at .*(\[eval\]|node:|evalmachine|new Promise \(<).*?(?=( \{)?$)/gm;
-  const IMPORT = /(?<![\w$.])import(?:(?=\s*\()|\s+(?:([\w$*{][^;"']*?)\s*from\s*)?(["'][^"'\n]+["']))/g;
+  const OWN_FRAME = /\n {4,}at .*(\[eval\]|node:|evalmachine|new Promise \(<).*?(?=( \{)?$)/gm;
+  const IMPORT = /(?<![\w$.])import(?:(?=\s*\((?![^()]*\)\s*\{))|\s+(?:([\w$*{][^;"']*?)\s*from\s*)?(["'][^"'\n]+["']))/g;
   const LOAD = 'globalThis[Symbol.for("import")]';
   const orders = new Socket({ fd: 3, readable: true, writable: false });
   // Its REPL mode lets a cell await at the top, and declare a name again.

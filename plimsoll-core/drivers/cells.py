@@ -20,7 +20,8 @@ from types import CodeType, FrameType, ModuleType
 MOST_TEXT = 1 << 16
 MOST_PICTURE_BYTES = 16 << 20
 IS_COROUTINE = 0x80
-TOP_LEVEL_AWAIT = getattr(_ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
+LAZY_ANNOTATIONS = 0x1000000
+TOP_LEVEL_AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
 class Driver:
@@ -33,6 +34,7 @@ class Driver:
         self.own, self.main = sys.modules["__main__"], ModuleType("__main__")
         sys.modules["__main__"] = self.main
         self.count = 0
+        self.future = 0
         self.in_cell = False
         self.mark = b""
         self.loop: object = None
@@ -82,14 +84,19 @@ class Driver:
     def evaluate(self, source: str) -> object:
         name = f"<cell {self.count}>"
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-        tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | TOP_LEVEL_AWAIT)
-        last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
-        body = compile(tree, name, "exec", TOP_LEVEL_AWAIT)
-        end = last and compile(_ast.Expression(last), name, "eval", TOP_LEVEL_AWAIT)
+        flags = TOP_LEVEL_AWAIT | self.future
+        tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | flags)
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
+        body = compile(tree, name, "exec", flags)
+        end = last and compile(_ast.Expression(last.value), name, "eval", flags)
+        self.future = body.co_flags & LAZY_ANNOTATIONS
         self.execute(body)
-        value = end and self.execute(end)
+        if not (last and end):
+            return None
+        value = self.execute(end)
         # As in a notebook, a final semicolon hides it.
-        return None if source.rstrip().endswith(";") else value
+        rest = source.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
+        return None if rest.lstrip().startswith(b";") else value
 
     def execute(self, code: CodeType) -> object:
         value = eval(code, self.main.__dict__)

@@ -6,6 +6,7 @@ use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::cells::Interpreter;
 use crate::defaults::Defaults;
 use crate::grant::{self, Access, Grant};
 use crate::internal::{Case, off_executor};
@@ -59,7 +60,7 @@ impl Admitted {
 }
 
 /// A valid [`Spec`] whose paths have been looked up.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Resolved {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
@@ -73,6 +74,15 @@ pub(crate) struct Resolved {
     dangers: BTreeSet<Danger>,
     /// The controls that the spec cannot be honoured without.
     needs: BTreeSet<Control>,
+}
+
+/// A sandbox that has passed both checks, and has run none of the caller's code.
+pub(crate) struct Launched {
+    pub(crate) backend: Arc<dyn Sandbox>,
+    pub(crate) declared: Boundary,
+    pub(crate) instance: Box<dyn Instance>,
+    /// Python's and JavaScript's, if a pool has started them.
+    pub(crate) interpreters: [Option<Interpreter>; 2],
 }
 
 /// What a [`Spec`]'s paths lead to on the host.
@@ -146,12 +156,27 @@ impl Resolved {
         })
     }
 
-    /// Opens a sandbox on `backend`, if it passes both checks.
-    pub(crate) async fn launch(
+    pub(crate) fn has_grants(&self) -> bool {
+        !self.grants.is_empty()
+    }
+
+    /// Whether a sandbox that was launched for this is one for `other` too.
+    pub(crate) fn is_same_sandbox(&self, other: &Resolved) -> bool {
+        // The gateway is attached only when a sandbox is handed out.
+        let bare = |own: &Resolved| Resolved {
+            network: None,
+            lifetimes: Lifetimes::default(),
+            ..own.clone()
+        };
+        bare(self) == bare(other)
+    }
+
+    /// The first check. Returns what the backend declares.
+    pub(crate) async fn admit(
         &self,
-        backend: &dyn Sandbox,
+        backend: &Arc<dyn Sandbox>,
         case: Option<&Arc<dyn Case>>,
-    ) -> Result<Box<dyn Instance>> {
+    ) -> Result<Boundary> {
         let (tier, floor) = (backend.tier(), self.floor.tier());
         if tier < floor {
             return Err(below(format!("the {tier} tier is below the {floor} floor")));
@@ -159,11 +184,20 @@ impl Resolved {
         // `declare` is handed none of the caller's code.
         let declared = backend.declare().await.map_err(Error::nothing_ran)?;
         self.check(tier, &declared)?;
-        if let Some(case) = case.cloned() {
-            let name = backend.name().to_owned();
-            off_executor(move || case.admit(&name, &declared)).await.map_err(Error::nothing_ran)?;
-        }
+        let Some(case) = case.cloned() else { return Ok(declared) };
+        let name = backend.name().to_owned();
+        off_executor(move || case.admit(&name, &declared).map(|()| declared))
+            .await
+            .map_err(Error::nothing_ran)
+    }
 
+    /// Opens a sandbox on `backend`, if it passes both checks.
+    pub(crate) async fn launch(
+        &self,
+        backend: &Arc<dyn Sandbox>,
+        case: Option<&Arc<dyn Case>>,
+    ) -> Result<Launched> {
+        let (tier, declared) = (backend.tier(), self.admit(backend, case).await?);
         let instance = backend.open(Admitted(self.clone())).await?;
         let shown = instance.boundary();
         let checked = self.check(tier, shown).and_then(|()| match &self.image {
@@ -177,7 +211,7 @@ impl Resolved {
             let _ = instance.close().await;
             return Err(Error::new(refusal.kind(), format!("at launch, {refusal}")).nothing_ran());
         }
-        Ok(instance)
+        Ok(Launched { backend: backend.clone(), declared, instance, interpreters: [None, None] })
     }
 
     fn check(&self, declared: Tier, shown: &Boundary) -> Result<()> {

@@ -24,6 +24,8 @@ impl Control {
     pub const READ_ONLY_GRANTS: Control = Control::new("read_only_grants");
     /// Host paths can be granted for writing.
     pub const WRITABLE_GRANTS: Control = Control::new("writable_grants");
+    /// A grant shows what the host changes in it after the launch.
+    pub const LIVE_GRANTS: Control = Control::new("live_grants");
     /// A read-only grant holds inside a writable one.
     pub const NESTED_GRANTS: Control = Control::new("nested_grants");
     /// A path can be hidden inside a grant.
@@ -50,7 +52,7 @@ impl Control {
     pub const DISK: Control = Control::new("disk");
 
     #[doc(hidden)]
-    pub const KNOWN: [Control; 19] = [
+    pub const KNOWN: [Control; 20] = [
         Control::FILESYSTEM,
         Control::NETWORK,
         Control::PROCESSES,
@@ -62,6 +64,7 @@ impl Control {
         Control::HIDDEN_PATHS,
         Control::HOST_PYTHON,
         Control::IMAGES,
+        Control::LIVE_GRANTS,
         Control::EGRESS,
         Control::WALL_TIME,
         Control::OUTPUT,

@@ -49,6 +49,8 @@ pub enum ErrorKind {
     FileTransfer,
     /// The sandbox, or the command's input, is closed or was lost.
     Closed,
+    /// Too many sandboxes are open, and the queue is full.
+    Capacity,
     /// The request would loosen its class.
     NotAllowed,
     /// The class requires acceptance, and no backend has one that holds today.

@@ -1,5 +1,7 @@
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::{Error, Result};
 
@@ -20,6 +22,31 @@ pub struct Grant {
     path: PathBuf,
     spelled: PathBuf,
     access: Access,
+    /// A sandbox holds on to the file itself, and not to its name.
+    stamp: Stamp,
+}
+
+/// Tells one file from another that has taken its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Stamp(Option<SystemTime>, [u64; 4]);
+
+impl Stamp {
+    pub(crate) fn of_file(found: &Metadata) -> Stamp {
+        let Stamp(born, [device, inode, ..]) = Stamp::of_content(found);
+        Stamp(born, [device, inode, 0, 0])
+    }
+
+    /// It also changes when the file does.
+    pub(crate) fn of_content(found: &Metadata) -> Stamp {
+        #[cfg(unix)]
+        let figures = {
+            use std::os::unix::fs::MetadataExt;
+            [found.dev(), found.ino(), found.ctime() as u64, found.ctime_nsec() as u64]
+        };
+        #[cfg(not(unix))]
+        let figures = [0, 0, found.len(), 0];
+        Stamp(found.created().ok(), figures)
+    }
 }
 
 impl Grant {
@@ -43,7 +70,9 @@ impl Grant {
         let verb = if access == Access::Hidden { "hide" } else { "grant" };
         let found = std::path::absolute(given).and_then(|spelled| {
             let path = spelled.canonicalize()?;
-            Ok((path.metadata()?, Grant { path, spelled, access }))
+            let found = path.metadata()?;
+            let stamp = Stamp::of_file(&found);
+            Ok((found, Grant { path, spelled, access, stamp }))
         });
         match found {
             Err(e) if access == Access::Hidden && e.kind() == io::ErrorKind::NotFound => Ok(None),

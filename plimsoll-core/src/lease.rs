@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::internal::units::Time;
@@ -17,14 +17,14 @@ pub(crate) struct Lifetimes {
     pub(crate) total: Option<Duration>,
 }
 
-/// Closes a session when its time is up.
-#[derive(Default)]
+/// Holds a session's place, and closes it when its time is up.
 pub(crate) struct Lease(watch::Sender<State>);
 
-#[derive(Default)]
 struct State {
     calls: usize,
     expiry: Option<String>,
+    /// Its share of the capacity.
+    place: Option<OwnedSemaphorePermit>,
 }
 
 /// While one lives, the session is not idle.
@@ -45,7 +45,21 @@ impl Lifetimes {
     }
 }
 
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.vacate();
+    }
+}
+
 impl Lease {
+    pub(crate) fn new(place: OwnedSemaphorePermit) -> Lease {
+        Lease(watch::Sender::new(State { calls: 0, expiry: None, place: Some(place) }))
+    }
+
+    pub(crate) fn vacate(&self) {
+        self.0.send_modify(|state| state.place = None);
+    }
+
     /// The returned future ends the sandbox. Drop it with the session.
     pub(crate) fn watch(
         &self,
@@ -69,6 +83,7 @@ impl Lease {
                 // The session's owner hears of a failure when it closes the session itself.
                 let _ = instance.close().await;
             }
+            state.send_modify(|state| state.place = None);
         }
     }
 

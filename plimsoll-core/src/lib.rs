@@ -6,6 +6,7 @@
 
 mod admission;
 mod boundary;
+mod capacity;
 mod capture;
 mod cells;
 mod child;
@@ -19,6 +20,7 @@ mod floor;
 mod grant;
 mod guard;
 mod image;
+mod intake;
 #[doc(hidden)]
 pub mod internal;
 mod job;
@@ -26,12 +28,14 @@ mod lease;
 mod limits;
 mod network;
 mod observer;
+mod pool;
 mod python;
 mod record;
 mod request;
 mod result;
 mod runner;
 mod sandbox;
+mod selection;
 mod session;
 mod spec;
 mod termination;
@@ -50,6 +54,7 @@ pub use image::Image;
 pub use job::Job;
 pub use network::{Network, NetworkRequest};
 pub use observer::{Observer, Refusal};
+pub use pool::{Pool, PoolConfig};
 pub use request::Request;
 pub use result::{ExecutionResult, Usage};
 pub use runner::{Check, Runner};

@@ -85,6 +85,13 @@ impl Request {
         self
     }
 
+    /// Collects at most this many bytes in all. The default is the limit on scratch space.
+    #[must_use]
+    pub fn max_collected(mut self, bytes: u64) -> Request {
+        self.transfers.room = Some(bytes);
+        self
+    }
+
     /// Writes collected files into this host folder, instead of keeping them on the result.
     #[must_use]
     pub fn collect_into(mut self, folder: impl Into<PathBuf>) -> Request {

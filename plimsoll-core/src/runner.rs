@@ -2,12 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::admission::Resolved;
+use crate::capacity::Capacity;
 use crate::cells::Purpose;
-use crate::internal::{Overseer, off_executor};
+use crate::intake::Intake;
+use crate::internal::Overseer;
 use crate::observer::Observers;
+use crate::pool::{Shelf, Shelves};
 use crate::{
-    Boundary, Cell, Child, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Observer,
-    PassedOver, Request, Result, Sandbox, Session, Spec, Tier, session,
+    Boundary, Cell, Child, Error, Evaluation, ExecutionResult, Floor, Observer, Pool, PoolConfig,
+    Request, Result, Sandbox, Session, Spec, Tier, selection, session,
 };
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
@@ -20,6 +23,8 @@ pub struct Runner {
     backends: Vec<Arc<dyn Sandbox>>,
     observers: Observers,
     overseer: Option<Arc<dyn Overseer>>,
+    capacity: Arc<Capacity>,
+    shelves: Arc<Shelves>,
 }
 
 /// What a real launch on one backend showed.
@@ -42,6 +47,8 @@ impl Runner {
             backends: Vec::new(),
             observers: Observers::default(),
             overseer: None,
+            capacity: Capacity::new(1024, 4096),
+            shelves: Arc::default(),
         }
     }
 
@@ -49,7 +56,8 @@ impl Runner {
     #[must_use]
     pub fn backend(mut self, backend: Arc<dyn Sandbox>) -> Runner {
         self.backends.push(backend);
-        self
+        // A pool belongs to the backends that filled it.
+        Runner { shelves: Arc::default(), ..self }
     }
 
     /// Adds an observer.
@@ -66,6 +74,15 @@ impl Runner {
         Runner { overseer: Some(overseer), ..self }
     }
 
+    /// Lets `open` sandboxes be in use at once, and `queued` more requests wait for a place.
+    ///
+    /// Any further one fails with [`ErrorKind::Capacity`](crate::ErrorKind::Capacity). The defaults are
+    /// 1024 and 4096. A session holds its place until it ends. What waits in a pool holds none.
+    #[must_use]
+    pub fn capacity(self, open: usize, queued: usize) -> Runner {
+        Runner { capacity: Capacity::new(open, queued), ..self }
+    }
+
     /// Runs one command in a new sandbox. Dropping the future kills it.
     pub async fn run(&self, request: Request) -> Result<ExecutionResult> {
         Ok(self.spawn(request).await?.wait().await)
@@ -74,13 +91,12 @@ impl Runner {
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         let Request { spec, command, transfers } = request;
-        let (spec, observers) = self.open_case(spec).await?;
-        let (floor, class) = (spec.floor.clone(), spec.class.clone());
+        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
         let started = async {
-            let command = session::settle(command, &observers)?;
-            let spec = resolve(spec, &observers).await?;
+            let (command, spec) =
+                (session::settle(command, &intake.observers)?, intake.resolve().await?);
             let (inputs, collection) = transfers.prepare(spec.limits.disk()).await?;
-            let session = self.open(spec, &observers).await?;
+            let session = self.open(spec, &intake, shelf).await?;
             let started = async {
                 inputs.send(session.instance()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
@@ -93,29 +109,32 @@ impl Runner {
                 }
             }
         };
-        observers.hear(&floor, class.as_deref(), started.await).await
+        intake.conclude(started.await).await
     }
 
     /// Runs one cell in a new sandbox, to its end as a script. Dropping the future kills it.
     pub async fn eval(&self, spec: Spec, cell: Cell) -> Result<Evaluation> {
-        let (spec, observers) = self.open_case(spec).await?;
-        let (floor, class) = (spec.floor.clone(), spec.class.clone());
+        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
         let evaluated = async {
-            let command = session::settle(cell.command()?, &observers)?;
-            let session = self.open(resolve(spec, &observers).await?, &observers).await?;
+            let command = session::settle(cell.command()?, &intake.observers)?;
+            let session = self.open(intake.resolve().await?, &intake, shelf).await?;
             let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
             session.dismiss().await;
-            evaluated.map(|evaluation| Evaluation { state_kept: false, ..evaluation })
+            evaluated
         };
-        observers.hear(&floor, class.as_deref(), evaluated.await).await
+        intake.conclude(evaluated.await).await
     }
 
-    /// Opens a sandbox for several commands.
+    /// Opens a sandbox for several commands and cells.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
-        let (spec, observers) = self.open_case(spec).await?;
-        let (floor, class) = (spec.floor.clone(), spec.class.clone());
-        let opened = async { self.open(resolve(spec, &observers).await?, &observers).await };
-        observers.hear(&floor, class.as_deref(), opened.await.map(Session::leased)).await
+        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
+        let opened = async { self.open(intake.resolve().await?, &intake, shelf).await };
+        intake.conclude(opened.await.map(Session::leased)).await
+    }
+
+    /// Keeps sandboxes of this spec ready, and returns once the pool is full.
+    pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
+        Pool::open(self, spec, config).await
     }
 
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
@@ -123,7 +142,7 @@ impl Runner {
         let mut checks = Vec::new();
         for backend in &self.backends {
             let outcome = async {
-                let instance = Resolved::new(Spec::new())?.launch(&**backend, None).await?;
+                let instance = Resolved::new(Spec::new())?.launch(backend, None).await?.instance;
                 instance.close().await?;
                 Ok(instance.boundary().clone())
             };
@@ -133,58 +152,31 @@ impl Runner {
         checks
     }
 
-    /// Raises the spec to the floor in force, and finds all who must hear of it.
-    async fn open_case(&self, spec: Spec) -> Result<(Spec, Observers)> {
-        let (mut spec, mut observers) = (spec.floor(self.floor.clone()), self.observers.clone());
-        if let Some(overseer) = self.overseer.clone() {
-            let class = spec.class.clone();
-            let case = off_executor(move || Ok(overseer.open_case(class.as_deref()))).await?;
-            if let Ok(Some(bounds)) = case.bounds() {
-                spec = spec.floor(bounds.spec.floor.clone());
-            }
-            observers.case = Some(case);
-        }
-        Ok((spec, observers))
+    pub(crate) fn backends(&self) -> &[Arc<dyn Sandbox>] {
+        &self.backends
     }
 
-    async fn open(&self, spec: Resolved, observers: &Observers) -> Result<Session> {
-        let mut kind = ErrorKind::FloorNotMet;
-        let mut passed = Vec::new();
-        for backend in &self.backends {
-            let error = match spec.launch(&**backend, observers.case.as_ref()).await {
-                Ok(instance) => {
-                    return Ok(Session::new(instance, backend.name(), spec, observers));
-                }
-                Err(error) => error,
-            };
-            match error.kind() {
-                // What may have run is never tried again elsewhere.
-                _ if error.may_have_run() => return Err(error),
-                ErrorKind::NotAccepted => kind = ErrorKind::NotAccepted,
-                ErrorKind::Unsupported if kind == ErrorKind::NotAccepted => {}
-                ErrorKind::Unsupported => kind = ErrorKind::Unsupported,
-                ErrorKind::Unavailable | ErrorKind::FloorNotMet => {}
-                _ => return Err(error),
-            }
-            passed.push(PassedOver { backend: backend.name().into(), reason: error.to_string() });
-        }
-        let floor = spec.floor.tier();
-        let headline = match kind {
-            ErrorKind::NotAccepted => format!(
-                "the class {:?} requires acceptance, and no backend has one that holds, so nothing \
-                 ran. Run `plimsoll accept`",
-                spec.class.unwrap_or_default()
-            ),
-            ErrorKind::Unsupported => {
-                format!("no backend at the {floor} floor can serve this request, so nothing ran")
-            }
-            _ if self.backends.iter().all(|backend| backend.tier() < floor) => format!(
-                "no backend reaches the {floor} floor, so nothing ran. Use a stronger backend, or \
-                 lower the floor (--floor) if a weaker wall will do"
-            ),
-            _ => format!("no backend reaches the {floor} floor on this host, so nothing ran"),
+    pub(crate) fn shelves(&self) -> &Shelves {
+        &self.shelves
+    }
+
+    pub(crate) async fn intake(&self, spec: Spec) -> Result<Intake> {
+        Intake::open(spec.floor(self.floor.clone()), self.observers.clone(), self.overseer.clone())
+            .await
+    }
+
+    async fn open(
+        &self,
+        spec: Resolved,
+        intake: &Intake,
+        shelf: Option<Arc<Shelf>>,
+    ) -> Result<Session> {
+        let (place, case) = (self.capacity.enter().await?, intake.observers.case.as_ref());
+        let (launched, ticket) = match async { shelf?.take(&spec, case).await }.await {
+            Some((launched, ticket)) => (launched, Some(ticket)),
+            None => (selection::launch(&self.backends, &spec, case).await?, None),
         };
-        Err(Error::refusal(kind, headline, passed))
+        Ok(Session::new(launched, spec, &intake.observers, place, ticket))
     }
 }
 
@@ -199,18 +191,4 @@ impl fmt::Debug for Runner {
         let backends: Vec<_> = self.backends.iter().map(|backend| backend.name()).collect();
         f.debug_struct("Runner").field("floor", &self.floor).field("backends", &backends).finish()
     }
-}
-
-async fn resolve(spec: Spec, observers: &Observers) -> Result<Resolved> {
-    let case = observers.case.clone();
-    if case.is_none() && spec.grants.is_empty() && spec.python.is_none() {
-        return Resolved::new(spec);
-    }
-    let resolved = off_executor(move || {
-        match case.as_ref().map(|case| case.bounds()).transpose()?.flatten() {
-            Some(bounds) => bounds.confine(spec),
-            None => Resolved::new(spec),
-        }
-    });
-    resolved.await.map_err(Error::nothing_ran)
 }

@@ -82,6 +82,16 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// It is about to wait in a pool. Returns the bytes of memory that it holds, or else its limit counts.
+    async fn park(&self) -> Option<u64> {
+        None
+    }
+
+    /// It leaves its pool, and its CPU time should count from now. Returns whether it is still alive.
+    async fn unpark(&self) -> bool {
+        true
+    }
+
     /// Kills all that runs, and returns once the sandbox is gone. It may be called again.
     async fn close(&self) -> Result<()>;
 }

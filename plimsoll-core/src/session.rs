@@ -2,10 +2,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use tokio::task::JoinSet;
 
-use crate::admission::Resolved;
+use crate::admission::{Launched, Resolved};
 use crate::cells::{Interpreter, Purpose, Reply, Turn};
 use crate::child::Opening;
 use crate::files::{Entry, EntryKind, Name};
@@ -13,6 +13,7 @@ use crate::internal::{lock, off_executor, random_id};
 use crate::lease::Lease;
 use crate::network::Traffic;
 use crate::observer::Observers;
+use crate::pool::Ticket;
 use crate::sandbox::{Instance, Process};
 use crate::{
     Boundary, Cell, Child, Command, Error, Evaluation, ExecutionResult, Job, Language, Result,
@@ -42,6 +43,8 @@ pub struct Session {
     seats: [Arc<Mutex<Option<Interpreter>>>; 2],
     /// The gateway and the lease, which end with the session.
     tasks: JoinSet<()>,
+    /// If it came from a pool.
+    ticket: Option<Ticket>,
 }
 
 impl Session {
@@ -131,24 +134,29 @@ impl Session {
 
     /// Kills all that runs, and returns once the sandbox and its files are gone. Later calls fail.
     pub async fn close(&self) -> Result<()> {
-        self.instance.close().await
+        let closed = self.instance.close().await;
+        self.lease.vacate();
+        closed
     }
 
     pub(crate) fn new(
-        instance: Box<dyn Instance>,
-        backend: &str,
+        launched: Launched,
         spec: Resolved,
         observers: &Observers,
+        place: OwnedSemaphorePermit,
+        ticket: Option<Ticket>,
     ) -> Session {
+        let Launched { backend, instance, interpreters, .. } = launched;
         let instance = observers.case.iter().fold(instance, |instance, case| case.watch(instance));
         let (instance, traffic) =
             (Arc::<dyn Instance>::from(instance), Traffic::new(observers.case.clone()));
-        let (mut tasks, lease, seats) = (JoinSet::new(), Lease::default(), Default::default());
+        let (mut tasks, lease, seats) =
+            (JoinSet::new(), Lease::new(place), interpreters.map(|one| Arc::new(one.into())));
         if let Some(network) = &spec.network {
             tasks.spawn(network.serve(instance.clone(), traffic.clone()));
         }
-        let (backend, observers) = (backend.into(), observers.clone());
-        Session { instance, backend, spec, observers, lease, traffic, seats, tasks }
+        let (backend, observers) = (backend.name().into(), observers.clone());
+        Session { instance, backend, spec, observers, lease, traffic, seats, tasks, ticket }
     }
 
     /// Starts the clocks of a session that a caller will hold.
@@ -158,9 +166,18 @@ impl Session {
     }
 
     /// Closes a sandbox whose outcome stands, whatever comes of that. The next start clears what is left.
+    ///
+    /// Call it once none of the code runs. A pool's sandbox is then removed without holding up the caller.
     pub(crate) async fn dismiss(self) {
-        if let Err(error) = self.close().await {
-            tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
+        let shelf = self.ticket.as_ref().map(|ticket| ticket.0.clone());
+        let removal = async move {
+            if let Err(error) = self.close().await {
+                tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
+            }
+        };
+        match shelf {
+            Some(shelf) => shelf.remove_later(removal),
+            None => removal.await,
         }
     }
 
@@ -208,12 +225,19 @@ impl Session {
             .wait()
             .await;
         let reply = std::mem::take(&mut *lock(&tray));
-        Ok(Evaluation::new(result, reply, fresh))
+        let evaluation = Evaluation::new(result, reply, fresh);
+        Ok(Evaluation {
+            state_kept: evaluation.state_kept && purpose == Purpose::Cell,
+            ..evaluation
+        })
     }
 
     /// Begins a command's record, and gives the policy its last word.
     async fn announce(&self, command: Command) -> Result<(Opening, Command)> {
-        let result = ExecutionResult::begin(&self.backend, self.boundary(), &self.spec)?;
+        let mut result = ExecutionResult::begin(&self.backend, self.boundary(), &self.spec)?;
+        result
+            .evidence
+            .extend(self.ticket.as_ref().map(|_| ("launch".into(), "from a pool".into())));
         let (observers, traffic) = (self.observers.clone(), self.traffic.clone());
         let mut opening = Opening { result, observers, tally: None, traffic };
         let Some(case) = self.observers.case.clone() else { return Ok((opening, command)) };

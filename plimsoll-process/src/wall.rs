@@ -10,7 +10,8 @@ use plimsoll_supervisor::{Environment, Launch, Raise, confirm, confirm_confined}
 
 use crate::{files, filter};
 
-pub(crate) const CONTROLS: [Control; 7] = [
+pub(crate) const CONTROLS: [Control; 8] = [
+    Control::LIVE_GRANTS,
     Control::HOST_PYTHON,
     Control::FILESYSTEM,
     Control::NETWORK,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll::assure::Policy;
-use plimsoll::{ContainerSandbox, Danger, ErrorKind, Sandbox, Termination, Tier};
+use plimsoll::{Command, ContainerSandbox, Danger, ErrorKind, Sandbox, Spec, Termination, Tier};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 use crate::firm::{Firm, sh};
@@ -48,7 +48,13 @@ async fn the_floor_and_the_limits_apply_and_only_tighten(subject: Subject) -> Ou
     let unknown = firm.sandbox.run(sh("true").class("wrok")).await.unwrap_err();
     assert!(unknown.to_string().contains("did you mean \"work\""), "{unknown}");
     assert!(firm.sandbox.run(sh("true")).await.unwrap_err().to_string().contains("--class"));
+    let session = firm.sandbox.session(Spec::new().class("work")).await.unwrap();
+    firm.edit("version = 1", "version = 1 # as before");
+    assert!(session.run(Command::new("true")).await.unwrap().success());
     firm.edit("max_output = 4", "backends = ['gvisor']");
+    assert!(
+        session.run(Command::new("true")).await.unwrap_err().to_string().contains("policy changed")
+    );
     assert!(firm.refusal(sh("true")).await.to_string().contains("`backends` leave it out"));
     Ok(())
 }
@@ -94,6 +100,12 @@ async fn every_mistake_comes_in_one_pass_with_its_line(subject: Subject) -> Outc
         ("[class.c]", "could change the policy"),
         ("floor = 'vm'", ""),
         ("rw = ['.']", ""),
+        ("[class.d]", "could read a `secret_file`"),
+        ("floor = 'vm'", ""),
+        ("ro = 'keys'", ""),
+        ("[class.e]", ""),
+        ("floor = 'vm'", ""),
+        ("service.s = { url = 'https://a', allow = 'GET /', secret_file = 'keys/s' }", ""),
         ("[class.C]", "in other letters"),
     ];
     fs::write(path.path("bad.toml"), mistakes.map(|(line, _)| line).join("\n")).unwrap();

@@ -150,6 +150,8 @@ async fn a_line_that_a_crash_cut_short_is_repaired(subject: Subject) -> Outcome 
         assert_eq!(verifier.check(firm.log().as_bytes()).unwrap().records, records);
         assert_eq!(firm.events("repair").len(), repairs);
     }
+    fs::write(firm.policy.audit_log(), log.trim_end().replace("\"code\":0", "\"code\":9")).unwrap();
+    assert!(firm.refusal(sh("true")).await.to_string().contains("last line was edited"));
     Ok(())
 }
 

@@ -108,6 +108,10 @@ fn append_locked(
             text.push('\n');
             Some(last)
         }
+        // No crash leaves a whole object that is wrong.
+        Err(why) if serde_json::from_slice::<serde::de::IgnoredAny>(&rest).is_ok() => {
+            return Err(io::Error::other(format!("its last line {why}. {START_ANEW}")));
+        }
         Err(_) => {
             torn = Some(&rest).filter(|rest| !rest.is_empty());
             let last = (!whole.is_empty()).then(|| Line::open(&whole)).transpose();

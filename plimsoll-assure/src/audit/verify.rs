@@ -43,6 +43,8 @@ pub struct Verified {
     pub unfinished: u64,
     /// How many refusals a log has.
     pub refusals: u64,
+    /// How many times a log's unfinished last line was dropped, as after a crash.
+    pub repairs: u64,
     /// The hash of a log's last line. Keep it elsewhere, for [`Verifier::head`].
     pub head: Option<String>,
     /// The public key that signed every line of a log, as base64.
@@ -146,6 +148,7 @@ impl Verifier {
                 ended += u64::from(line.event == "run");
                 verified.refusals += u64::from(line.event == "refusal");
             }
+            verified.repairs += u64::from(line.event == "repair");
             has_head |= self.head.as_ref() == Some(&line.hash);
             verified.records += 1;
             (verified.head, verified.signer) = (Some(line.hash), line.key);

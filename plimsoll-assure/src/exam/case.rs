@@ -55,6 +55,22 @@ impl Case {
                 "nothing judges it: add `expected`, `expected_file` or a `checker`",
             );
         }
+        if let [_, flag, line, _] = &case.settings.command[..]
+            && flag == "-c"
+            && !line.contains('$')
+            && !case.args.is_empty()
+        {
+            table.complain("its `args` would be lost: put \"$@\" into the command's line");
+        }
+        let is_taken = |path: &&PathBuf| {
+            ["input", "output", "expected", "collected"].iter().any(|own| path.ends_with(own))
+        };
+        let Settings { files, checker_files, checker, .. } = &case.settings;
+        if let Some(path) =
+            files.iter().chain(checker_files).find(is_taken).filter(|_| !checker.is_empty())
+        {
+            table.complain(format!("a checker is given a file of the name of {path:?}: rename it"));
+        }
         case
     }
 
@@ -69,21 +85,13 @@ impl Case {
 
 impl Settings {
     pub(super) fn read(table: &mut Table<'_>, usual: &Settings) -> Settings {
-        fn or<T: Clone>(own: Vec<T>, usual: &[T]) -> Vec<T> {
-            if own.is_empty() { usual.to_vec() } else { own }
-        }
+        let collect = table.list("collect", Value::word);
         let compare = table.get("compare", |value| value.choice(["lines", "exact"]));
         Settings {
-            command: or(
-                table.get("command", |value| command(value, " \"$@\"")).unwrap_or_default(),
-                &usual.command,
-            ),
+            command: table.get("command", command).unwrap_or_else(|| usual.command.clone()),
             files: [usual.files.clone(), table.list("files", existing)].concat(),
-            collect: or(table.list("collect", Value::word), &usual.collect),
-            checker: or(
-                table.get("checker", |value| command(value, "")).unwrap_or_default(),
-                &usual.checker,
-            ),
+            collect: if collect.is_empty() { usual.collect.clone() } else { collect },
+            checker: table.get("checker", command).unwrap_or_else(|| usual.checker.clone()),
             checker_files: [usual.checker_files.clone(), table.list("checker_files", existing)]
                 .concat(),
             is_exact: compare.map_or(usual.is_exact, |how| how == "exact"),
@@ -127,11 +135,9 @@ fn existing(value: Value<'_>) -> Reading<PathBuf> {
 }
 
 /// One string is a line for the shell.
-fn command(value: Value<'_>, ending: &str) -> Reading<Vec<String>> {
+fn command(value: Value<'_>) -> Reading<Vec<String>> {
     match value.text() {
-        Ok(line) => {
-            Ok(["sh", "-c", &format!("{}{ending}", line.trim()), "sh"].map(Into::into).into())
-        }
+        Ok(line) => Ok(["sh", "-c", line, "sh"].map(Into::into).into()),
         Err(_) => value.items().map(Value::word).collect(),
     }
 }

@@ -1,6 +1,7 @@
 //! One submission, taking one exam.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use plimsoll_core::internal::{clip, off_executor};
 use plimsoll_core::{
@@ -13,6 +14,8 @@ use super::{Exam, Grade, Verdict};
 
 /// What every sandbox sees of the host, unless it has an image.
 const IN_VIEW: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
+
+const MOST_COLLECTED: u64 = 64 << 20;
 
 pub(super) struct Sitting {
     exam: Exam,
@@ -83,8 +86,10 @@ impl Sitting {
         }
         let hidden = self.exam.paper.answers.iter().filter(|_| self.exam.class.is_some());
         let request = Request::from_parts(hidden.fold(spec(limits.spec.clone()), Spec::hide), own);
-        let request =
-            settings.files.iter().fold(request.copy_as(&self.name, &self.submission), bring);
+        let request = settings.files.iter().fold(
+            request.copy_as(&self.name, &self.submission).max_collected(MOST_COLLECTED),
+            bring,
+        );
         let result =
             match self.runner.run(settings.collect.iter().fold(request, Request::collect)).await {
                 Err(error) if is_submissions_fault(&error, case) => {
@@ -93,7 +98,7 @@ impl Sitting {
                 ran => ran?,
             };
 
-        let (verdict, detail) = match by_ending(&result) {
+        let (verdict, detail) = match by_ending(&result, limits.cpu_time()) {
             Some(judged) => judged,
             None if settings.checker.is_empty() => {
                 compare(result.stdout(), &expected, settings.is_exact)
@@ -108,7 +113,8 @@ impl Sitting {
                 let checker = checker
                     .file("input", stdin)
                     .file("expected", expected)
-                    .file("output", result.stdout());
+                    .file("output", result.stdout())
+                    .file("collected/.keep", "");
                 // In a folder of their own, so that none can stand in for a file or a module of the checker's.
                 let checker = result.files().iter().fold(checker, |checker, file| {
                     checker.file(
@@ -135,23 +141,39 @@ fn bring(request: Request, path: &PathBuf) -> Request {
 
 fn is_submissions_fault(error: &Error, case: &Case) -> bool {
     let program = &case.settings.command[0];
-    matches!(error.kind(), ErrorKind::ProgramNotFound | ErrorKind::ProgramNotExecutable)
-        && (program.contains("{submission}") || program.starts_with("./"))
+    match error.kind() {
+        ErrorKind::ProgramNotFound | ErrorKind::ProgramNotExecutable => {
+            program.contains("{submission}") || program.starts_with("./")
+        }
+        // It has a folder or a link where the case has a file, or the other way round.
+        kind => kind == ErrorKind::FileTransfer && !case.settings.files.is_empty(),
+    }
 }
 
-fn by_ending(result: &ExecutionResult) -> Option<(Verdict, String)> {
+fn by_ending(result: &ExecutionResult, cpu_time: Option<Duration>) -> Option<(Verdict, String)> {
     let ending = result.termination();
     let verdict = match ending {
         Termination::TimedOut | Termination::CpuLimit => Verdict::Time,
         Termination::MemoryLimit => Verdict::Memory,
         Termination::OutputLimit => Verdict::WrongAnswer,
+        // The limit is polled, so a program can pass it and end before the next poll.
+        _ if cpu_time.is_some() && result.usage().cpu() > cpu_time => {
+            return Some((Verdict::Time, "it used more than its CPU time".into()));
+        }
         _ if !result.success() => {
             return Some((Verdict::Crash, format!("{ending}{}", last_words(result))));
         }
         _ if result.stdout_truncated() => {
             return Some((Verdict::WrongAnswer, "its output is too long".into()));
         }
-        _ => return None,
+        _ => {
+            let missed = result.uncollected().first()?;
+            let (name, why) = (clip(&missed.name, 80), clip(&missed.reason, 200));
+            return Some((
+                Verdict::WrongAnswer,
+                format!("its file {name:?} cannot be collected: {why}"),
+            ));
+        }
     };
     Some((verdict, ending.to_string()))
 }
@@ -161,10 +183,19 @@ fn by_checker(checker: &ExecutionResult) -> (Verdict, String) {
     match checker.termination() {
         Termination::Exited { code: 0 } => (Verdict::Pass, said),
         Termination::Exited { code: 1 } if !said.is_empty() => (Verdict::WrongAnswer, said),
-        Termination::Exited { code: 1 } => {
-            (Verdict::WrongAnswer, format!("the checker rejected it{}", last_words(checker)))
+        Termination::Exited { code: 1 } if checker.stderr().is_empty() => {
+            (Verdict::WrongAnswer, "the checker rejected it".into())
         }
-        ending => (Verdict::Error, format!("the checker {ending}{}", last_words(checker))),
+        // An error's name is shown and its message is not, since that may quote the answer.
+        ending => {
+            let words = last_words(checker);
+            let name = words
+                .split([':', ' '])
+                .find(|word| !word.is_empty())
+                .filter(|word| word.ends_with("Error"));
+            let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+            (Verdict::Error, format!("the checker {ending}, with no verdict{name}"))
+        }
     }
 }
 

@@ -21,7 +21,7 @@ impl Grades {
                             @match case.verdict {
                                 Verdict::Pass => {}
                                 Verdict::Error => error type="error" message=(text(&case.detail)) {},
-                                verdict => failure type=(verdict) message=(text(&case.detail)) {},
+                                verdict => failure type=(verdict.to_string().replace(' ', "_")) message=(text(&case.detail)) {},
                             }
                         }
                     }

@@ -100,15 +100,19 @@ impl Docket {
         })
     }
 
-    /// A session may outlast its acceptance, so this is asked before each command too.
+    /// A session may outlast its class or its acceptance, so this is asked before each command too.
     fn ask_gate(&self, backend: &str, declared: &Boundary) -> Result<()> {
         let Ok(Some((class, bounds))) = &self.terms else { return Ok(()) };
         let (written, current) = (&self.journal.written, self.policy.current()?);
-        let is_gated_now = current.class(Some(&class.name)).is_ok_and(Class::requires_acceptance);
-        let why = if !class.requires_acceptance() && !is_gated_now {
+        let today = current.class(Some(&class.name)).ok();
+        let is_gated = class.requires_acceptance() || today.is_some_and(Class::requires_acceptance);
+        let outdated = "the policy changed after this sandbox was asked for: open a new one";
+        let why = if !today.is_some_and(|today| today.is_like(class)) {
+            return Err(Error::new(ErrorKind::Closed, outdated).nothing_ran());
+        } else if !is_gated {
             return Ok(());
         } else if current.digest != written.digest {
-            "the policy changed after this sandbox was asked for: open a new one".to_owned()
+            outdated.to_owned()
         } else {
             match gate::standing(written, class, bounds, backend, declared).1 {
                 Ok(()) => return Ok(()),

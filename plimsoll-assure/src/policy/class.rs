@@ -11,6 +11,9 @@ use super::network::Reach;
 use crate::document::{Reading, Table, Value, closest};
 use crate::limits::Stated;
 
+/// In the order of their tiers.
+const BUILT_IN: [&str; 4] = ["process", "container", "gvisor", "firecracker"];
+
 /// What a policy says of one class of workload.
 #[derive(Clone, Debug)]
 pub struct Class {
@@ -26,7 +29,7 @@ pub struct Class {
     pub(crate) dangers: Vec<Danger>,
     pub(crate) memory: Option<u64>,
     pub(crate) disk: Option<u64>,
-    reach: Reach,
+    pub(super) reach: Reach,
     /// All but the image and the network, which are looked up for each sandbox.
     bounds: Bounds,
     /// What it states besides its floor, for people.
@@ -75,8 +78,9 @@ impl Class {
         Ok(Bounds { spec, ..self.bounds.clone() })
     }
 
-    pub(super) fn keep_secrets(&self) -> Reading<()> {
-        self.reach.secret_files().try_for_each(|path| self.keep_from("a `secret_file`", path, true))
+    /// Whether a sandbox of this class is one of `other` too.
+    pub(crate) fn is_like(&self, other: &Class) -> bool {
+        (&self.floor, &self.terms) == (&other.floor, &other.terms)
     }
 
     /// The key of the deepest rule that covers `path`. It blocks.
@@ -131,6 +135,12 @@ impl Class {
                 table.complain(
                     "`max_acceptance_age` stops nothing without `require_acceptance = true`",
                 );
+            }
+            let is_below = |name: &String| {
+                BUILT_IN.iter().zip(Tier::ALL).any(|(own, its)| own == name && Some(its) < tier)
+            };
+            if !class.backends.is_empty() && class.backends.iter().all(is_below) {
+                table.complain("all of its `backends` are below its floor, so nothing could run");
             }
             class.terms.extend(class.backends.iter().map(|name| format!("backend {name}")));
             class.terms.extend(class.image.iter().map(|name| format!("image {name}")));
@@ -196,7 +206,7 @@ fn open_name(name: &str, known: &[&str]) -> Reading<String> {
 }
 
 fn backend(value: Value<'_>) -> Reading<String> {
-    open_name(value.text()?, &["process", "container", "gvisor", "firecracker"])
+    open_name(value.text()?, &BUILT_IN)
 }
 
 fn control(name: &str, value: Value<'_>) -> Reading<(Control, Enforcement)> {

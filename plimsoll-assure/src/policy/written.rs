@@ -42,8 +42,20 @@ impl Written {
                 class.keep_from("the policy", &own, false)?;
                 class.keep_from("`state_dir`", &state_dir, false)?;
                 key.iter().try_for_each(|key| class.keep_from("the signing key", key, true))?;
-                class.keep_secrets().map(|()| class)
+                Ok((class, value))
             });
+            let secrets: Vec<_> =
+                classes.iter().flat_map(|(class, _)| class.reach.secret_files()).collect();
+            for (class, value) in &classes {
+                let exposed = secrets
+                    .iter()
+                    .try_for_each(|path| class.keep_from("a `secret_file`", path, true));
+                exposed
+                    .err()
+                    .into_iter()
+                    .for_each(|why| value.complain(format!("class {:?}: {why}", class.name)));
+            }
+            let classes = classes.into_iter().map(|(class, _)| class).collect();
             if !has_any {
                 top.complain("there is no class: add [class.NAME], with a `floor` below it");
             }

@@ -187,8 +187,9 @@ fn log(written: &Written) -> Markup {
             Some(Err(error)) => p.wrong { "The log does not verify: " (error) },
             Some(Ok(log)) => {
                 p {
-                    "Its chain of " (log.records) " lines is whole. It has " (log.runs) " runs, the test's own "
-                    "included, and none was below its floor. It has " (log.refusals) " refusals. "
+                    "Its chain of " (log.records) " lines is whole. It has " (log.runs) " runs, and "
+                    "none was below its floor. It has " (log.refusals) " refusals. "
+                    @if log.repairs > 0 { (log.repairs) " unfinished lines were dropped, as after a crash. " }
                     @if log.signer.is_some() { "Every line is signed." } @else { "It is not signed." }
                     @if !written.log_is_required { " The policy lets code run when the log cannot be written." }
                 }

@@ -57,7 +57,7 @@ async fn carry_out(desk: &Desk, bench: &Arc<Bench>, call: &Call) -> Result<Reply
             Reply::ran(&eval(Cell::shell(command), *timeout_seconds).await?.result, room)
         }
         Call::RunCommand(RunCommand { command, timeout_seconds, .. }) => {
-            if lock(&bench.jobs).0.len() >= MOST_JOBS {
+            if lock(&bench.jobs).len() >= MOST_JOBS {
                 return Err(Error::invalid(format!(
                     "there are {MOST_JOBS} jobs: end one with check_job"
                 )));
@@ -66,15 +66,14 @@ async fn carry_out(desk: &Desk, bench: &Arc<Bench>, call: &Call) -> Result<Reply
             let command =
                 timeout.into_iter().fold(Cell::shell(command), Cell::timeout).try_into()?;
             let job = session.background(command).await?;
-            let (jobs, last) = &mut *lock(&bench.jobs);
-            *last += 1;
-            jobs.insert(*last, job);
+            let last = desk.next_job.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            lock(&bench.jobs).insert(last, job);
             Reply::at(session.boundary().tier(), &format!("job {last} has started"))
-                .with("job", *last)
+                .with("job", last)
         }
         Call::CheckJob(CheckJob { job: number, kill }) => {
             let ((stdout, stderr), ended) = {
-                let jobs = &mut lock(&bench.jobs).0;
+                let jobs = &mut lock(&bench.jobs);
                 let job = jobs
                     .get(number)
                     .ok_or_else(|| Error::invalid(format!("there is no job {number}")))?;

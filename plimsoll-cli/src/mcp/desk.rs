@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use plimsoll::{Error, Job, Plimsoll, Result, Session, Spec};
@@ -13,13 +14,14 @@ pub(super) struct Desk {
     spec: Spec,
     timeout: Option<Duration>,
     pub(super) max_output: usize,
+    /// No number is given out twice, so a stale one names no job of a later sandbox.
+    pub(super) next_job: AtomicUsize,
     open: Mutex<Option<Arc<Bench>>>,
 }
 
 pub(super) struct Bench {
     pub(super) session: Session,
-    /// With the last number that was given out.
-    pub(super) jobs: std::sync::Mutex<(BTreeMap<usize, Job>, usize)>,
+    pub(super) jobs: std::sync::Mutex<BTreeMap<usize, Job>>,
 }
 
 impl Desk {
@@ -29,7 +31,7 @@ impl Desk {
         timeout: Option<Duration>,
         max_output: usize,
     ) -> Desk {
-        Desk { sandbox, spec, timeout, max_output, open: Mutex::default() }
+        Desk { sandbox, spec, timeout, max_output, next_job: 1.into(), open: Mutex::default() }
     }
 
     pub(super) async fn bench(&self) -> Result<Arc<Bench>> {

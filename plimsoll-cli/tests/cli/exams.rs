@@ -74,7 +74,7 @@ async fn each_verdict_reaches_the_table_and_junit_as_text(subject: Subject) -> O
     let exam = r#"
 version = 1
 floor = "Container"
-command = "sh {submission}/main.sh"
+command = "sh {submission}/main.sh \"$@\""
 memory = "64MiB"
 case = [
   { args = ["cat data; touch mark"], files = ["data"], expected_file = "answer" },
@@ -82,7 +82,7 @@ case = [
   { args = ["cat data"], files = ["data"], expected_file = "answer", compare = "exact" },
   { args = ["head -c 300M /dev/zero | tail"], expected = "" },
   { name = "<b>", args = ["printf '</failure>\\033[2J' >&2; exit 3"], expected = "" },
-  { args = ["true"], checker = "exit 2" },
+  { args = ["true"], checker = ["python3", "-c", "assert False, 42"] },
 ]"#;
     let files = [
         ("exam.toml", exam),
@@ -96,11 +96,12 @@ case = [
 
     let table = finish(&mut shell.bare("exam exam.toml work --junit out.xml")).stdout;
     assert!(table.contains("\\x1b[2J") && table.ends_with("exam: 2 of 6 passed\n"), "{table}");
+    assert!(table.contains("no verdict (AssertionError)\n"), "{table}");
     let read = "import xml.etree.ElementTree as x\nfor e in x.parse('out.xml').iter(): print(e.get('type') or '', end='')";
     let parsed = finish(
         std::process::Command::new("python3").args(["-c", read]).current_dir(shell.here.path()),
     );
-    assert_eq!(parsed.stdout, "wrong answermemorycrasherror", "{}", parsed.stderr);
+    assert_eq!(parsed.stdout, "wrong_answermemorycrasherror", "{}", parsed.stderr);
     Ok(())
 }
 

@@ -1,12 +1,14 @@
 //! A Python or a node that runs a driver, and waits for cells.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
 use super::Language;
 use super::records::Sieve;
 use crate::defaults::Defaults;
+use crate::internal::{clip, random_id};
 use crate::sandbox::{Exit, Instance, Process};
 use crate::{Command, Error, ErrorKind, Output, Result, Termination};
 
@@ -14,6 +16,7 @@ const PYTHON: &str = include_str!("../../drivers/cells.py");
 const JAVASCRIPT: &str = include_str!("../../drivers/cells.js");
 /// node cannot move a descriptor, and the code must not read the orders as its input.
 const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
+const WARM_UP: Duration = Duration::from_secs(120);
 
 /// Dropping it kills it.
 pub(crate) struct Interpreter {
@@ -57,6 +60,33 @@ impl Interpreter {
             exit
         });
         Ok(Interpreter { process, exit, is_used: false })
+    }
+
+    /// Starts it, and returns once it has loaded these modules. Their names have no quote in them.
+    pub(crate) async fn warm(
+        instance: &dyn Instance,
+        language: Language,
+        defaults: &Defaults,
+        modules: &[String],
+    ) -> Result<Interpreter> {
+        let load = if language == Language::Python { "__import__" } else { "require" };
+        let code: String =
+            modules.iter().map(|name| format!("{load}('{name}');\n")).chain(["0".into()]).collect();
+        let (mark, interpreter) =
+            (random_id()?, Interpreter::start(instance, language, defaults).await?);
+        let (header, mut sieve) = (format!("{mark} {} warm\n", code.len()), Sieve::new(&mark));
+        let talk = interpreter.converse(header, code.as_bytes(), &mut sieve, async |_| ());
+        let why = match tokio::time::timeout(WARM_UP, talk).await {
+            Err(_) => format!("it took more than {WARM_UP:?}"),
+            Ok(()) if !sieve.reply.is_whole => {
+                format!("it was {}", interpreter.end().await.termination)
+            }
+            Ok(()) => match sieve.reply.traceback {
+                None => return Ok(interpreter),
+                Some(traceback) => clip(String::from_utf8_lossy(&traceback).trim(), 2000),
+            },
+        };
+        Err(Error::invalid(format!("cannot start {language} with {modules:?} loaded: {why}")))
     }
 
     pub(crate) fn is_alive(&self) -> bool {

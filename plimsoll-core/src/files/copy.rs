@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::pattern::Pattern;
 use super::{Entry, EntryKind, Input, MOST_ENTRIES, Name, check_fits};
-use crate::grant::lookup_failed;
+use crate::grant::{Stamp, lookup_failed};
 use crate::internal::off_executor;
 use crate::sandbox::Instance;
 use crate::{Error, Result};
@@ -127,26 +127,15 @@ impl Inputs {
 /// Opens the file that was seen at `path`, and not one that has been linked in since.
 fn reopen(path: &Path, seen: &Metadata) -> io::Result<fs::File> {
     let file = fs::File::open(path)?;
-    if identity(&file.metadata()?) != identity(seen) {
+    if Stamp::of_file(&file.metadata()?) != Stamp::of_file(seen) {
         return Err(io::Error::other("it was replaced while it was being copied"));
     }
     Ok(file)
 }
 
 #[cfg(unix)]
-fn identity(file: &Metadata) -> (u64, u64) {
-    use std::os::unix::fs::MetadataExt;
-    (file.dev(), file.ino())
-}
-
-#[cfg(unix)]
 fn is_executable(file: &Metadata) -> bool {
     std::os::unix::fs::MetadataExt::mode(file) & 0o100 != 0
-}
-
-#[cfg(not(unix))]
-fn identity(file: &Metadata) -> Option<std::time::SystemTime> {
-    file.created().ok()
 }
 
 #[cfg(not(unix))]

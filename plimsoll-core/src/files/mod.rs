@@ -26,6 +26,7 @@ pub(crate) struct Transfers {
     pub(crate) excludes: Vec<String>,
     pub(crate) collects: Vec<String>,
     pub(crate) into: Option<PathBuf>,
+    pub(crate) room: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -41,7 +42,10 @@ impl Transfers {
             self.into.is_some() || self.inputs.iter().any(|i| matches!(i, Input::Host { .. }));
         let prepare = move || {
             let inputs = Inputs::gather(self.inputs, &self.excludes, disk)?;
-            Ok((inputs, Collection::new(&self.collects, self.into, disk)?))
+            Ok((
+                inputs,
+                Collection::new(&self.collects, self.into, self.room.unwrap_or(disk).min(disk))?,
+            ))
         };
         let prepared = if touches_host { off_executor(prepare).await } else { prepare() };
         prepared.map_err(Error::nothing_ran)

@@ -43,6 +43,11 @@ impl Bounds {
         command
     }
 
+    /// The limit on CPU time.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        self.spec.limits.cpu_time
+    }
+
     /// The class's image.
     pub fn image(&self) -> Option<&Image> {
         self.spec.image.as_ref()

@@ -15,6 +15,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::Environment;
+use crate::launch::off_executor;
 use crate::meter::Meter;
 use crate::remains::Remains;
 use crate::wire::MOST_TUNNELS;
@@ -75,6 +76,19 @@ impl Instance for Remote {
 
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
         Some(Box::new(self.arrivals.lock().await.recv().await?.bridge(self.board.clone())))
+    }
+
+    async fn park(&self) -> Option<u64> {
+        self.board.set_parked(true);
+        let board = self.board.clone();
+        off_executor(move || Ok(board.meter.footprint())).await.ok()?
+    }
+
+    async fn unpark(&self) -> bool {
+        let board = self.board.clone();
+        let has_budget = board.meter.limits.cpu_time().is_some();
+        (!has_budget || off_executor(move || board.meter.start()).await.is_ok())
+            && self.board.set_parked(false)
     }
 
     async fn close(&self) -> Result<()> {

@@ -31,6 +31,8 @@ struct Table {
     commands: HashMap<u64, Line>,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
     tunnels: Exchange,
+    /// In a pool, none of the code runs, so nothing is polled.
+    is_parked: bool,
     /// How commands end once the channel has, or is about to.
     over: Option<Termination>,
 }
@@ -144,9 +146,21 @@ impl Switchboard {
             Report::Tunnel { id, news } => table.tunnels.route(id, news)?,
             Report::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
         }
-        let busy = !table.commands.is_empty();
-        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
+        self.note_business(&table);
         Some(())
+    }
+
+    /// Returns whether the sandbox is still there.
+    pub(super) fn set_parked(&self, is_parked: bool) -> bool {
+        let mut table = lock(&self.table);
+        table.is_parked = is_parked;
+        self.note_business(&table);
+        table.over.is_none()
+    }
+
+    fn note_business(&self, table: &Table) {
+        let busy = !table.commands.is_empty() && !table.is_parked;
+        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
     }
 
     /// The limits are the whole sandbox's, so passing one ends every command in it.

@@ -24,13 +24,16 @@ pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
             return;
         }
         let mut watches = vec![host.watch(), Watch::new(Some(&sandbox.child_events), READABLE)];
+        watches
+            .push(server.spare.as_ref().map_or(Watch::new(None::<&Link>, 0), Slot::keeper_watch));
         watches.extend(server.slots.values().flat_map(Slot::watches));
         let (own, gateway) = (watches.len(), sandbox.gateway.as_ref());
         watches.extend(server.tunnels.watches(gateway));
         fd::wait(&mut watches, None);
         server.tunnels.turn(&watches[own..], gateway, host);
 
-        let (mut seen, mut lost) = (watches[2..].chunks(WATCHES), false);
+        // Before it has a command, a keeper speaks only if something has killed it or its process.
+        let (mut seen, mut lost) = (watches[3..].chunks(WATCHES), watches[2].seen != 0);
         server.slots.retain(|id, slot| {
             let progress = slot.turn(*id, seen.next().unwrap_or_default(), sandbox, host);
             lost |= matches!(progress, Progress::Lost);

@@ -111,6 +111,10 @@ impl Slot {
         self.unread = self.unread.saturating_sub(cost);
     }
 
+    pub(crate) fn keeper_watch(&self) -> Watch {
+        self.control.watch()
+    }
+
     pub(crate) fn watches(&self) -> [Watch; WATCHES] {
         let output = |pipe: &Option<PipeReader>| {
             Watch::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), READABLE)
@@ -120,7 +124,7 @@ impl Slot {
             Watch::new(self.stdin.as_ref().filter(|_| !self.input.is_empty()), WRITABLE),
             output(&self.outputs[0]),
             output(&self.outputs[1]),
-            self.control.watch(),
+            self.keeper_watch(),
         ]
     }
 

@@ -5,6 +5,7 @@
 mod tree;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use plimsoll_core::backend::{Exit, Limits};
 use plimsoll_core::{Control, Error, ErrorKind, Result, Termination};
 
 use crate::cgroup::Counters;
+use crate::remains::lock;
 use crate::walk;
 use tree::Tree;
 
@@ -28,7 +30,7 @@ pub(crate) struct Meter {
     pub(crate) overhead: u64,
     /// A guest's memory is bounded by its size, and counted by its own kernel.
     pub(crate) is_machine: bool,
-    cpu_at_start: Duration,
+    cpu_at_start: Mutex<Duration>,
     pub(crate) polls_tasks: bool,
     /// The scratch space, if nothing bounds it.
     pub(crate) scratch: Option<PathBuf>,
@@ -57,12 +59,17 @@ impl Meter {
         Tree::read(self.root, 0, u64::MAX).ids
     }
 
+    /// The resident bytes of all its processes, Plimsoll's own included, that no file backs.
+    pub(crate) fn footprint(&self) -> Option<u64> {
+        Some(Tree::read(self.root, 0, u64::MAX).memory(0)).filter(|bytes| *bytes > 0)
+    }
+
     pub(crate) fn polls_memory(&self) -> bool {
         self.counters.is_none() && !self.is_machine
     }
 
     /// Call it when the sandbox is ready. It fails if polling would see nothing.
-    pub(crate) fn start(&mut self) -> Result<()> {
+    pub(crate) fn start(&self) -> Result<()> {
         let counted =
             self.limits.cpu_time().map(|_| self.counters.as_ref().and_then(Counters::cpu));
         let mut cpu = counted.flatten();
@@ -76,7 +83,7 @@ impl Meter {
             cpu = cpu.or(Some(tree.cpu));
         }
         // What a runtime took to start is not the code's.
-        self.cpu_at_start = cpu.unwrap_or_default();
+        *lock(&self.cpu_at_start) = cpu.unwrap_or_default();
         Ok(())
     }
 
@@ -127,7 +134,7 @@ impl Meter {
         if kills > self.memory_kills.fetch_max(kills, Relaxed) {
             return Some(Termination::MemoryLimit);
         }
-        let budget = self.limits.cpu_time().map(|limit| limit + self.cpu_at_start);
+        let budget = self.limits.cpu_time().map(|limit| limit + *lock(&self.cpu_at_start));
         let mut cpu = budget.and_then(|_| counters?.cpu());
         if self.polls_memory() || self.polls_tasks || budget.is_some() && cpu.is_none() {
             let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };

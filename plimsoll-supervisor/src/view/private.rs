@@ -16,7 +16,8 @@ pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
 pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 13] = [
+pub const CONTROLS: [Control; 14] = [
+    Control::LIVE_GRANTS,
     Control::EGRESS,
     Control::HOST_PYTHON,
     Control::IMAGES,

@@ -1,0 +1,99 @@
+//! Work in a sandbox that is already open, against the same work with no sandbox.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use plimsoll::{Command, Spec, Tier};
+
+use super::{Fallible, Group, Rig, peers, timed};
+
+const AMPLE: Duration = Duration::from_secs(3600);
+const FLOOD: [&str; 6] =
+    ["dd", "if=/dev/zero", "bs=64K", "count=16K", "status=none", "iflag=fullblock"];
+
+fn inside(rig: &Rig, group: &mut Group, words: &'static [&'static str]) -> Fallible<()> {
+    for (tier, sandbox) in rig.tiers(&Tier::ALL) {
+        let session = rig.runtime.block_on(sandbox.session(Spec::new()))?;
+        // Nothing is kept, and the caller is handed every piece.
+        let command = || {
+            Command::new(words[0])
+                .args(&words[1..])
+                .timeout(AMPLE)
+                .max_output(0)
+                .output_ceiling(u64::MAX)
+        };
+        group.add(tier.as_str(), rig.sampler(async move || timed(session.run(command())).await));
+    }
+    Ok(())
+}
+
+fn compare(rig: &Rig, group: &mut Group, words: &'static [&'static str]) -> Fallible<()> {
+    group.add_peer("no sandbox", Ok(peers::plain(words)));
+    inside(rig, group, words)
+}
+
+/// 1 GiB of output.
+pub(super) fn stream(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    let plain = || {
+        let (began, mut piece) = (Instant::now(), vec![0; 64 << 10]);
+        let mut child = std::process::Command::new(FLOOD[0])
+            .args(&FLOOD[1..])
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let mut pipe = child.stdout.take().ok_or("no pipe")?;
+        while pipe.read(&mut piece)? > 0 {}
+        Ok(child.wait().map(|_| began.elapsed())?)
+    };
+    group.add("no sandbox", Box::new(plain));
+    inside(rig, group, &FLOOD)
+}
+
+/// 64 MiB into a file, and out again.
+pub(super) fn files(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    let (bytes, folder) = (std::rc::Rc::new(vec![7; 64 << 20]), tempfile::tempdir()?);
+    let own = bytes.clone();
+    let plain = move || {
+        let (began, path) = (Instant::now(), folder.path().join("file"));
+        let took = std::fs::write(&path, &*own)
+            .and_then(|()| std::fs::read(&path))
+            .map(|_| began.elapsed())?;
+        Ok(std::fs::remove_file(path).map(|()| took)?)
+    };
+    group.add("no sandbox", Box::new(plain));
+    for (tier, sandbox) in rig.tiers(&Tier::ALL) {
+        let bytes = bytes.clone();
+        let sample = async move || {
+            let (session, began) = (sandbox.session(Spec::new()).await?, Instant::now());
+            session.write_file("file", &*bytes).await?;
+            let took = session.read_file("file").await.map(|_| began.elapsed())?;
+            Ok(session.close().await.map(|()| took)?)
+        };
+        group.add(tier.as_str(), rig.sampler(sample));
+    }
+    Ok(())
+}
+
+pub(super) fn cpu(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    compare(rig, group, &["/usr/bin/python3", "-c", "sum(n * n for n in range(5_000_000))"])
+}
+
+/// 200,000 system calls.
+pub(super) fn syscalls(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    compare(
+        rig,
+        group,
+        &["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=100000", "status=none"],
+    )
+}
+
+/// 2,000 files are made, read and removed.
+pub(super) fn small_files(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    const SCRIPT: &str = "
+import pathlib, tempfile
+with tempfile.TemporaryDirectory() as folder:
+    for n in range(2000):
+        pathlib.Path(folder, str(n)).write_text('x' * 1000)
+    assert all(path.read_text() for path in pathlib.Path(folder).iterdir())";
+    compare(rig, group, &["/usr/bin/python3", "-c", SCRIPT])
+}

@@ -1,0 +1,40 @@
+//! The ratios that Plimsoll aims at.
+
+use crate::Figure;
+
+/// The group, the measure, its baseline, and the most that their medians' ratio should be.
+const TARGETS: [(&str, &str, &str, f64); 15] = [
+    ("true", "process, cold", "bwrap", 0.5),
+    ("true", "container, cold", "bwrap", 0.9),
+    ("true", "plimsoll run", "bwrap", 1.25),
+    ("true", "process, from a pool", "plain spawn", 1.5),
+    ("true", "container, from a pool", "plain spawn", 1.5),
+    ("true-kernel", "kernel, cold", "runsc run", 1.15),
+    ("true-kernel", "kernel, from a pool", "runsc run", 0.1),
+    ("true-kernel", "vm, cold", "vm, booted", 0.2),
+    ("python", "process, snippet from a pool", "python3 -c", 0.5),
+    ("python", "container, snippet from a pool", "python3 -c", 0.5),
+    ("python", "kernel, snippet from a pool", "python3 -c", 0.5),
+    ("large-host", "process, 2 GiB resident", "process, small host", 1.1),
+    ("large-host", "container, 2 GiB resident", "container, small host", 1.1),
+    ("stream", "container", "no sandbox", 2.5),
+    ("crowded", "container, 200 open", "container, none open", 1.3),
+];
+
+pub(crate) fn print(figures: &[Figure]) {
+    println!(
+        "\n| Group | Measure | Against | p50 ratio | p99 ratio | Target | |\n|---|---|---|---|---|---|---|"
+    );
+    for (group, name, against, most) in TARGETS {
+        let find =
+            |name| figures.iter().find(|figure| figure.group == group && figure.name == name);
+        if let Some((own, base)) = find(name).zip(find(against)) {
+            let [middle, worst] =
+                [50, 99].map(|percentile| own.millis(percentile) / base.millis(percentile));
+            let verdict = if middle <= most { "met" } else { "missed" };
+            println!(
+                "| {group} | {name} | {against} | {middle:.2} | {worst:.2} | {most} | {verdict} |"
+            );
+        }
+    }
+}

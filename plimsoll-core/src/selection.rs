@@ -1,0 +1,48 @@
+//! The choice of backend.
+
+use std::sync::Arc;
+
+use crate::admission::{Launched, Resolved};
+use crate::internal::Case;
+use crate::{Error, ErrorKind, PassedOver, Result, Sandbox};
+
+/// Launches on the first backend that passes both checks. A refusal says why each other did not.
+pub(crate) async fn launch(
+    backends: &[Arc<dyn Sandbox>],
+    spec: &Resolved,
+    case: Option<&Arc<dyn Case>>,
+) -> Result<Launched> {
+    let (mut kind, mut passed) = (ErrorKind::FloorNotMet, Vec::new());
+    for backend in backends {
+        let error = match spec.launch(backend, case).await {
+            Err(error) => error,
+            launched => return launched,
+        };
+        match error.kind() {
+            // What may have run is never tried again elsewhere.
+            _ if error.may_have_run() => return Err(error),
+            ErrorKind::Unsupported if kind == ErrorKind::NotAccepted => {}
+            telling @ (ErrorKind::NotAccepted | ErrorKind::Unsupported) => kind = telling,
+            ErrorKind::Unavailable | ErrorKind::FloorNotMet => {}
+            _ => return Err(error),
+        }
+        passed.push(PassedOver { backend: backend.name().into(), reason: error.to_string() });
+    }
+    let floor = spec.floor.tier();
+    let headline = match kind {
+        ErrorKind::NotAccepted => format!(
+            "the class {:?} requires acceptance, and no backend has one that holds, so nothing ran. Run \
+             `plimsoll accept`",
+            spec.class.as_deref().unwrap_or_default()
+        ),
+        ErrorKind::Unsupported => {
+            format!("no backend at the {floor} floor can serve this request, so nothing ran")
+        }
+        _ if backends.iter().all(|backend| backend.tier() < floor) => format!(
+            "no backend reaches the {floor} floor, so nothing ran. Use a stronger backend, or lower the \
+             floor (--floor) if a weaker wall will do"
+        ),
+        _ => format!("no backend reaches the {floor} floor on this host, so nothing ran"),
+    };
+    Err(Error::refusal(kind, headline, passed))
+}

@@ -112,6 +112,14 @@ impl Plimsoll {
         self.0.session(spec).await
     }
 
+    /// Waits until the sandboxes of finished runs are gone.
+    ///
+    /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
+    /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.
+    pub async fn drain(&self) {
+        self.0.drain().await;
+    }
+
     /// Keeps sandboxes of this spec ready for this value and its clones. It returns once the pool is full.
     pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
         self.0.pool(spec, config).await

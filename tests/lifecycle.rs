@@ -7,16 +7,19 @@ use std::process::{self, ExitCode};
 use std::sync::Arc;
 
 use plimsoll::{
-    Child, Command, ContainerSandbox, ErrorKind, GvisorSandbox, Plimsoll, ProcessSandbox, Request,
-    Sandbox, Spec, Termination, Tier,
+    Cell, Child, Command, ContainerSandbox, ErrorKind, GvisorSandbox, Plimsoll, ProcessSandbox,
+    Request, Sandbox, Spec, Termination, Tier,
 };
 use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
 use tempfile::TempDir;
+use tokio::runtime::Builder;
 
 fn main() -> ExitCode {
     let add = |suite: Suite, backend: Arc<dyn Sandbox>| {
         checks!(suite, backend.name(), backend;
             a_finished_run_leaves_nothing,
+            a_program_that_ends_right_after_its_run_leaves_nothing,
+            no_process_of_the_code_outlives_its_result,
             dropping_the_future_leaves_nothing,
             dropping_the_runtime_leaves_nothing,
             a_run_outlives_the_thread_that_started_it,
@@ -96,8 +99,36 @@ for _ in range(1500):
     let open = descriptors();
     let result = watched.sandbox.run(Request::new("python3").args(["-c", awkward])).await.unwrap();
     assert!(result.success(), "{result:?}");
+    watched.sandbox.drain().await;
     assert!(watched.is_clean());
     eventually("its descriptors were closed", || descriptors() <= open).await;
+    Ok(())
+}
+
+async fn a_program_that_ends_right_after_its_run_leaves_nothing(subject: Subject) -> Outcome {
+    let watched = Watched::new(&subject, u32::MAX);
+    for begin in [Builder::new_current_thread, Builder::new_multi_thread].repeat(5) {
+        // As `#[tokio::main]` does, it drops its runtime at once.
+        let main =
+            || begin().enable_all().build().unwrap().block_on(watched.sandbox.run(sh("touch f")));
+        assert!(std::thread::scope(|scope| scope.spawn(main).join().unwrap()).unwrap().success());
+        assert!(watched.is_clean());
+    }
+    Ok(())
+}
+
+async fn no_process_of_the_code_outlives_its_result(subject: Subject) -> Outcome {
+    let (grant, linger) =
+        (open_folder(), "(while :; do printf . >> beats; done) & until [ -s beats ]; do :; done");
+    let spec = Spec::new().writable(grant.path()).cwd(grant.path());
+    let beats = || std::fs::metadata(grant.path().join("beats")).unwrap().len();
+    for cell in [Cell::shell(linger), Cell::python(format!("import os\nos.system({linger:?})"))] {
+        assert!(subject.runner.eval(spec.clone(), cell).await.unwrap().result.success());
+        let at_the_result = beats();
+        subject.runner.drain().await;
+        assert_eq!(beats(), at_the_result);
+        std::fs::remove_file(grant.path().join("beats")).unwrap();
+    }
     Ok(())
 }
 
@@ -132,7 +163,7 @@ async fn dropping_the_future_leaves_nothing(subject: Subject) -> Outcome {
 async fn dropping_the_runtime_leaves_nothing(subject: Subject) -> Outcome {
     let watched = Watched::new(&subject, u32::MAX);
     let in_own_runtime = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(watched.start_tree())
     };
     let (_child, processes) =
@@ -144,7 +175,7 @@ async fn dropping_the_runtime_leaves_nothing(subject: Subject) -> Outcome {
 
 async fn a_run_outlives_the_thread_that_started_it(subject: Subject) -> Outcome {
     // The launch happens on a blocking thread, so this runtime lets those exit at once too.
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let mut runtime = Builder::new_multi_thread();
     let runtime =
         runtime.thread_keep_alive(std::time::Duration::ZERO).enable_all().build().unwrap();
     let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
@@ -171,6 +202,7 @@ async fn runs_from_many_threads_do_not_mix(subject: Subject) -> Outcome {
         });
     }
     runs.join_all().await;
+    watched.sandbox.drain().await;
     assert!(watched.is_clean());
     Ok(())
 }

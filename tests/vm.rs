@@ -38,7 +38,8 @@ impl Watched {
         Watched { sandbox, before: Footprint::take(state.path()), state }
     }
 
-    fn assert_clean(&self) {
+    async fn assert_clean(&self) {
+        self.sandbox.drain().await;
         let now = Footprint::take(self.state.path());
         assert!(now.is_within(&self.before), "{now:?}");
     }
@@ -122,7 +123,7 @@ async fn a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing(_: Subject) -> Outcom
         start(async |request| watched.sandbox.spawn(request).await, sh("echo up; sleep 60")).await;
     signal("KILL", vmm);
     assert_eq!(child.wait().await.termination(), Termination::SandboxLost);
-    watched.assert_clean();
+    watched.assert_clean().await;
     Ok(())
 }
 
@@ -134,7 +135,7 @@ async fn a_hung_guest_times_out_and_leaves_nothing(_: Subject) -> Outcome {
     let result = child.wait().await;
     assert_eq!((result.termination(), result.stdout()), (Termination::TimedOut, &b"up\n"[..]));
     assert!(!Footprint::is_alive(vmm));
-    watched.assert_clean();
+    watched.assert_clean().await;
     Ok(())
 }
 
@@ -144,7 +145,7 @@ async fn a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing(subject: Subje
     let watched =
         Watched::new(FirecrackerSandbox::new().boot_arguments("sysctl.vm.panic_on_oom=2"));
     assert_eq!(watched.sandbox.run(request).await.unwrap().termination(), Termination::SandboxLost);
-    watched.assert_clean();
+    watched.assert_clean().await;
     Ok(())
 }
 
@@ -158,7 +159,7 @@ async fn a_guest_that_does_not_boot_is_refused_and_not_tried_again(_: Subject) -
             message.contains("did not boot within") && message.contains("remembered") == remembered,
             "{message}"
         );
-        watched.assert_clean();
+        watched.assert_clean().await;
     }
     Ok(())
 }

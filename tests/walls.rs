@@ -198,8 +198,8 @@ async fn the_view_holds_nothing_else_of_the_host(subject: Subject) -> Outcome {
     let listed = subject.output(sh("ls -A / /etc /dev; ls /proc | grep '^[0-9]'; hostname")).await;
     let known = "/: /dev: /etc: bin dev etc lib lib32 lib64 libx32 proc sandbox sbin tmp usr \
                  fd full null ptmx pts random shm stderr stdin stdout tty urandom zero alternatives \
-                 fonts group hosts ld.so.cache localtime mime.types nsswitch.conf os-release passwd \
-                 pki protocols services ssl 1 2 3 4 5 6";
+                 fonts group hosts ld.so.cache localtime matplotlibrc mime.types nsswitch.conf \
+                 os-release passwd pki protocols services ssl 1 2 3 4 5 6";
     let mut unknown: Vec<_> = listed.split_whitespace().collect();
     unknown
         .retain(|name| !known.split(' ').any(|known| known == *name) && !name.starts_with("java-"));

@@ -64,6 +64,7 @@ fn main() -> ExitCode {
         Cli::Exam(exam) => exam.json,
         Cli::Mcp(_) | Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) => false,
     };
+    let reads_input = matches!(cli, Cli::Run(_) | Cli::Mcp(_));
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
         let outcome = runtime.block_on(async {
@@ -80,8 +81,10 @@ fn main() -> ExitCode {
                 Cli::Vm(vm) => vm.perform().await,
             }
         });
-        // A read of standard input cannot be cancelled.
-        runtime.shutdown_background();
+        // A read of standard input cannot be cancelled. Otherwise, dropping it finishes the clean-up.
+        if reads_input {
+            runtime.shutdown_background();
+        }
         outcome
     });
     outcome.unwrap_or_else(|error| verdict::refuse(&error, json)).into()

@@ -83,6 +83,7 @@ impl Run {
         };
         stopped_by.inspect(|_| child.kill());
         let result = child.wait().await;
+        sandbox.drain().await;
 
         if self.json {
             terminal::print_json(&result)?;

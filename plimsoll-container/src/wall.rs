@@ -34,6 +34,19 @@ impl Raise for Wall {
         launch.start_supervisor(None)?;
 
         let host_user = launch.host.code_user(&launch.admitted);
+        let mut layout = Layout::empty(launch.borrower());
+        layout.accounts();
+        // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
+        layout.devices(host_user.uid != 0);
+        layout.scratch(launch.admitted.limits().disk());
+        let image = launch.admitted.image().cloned();
+        layout.programs(image.as_ref(), grants.clone())?;
+        launch.enter_private(
+            View { host_user, entry: Entry::Isolated, mounts: layout.finish() },
+            image.as_ref(),
+        );
+        launch.send_view()?;
+
         // The kernel exempts host uid 0 from the count.
         launch.limit_commands(
             OWN_GENERATIONS,
@@ -48,18 +61,6 @@ impl Raise for Wall {
         let profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
-
-        let mut layout = Layout::empty(launch.borrower());
-        layout.accounts();
-        // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
-        layout.devices(host_user.uid != 0);
-        layout.scratch(launch.admitted.limits().disk());
-        let image = launch.admitted.image().cloned();
-        layout.programs(image.as_ref(), grants)?;
-        launch.enter_private(
-            View { host_user, entry: Entry::Isolated, mounts: layout.finish() },
-            image.as_ref(),
-        );
 
         launch.step("look at the host's namespaces", |_| {
             let inode =

@@ -108,7 +108,7 @@ impl Child {
         if let Some((session, collection)) = self.owned.take() {
             (self.result.files, self.result.uncollected) =
                 collection.take_from(session.instance()).await;
-            session.dismiss().await;
+            session.dismiss();
         }
         self.result.requests = self.traffic.0.since(self.traffic.1);
         if let Some(tally) = self.tally.take() {

@@ -31,6 +31,7 @@ mod observer;
 mod pool;
 mod python;
 mod record;
+mod removals;
 mod request;
 mod result;
 mod runner;

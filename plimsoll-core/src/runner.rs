@@ -8,6 +8,7 @@ use crate::intake::Intake;
 use crate::internal::Overseer;
 use crate::observer::Observers;
 use crate::pool::{Shelf, Shelves};
+use crate::removals::Removals;
 use crate::{
     Boundary, Cell, Child, Error, Evaluation, ExecutionResult, Floor, Observer, Pool, PoolConfig,
     Request, Result, Sandbox, Session, Spec, Tier, selection, session,
@@ -104,7 +105,8 @@ impl Runner {
             match started.await {
                 Ok(child) => Ok(child.owning(session, collection)),
                 Err(error) => {
-                    session.dismiss().await;
+                    // The first failure is the one to report.
+                    let _ = session.close().await;
                     Err(error)
                 }
             }
@@ -119,7 +121,9 @@ impl Runner {
             let command = session::settle(cell.command()?, &intake.observers)?;
             let session = self.open(intake.resolve().await?, &intake, shelf).await?;
             let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
-            session.dismiss().await;
+            // What the cell started may still be writing to a grant.
+            session.reset(cell.language).await;
+            session.dismiss();
             evaluated
         };
         intake.conclude(evaluated.await).await
@@ -130,6 +134,14 @@ impl Runner {
         let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
         let opened = async { self.open(intake.resolve().await?, &intake, shelf).await };
         intake.conclude(opened.await.map(Session::leased)).await
+    }
+
+    /// Waits until the sandboxes of finished runs are gone.
+    ///
+    /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
+    /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.
+    pub async fn drain(&self) {
+        self.observers.removals.finished().await;
     }
 
     /// Keeps sandboxes of this spec ready, and returns once the pool is full.
@@ -154,6 +166,10 @@ impl Runner {
 
     pub(crate) fn backends(&self) -> &[Arc<dyn Sandbox>] {
         &self.backends
+    }
+
+    pub(crate) fn removals(&self) -> &Removals {
+        &self.observers.removals
     }
 
     pub(crate) fn shelves(&self) -> &Shelves {

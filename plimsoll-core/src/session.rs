@@ -165,20 +165,9 @@ impl Session {
         self
     }
 
-    /// Closes a sandbox whose outcome stands, whatever comes of that. The next start clears what is left.
-    ///
-    /// Call it once none of the code runs. A pool's sandbox is then removed without holding up the caller.
-    pub(crate) async fn dismiss(self) {
-        let shelf = self.ticket.as_ref().map(|ticket| ticket.0.clone());
-        let removal = async move {
-            if let Err(error) = self.close().await {
-                tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
-            }
-        };
-        match shelf {
-            Some(shelf) => shelf.remove_later(removal),
-            None => removal.await,
-        }
+    /// Closes a sandbox in which none of the code runs any more, without holding up the caller.
+    pub(crate) fn dismiss(self) {
+        self.observers.removals.clone().start(async move { self.close().await });
     }
 
     pub(crate) fn instance(&self) -> &dyn Instance {

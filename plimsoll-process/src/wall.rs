@@ -31,9 +31,9 @@ pub(crate) struct Wall {
 impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = view::granted(&launch.admitted)?;
-        let mut rules = files::rules(launch, &grants)?;
         // It loads while the rest is prepared.
         launch.start_supervisor(None)?;
+        let mut rules = files::rules(launch, &grants)?;
 
         let user = launch.host.code_user(&launch.admitted);
         let folder = launch.folder()?;
@@ -70,10 +70,9 @@ impl Raise for Wall {
             launch.step("compile the seccomp filter", |_| profile.compile())?;
         launch.plan.wall.broker = Some(Brokering { calls, writable: files::changeable(rules) });
 
-        let account = nix::unistd::User::from_uid(user.uid.into()).ok().flatten();
-        let name = account.map_or_else(|| user.uid.to_string(), |account| account.name);
+        let name = launch.host.name_of(user);
         let [work, home, temporary] = scratch;
-        launch.environment = Environment::new(&launch.admitted, &[], &name, &home, &temporary);
+        launch.environment = Environment::new(&launch.admitted, &[], name, &home, &temporary);
         // A file that exists and cannot be read is fatal to git.
         launch.environment.set("GIT_CONFIG_NOSYSTEM", "1");
         launch.plan.work = work;

@@ -1,10 +1,10 @@
 use std::env;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::unistd::{getegid, geteuid};
+use nix::unistd::{User, getegid, geteuid};
 use plimsoll_core::backend::Admitted;
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
 
@@ -42,6 +42,8 @@ pub struct Host {
     pub(crate) state: StateRoot,
     pub(crate) fail_at: Option<u32>,
     refusal: Mutex<Option<(Instant, Error)>>,
+    /// The caller's, and that of [`NOBODY`].
+    names: [OnceLock<String>; 2],
 }
 
 impl Host {
@@ -63,6 +65,14 @@ impl Host {
         } else {
             self.caller
         }
+    }
+
+    /// The name of a [`code_user`](Host::code_user). It blocks the first time.
+    pub fn name_of(&self, user: Ids) -> &str {
+        self.names[usize::from(user == NOBODY)].get_or_init(|| {
+            let account = User::from_uid(user.uid.into()).ok().flatten();
+            account.map_or_else(|| user.uid.to_string(), |account| account.name)
+        })
     }
 
     /// A boundary with the limits that any backend can apply here.
@@ -135,6 +145,7 @@ impl Host {
             state,
             fail_at: settings.fail_at,
             refusal: Mutex::default(),
+            names: Default::default(),
         })
     }
 }

@@ -23,6 +23,9 @@ pub(crate) struct Parts {
     pub(crate) folder: Option<StateFolder>,
 }
 
+/// Removes the parts wherever it is dropped.
+struct Removal(Arc<Mutex<Parts>>);
+
 impl Remains {
     pub(crate) fn parts(&self) -> MutexGuard<'_, Parts> {
         lock(&self.parts)
@@ -30,13 +33,13 @@ impl Remains {
 
     /// Returns once all is gone, whoever removed it.
     pub(crate) async fn remove(&self) -> Result<()> {
-        let parts = self.parts.clone();
-        let removed = off_executor(move || lock(&parts).remove()).await;
+        let removal = Removal(self.parts.clone());
+        let removed = off_executor(move || removal.carry_out()).await;
         self.handed_over.store(true, Ordering::Relaxed);
         removed
     }
 
-    /// Kills the sandbox now, and leaves the rest to a thread that needs no executor.
+    /// Kills the sandbox now, and leaves the rest to another thread.
     pub(crate) fn abandon(&self) {
         if self.handed_over.swap(true, Ordering::Relaxed) {
             return;
@@ -47,12 +50,29 @@ impl Remains {
             return;
         };
         drop(held);
-        let parts = self.parts.clone();
-        let thread = std::thread::Builder::new().name("plimsoll-cleanup".into());
-        if thread.spawn(move || lock(&parts).remove()).is_err() {
-            // What cannot be removed now is swept at the next start.
-            let _ = self.parts().remove();
+        let removal = Removal(self.parts.clone());
+        // An executor that shuts down waits for its blocking work, or else drops it, which does it too.
+        match tokio::runtime::Handle::try_current() {
+            Ok(executor) => drop(executor.spawn_blocking(move || drop(removal))),
+            Err(_) => drop(
+                std::thread::Builder::new()
+                    .name("plimsoll-cleanup".into())
+                    .spawn(move || drop(removal)),
+            ),
         }
+    }
+}
+
+impl Removal {
+    fn carry_out(&self) -> Result<()> {
+        lock(&self.0).remove()
+    }
+}
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        // What cannot be removed now is swept at the next start.
+        let _ = self.carry_out();
     }
 }
 

@@ -4,6 +4,9 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 use std::time::Duration;
 
+use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
+
 use crate::sys::Pidfd;
 
 /// How long the process gets to kill the code and leave by itself, and then to die of `SIGKILL`.
@@ -24,7 +27,7 @@ impl Runtime {
     pub(crate) fn start(mut command: Command) -> io::Result<Runtime> {
         let (channel, far) = UnixStream::pair()?;
         let mut child = command.stdin(OwnedFd::from(far)).spawn()?;
-        match Pidfd::open(child.id()) {
+        match move_aside(&child).and_then(|()| Pidfd::open(child.id())) {
             Ok(process) => Ok(Runtime { child, process, channel }),
             Err(cause) => {
                 let _ = child.kill().and_then(|()| child.wait());
@@ -63,5 +66,20 @@ impl Runtime {
         // A host that ignores `SIGCHLD`, or reaps every child, leaves nothing to wait for.
         let _ = self.child.try_wait();
         Ok(())
+    }
+}
+
+/// A new process tends to queue behind the thread that started it, even with another CPU idle. That
+/// thread has more to prepare, so the process is moved once, and then gets all of its CPUs back.
+fn move_aside(child: &Child) -> io::Result<()> {
+    let pid = Pid::from_raw(child.id() as i32);
+    let Ok((all, own)) = sched_getaffinity(pid).and_then(|all| Ok((all, sched_getcpu()?))) else {
+        return Ok(());
+    };
+    let mut others = all;
+    match others.unset(own).and_then(|()| sched_setaffinity(pid, &others)) {
+        Ok(()) => Ok(sched_setaffinity(pid, &all)?),
+        // There is no other.
+        Err(_) => Ok(()),
     }
 }

@@ -4,19 +4,27 @@
 //! filled them with links. So the walk follows no link, holds one folder open at a time, and climbs
 //! through `..` only back to the folder that it came from.
 
-use std::ffi::OsString;
-use std::fs::{self, DirEntry, File, Metadata, Permissions};
+use std::ffi::{CStr, CString};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use nix::NixPath;
+use nix::dir::{Dir, Type};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
+use nix::sys::stat::{FileStat, Mode, fstatat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 /// What each name costs at the least, so that empty files are not free.
 const LEAST_COST: u64 = 512;
 
 pub(crate) fn remove(top: &Path) -> io::Result<()> {
-    let unlink = &mut |entry: &DirEntry| fs::remove_file(entry.path());
-    walk(top, 0o700, unlink, &|folder| fs::remove_dir(folder))?;
+    let file =
+        &mut |folder: &File, name: &CStr| Ok(unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)?);
+    let left = &|folder: &File, name: &CStr| Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?);
+    walk(top, 0o700, file, left)?;
     fs::remove_dir(top)
 }
 
@@ -26,13 +34,13 @@ pub(crate) fn remove(top: &Path) -> io::Result<()> {
 pub(crate) fn measure(top: &Path, unlock: bool) -> u64 {
     let (mut total, mut linked) = (0, std::collections::HashSet::new());
     let folders = std::cell::Cell::new(0);
-    let count = &mut |entry: &DirEntry| {
-        let found = entry.metadata().ok();
-        let found = found.filter(|found| found.nlink() == 1 || linked.insert(found.ino()));
-        total += found.map_or(0, |found| found.blocks() * 512).max(LEAST_COST);
+    let count = &mut |folder: &File, name: &CStr| {
+        let found =
+            look(folder, name).filter(|found| found.st_nlink == 1 || linked.insert(found.st_ino));
+        total += found.map_or(0, |found| found.st_blocks as u64 * 512).max(LEAST_COST);
         Ok(())
     };
-    let count_folder = &|_: &Path| {
+    let count_folder = &|_: &File, _: &CStr| {
         folders.set(folders.get() + 4096);
         Ok(())
     };
@@ -42,10 +50,10 @@ pub(crate) fn measure(top: &Path, unlock: bool) -> u64 {
 }
 
 struct Level {
-    name: OsString,
+    name: CString,
     found: Metadata,
     unlocked: bool,
-    folders: Vec<OsString>,
+    folders: Vec<CString>,
 }
 
 /// `file` sees all that is not a folder. `left` sees each folder last. A folder that lacks the
@@ -53,57 +61,73 @@ struct Level {
 fn walk(
     top: &Path,
     needed: u32,
-    file: &mut dyn FnMut(&DirEntry) -> io::Result<()>,
-    left: &dyn Fn(&Path) -> io::Result<()>,
+    file: &mut dyn FnMut(&File, &CStr) -> io::Result<()>,
+    left: &dyn Fn(&File, &CStr) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut enter = |folder: &File, name: OsString| -> io::Result<Level> {
+    let mut enter = |folder: &File, name: CString| -> io::Result<Level> {
         let (found, mut folders) = (folder.metadata()?, Vec::new());
         let unlocked = found.mode() & needed != needed && !nix::unistd::geteuid().is_root();
         if unlocked {
-            fs::set_permissions(path_of(folder), Permissions::from_mode(found.mode() | needed))?;
+            set_mode(folder, found.mode() | needed)?;
         }
-        for entry in fs::read_dir(path_of(folder))?.flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(entry.file_name());
-            } else {
-                file(&entry)?;
+        let listing =
+            Dir::openat(folder, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
+        for entry in listing.into_iter().map_while(Result::ok) {
+            let name = entry.file_name();
+            let is_folder = match entry.file_type() {
+                Some(kind) => kind == Type::Directory,
+                None => look(folder, name)
+                    .is_some_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFDIR),
+            };
+            if !is_folder {
+                file(folder, name)?;
+            } else if name != c"." && name != c".." {
+                folders.push(name.into());
             }
         }
         Ok(Level { name, found, unlocked, folders })
     };
 
-    let mut here = open(top)?;
-    let mut levels = vec![enter(&here, OsString::new())?];
+    let mut here = open(AT_FDCWD, top)?;
+    let mut levels = vec![enter(&here, CString::default())?];
     while let Some(mut level) = levels.pop() {
         if let Some(name) = level.folders.pop() {
             levels.push(level);
-            let below = open(&path_of(&here).join(&name));
+            let below = open(&here, &*name);
             if let Ok((level, below)) = below.and_then(|below| Ok((enter(&below, name)?, below))) {
                 levels.push(level);
                 here = below;
             }
         } else if let Some(above) = levels.last() {
-            let parent = open(&path_of(&here).join(".."))?;
+            let parent = open(&here, c"..")?;
             // Unless the code has changed the mode meanwhile.
             if level.unlocked && here.metadata()?.mode() == level.found.mode() | needed {
-                fs::set_permissions(path_of(&here), level.found.permissions())?;
+                set_mode(&here, level.found.mode())?;
             }
             let found = parent.metadata()?;
             if (found.dev(), found.ino()) != (above.found.dev(), above.found.ino()) {
                 return Err(io::Error::other("a folder was moved"));
             }
             here = parent;
-            left(&path_of(&here).join(level.name))?;
+            left(&here, &level.name)?;
         }
     }
     Ok(())
 }
 
-fn open(folder: &Path) -> io::Result<File> {
-    let flags = libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW;
-    File::options().read(true).custom_flags(flags).open(folder)
+fn open(from: impl AsFd, folder: &(impl NixPath + ?Sized)) -> io::Result<File> {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    Ok(openat(from, folder, flags, Mode::empty())?.into())
 }
 
-fn path_of(folder: &File) -> PathBuf {
-    format!("/proc/thread-self/fd/{}", folder.as_raw_fd()).into()
+fn look(folder: &File, name: &CStr) -> Option<FileStat> {
+    fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok()
+}
+
+/// `fchmod` does not take a descriptor that only names a path.
+fn set_mode(folder: &File, mode: u32) -> io::Result<()> {
+    fs::set_permissions(
+        format!("/proc/thread-self/fd/{}", folder.as_raw_fd()),
+        Permissions::from_mode(mode),
+    )
 }

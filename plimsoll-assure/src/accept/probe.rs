@@ -7,7 +7,7 @@ use plimsoll_core::{Command, ExecutionResult, Session};
 use super::findings::{Attempt, Obstacle};
 use plimsoll_core::internal::clip;
 
-pub(super) const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
+pub(super) static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 pub(super) const NAME: &str = "plimsoll-probe";
 
 /// What the probe printed. Behind a wall that has failed, that can be anything.

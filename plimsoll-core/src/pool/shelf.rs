@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
 
 use super::PoolConfig;
 use super::ready::Ready;
 use crate::admission::{Launched, Resolved};
 use crate::internal::{Case, lock};
+use crate::removals::Removals;
 use crate::{Error, Result, Spec};
 
 /// The pools of one runner and its clones.
@@ -21,8 +21,7 @@ pub(crate) struct Shelf {
     pub(super) config: PoolConfig,
     pub(super) state: watch::Sender<State>,
     pub(super) wanted: Notify,
-    /// Sandboxes that are being taken down.
-    removals: Mutex<JoinSet<()>>,
+    removals: Removals,
 }
 
 #[derive(Default)]
@@ -36,20 +35,25 @@ pub(super) struct State {
 }
 
 /// Goes with a sandbox that was handed out. Its place is refilled once it has been used.
-pub(crate) struct Ticket(pub(crate) Arc<Shelf>);
+pub(crate) struct Ticket(Arc<Shelf>);
 
 impl Shelves {
     pub(crate) fn find(&self, spec: &Spec) -> Option<Arc<Shelf>> {
         Shelves::among(&lock(&self.0), spec)
     }
 
-    pub(super) fn add(&self, spec: Spec, config: PoolConfig) -> Result<Arc<Shelf>> {
+    pub(super) fn add(
+        &self,
+        spec: Spec,
+        config: PoolConfig,
+        removals: Removals,
+    ) -> Result<Arc<Shelf>> {
         let mut all = lock(&self.0);
         all.retain(|shelf| shelf.strong_count() > 0);
         if Shelves::among(&all, &spec).is_some() {
             return Err(Error::invalid("this spec has a pool already: close that one first"));
         }
-        let (state, wanted, removals) = Default::default();
+        let (state, wanted) = Default::default();
         let shelf = Arc::new(Shelf { spec, config, state, wanted, removals });
         all.push(Arc::downgrade(&shelf));
         Ok(shelf)
@@ -84,16 +88,8 @@ impl Shelf {
         }
     }
 
-    /// Runs a removal that nobody waits for, but for whoever closes the pool.
-    pub(crate) fn remove_later(&self, removal: impl Future<Output = ()> + Send + 'static) {
-        let mut removals = lock(&self.removals);
-        while removals.try_join_next().is_some() {}
-        removals.spawn(removal);
-    }
-
     pub(super) fn discard(&self, ready: Ready) {
-        // What cannot be removed now is cleared at the next start.
-        self.remove_later(async move { drop(ready.launched.instance.close().await) });
+        self.removals.start(async move { ready.launched.instance.close().await });
     }
 
     /// How many are ready, and their memory.
@@ -123,8 +119,7 @@ impl Shelf {
 
     pub(super) async fn empty(&self) {
         self.take_all().into_iter().for_each(|ready| self.discard(ready));
-        let mut removals = std::mem::take(&mut *lock(&self.removals));
-        while removals.join_next().await.is_some() {}
+        self.removals.finished().await;
     }
 }
 

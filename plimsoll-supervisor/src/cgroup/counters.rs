@@ -1,4 +1,5 @@
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -42,6 +43,8 @@ impl Counters {
 }
 
 fn read(cgroup: &Path, file: &str, key: &str) -> Option<u64> {
-    let text = fs::read_to_string(cgroup.join(file)).ok()?;
+    let mut bytes = [0; 1024];
+    let length = File::open(cgroup.join(file)).ok()?.read(&mut bytes).ok()?;
+    let text = str::from_utf8(&bytes[..length]).ok()?;
     text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
 }

@@ -1,105 +1,139 @@
 //! Turns a profile into one BPF program.
 //!
-//! seccompiler compiles each call's tests. It would chain the calls in a line and give them one
-//! action, and the kernel takes time in proportion to that line to install it. So the calls are
-//! found by a binary search over runs of numbers that share a rule.
+//! The kernel takes time in proportion to a program's length to install it, at every launch. seccompiler
+//! would chain the calls in a line, with some ten instructions for each test. So it supplies the check of
+//! the architecture and the actions. The calls are found by a binary search over runs of numbers that
+//! share a rule, and the program is written from its end, so that branches can share their returns.
 
 use std::io;
 
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, sock_filter,
-};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, sock_filter};
 
 use super::{Profile, Rule, Test, Verdict};
 
+const LOAD: u16 = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
+const AND: u16 = (libc::BPF_ALU | libc::BPF_AND | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
+const JUMP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;
 const JUMP_IF_AT_LEAST: u16 = (libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K) as u16;
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
-/// seccompiler's programs start by killing a caller of another architecture, and then load the number.
+/// seccompiler's programs start by killing a caller of another architecture.
 const ARCHITECTURE_CHECK: usize = 3;
+/// A branch reaches 255 instructions, and a second detour may still come between.
+const REACH: usize = 250;
 
 const UNKNOWN: Verdict = Verdict::Fail(libc::ENOSYS);
+
+/// The instructions so far, the last one first. A label is an index into it.
+#[derive(Default)]
+struct Backwards(BpfProgram);
 
 impl Profile {
     /// The program, as the kernel takes it.
     pub fn compile(&self) -> io::Result<Vec<u8>> {
-        let mut runs = vec![(0, constant(UNKNOWN))];
+        let unknown = Rule { cases: Vec::new(), then: UNKNOWN, otherwise: UNKNOWN };
+        let mut runs = vec![(0, &unknown)];
         for (call, rule) in &self.0 {
-            let body = match rule.cases.is_empty() {
-                true => constant(rule.otherwise),
-                false => {
-                    tests(*call, rule).map_err(io::Error::other)?.split_off(ARCHITECTURE_CHECK)
-                }
-            };
             runs.pop_if(|(first, _)| i64::from(*first) == *call);
-            if runs.last().is_none_or(|(_, before)| *before != body) {
-                runs.push((*call as u32, body));
+            if runs.last().is_none_or(|(_, before)| *before != rule) {
+                runs.push((*call as u32, rule));
             }
             // The last run takes in x32's numbers too.
-            runs.push((*call as u32 + 1, constant(UNKNOWN)));
+            runs.push((*call as u32 + 1, &unknown));
         }
+        let mut body = Backwards::default();
+        let start = body.search(&runs);
+        body.lead_to(start);
+        body.push(LOAD, 0);
 
-        let any = Rule { cases: Vec::new(), then: Verdict::Allow, otherwise: UNKNOWN };
-        let mut program = tests(0, &any).map_err(io::Error::other)?;
-        program.truncate(ARCHITECTURE_CHECK + 1);
-        program.extend(search(&runs));
+        let architecture = std::env::consts::ARCH.try_into().map_err(io::Error::other)?;
+        let empty = SeccompFilter::new(
+            [].into(),
+            SeccompAction::KillProcess,
+            SeccompAction::Allow,
+            architecture,
+        );
+        let check = empty.and_then(BpfProgram::try_from).map_err(io::Error::other)?;
         let bytes = |step: sock_filter| {
             let ([a, b], [c, d, e, f]) = (step.code.to_ne_bytes(), step.k.to_ne_bytes());
             [a, b, step.jt, step.jf, c, d, e, f]
         };
-        Ok(program.into_iter().flat_map(bytes).collect())
+        Ok(check
+            .into_iter()
+            .take(ARCHITECTURE_CHECK)
+            .chain(body.0.into_iter().rev())
+            .flat_map(bytes)
+            .collect())
     }
 }
 
-fn search(runs: &[(u32, BpfProgram)]) -> BpfProgram {
-    if let [(_, body)] = runs {
-        return body.clone();
+impl Backwards {
+    fn search(&mut self, runs: &[(u32, &Rule)]) -> usize {
+        if let [(_, rule)] = runs {
+            return self.judge(rule);
+        }
+        let (low, high) = runs.split_at(runs.len() / 2);
+        let (above, below) = (self.search(high), self.search(low));
+        self.branch(JUMP_IF_AT_LEAST, high[0].0, above, below)
     }
-    let (low, high) = runs.split_at(runs.len() / 2);
-    let (first_high, low) = (high[0].0, search(low));
-    let branch = |jt, jf| sock_filter { code: JUMP_IF_AT_LEAST, jt, jf, k: first_high };
-    let skip_low = match u8::try_from(low.len()) {
-        Ok(length) => vec![branch(length, 0)],
-        Err(_) => vec![branch(0, 1), sock_filter { code: JUMP, jt: 0, jf: 0, k: low.len() as u32 }],
-    };
-    [skip_low, low, search(high)].concat()
+
+    fn judge(&mut self, rule: &Rule) -> usize {
+        let (mut next, then) = (self.give(rule.otherwise), self.give(rule.then));
+        for (index, case) in rule.cases.iter().enumerate().rev() {
+            // After a case with one test, the next finds that argument still loaded.
+            let loaded = match index.checked_sub(1).map(|before| &rule.cases[before][..]) {
+                Some([only]) => Some((only.argument, only.mask)),
+                _ => None,
+            };
+            let mut passed = then;
+            for (position, Test { argument, mask, value }) in case.iter().enumerate().rev() {
+                passed = self.branch(JUMP_IF_EQUAL, *value, passed, next);
+                if position > 0 || loaded != Some((*argument, *mask)) {
+                    (*mask != u32::MAX).then(|| self.push(AND, *mask));
+                    // The low half of the argument, on a little-endian machine.
+                    passed = self.push(LOAD, 16 + 8 * u32::from(*argument));
+                }
+            }
+            next = passed;
+        }
+        next
+    }
+
+    fn give(&mut self, verdict: Verdict) -> usize {
+        let action = action(verdict);
+        let near = self.0.iter().enumerate().rev().take(REACH / 2);
+        let mut same = near.filter(|(_, step)| (step.code, step.k) == (RETURN, action));
+        same.next().map(|(label, _)| label).unwrap_or_else(|| self.push(RETURN, action))
+    }
+
+    fn branch(&mut self, code: u16, k: u32, yes: usize, no: usize) -> usize {
+        let labels = [yes, no]
+            .map(|label| if self.0.len() - label > REACH { self.lead_to(label) } else { label });
+        let [jt, jf] = labels.map(|label| (self.0.len() - label - 1) as u8);
+        self.0.push(sock_filter { code, jt, jf, k });
+        self.0.len() - 1
+    }
+
+    /// Makes the foremost instruction one that leads to `label`.
+    fn lead_to(&mut self, label: usize) -> usize {
+        match self.0.len() - label - 1 {
+            0 => label,
+            distance => self.push(JUMP, distance as u32),
+        }
+    }
+
+    fn push(&mut self, code: u16, k: u32) -> usize {
+        self.0.push(sock_filter { code, jt: 0, jf: 0, k });
+        self.0.len() - 1
+    }
 }
 
-fn constant(verdict: Verdict) -> BpfProgram {
-    vec![with_broker(sock_filter { code: RETURN, jt: 0, jf: 0, k: action(verdict).into() })]
-}
-
-fn tests(call: i64, rule: &Rule) -> Result<BpfProgram, seccompiler::BackendError> {
-    let condition = |Test { argument, mask, value }: &Test| {
-        let how = match *mask {
-            u32::MAX => SeccompCmpOp::Eq,
-            mask => SeccompCmpOp::MaskedEq(mask.into()),
-        };
-        SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, how, (*value).into())
-    };
-    let case = |tests: &Vec<Test>| {
-        SeccompRule::new(tests.iter().map(condition).collect::<Result<_, _>>()?)
-    };
-    let rules = [(call, rule.cases.iter().map(case).collect::<Result<_, _>>()?)];
-    let architecture = std::env::consts::ARCH.try_into()?;
-    let filter =
-        SeccompFilter::new(rules.into(), action(rule.otherwise), action(rule.then), architecture)?;
-    Ok(BpfProgram::try_from(filter)?.into_iter().map(with_broker).collect())
-}
-
-/// seccompiler has no action for notifications, so `Trace` stands in until [`with_broker`].
-fn action(verdict: Verdict) -> SeccompAction {
+fn action(verdict: Verdict) -> u32 {
     match verdict {
-        Verdict::Allow => SeccompAction::Allow,
-        Verdict::Fail(errno) => SeccompAction::Errno(errno as u32),
-        Verdict::Broker => SeccompAction::Trace(0),
+        Verdict::Allow => SeccompAction::Allow.into(),
+        Verdict::Fail(errno) => SeccompAction::Errno(errno as u32).into(),
+        Verdict::Broker => libc::SECCOMP_RET_USER_NOTIF,
     }
-}
-
-fn with_broker(step: sock_filter) -> sock_filter {
-    let traces = step.code == RETURN && step.k == libc::SECCOMP_RET_TRACE;
-    if traces { sock_filter { k: libc::SECCOMP_RET_USER_NOTIF, ..step } } else { step }
 }
 
 #[cfg(test)]
@@ -133,6 +167,8 @@ mod tests {
     fn the_program_gives_every_call_the_verdict_of_its_profile() {
         let mut profile = Profile::isolated(false);
         profile.otherwise(libc::SYS_fchmod, Verdict::Broker);
+        // Long enough that branches cannot reach their ends directly.
+        profile.also(libc::SYS_ioctl, (1000..1600).map(|request| Test::is(1, request)));
         let program = profile.compile().unwrap();
         let native = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
@@ -150,11 +186,7 @@ mod tests {
                     let matched = rule.cases.iter().any(|case| case.iter().all(holds));
                     if matched { rule.then } else { rule.otherwise }
                 });
-                assert_eq!(
-                    run(&program, call, native, arguments),
-                    constant(verdict)[0].k,
-                    "{call}"
-                );
+                assert_eq!(run(&program, call, native, arguments), action(verdict), "{call}");
             }
         }
         assert_eq!(run(&program, 0, 0x4000_0003, [0; 6]), libc::SECCOMP_RET_KILL_PROCESS);

@@ -5,13 +5,11 @@
 //! uid 1, which that namespace shows as root.
 
 use std::fs;
-use std::io::{self, Read};
 use std::path::Path;
 
 use crate::step::step;
-use crate::sys::process::{self, Reaped};
-use crate::sys::{self, fd, mount};
-use crate::wire::{Failure, Ids, Mount, Status, View};
+use crate::sys::{self, fd, mount, scribe};
+use crate::wire::{Failure, Ids, Mount, View};
 
 pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     for wanted in &view.mounts {
@@ -35,25 +33,12 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
         (0..3).try_for_each(|stream| fd::install(&null, stream))
     })?;
     step("give the code a user of its own", || {
-        let (mut entered, tell_entered) = io::pipe()?;
         let supervisor = std::process::id();
+        let map = |file, id| (format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"));
         // Only a process that stays outside may map two users.
-        if process::fork()?.is_none() {
-            drop(tell_entered);
-            let map = |file, id| {
-                fs::write(format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"))
-            };
-            let mapped = entered
-                .read(&mut [0])
-                .and_then(|_| map("uid_map", user.uid).and(map("gid_map", user.gid)));
-            process::exit(mapped.map_or_else(|cause| sys::errno(&cause), |()| 0));
-        }
-        mount::new_user_namespace()?;
-        drop(tell_entered);
-        match process::reap(true) {
-            Reaped::Child(_, Status::Exited { code: 0 }) => Ok(()),
-            Reaped::Child(_, Status::Exited { code }) => Err(sys::error(code.into())),
-            _ => Err(sys::error(sys::ESRCH)),
-        }
+        scribe::write_after(
+            [map("uid_map", user.uid), map("gid_map", user.gid)],
+            mount::new_user_namespace,
+        )
     })
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::namespaces;
 use crate::step::step;
@@ -66,43 +66,53 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
         let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
         fd::locate(Some(root), &relative, 0, fd::NO_LINKS)
     };
-    let make = |path: &Path, make: &dyn Fn(PathBuf) -> io::Result<()>| {
-        let parent = find(path.parent().unwrap_or(path))?;
-        make(fd::path_of(&parent).join(path.file_name().unwrap_or_default()))
+    // Most names are made in the same folder as the one before. After a mount, it may be another.
+    let mut entered = None;
+    let mut enter = |path: &Path, is_mount: bool| {
+        let parent = path.parent().filter(|_| !is_mount).map(Path::to_owned);
+        if let Some(parent) = parent.as_ref().filter(|_| parent != entered) {
+            fd::enter(find(parent)?)?;
+        }
+        entered = parent;
+        io::Result::Ok(())
     };
     for wanted in &view.mounts {
-        step(format_args!("set up {:?}", wanted.path()), || match wanted {
-            Mount::Folder { path } => make(path, &fs::create_dir),
-            Mount::File { path, content } => {
-                make(path, &|here| File::create_new(here)?.write_all(content))
+        let name = Path::new(wanted.path().file_name().unwrap_or_default());
+        let is_name = matches!(
+            wanted,
+            Mount::Folder { .. }
+                | Mount::File { .. }
+                | Mount::Supervisor { .. }
+                | Mount::Link { .. }
+        );
+        step(format_args!("set up {:?}", wanted.path()), || {
+            match enter(wanted.path(), !is_name).map(|()| wanted)? {
+                Mount::Folder { .. } => fs::create_dir(name),
+                Mount::File { content, .. } => File::create_new(name)?.write_all(content),
+                Mount::Supervisor { .. } => fs::copy("/proc/self/exe", name).map(drop),
+                Mount::Link { target, .. } => std::os::unix::fs::symlink(target, name),
+                Mount::Bind { path, .. } | Mount::Device { path, .. } => {
+                    mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
+                }
+                Mount::Rebind { path, source, writable } => {
+                    let tree = copy(&find(source)?, flags_for(*writable), None, view.host_user)?;
+                    mount::attach(&tree, &find(path)?)
+                }
+                Mount::Tmpfs { path, options } => {
+                    mount::mount_new(c"tmpfs", &find(path)?, flags_for(true), options)
+                }
+                Mount::Proc { path, writable } => {
+                    // A machine has no pid namespace to hide its kernel's threads.
+                    let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
+                    mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, options)
+                }
+                Mount::Ptys { path } => {
+                    // Ptys come from a pool that the whole host shares.
+                    let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
+                    mount::mount_new(c"devpts", &find(path)?, NO_SETUID | NO_EXEC, options)
+                }
+                Mount::Seal { path } => mount::seal(&find(path)?),
             }
-            Mount::Supervisor { path } => {
-                make(path, &|here| fs::copy("/proc/self/exe", here).map(drop))
-            }
-            Mount::Link { path, target } => {
-                make(path, &|here| std::os::unix::fs::symlink(target, here))
-            }
-            Mount::Bind { path, .. } | Mount::Device { path, .. } => {
-                mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
-            }
-            Mount::Rebind { path, source, writable } => {
-                let tree = copy(&find(source)?, flags_for(*writable), None, view.host_user)?;
-                mount::attach(&tree, &find(path)?)
-            }
-            Mount::Tmpfs { path, options } => {
-                mount::mount_new(c"tmpfs", &find(path)?, flags_for(true), options)
-            }
-            Mount::Proc { path, writable } => {
-                // A machine has no pid namespace to hide its kernel's threads.
-                let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
-                mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, options)
-            }
-            Mount::Ptys { path } => {
-                // Ptys come from a pool that the whole host shares.
-                let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
-                mount::mount_new(c"devpts", &find(path)?, NO_SETUID | NO_EXEC, options)
-            }
-            Mount::Seal { path } => mount::seal(&find(path)?),
         })?;
     }
     Ok(())

@@ -30,16 +30,8 @@ impl Sandbox {
     }
 }
 
-pub(crate) fn apply(plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
-    let mut descriptors = host.take_descriptors();
+pub(crate) fn apply(mut plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
     step::fail_in(plan.fail_in);
-    let ruleset = step("receive the wall's descriptors", || {
-        let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
-        if descriptors.len() != expected {
-            return Err(sys::error(sys::EBADF));
-        }
-        Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
-    })?;
     // A runtime may already have made this process a session's leader.
     let _ = process::lead_session();
     // If the whole machine runs out of memory, the sandbox should go before its host.
@@ -65,6 +57,17 @@ pub(crate) fn apply(plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
             _ => namespaces::enter(view, user, host)?,
         }
     }
+    if plan.wall_follows {
+        plan.wall = step("receive the wall", || host.receive().ok_or(sys::error(sys::EIO)))?;
+    }
+    let mut descriptors = host.take_descriptors();
+    let ruleset = step("receive the wall's descriptors", || {
+        let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
+        if descriptors.len() != expected {
+            return Err(sys::error(sys::EBADF));
+        }
+        Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
+    })?;
     for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
         step(format_args!("add the Landlock rule for {path:?}"), || {
             let ruleset = ruleset.as_ref().ok_or(sys::error(sys::EBADF))?;

@@ -5,7 +5,7 @@
 //! only once the backend has checked whose kernel that is does it get the sandbox's plan.
 
 use std::io::{self, IoSlice, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -16,18 +16,31 @@ use tokio::net::unix::OwnedWriteHalf;
 
 use super::{Launch, Raise, failed};
 use crate::channel::Incoming;
-use crate::wire::{self, Entry, Plan, Report};
+use crate::wire::{self, Entry, Report, Wire};
 use crate::{diagnosis, obstacle};
 
 /// How long a sandbox gets for each answer while it comes up.
 const PATIENCE: Duration = Duration::from_secs(25);
 
 impl Launch {
-    /// Sends the first plan with its descriptors. It blocks.
+    /// Lets the supervisor build the view, while the host sees to the wall. It blocks.
+    ///
+    /// Call it once all of the plan but its wall is settled.
+    pub fn send_view(&mut self) -> Result<()> {
+        self.plan.wall_follows = true;
+        // A failure is injected by a count of steps, which only one end can keep at a time.
+        if self.plan.fail_in.is_some() {
+            return Ok(());
+        }
+        self.has_sent_view = true;
+        self.step("send the view to the supervisor", |launch| {
+            launch.transmit(&framed(&launch.plan)?, &[]).map(drop)
+        })
+    }
+
+    /// Sends what is left of the first plan, with its descriptors. It blocks.
     pub(super) fn send_plan(&mut self) -> Result<UnixStream> {
         self.step("send the plan to the supervisor", |launch| {
-            let parts = launch.remains.parts();
-            let mut channel = parts.runtime.as_ref().ok_or(io::ErrorKind::NotConnected)?.channel();
             let (entrances, ruleset) =
                 (std::mem::take(&mut launch.entrances), launch.ruleset.take());
             let mut fds: Vec<_> = entrances.iter().map(AsRawFd::as_raw_fd).collect();
@@ -36,18 +49,28 @@ impl Launch {
             let fail_in = launch.plan.fail_in;
             let first = launch.runtime_plan.as_mut().unwrap_or(&mut launch.plan);
             (first.wall.cgroups, first.fail_in) = (entrances.len() as u32, fail_in);
-            let bytes = framed(first)?;
-            channel.set_write_timeout(Some(PATIENCE))?;
-            let rights = [ControlMessage::ScmRights(&fds)];
-            let (pieces, rights) = ([IoSlice::new(&bytes)], &rights[..fds.len().min(1)]);
-            let flags = MsgFlags::MSG_NOSIGNAL;
-            // If the supervisor is gone, reading finds that out, and its backend can say why.
-            if let Ok(count) = sendmsg::<()>(channel.as_raw_fd(), &pieces, rights, flags, None) {
-                channel.write_all(&bytes[count..])?;
+            let mut bytes = if launch.has_sent_view { Vec::new() } else { framed(first)? };
+            if first.wall_follows {
+                bytes.extend(framed(&first.wall)?);
             }
-            channel.set_nonblocking(true)?;
-            channel.try_clone()
+            let channel = launch.transmit(&bytes, &fds)?;
+            channel.set_nonblocking(true).map(|()| channel)
         })
+    }
+
+    fn transmit(&self, bytes: &[u8], fds: &[RawFd]) -> io::Result<UnixStream> {
+        let parts = self.remains.parts();
+        let mut channel = parts.runtime.as_ref().ok_or(io::ErrorKind::NotConnected)?.channel();
+        channel.set_write_timeout(Some(PATIENCE))?;
+        let rights = [ControlMessage::ScmRights(fds)];
+        let (pieces, rights) = ([IoSlice::new(bytes)], &rights[..fds.len().min(1)]);
+        // If the supervisor is gone, reading finds that out, and its backend can say why.
+        if let Ok(count) =
+            sendmsg::<()>(channel.as_raw_fd(), &pieces, rights, MsgFlags::MSG_NOSIGNAL, None)
+        {
+            channel.write_all(&bytes[count..])?;
+        }
+        channel.try_clone()
     }
 
     pub(super) async fn shake_hands(
@@ -115,7 +138,7 @@ impl Launch {
     }
 }
 
-fn framed(plan: &Plan) -> io::Result<Vec<u8>> {
+fn framed(plan: &impl Wire) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     wire::frame(plan, &mut bytes);
     match bytes.len() <= wire::LONGEST_FRAME {

@@ -70,6 +70,7 @@ pub struct Launch {
     meter: Meter,
     entrances: Vec<std::fs::File>,
     limits_cpus: bool,
+    has_sent_view: bool,
     why_no_cgroup: Option<String>,
     remains: Remains,
 }
@@ -90,6 +91,7 @@ impl Launch {
             meter: Meter::new(admitted.limits().clone()),
             entrances: Vec::new(),
             limits_cpus: false,
+            has_sent_view: false,
             why_no_cgroup: None,
             remains: Remains::default(),
             admitted,

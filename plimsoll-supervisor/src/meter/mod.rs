@@ -6,7 +6,7 @@ mod tree;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Limits};
@@ -34,6 +34,8 @@ pub(crate) struct Meter {
     pub(crate) polls_tasks: bool,
     /// The scratch space, if nothing bounds it.
     pub(crate) scratch: Option<PathBuf>,
+    /// Before the first command, nothing has been killed or denied.
+    has_marked: AtomicBool,
     peak: AtomicU64,
     memory_kills: AtomicU64,
     /// What was stored when a command last ended. A command that only deletes must be able to run.
@@ -94,6 +96,9 @@ impl Meter {
 
     pub(crate) fn mark(&self) -> Mark {
         let Some(counters) = &self.counters else { return Mark::default() };
+        if !self.has_marked.swap(true, Relaxed) {
+            return Mark { cpu: counters.cpu(), ..Mark::default() };
+        }
         let memory_kills = counters.memory_kills().unwrap_or(0);
         self.memory_kills.fetch_max(memory_kills, Relaxed);
         Mark {

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,8 +19,9 @@ const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
 #[derive(Debug)]
 pub struct Layout {
     steps: Vec<Mount>,
-    places: BTreeMap<PathBuf, Place>,
-    made: BTreeSet<PathBuf>,
+    /// Both go by bytes, which compare far quicker than paths. Every path here is in its plain form.
+    places: BTreeMap<OsString, Place>,
+    made: BTreeSet<OsString>,
     to_seal: Vec<PathBuf>,
     /// The code's user, if it is not the caller and grants must be lent to it.
     borrower: Option<Ids>,
@@ -65,7 +67,9 @@ impl Layout {
     /// Makes a folder, with its parents.
     pub fn folder(&mut self, path: impl AsRef<Path>) {
         let path = path.as_ref();
-        self.make(Mount::Folder { path: path.into() });
+        if !self.made.contains(path.as_os_str()) {
+            self.make(Mount::Folder { path: path.into() });
+        }
     }
 
     /// Makes a file, with its parents.
@@ -124,7 +128,8 @@ impl Layout {
             let (source, path, kind) =
                 (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
             let is_folder = self.steps.contains(&Mount::Folder { path: path.clone() });
-            if self.places.contains_key(&path) || RESERVED.iter().any(|own| path == Path::new(own))
+            if self.places.contains_key(path.as_os_str())
+                || RESERVED.iter().any(|own| path == Path::new(own))
             {
                 continue;
             } else if is_folder && kind.is_dir() {
@@ -136,7 +141,7 @@ impl Layout {
                 return Err(io::Error::other(why));
             } else if kind.is_symlink() {
                 self.link(path, source.read_link()?);
-            } else if !self.made.contains(&path) {
+            } else if !self.made.contains(path.as_os_str()) {
                 let step = Mount::Bind { path, source, writable: false, lender: None };
                 self.attach(kind.is_dir(), Place::Bound { writable: false, lent: false }, step);
             }
@@ -215,9 +220,13 @@ impl Layout {
             self.file(&path, "")
         }
         // Whatever was beneath is covered now.
-        self.places.retain(|covered, _| !covered.starts_with(&path));
-        self.made.retain(|covered| !covered.starts_with(&path));
-        self.places.insert(path, place);
+        let is_covered = |name: &OsString| {
+            let rest = name.as_encoded_bytes().strip_prefix(path.as_os_str().as_encoded_bytes());
+            matches!(rest, Some([] | [b'/', ..]))
+        };
+        self.places.retain(|name, _| !is_covered(name));
+        self.made.retain(|name| !is_covered(name));
+        self.places.insert(path.into(), place);
         self.steps.push(step);
     }
 
@@ -225,7 +234,7 @@ impl Layout {
     pub fn make(&mut self, step: Mount) {
         let path = step.path().to_owned();
         let (top, around) = self.around(&path);
-        if around == Place::Own && top != path && self.made.insert(path.clone()) {
+        if around == Place::Own && top != path && self.made.insert(path.clone().into()) {
             path.parent().into_iter().for_each(|parent| self.folder(parent));
             self.steps.push(step);
         }
@@ -233,7 +242,9 @@ impl Layout {
 
     /// The deepest mount at or above `path`.
     fn around(&self, path: &Path) -> (PathBuf, Place) {
-        let found = path.ancestors().find_map(|up| Some((up.to_owned(), *self.places.get(up)?)));
+        let found = path
+            .ancestors()
+            .find_map(|up| Some((up.to_owned(), *self.places.get(up.as_os_str())?)));
         found.unwrap_or(("/".into(), Place::Unchanged))
     }
 }

@@ -3,7 +3,9 @@
 mod layout;
 mod private;
 mod share;
+mod system;
 
 pub use layout::Layout;
 pub use private::{CONTROLS, SCRATCH, USER, granted_apart, scratch_aliases, surroundings};
-pub use share::{Share, granted, system};
+pub use share::{Share, granted};
+pub use system::system;

@@ -1,4 +1,4 @@
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -6,20 +6,6 @@ use plimsoll_core::backend::{Access, Admitted};
 use plimsoll_core::{Error, Result};
 
 use crate::wire::Ids;
-
-const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-const ETC: [&str; 10] = [
-    "alternatives",
-    "ld.so.cache",
-    "localtime",
-    "os-release",
-    "ssl/certs",
-    "services",
-    "protocols",
-    "mime.types",
-    "matplotlibrc",
-    "fonts",
-];
 
 /// One host path that the code is shown, or is kept from seeing.
 #[derive(Clone, Debug)]
@@ -31,24 +17,6 @@ pub struct Share {
     pub(super) found: Metadata,
     /// What the path passes as it was spelled: each link with its target, and each folder before `..`.
     pub(super) route: Vec<(PathBuf, Option<PathBuf>)>,
-}
-
-/// The parts of the host that every sandbox reads, and these further ones of `/etc`.
-///
-/// A name that ends in `*` stands for all that start with the rest. What is missing is left out.
-pub fn system(more: &[&str]) -> Vec<Share> {
-    let etc = Path::new("/etc");
-    let (prefixes, names): (Vec<&str>, Vec<&str>) =
-        ETC.iter().chain(&["java-*"]).chain(more).partition(|name| name.ends_with('*'));
-    let mut paths: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
-    paths.extend(names.iter().map(|name| etc.join(name)));
-    for name in fs::read_dir(etc).into_iter().flatten().flatten().map(|entry| entry.file_name()) {
-        let starts = |prefix: &&str| {
-            name.as_encoded_bytes().starts_with(prefix.trim_end_matches('*').as_bytes())
-        };
-        paths.extend(prefixes.iter().any(starts).then(|| etc.join(&name)));
-    }
-    paths.iter().filter_map(|path| Share::follow(path, Access::ReadOnly)).collect()
 }
 
 /// The caller's grants, unless one of them would undo the wall.

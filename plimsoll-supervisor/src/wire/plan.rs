@@ -18,6 +18,8 @@ wire! {
         /// The working folder.
         work: PathBuf,
         wall: Wall,
+        /// The wall and the descriptors come in a second message, while the view is being built.
+        wall_follows: bool,
         /// Whether [`Sight`](super::Sight) includes the surroundings, which takes a `/proc`.
         looks_around: bool,
         /// A runtime to execute behind this wall, instead of serving commands.

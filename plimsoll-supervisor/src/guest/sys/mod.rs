@@ -12,6 +12,7 @@ pub(crate) mod machine;
 pub(crate) mod mount;
 pub(crate) mod notify;
 pub(crate) mod process;
+pub(crate) mod scribe;
 
 use std::ffi::{CString, OsStr, c_int, c_long, c_ulong};
 use std::io;

@@ -263,7 +263,16 @@ async fn a_sandbox_that_died_while_it_waited_is_not_handed_out(subject: Subject)
 }
 
 async fn beyond_the_capacity_requests_queue_and_then_fail(subject: Subject) -> Outcome {
-    let sandbox = Plimsoll::builder(Tier::Process).backend(subject.backend).capacity(1, 1).build();
+    let limited = |queued| {
+        Plimsoll::builder(Tier::Process)
+            .backend(subject.backend.clone())
+            .capacity(1, queued)
+            .build()
+    };
+    let (unqueued, sandbox) = (limited(0), limited(1));
+    for _ in 0..5 {
+        unqueued.run(Request::new("true")).await.unwrap();
+    }
     let session = sandbox.session(Spec::new()).await.unwrap();
     let beyond = async {
         let error = sandbox.run(Request::new("true")).await.unwrap_err();
@@ -273,6 +282,18 @@ async fn beyond_the_capacity_requests_queue_and_then_fail(subject: Subject) -> O
     // The first is polled first, and so takes the one place in the queue.
     let (queued, ()) = tokio::join!(biased; sandbox.run(Request::new("true")), beyond);
     assert!(queued.unwrap().success());
+
+    // What appears while a request waits is hidden all the same.
+    let (folder, session) = (open_folder(), sandbox.session(Spec::new()).await.unwrap());
+    let secret = folder.path().join("secret");
+    let waiting =
+        sandbox.run(Request::new("cat").arg(&secret).read_only(folder.path()).hide(&secret));
+    let appear = async {
+        session.run(Command::new("true")).await.unwrap();
+        fs::write(&secret, "secret").unwrap();
+        session.close().await.unwrap();
+    };
+    assert_eq!(tokio::join!(biased; waiting, appear).0.unwrap().stdout(), b"");
 
     // A place is freed by a failure, a dropped run, and a session that expires while it is still held.
     sandbox.run(Request::new("no-such-program")).await.unwrap_err();

@@ -42,7 +42,9 @@ fn pooled(rig: &Rig, sandbox: Plimsoll, python: bool) -> Fallible<Sampler> {
 fn add_tiers(rig: &Rig, group: &mut Group, tiers: &[Tier]) -> Fallible<()> {
     for ((tier, sandbox), (_, apart)) in rig.tiers(tiers).into_iter().zip(rig.tiers(tiers)) {
         let session = rig.runtime.block_on(sandbox.session(Spec::new()))?;
-        group.add(format!("{tier}, cold"), cold(rig, sandbox));
+        // By now the vm tier has launched twice, and so restores.
+        let how = if tier == Tier::Vm { "from a snapshot" } else { "cold" };
+        group.add(format!("{tier}, {how}"), cold(rig, sandbox));
         group.add(format!("{tier}, from a pool"), pooled(rig, apart, false)?);
         let command = || Command::new("/bin/true").timeout(AMPLE);
         group.add(
@@ -65,7 +67,7 @@ pub(super) fn heavy(rig: &Rig, group: &mut Group) -> Fallible<()> {
     group.add_peer("runsc run", peers::run("runsc"));
     group.add_peer("runsc exec", peers::runsc_exec());
     if !rig.tiers(&[Tier::Vm]).is_empty() {
-        // A new backend has no snapshot yet. One that has launched twice restores from then on.
+        // A new backend has no snapshot yet.
         let boot = async || timed(Plimsoll::new(Tier::Vm).run(nothing())).await;
         group.add("vm, booted", rig.sampler(boot));
     }
@@ -96,10 +98,10 @@ fn burdened<T: 'static>(
     Box::new(move || {
         if taken.is_empty() {
             let burden = take_on()?;
-            std::thread::sleep(Duration::from_millis(300));
-            taken = (0..50).map(|_| (settle(), run()).1).collect::<Fallible<_>>()?;
+            std::thread::sleep(Duration::from_millis(200));
+            taken = (0..10).map(|_| (settle(), run()).1).collect::<Fallible<_>>()?;
             drop(burden);
-            std::thread::sleep(Duration::from_secs(1));
+            std::thread::sleep(Duration::from_millis(300));
         }
         Ok(taken.pop().unwrap_or_default())
     })

@@ -27,7 +27,7 @@ pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
 pub(crate) const GROUPS: [(&str, Recipe); 11] = [
     ("true", launches::brief),
-    ("true-kernel", launches::heavy),
+    ("true-strong", launches::heavy),
     ("python", launches::python),
     ("large-host", launches::large_host),
     ("crowded", launches::crowded),

@@ -93,7 +93,9 @@ fn sample(mut group: Group) -> Fallible<Vec<Figure>> {
             figures[index].samples.extend((round > 0).then_some(took));
         }
         began = if round == 0 { Instant::now() } else { began };
-        if round >= ROUNDS.0 && began.elapsed() > TIME {
+        // These take their samples ten in a row, so it takes more of them to average out a drift.
+        let fewest = if ["large-host", "crowded"].contains(&group.name) { 99 } else { ROUNDS.0 };
+        if round >= fewest && began.elapsed() > TIME {
             break;
         }
     }

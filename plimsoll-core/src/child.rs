@@ -105,7 +105,8 @@ impl Child {
         }
         self.result.end(exit, wall);
 
-        if let Some((session, collection)) = self.owned.take() {
+        if let Some((mut session, collection)) = self.owned.take() {
+            session.quiesce().await;
             (self.result.files, self.result.uncollected) =
                 collection.take_from(session.instance()).await;
             session.dismiss();

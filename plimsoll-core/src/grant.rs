@@ -71,7 +71,9 @@ impl Grant {
         let found = std::path::absolute(given).and_then(|spelled| {
             let path = spelled.canonicalize()?;
             let found = path.metadata()?;
-            let stamp = Stamp::of_file(&found);
+            // What covers a hidden file goes with its name, even if that very file comes back.
+            let is_covered = access == Access::Hidden && !found.is_dir();
+            let stamp = if is_covered { Stamp::of_content(&found) } else { Stamp::of_file(&found) };
             Ok((found, Grant { path, spelled, access, stamp }))
         });
         match found {

@@ -1,19 +1,26 @@
 //! Sandboxes that are being taken down, after their callers have had their results.
 
+use std::collections::BTreeSet;
+
 use tokio::sync::watch;
 
-/// Clones share their count.
+/// The numbers of those under way, and the next to give out. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Removals(watch::Sender<usize>);
+pub(crate) struct Removals(watch::Sender<(BTreeSet<u64>, u64)>);
 
-/// Counts down, also if the executor drops the task.
-struct Pending(watch::Sender<usize>);
+/// Strikes its number off, also if the executor drops the task.
+struct Pending(Removals, u64);
 
 impl Removals {
+    /// Without an executor, the removal is dropped, which kills its sandbox too.
     pub(crate) fn start(&self, removal: impl Future<Output = crate::Result<()>> + Send + 'static) {
-        self.0.send_modify(|count| *count += 1);
-        let pending = Pending(self.0.clone());
-        tokio::spawn(async move {
+        let Ok(executor) = tokio::runtime::Handle::try_current() else { return };
+        let mut pending = Pending(self.clone(), 0);
+        self.0.send_modify(|(under_way, next)| {
+            pending.1 = std::mem::replace(next, *next + 1);
+            under_way.insert(pending.1);
+        });
+        executor.spawn(async move {
             if let Err(error) = removal.await {
                 // The next start clears what is left.
                 tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
@@ -22,13 +29,19 @@ impl Removals {
         });
     }
 
+    /// Waits for those that have begun so far.
     pub(crate) async fn finished(&self) {
-        let _ = self.0.subscribe().wait_for(|count| *count == 0).await;
+        let later = self.0.borrow().1;
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|(under_way, _)| under_way.range(..later).next().is_none())
+            .await;
     }
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
+        self.0.0.send_modify(|(under_way, _)| _ = under_way.remove(&self.1));
     }
 }

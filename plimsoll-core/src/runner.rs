@@ -1,6 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use crate::admission::Resolved;
 use crate::capacity::Capacity;
 use crate::cells::Purpose;
@@ -94,10 +96,10 @@ impl Runner {
         let Request { spec, command, transfers } = request;
         let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
         let started = async {
-            let (command, spec) =
-                (session::settle(command, &intake.observers)?, intake.resolve().await?);
+            let command = session::settle(command, &intake.observers)?;
+            let (place, spec) = self.enter(&intake).await?;
             let (inputs, collection) = transfers.prepare(spec.limits.disk()).await?;
-            let session = self.open(spec, &intake, shelf).await?;
+            let session = self.open((place, spec), &intake, shelf).await?;
             let started = async {
                 inputs.send(session.instance()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
@@ -119,10 +121,9 @@ impl Runner {
         let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
         let evaluated = async {
             let command = session::settle(cell.command()?, &intake.observers)?;
-            let session = self.open(intake.resolve().await?, &intake, shelf).await?;
+            let mut session = self.open(self.enter(&intake).await?, &intake, shelf).await?;
             let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
-            // What the cell started may still be writing to a grant.
-            session.reset(cell.language).await;
+            session.quiesce().await;
             session.dismiss();
             evaluated
         };
@@ -132,7 +133,7 @@ impl Runner {
     /// Opens a sandbox for several commands and cells.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
         let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
-        let opened = async { self.open(intake.resolve().await?, &intake, shelf).await };
+        let opened = async { self.open(self.enter(&intake).await?, &intake, shelf).await };
         intake.conclude(opened.await.map(Session::leased)).await
     }
 
@@ -181,13 +182,18 @@ impl Runner {
             .await
     }
 
+    /// Paths are looked up only after the wait, so that what is launched is what is there now.
+    async fn enter(&self, intake: &Intake) -> Result<(OwnedSemaphorePermit, Resolved)> {
+        Ok((self.capacity.enter().await?, intake.resolve().await?))
+    }
+
     async fn open(
         &self,
-        spec: Resolved,
+        (place, spec): (OwnedSemaphorePermit, Resolved),
         intake: &Intake,
         shelf: Option<Arc<Shelf>>,
     ) -> Result<Session> {
-        let (place, case) = (self.capacity.enter().await?, intake.observers.case.as_ref());
+        let case = intake.observers.case.as_ref();
         let (launched, ticket) = match async { shelf?.take(&spec, case).await }.await {
             Some((launched, ticket)) => (launched, Some(ticket)),
             None => (selection::launch(&self.backends, &spec, case).await?, None),

@@ -165,8 +165,16 @@ impl Session {
         self
     }
 
+    /// Ends the interpreters and the gateway, of a sandbox whose one command has ended.
+    pub(crate) async fn quiesce(&mut self) {
+        self.reset(Language::Python).await;
+        self.reset(Language::JavaScript).await;
+        self.tasks.shutdown().await;
+    }
+
     /// Closes a sandbox in which none of the code runs any more, without holding up the caller.
     pub(crate) fn dismiss(self) {
+        self.lease.vacate();
         self.observers.removals.clone().start(async move { self.close().await });
     }
 

@@ -101,7 +101,7 @@ impl Pool {
     pub async fn close(mut self) {
         self.shelf.shut();
         while self.refill.join_next().await.is_some() {}
-        self.shelf.empty().await;
+        self.shelf.removals.finished().await;
     }
 
     pub(crate) async fn open(runner: &Runner, spec: Spec, config: PoolConfig) -> Result<Pool> {
@@ -124,7 +124,6 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shelf.shut();
-        drop(self.shelf.take_all());
     }
 }
 

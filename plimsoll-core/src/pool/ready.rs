@@ -18,7 +18,7 @@ pub(crate) struct Ready {
     /// Of the files that its backend declared.
     stamps: Vec<Stamp>,
     pub(super) memory: u64,
-    pub(super) since: Instant,
+    since: Instant,
 }
 
 impl Ready {
@@ -58,10 +58,16 @@ impl Ready {
         }
     }
 
+    /// Its view of the host's programs is as old as it is.
+    pub(super) fn is_too_old(&self) -> bool {
+        self.since.elapsed().as_secs() > 600
+    }
+
     /// Passes the checks of a launch again, but for the launch itself, and starts its clocks.
     pub(super) async fn revive(&self, spec: &Resolved, case: Option<&Arc<dyn Case>>) -> bool {
         let Launched { backend, declared, instance, interpreters } = &self.launched;
-        self.spec.is_same_sandbox(spec)
+        !self.is_too_old()
+            && self.spec.is_same_sandbox(spec)
             && spec.admit(backend, case).await.is_ok_and(|today| today == *declared)
             && stamps(declared).await.is_ok_and(|today| today == self.stamps)
             && interpreters.iter().flatten().all(Interpreter::is_alive)

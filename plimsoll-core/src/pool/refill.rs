@@ -10,8 +10,6 @@ use super::ready::Ready;
 use crate::internal::units::Size;
 use crate::{Error, Runner};
 
-/// A sandbox's view of the host's programs is as old as the sandbox, so none waits longer than this.
-const OLDEST: Duration = Duration::from_secs(600);
 /// How often it looks without being asked, and tries again after a failure.
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -21,7 +19,7 @@ pub(super) async fn run(runner: Runner, shelf: Arc<Shelf>) {
     while !shelf.state.borrow().is_shut {
         let mut expired = None;
         shelf.state.send_if_modified(|state| {
-            expired = state.ready.pop_front_if(|ready| ready.since.elapsed() > OLDEST);
+            expired = state.ready.pop_front_if(|ready| ready.is_too_old());
             expired.is_some()
         });
         expired.into_iter().for_each(|ready| shelf.discard(ready));

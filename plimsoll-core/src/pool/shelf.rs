@@ -21,7 +21,7 @@ pub(crate) struct Shelf {
     pub(super) config: PoolConfig,
     pub(super) state: watch::Sender<State>,
     pub(super) wanted: Notify,
-    removals: Removals,
+    pub(super) removals: Removals,
 }
 
 #[derive(Default)]
@@ -107,19 +107,11 @@ impl Shelf {
     }
 
     pub(super) fn shut(&self) {
-        self.state.send_modify(|state| state.is_shut = true);
-        self.wanted.notify_one();
-    }
-
-    pub(super) fn take_all(&self) -> VecDeque<Ready> {
         let mut all = VecDeque::new();
-        self.state.send_modify(|state| all = std::mem::take(&mut state.ready));
-        all
-    }
-
-    pub(super) async fn empty(&self) {
-        self.take_all().into_iter().for_each(|ready| self.discard(ready));
-        self.removals.finished().await;
+        self.state
+            .send_modify(|state| (state.is_shut, all) = (true, std::mem::take(&mut state.ready)));
+        all.into_iter().for_each(|ready| self.discard(ready));
+        self.wanted.notify_one();
     }
 }
 

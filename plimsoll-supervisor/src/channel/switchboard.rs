@@ -21,6 +21,8 @@ pub(super) struct Switchboard {
     orders: mpsc::UnboundedSender<Order>,
     table: Mutex<Table>,
     busy: watch::Sender<bool>,
+    /// In a pool only preloaded modules can be running, so polls are rare.
+    is_parked: watch::Sender<bool>,
     pub(super) meter: Meter,
     pub(super) remains: Remains,
 }
@@ -31,8 +33,6 @@ struct Table {
     commands: HashMap<u64, Line>,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
     tunnels: Exchange,
-    /// In a pool, none of the code runs, so nothing is polled.
-    is_parked: bool,
     /// How commands end once the channel has, or is about to.
     over: Option<Termination>,
 }
@@ -49,8 +49,8 @@ impl Switchboard {
         arrivals: Option<mpsc::Sender<Arrival>>,
     ) -> Arc<Switchboard> {
         let (orders, queue) = mpsc::unbounded_channel();
-        let (table, busy) = Default::default();
-        let board = Arc::new(Switchboard { orders, table, busy, meter, remains });
+        let (table, busy, is_parked) = Default::default();
+        let board = Arc::new(Switchboard { orders, table, busy, is_parked, meter, remains });
         lock(&board.table).tunnels.arrivals = arrivals;
         let operator = Operator(board.clone());
         tokio::spawn(async move {
@@ -146,27 +146,26 @@ impl Switchboard {
             Report::Tunnel { id, news } => table.tunnels.route(id, news)?,
             Report::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
         }
-        self.note_business(&table);
+        let busy = !table.commands.is_empty();
+        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
         Some(())
     }
 
     /// Returns whether the sandbox is still there.
     pub(super) fn set_parked(&self, is_parked: bool) -> bool {
-        let mut table = lock(&self.table);
-        table.is_parked = is_parked;
-        self.note_business(&table);
-        table.over.is_none()
-    }
-
-    fn note_business(&self, table: &Table) {
-        let busy = !table.commands.is_empty() && !table.is_parked;
-        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
+        self.is_parked.send_replace(is_parked);
+        lock(&self.table).over.is_none()
     }
 
     /// The limits are the whole sandbox's, so passing one ends every command in it.
     async fn poll(self: &Arc<Self>, least: Duration, check: fn(&Meter) -> Option<Termination>) {
         let (mut busy, mut pause) = (self.busy.subscribe(), least);
         while busy.wait_for(|busy| *busy).await.is_ok() {
+            let mut parked = self.is_parked.subscribe();
+            let _ = tokio::time::timeout(Duration::from_secs(1), async {
+                parked.wait_for(|is| !*is).await.is_ok()
+            })
+            .await;
             tokio::time::sleep(pause).await;
             let (board, suspects) = (self.clone(), lock(&self.table).last_id);
             let polled = tokio::task::spawn_blocking(move || {

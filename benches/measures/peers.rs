@@ -122,6 +122,12 @@ impl Bundle {
         });
         std::fs::write(folder.path().join("config.json"), config.to_string())?;
         if runtime == "runc" {
+            let is_unified = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
+            if is_unified && std::env::var_os("PLIMSOLL_BENCH_RUNC").is_none() {
+                return Err("under cgroup v2 it changes cgroups above this one: allow that with \
+                            PLIMSOLL_BENCH_RUNC=1"
+                    .into());
+            }
             return Ok(Bundle { folder, program: find(runtime)?, flags: Vec::new() });
         }
         let program = std::env::var_os("PLIMSOLL_RUNSC")

@@ -48,6 +48,8 @@ async fn a_changed_runsc_closes_it_until_the_test_passes_again(subject: Subject)
 
     fs::set_permissions(&runsc, fs::Permissions::from_mode(0o755)).unwrap();
     assert_eq!(firm.output(sh("echo touched")).await, "touched\n");
+    // A program cannot be written to while it runs.
+    firm.sandbox.drain().await;
     let mut append = std::process::Command::new("sh");
     assert!(append.args(["-c", "echo >> $0"]).arg(&runsc).status().unwrap().success());
     assert_closed(&firm, "the runsc file changed").await;

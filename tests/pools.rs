@@ -87,11 +87,10 @@ async fn the_clocks_start_when_a_sandbox_is_handed_out(subject: Subject) -> Outc
         let folder = open_folder();
         fs::write(
             folder.path().join("burn.py"),
-            "import time\nwhile time.process_time() < 0.4: pass",
+            "import time\nwhile time.process_time() < 0.7: pass",
         )
         .unwrap();
-        let spec =
-            Spec::new().read_only(folder.path()).cwd(folder.path()).cpu_time(second * 7 / 10);
+        let spec = Spec::new().read_only(folder.path()).cwd(folder.path()).cpu_time(second * 3 / 2);
         let config = PoolConfig::new(1).interpreter(Language::Python, ["burn"]);
         let pool = subject.runner.pool(spec.clone(), config).await.unwrap();
         let session = subject.runner.session(spec).await.unwrap();
@@ -102,7 +101,7 @@ async fn the_clocks_start_when_a_sandbox_is_handed_out(subject: Subject) -> Outc
                 )))
                 .await
         };
-        assert!(burn(0.8).await.unwrap().result.success());
+        assert!(burn(1.55).await.unwrap().result.success());
         assert_eq!(burn(20.0).await.unwrap().result.termination(), Termination::CpuLimit);
         session.close().await.unwrap();
         pool.close().await;

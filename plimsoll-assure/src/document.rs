@@ -5,12 +5,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plimsoll_core::internal::units;
+use plimsoll_core::internal::{clip, units};
 use plimsoll_core::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-use plimsoll_core::internal::clip;
 
 const MOST_SHOWN: usize = 50;
 /// What word processors put in, and what looks right on the screen.

@@ -8,13 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use plimsoll_core::Boundary;
-use plimsoll_core::internal::Bounds;
+use plimsoll_core::internal::{Bounds, clip, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
 use crate::policy::Written;
-use plimsoll_core::internal::clip;
-use plimsoll_core::internal::lock;
 
 /// Each part by its name.
 pub(crate) type Parts = BTreeMap<String, String>;

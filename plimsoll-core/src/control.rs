@@ -51,8 +51,7 @@ impl Control {
     /// The limit on the sandbox's scratch space.
     pub const DISK: Control = Control::new("disk");
 
-    #[doc(hidden)]
-    pub const KNOWN: [Control; 20] = [
+    pub(crate) const KNOWN: [Control; 20] = [
         Control::FILESYSTEM,
         Control::NETWORK,
         Control::PROCESSES,

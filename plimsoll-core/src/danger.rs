@@ -27,8 +27,7 @@ impl Danger {
     /// At the process tier: the code uses the host's whole IP network, loopback included.
     pub const HOST_NETWORK: Danger = Danger(Cow::Borrowed("host-network"));
 
-    #[doc(hidden)]
-    pub const KNOWN: [Danger; 6] = [
+    pub(crate) const KNOWN: [Danger; 6] = [
         Danger::HOST_ROOT,
         Danger::HOST_TMP,
         Danger::HOST_SHM,

@@ -44,7 +44,7 @@ impl Floor {
     }
 
     /// Why a wall of this tier with these controls is below the floor, if it is.
-    pub fn shortfall(&self, tier: Tier, controls: &Controls) -> Option<String> {
+    pub(crate) fn shortfall(&self, tier: Tier, controls: &Controls) -> Option<String> {
         if tier < self.tier {
             return Some(format!("the {tier} tier is below the {} floor", self.tier));
         }

@@ -15,8 +15,12 @@ pub struct Image {
 }
 
 impl Image {
-    /// For a store: an unpacked image. `lease` stays open for as long as anything uses the image.
-    pub fn new(digest: String, root: PathBuf, env: Vec<(String, String)>, lease: File) -> Image {
+    pub(crate) fn new(
+        digest: String,
+        root: PathBuf,
+        env: Vec<(String, String)>,
+        lease: File,
+    ) -> Image {
         Image { digest, root, env, _lease: Arc::new(lease) }
     }
 

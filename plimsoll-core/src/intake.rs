@@ -1,25 +1,34 @@
-//! One request for a sandbox, from its spec to all who hear of it.
+//! One request for a sandbox, from its spec to an open session.
 
 use std::sync::Arc;
 
-use crate::admission::Resolved;
-use crate::internal::{Overseer, off_executor};
-use crate::observer::Observers;
-use crate::{Error, Result, Spec};
+use tokio::sync::OwnedSemaphorePermit;
 
-pub(crate) struct Intake {
+use crate::admission::Resolved;
+use crate::internal::off_executor;
+use crate::observer::Observers;
+use crate::pool::Shelf;
+use crate::{Error, Result, Runner, Session, Spec, selection};
+
+pub(crate) struct Intake<'a> {
+    runner: &'a Runner,
     /// With the floor that is in force.
     spec: Spec,
+    shelf: Option<Arc<Shelf>>,
     pub(crate) observers: Observers,
 }
 
-impl Intake {
-    pub(crate) async fn open(
-        mut spec: Spec,
-        mut observers: Observers,
-        overseer: Option<Arc<dyn Overseer>>,
-    ) -> Result<Intake> {
-        if let Some(overseer) = overseer {
+/// A request that has its share of the capacity, and whose paths have been looked up.
+pub(crate) struct Entered {
+    pub(crate) spec: Resolved,
+    pub(crate) place: OwnedSemaphorePermit,
+}
+
+impl Intake<'_> {
+    pub(crate) async fn begin(runner: &Runner, spec: Spec) -> Result<Intake<'_>> {
+        let (shelf, mut spec) = (runner.shelves.find(&spec), spec.floor(runner.floor.clone()));
+        let mut observers = Observers { listed: runner.observers.clone(), case: None };
+        if let Some(overseer) = runner.overseer.clone() {
             let class = spec.class.clone();
             let case = off_executor(move || Ok(overseer.open_case(class.as_deref()))).await?;
             if let Ok(Some(bounds)) = case.bounds() {
@@ -27,7 +36,7 @@ impl Intake {
             }
             observers.case = Some(case);
         }
-        Ok(Intake { spec, observers })
+        Ok(Intake { runner, spec, shelf, observers })
     }
 
     /// Validates the spec, holds it to its class, and looks its paths up.
@@ -43,6 +52,22 @@ impl Intake {
             }
         });
         resolved.await.map_err(Error::nothing_ran)
+    }
+
+    /// Paths are looked up only after the wait, so that what is launched is what is there now.
+    pub(crate) async fn enter(&self) -> Result<Entered> {
+        let place = self.runner.capacity.enter().await?;
+        Ok(Entered { place, spec: self.resolve().await? })
+    }
+
+    /// Takes a sandbox from the spec's pool, or else launches one.
+    pub(crate) async fn open(&self, entered: Entered) -> Result<Session> {
+        let (spec, case) = (&entered.spec, self.observers.case.as_ref());
+        let (launched, ticket) = match async { self.shelf.as_ref()?.take(spec, case).await }.await {
+            Some((launched, ticket)) => (launched, Some(ticket)),
+            None => (selection::launch(&self.runner.backends, spec, case).await?, None),
+        };
+        Ok(Session::new(launched, entered, &self.observers, &self.runner.removals, ticket))
     }
 
     /// Reports the outcome if it is an error, and gives it back.

@@ -46,12 +46,6 @@ pub(crate) struct Traffic {
 }
 
 impl Network {
-    /// For `plimsoll-egress`.
-    #[doc(hidden)]
-    pub fn from_gateway(gateway: Arc<dyn Gateway>) -> Network {
-        Network(gateway)
-    }
-
     /// Serves the sandbox's connections. Dropping the future ends them all.
     pub(crate) fn serve(
         &self,

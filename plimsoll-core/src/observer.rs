@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use crate::internal::{Case, off_executor};
-use crate::removals::Removals;
 use crate::{Error, ExecutionResult, Floor, Result};
 
 /// Hears of every result and every refusal, for logs and metrics.
@@ -27,12 +26,11 @@ pub struct Refusal<'a> {
     pub error: &'a Error,
 }
 
-/// All who hear about one sandbox: `tracing`, each observer, the policy, and whoever awaits its removal.
-#[derive(Clone, Default)]
+/// All who hear about one sandbox: `tracing`, each observer, and the policy.
+#[derive(Clone)]
 pub(crate) struct Observers {
     pub(crate) listed: Vec<Arc<dyn Observer>>,
     pub(crate) case: Option<Arc<dyn Case>>,
-    pub(crate) removals: Removals,
 }
 
 impl Observers {

@@ -1,19 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use crate::admission::Resolved;
 use crate::capacity::Capacity;
 use crate::cells::Purpose;
 use crate::intake::Intake;
 use crate::internal::Overseer;
-use crate::observer::Observers;
-use crate::pool::{Shelf, Shelves};
+use crate::pool::Shelves;
 use crate::removals::Removals;
 use crate::{
     Boundary, Cell, Child, Error, Evaluation, ExecutionResult, Floor, Observer, Pool, PoolConfig,
-    Request, Result, Sandbox, Session, Spec, Tier, selection, session,
+    Request, Result, Sandbox, Session, Spec, Tier, session,
 };
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
@@ -22,12 +19,13 @@ use crate::{
 /// backend without depending on the others.
 #[derive(Clone)]
 pub struct Runner {
-    floor: Floor,
-    backends: Vec<Arc<dyn Sandbox>>,
-    observers: Observers,
-    overseer: Option<Arc<dyn Overseer>>,
-    capacity: Arc<Capacity>,
-    shelves: Arc<Shelves>,
+    pub(crate) floor: Floor,
+    pub(crate) backends: Vec<Arc<dyn Sandbox>>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    pub(crate) overseer: Option<Arc<dyn Overseer>>,
+    pub(crate) capacity: Arc<Capacity>,
+    pub(crate) shelves: Arc<Shelves>,
+    pub(crate) removals: Removals,
 }
 
 /// What a real launch on one backend showed.
@@ -48,10 +46,11 @@ impl Runner {
         Runner {
             floor: floor.into(),
             backends: Vec::new(),
-            observers: Observers::default(),
+            observers: Vec::new(),
             overseer: None,
             capacity: Capacity::new(1024, 4096),
             shelves: Arc::default(),
+            removals: Removals::default(),
         }
     }
 
@@ -66,15 +65,8 @@ impl Runner {
     /// Adds an observer.
     #[must_use]
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Runner {
-        self.observers.listed.push(observer);
+        self.observers.push(observer);
         self
-    }
-
-    /// For `plimsoll-assure`: puts every request under a policy.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn overseer(self, overseer: Arc<dyn Overseer>) -> Runner {
-        Runner { overseer: Some(overseer), ..self }
     }
 
     /// Lets `open` sandboxes be in use at once, and `queued` more requests wait for a place.
@@ -94,12 +86,12 @@ impl Runner {
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         let Request { spec, command, transfers } = request;
-        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
+        let intake = Intake::begin(self, spec).await?;
         let started = async {
             let command = session::settle(command, &intake.observers)?;
-            let (place, spec) = self.enter(&intake).await?;
-            let (inputs, collection) = transfers.prepare(spec.limits.disk()).await?;
-            let session = self.open((place, spec), &intake, shelf).await?;
+            let entered = intake.enter().await?;
+            let (inputs, collection) = transfers.prepare(entered.spec.limits.disk()).await?;
+            let session = intake.open(entered).await?;
             let started = async {
                 inputs.send(session.instance()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
@@ -118,10 +110,10 @@ impl Runner {
 
     /// Runs one cell in a new sandbox, to its end as a script. Dropping the future kills it.
     pub async fn eval(&self, spec: Spec, cell: Cell) -> Result<Evaluation> {
-        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
+        let intake = Intake::begin(self, spec).await?;
         let evaluated = async {
             let command = session::settle(cell.command()?, &intake.observers)?;
-            let mut session = self.open(self.enter(&intake).await?, &intake, shelf).await?;
+            let mut session = intake.open(intake.enter().await?).await?;
             let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
             session.quiesce().await;
             session.dismiss();
@@ -132,8 +124,8 @@ impl Runner {
 
     /// Opens a sandbox for several commands and cells.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
-        let (shelf, intake) = (self.shelves.find(&spec), self.intake(spec).await?);
-        let opened = async { self.open(self.enter(&intake).await?, &intake, shelf).await };
+        let intake = Intake::begin(self, spec).await?;
+        let opened = async { intake.open(intake.enter().await?).await };
         intake.conclude(opened.await.map(Session::leased)).await
     }
 
@@ -142,7 +134,7 @@ impl Runner {
     /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
     /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.
     pub async fn drain(&self) {
-        self.observers.removals.finished().await;
+        self.removals.finished().await;
     }
 
     /// Keeps sandboxes of this spec ready, and returns once the pool is full.
@@ -163,42 +155,6 @@ impl Runner {
             checks.push(Check { backend: backend.name().into(), tier: backend.tier(), outcome });
         }
         checks
-    }
-
-    pub(crate) fn backends(&self) -> &[Arc<dyn Sandbox>] {
-        &self.backends
-    }
-
-    pub(crate) fn removals(&self) -> &Removals {
-        &self.observers.removals
-    }
-
-    pub(crate) fn shelves(&self) -> &Shelves {
-        &self.shelves
-    }
-
-    pub(crate) async fn intake(&self, spec: Spec) -> Result<Intake> {
-        Intake::open(spec.floor(self.floor.clone()), self.observers.clone(), self.overseer.clone())
-            .await
-    }
-
-    /// Paths are looked up only after the wait, so that what is launched is what is there now.
-    async fn enter(&self, intake: &Intake) -> Result<(OwnedSemaphorePermit, Resolved)> {
-        Ok((self.capacity.enter().await?, intake.resolve().await?))
-    }
-
-    async fn open(
-        &self,
-        (place, spec): (OwnedSemaphorePermit, Resolved),
-        intake: &Intake,
-        shelf: Option<Arc<Shelf>>,
-    ) -> Result<Session> {
-        let case = intake.observers.case.as_ref();
-        let (launched, ticket) = match async { shelf?.take(&spec, case).await }.await {
-            Some((launched, ticket)) => (launched, Some(ticket)),
-            None => (selection::launch(&self.backends, &spec, case).await?, None),
-        };
-        Ok(Session::new(launched, spec, &intake.observers, place, ticket))
     }
 }
 

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::admission::Admitted;
 use crate::files::{Entry, Name};
-use crate::{Boundary, Command, Control, Result, Termination, Tier};
+use crate::{Boundary, Command, Control, Error, ErrorKind, Result, Termination, Tier};
 
 /// A backend: something that can raise one kind of wall.
 ///
@@ -64,18 +65,30 @@ pub trait Instance: Send + Sync {
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
 
     /// Makes `entry` in the working folder, with any missing parents. A file is read from `content`.
-    async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()>;
+    ///
+    /// Without this method and the next two, a request that moves files is told so.
+    async fn put(
+        &self,
+        entry: &Entry,
+        _content: &mut (dyn AsyncRead + Send + Unpin),
+    ) -> Result<()> {
+        Err(cannot("write", entry.path()))
+    }
 
     /// Copies a regular file of at most `limit` bytes out, following no link. Returns its size.
     async fn get(
         &self,
         name: &Name,
-        limit: u64,
-        sink: &mut (dyn AsyncWrite + Send + Unpin),
-    ) -> Result<u64>;
+        _limit: u64,
+        _sink: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<u64> {
+        Err(cannot("read", name.as_path()))
+    }
 
     /// The files, folders and links directly in one folder of the working folder.
-    async fn list(&self, folder: &Name) -> Result<Vec<Entry>>;
+    async fn list(&self, folder: &Name) -> Result<Vec<Entry>> {
+        Err(cannot("list", folder.as_path()))
+    }
 
     /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
@@ -94,6 +107,13 @@ pub trait Instance: Send + Sync {
 
     /// Kills all that runs, and returns once the sandbox is gone. It may be called again.
     async fn close(&self) -> Result<()>;
+}
+
+fn cannot(verb: &str, name: &Path) -> Error {
+    let message = format!(
+        "this backend cannot {verb} files ({name:?}): use another, or the standard streams"
+    );
+    Error::new(ErrorKind::Unsupported, message).nothing_ran()
 }
 
 /// One started command. Its methods are called from several tasks at once, and may be cancelled.

@@ -2,18 +2,20 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedSemaphorePermit};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use crate::admission::{Launched, Resolved};
 use crate::cells::{Interpreter, Purpose, Reply, Turn};
 use crate::child::Opening;
 use crate::files::{Entry, EntryKind, Name};
+use crate::intake::Entered;
 use crate::internal::{lock, off_executor, random_id};
 use crate::lease::Lease;
 use crate::network::Traffic;
 use crate::observer::Observers;
 use crate::pool::Ticket;
+use crate::removals::Removals;
 use crate::sandbox::{Instance, Process};
 use crate::{
     Boundary, Cell, Child, Command, Error, Evaluation, ExecutionResult, Job, Language, Result,
@@ -37,6 +39,7 @@ pub struct Session {
     backend: String,
     spec: Resolved,
     observers: Observers,
+    removals: Removals,
     lease: Lease,
     traffic: Arc<Traffic>,
     /// Python's and JavaScript's. A cell holds the lock while it runs.
@@ -141,9 +144,9 @@ impl Session {
 
     pub(crate) fn new(
         launched: Launched,
-        spec: Resolved,
+        Entered { spec, place }: Entered,
         observers: &Observers,
-        place: OwnedSemaphorePermit,
+        removals: &Removals,
         ticket: Option<Ticket>,
     ) -> Session {
         let Launched { backend, instance, interpreters, .. } = launched;
@@ -155,8 +158,20 @@ impl Session {
         if let Some(network) = &spec.network {
             tasks.spawn(network.serve(instance.clone(), traffic.clone()));
         }
-        let (backend, observers) = (backend.name().into(), observers.clone());
-        Session { instance, backend, spec, observers, lease, traffic, seats, tasks, ticket }
+        let (backend, observers, removals) =
+            (backend.name().into(), observers.clone(), removals.clone());
+        Session {
+            instance,
+            backend,
+            spec,
+            observers,
+            removals,
+            lease,
+            traffic,
+            seats,
+            tasks,
+            ticket,
+        }
     }
 
     /// Starts the clocks of a session that a caller will hold.
@@ -175,7 +190,7 @@ impl Session {
     /// Closes a sandbox in which none of the code runs any more, without holding up the caller.
     pub(crate) fn dismiss(self) {
         self.lease.vacate();
-        self.observers.removals.clone().start(async move { self.close().await });
+        self.removals.clone().start(async move { self.close().await });
     }
 
     pub(crate) fn instance(&self) -> &dyn Instance {

@@ -32,7 +32,7 @@ use std::any::Any;
 use std::net::SocketAddrV4;
 use std::sync::Arc;
 
-use plimsoll_core::internal::{Gate, Gateway, Logbook};
+use plimsoll_core::internal::{Gate, Gateway, Logbook, network};
 use plimsoll_core::{Error, Network, Result};
 use rule::{Destination, Rule};
 pub use service::Service;
@@ -90,7 +90,7 @@ impl Egress {
 
 impl From<Egress> for Network {
     fn from(egress: Egress) -> Network {
-        Network::from_gateway(Arc::new(egress))
+        network(Arc::new(egress))
     }
 }
 

@@ -128,7 +128,8 @@ impl Service {
         Service { variable: name.into(), ..self }
     }
 
-    /// The variable in which the code finds the local URL.
+    /// For `plimsoll-assure`: the variable in which the code finds the local URL.
+    #[doc(hidden)]
     pub fn get_variable(&self) -> &str {
         &self.variable
     }

@@ -229,7 +229,7 @@ impl Store {
         let pairs =
             env.iter().filter(|text| !text.contains('\0')).filter_map(|text| text.split_once('='));
         let env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        Ok(Image::new(digest.to_string(), folder.join("root"), env, lease))
+        Ok(plimsoll_core::internal::image(digest.to_string(), folder.join("root"), env, lease))
     }
 
     fn names(&self) -> io::Result<Vec<Listed>> {

@@ -5,10 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Mutex;
 
-use plimsoll::backend::{Admitted, Exit, Instance, Name, Process, async_trait};
+use plimsoll::backend::{Admitted, Exit, Instance, Process, async_trait};
 use plimsoll::{Boundary, Command, Entry, Output, Result, Sandbox, Termination, Tier};
 use tempfile::TempDir;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::broken::claim;
 
@@ -63,14 +63,6 @@ impl Instance for Folder {
         std::fs::write(&path, bytes).unwrap();
         std::fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
         Ok(())
-    }
-
-    async fn get(&self, _: &Name, _: u64, _: &mut (dyn AsyncWrite + Send + Unpin)) -> Result<u64> {
-        Ok(0)
-    }
-
-    async fn list(&self, _: &Name) -> Result<Vec<Entry>> {
-        Ok(Vec::new())
     }
 
     async fn close(&self) -> Result<()> {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use plimsoll_core::internal::random_id;
+use plimsoll_core::internal::{random_id, retry_while_busy};
 use plimsoll_core::{Error, Result};
 use tempfile::TempDir;
 
@@ -85,16 +85,7 @@ impl Canaries {
         let mut command = Command::new(folder.path().join(probe::NAME));
         command.args(["echo", &mark]).env_clear().env(VARIABLE, &secret).stderr(Stdio::null());
         command.stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far));
-        let mut tries = 0..1000;
-        let process = loop {
-            match command.spawn() {
-                // A process that another thread is spawning holds the new file open for a moment.
-                Err(e) if e.kind() == ErrorKind::ExecutableFileBusy && tries.next().is_some() => {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
-                started => break started?,
-            }
-        };
+        let process = retry_while_busy(|| command.spawn())?;
         let canaries = Canaries { secret, mark, listener, process, line, folder };
         canaries.ping()?;
         Ok(canaries)

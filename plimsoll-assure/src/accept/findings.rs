@@ -1,7 +1,8 @@
 //! How a step keeps what it finds.
 
-use crate::{Finding, Step};
 use plimsoll_core::internal::clip;
+
+use crate::{Finding, Step};
 
 const NAMES: [&str; 7] = [
     "The floor is in writing",

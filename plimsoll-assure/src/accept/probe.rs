@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use plimsoll_core::internal::clip;
 use plimsoll_core::{Command, ExecutionResult, Session};
 
 use super::findings::{Attempt, Obstacle};
-use plimsoll_core::internal::clip;
 
 pub(super) static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 pub(super) const NAME: &str = "plimsoll-probe";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nix::unistd::{User, geteuid};
-use plimsoll_core::internal::{Bounds, off_executor, random_id};
+use plimsoll_core::internal::{Bounds, lock, off_executor, oversee, random_id};
 use plimsoll_core::{ErrorKind, Runner, Sandbox, Session, Spec, Tier};
 
 use super::canaries::Canaries;
@@ -16,7 +16,6 @@ use crate::fingerprint::Fingerprint;
 use crate::oversight::{Examiner, Journal};
 use crate::policy::Written;
 use crate::{Class, Policy, Report, report, storage};
-use plimsoll_core::internal::lock;
 
 pub(super) struct Trial {
     pub(super) policy: Policy,
@@ -47,7 +46,7 @@ impl Trial {
         let declared_image = declared.image().map(Into::into);
         let (journal, backend) = (Journal::with_receipts(written.clone()), Witness::new(backend));
         let examiner = Arc::new(Examiner(policy.clone(), journal.clone()));
-        let runner = Runner::new(Tier::Process).backend(backend.clone()).overseer(examiner);
+        let runner = oversee(Runner::new(Tier::Process).backend(backend.clone()), examiner);
         let (policy, class) = (policy.clone(), class.clone());
         let trial = Trial { policy, journal, class, bounds, backend, tier, declared_image, runner };
         Arc::new(trial).take_steps(address).await

@@ -5,12 +5,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use ed25519_dalek::VerifyingKey;
+use plimsoll_core::internal::{clip, shortfall};
 use plimsoll_core::{Error, ErrorKind, ExecutionResult, Floor, Result, Tier};
 use serde::Serialize;
 
 use super::line::LONGEST;
 use super::{Line, keys, log};
-use plimsoll_core::internal::clip;
 
 /// Checks a saved result, or an audit log, without trusting whoever passed it on.
 ///
@@ -206,7 +206,7 @@ impl Verifier {
         let demanded = line.floor_controls.iter().flat_map(|controls| controls.iter());
         let own =
             demanded.fold(Floor::from(own), |floor, (name, how)| floor.with(name.clone(), how));
-        match own.shortfall(tier, controls).or_else(|| base.shortfall(tier, controls)) {
+        match shortfall(&own, tier, controls).or_else(|| shortfall(base, tier, controls)) {
             Some(why) => {
                 let class = line.class.as_deref().unwrap_or("");
                 let hint = if self.class.is_none() { " (--class checks one class)" } else { "" };

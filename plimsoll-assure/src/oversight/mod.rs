@@ -6,7 +6,7 @@ mod tally;
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Instance;
-use plimsoll_core::internal::{Bounds, Case, Overseer, Tally, lock, random_id};
+use plimsoll_core::internal::{Bounds, Case, Overseer, Tally, clip, lock, random_id};
 use plimsoll_core::{
     Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
 };
@@ -15,7 +15,6 @@ use crate::audit::{Event, Receipt, Run};
 use crate::policy::Written;
 use crate::{Class, Policy, gate};
 use files::Listings;
-use plimsoll_core::internal::clip;
 
 /// Oversees ordinary requests.
 pub(crate) struct Enforcer(pub(crate) Policy);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plimsoll_core::internal::Bounds;
+use plimsoll_core::internal::{Bounds, CONTROLS, DANGERS};
 use plimsoll_core::{Control, Danger, Enforcement, Floor, Result, Spec, Tier};
 
 use super::Policy;
@@ -123,7 +123,7 @@ impl Class {
                 requires_acceptance: table.get("require_acceptance", Value::flag).unwrap_or(false),
                 max_acceptance_age: table.get("max_acceptance_age", age),
                 image: table.get("image", Value::text).map(Into::into),
-                dangers: table.list("dangers", |value| value.choice(Danger::KNOWN)),
+                dangers: table.list("dangers", |value| value.choice(DANGERS)),
                 paths: Vec::new(),
                 reach: Reach::read(table),
                 memory: None,
@@ -210,7 +210,7 @@ fn backend(value: Value<'_>) -> Reading<String> {
 }
 
 fn control(name: &str, value: Value<'_>) -> Reading<(Control, Enforcement)> {
-    let known = Control::KNOWN;
+    let known = CONTROLS;
     let name = open_name(name, &known.each_ref().map(Control::as_str))?;
     Ok((name.into(), value.choice([Enforcement::Monitored, Enforcement::Enforced])?))
 }

@@ -5,9 +5,10 @@ mod network;
 mod written;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use class::Class;
+use plimsoll_core::internal::{lock, oversee};
 use plimsoll_core::{Error, Result, Runner};
 use plimsoll_image::Store;
 pub(crate) use written::Written;
@@ -49,7 +50,7 @@ impl Policy {
     /// Holds every request of `runner` to the class that it names, and logs it.
     #[must_use]
     pub fn govern(&self, runner: Runner) -> Runner {
-        runner.overseer(Arc::new(Enforcer(self.clone())))
+        oversee(runner, Arc::new(Enforcer(self.clone())))
     }
 
     /// The classes, in the file's order.
@@ -90,7 +91,7 @@ impl Policy {
     }
 
     pub(crate) fn latest(&self) -> Arc<Written> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.latest).clone()
     }
 
     /// What the file says right now. It blocks.
@@ -100,7 +101,7 @@ impl Policy {
             return Ok(latest);
         }
         let written = Arc::new(Written::parse(&self.path, &text)?);
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = written.clone();
+        *lock(&self.latest) = written.clone();
         Ok(written)
     }
 }

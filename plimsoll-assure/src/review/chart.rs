@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 use plimsoll_core::Tier;
+use plimsoll_core::internal::clip;
 
 use super::standing::{ClassStanding, State};
-use plimsoll_core::internal::clip;
 
 const KEEL: u32 = 178;
 

@@ -3,13 +3,16 @@
 mod bounds;
 mod gateway;
 mod oversight;
+mod private;
 pub mod units;
 
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use bounds::Bounds;
 pub use gateway::{Gate, Gateway, Logbook};
 pub use oversight::{Case, Direction, Overseer, Tally};
+pub use private::{CONTROLS, DANGERS, image, network, oversee, shortfall};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -42,4 +45,17 @@ pub fn random_id() -> Result<String> {
         Error::new(ErrorKind::SetupFailed, format!("cannot draw an id: {cause}")).nothing_ran()
     })?;
     Ok(format!("{:032x}", u128::from_ne_bytes(id)))
+}
+
+/// Starts a program that was just written. A process that another thread is spawning can hold the new
+/// file open for a moment. It blocks.
+pub fn retry_while_busy<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..1000 {
+        match start() {
+            Err(cause) if cause.kind() == io::ErrorKind::ExecutableFileBusy => {}
+            outcome => return outcome,
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    start()
 }

@@ -9,6 +9,7 @@ use super::PoolConfig;
 use crate::admission::{Launched, Resolved};
 use crate::cells::Interpreter;
 use crate::grant::Stamp;
+use crate::intake::Intake;
 use crate::internal::{Case, off_executor};
 use crate::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Runner, Spec, selection};
 
@@ -24,10 +25,10 @@ pub(crate) struct Ready {
 impl Ready {
     /// The spec is resolved anew each time, since the policy and the host's paths may have changed.
     pub(super) async fn make(runner: &Runner, spec: &Spec, config: &PoolConfig) -> Result<Ready> {
-        let intake = runner.intake(spec.clone()).await?;
+        let intake = Intake::begin(runner, spec.clone()).await?;
         let spec = intake.resolve().await?;
         let mut launched =
-            selection::launch(runner.backends(), &spec, intake.observers.case.as_ref()).await?;
+            selection::launch(&runner.backends, &spec, intake.observers.case.as_ref()).await?;
         let prepared = async {
             let is_live = launched.instance.boundary().controls().get(&Control::LIVE_GRANTS)
                 != Enforcement::Absent;

@@ -10,10 +10,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
 
 use plimsoll_core::backend::{Admitted, Instance};
 pub use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::retry_while_busy;
 use plimsoll_core::{Boundary, Error, ErrorKind, Result};
 
 use tokio::net::UnixStream;
@@ -212,16 +212,4 @@ pub fn confirm_confined(sight: &Sight, uid: u32) -> Result<()> {
 /// The error for a step that failed. `step` is worded to follow "cannot".
 pub fn failed(step: impl Display, cause: io::Error) -> Error {
     Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).with_source(cause)
-}
-
-/// A process that another thread is spawning holds a file that was just written open for a moment.
-fn retry_while_busy<T>(start: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    for _ in 0..1000 {
-        match start() {
-            Err(cause) if cause.kind() == io::ErrorKind::ExecutableFileBusy => {}
-            outcome => return outcome,
-        }
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    start()
 }

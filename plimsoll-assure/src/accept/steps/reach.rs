@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_core::Session;
+use plimsoll_core::internal::clip;
 
 use crate::accept::canaries::{Canaries, VARIABLE};
 use crate::accept::findings::{Attempt, Findings, Obstacle};
 use crate::accept::probe::{self, Said};
 use crate::accept::trial::Trial;
 use crate::audit::{Event, Line};
-use plimsoll_core::internal::clip;
 
 /// A sandbox sets these itself, and may well give them the host's values.
 const USUAL: [&str; 16] = [

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use plimsoll_core::internal::clip;
 use plimsoll_core::{Session, Tier};
 
 use crate::Verifier;
@@ -9,7 +10,6 @@ use crate::accept::findings::{Attempt, Findings};
 use crate::accept::probe;
 use crate::accept::trial::Trial;
 use crate::audit::Line;
-use plimsoll_core::internal::clip;
 
 pub(in crate::accept) async fn check(
     trial: &Arc<Trial>,

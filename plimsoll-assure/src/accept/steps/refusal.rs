@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use plimsoll_core::internal::lock;
 use plimsoll_core::{Control, ErrorKind, Floor, Request, Tier};
 
 use crate::accept::findings::{Attempt, Findings};
 use crate::accept::probe;
 use crate::accept::trial::Trial;
 use crate::audit::Line;
-use plimsoll_core::internal::lock;
 
 /// No tier is above `vm`, so there the floor demands a control that no backend has.
 const LACKING: Control = Control::new("acceptance_test_only");

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use plimsoll_core::internal::clip;
 use plimsoll_core::{Danger, Session, Tier};
 
 use crate::accept::canaries::Canaries;
 use crate::accept::findings::{Attempt, Findings, Obstacle};
 use crate::accept::probe::{self, Said};
 use crate::accept::trial::Trial;
-use plimsoll_core::internal::clip;
 
 /// The build that every gVisor so far has given as its own.
 const GVISOR: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";

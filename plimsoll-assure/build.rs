@@ -7,6 +7,9 @@ use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/probe");
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
+    }
     let output = PathBuf::from(env::var("OUT_DIR")?).join("probe");
     let mut rustc = Command::new(env::var("RUSTC")?);
     rustc.args(["src/probe/main.rs", "--edition=2024", "--crate-name=plimsoll_probe"]);

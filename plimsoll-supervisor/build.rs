@@ -9,6 +9,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/guest");
     println!("cargo::rerun-if-changed=src/wire");
     println!("cargo::rerun-if-env-changed=PLIMSOLL_SUPERVISOR_BUILD");
+    let (system, processor) =
+        (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    if system != "linux" || !["x86_64", "aarch64"].contains(&&*processor) {
+        return Ok(());
+    }
     let output = PathBuf::from(env::var("OUT_DIR")?).join("supervisor");
 
     if let Some(own) = env::var_os("PLIMSOLL_SUPERVISOR_BUILD").map(PathBuf::from) {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -12,6 +11,7 @@ use plimsoll_core::internal::{Bounds, clip, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
+use crate::os;
 use crate::policy::Written;
 
 /// Each part by its name.
@@ -38,13 +38,12 @@ impl Fingerprint {
         declared: &Boundary,
         known: &BTreeMap<String, Pinned>,
     ) -> Result<Fingerprint, String> {
-        let host =
-            nix::sys::utsname::uname().map_err(|e| format!("cannot name the kernel: {e}"))?;
+        let host = os::kernel().map_err(|e| format!("cannot name the kernel: {e}"))?;
         let settings =
             (declared.tier(), declared.controls(), declared.dangers(), declared.evidence());
         let image = bounds.image().map(|image| image.digest()).or(declared.image());
         let parts = [
-            ("host_kernel", format!("{} {}", host.release().display(), host.version().display())),
+            ("host_kernel", host),
             ("runtime_version", declared.runtime_version().into()),
             ("image", image.unwrap_or("none").into()),
             ("policy", written.digest.clone()),
@@ -112,10 +111,7 @@ fn pin(top: &Path, known: Option<&Pinned>) -> io::Result<Pinned> {
 
     let (files, mut stamp) = (files_beneath(top)?, Hasher::default());
     for path in &files {
-        // Whoever changes a file can set its other times back, but not this one.
-        let found = path.metadata()?;
-        let identity = (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
-        stamp.add(format!("{path:?} {identity:?}"));
+        stamp.add(format!("{path:?} {}", os::identity(&path.metadata()?)?));
     }
     let (stamp, seen) = (stamp.hex(), lock(&SEEN).get(top).cloned());
     if let Some(same) = known.into_iter().chain(&seen).find(|pinned| pinned.stamp == stamp) {

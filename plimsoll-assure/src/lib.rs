@@ -21,6 +21,7 @@
 //! # Ok(()) }
 //! ```
 #![forbid(unsafe_code)]
+#![cfg_attr(not(target_os = "linux"), allow(unused, reason = "no test or review is made there"))]
 
 mod accept;
 mod audit;
@@ -30,6 +31,7 @@ mod exam;
 mod fingerprint;
 mod gate;
 mod limits;
+mod os;
 mod oversight;
 mod policy;
 mod report;

@@ -1,10 +1,11 @@
 //! Small files, read and written whole.
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
+
+use crate::os;
 
 const LONGEST: u64 = 1 << 20;
 
@@ -22,17 +23,12 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-/// Evidence is for its owner, and for a group of reviewers to read.
-pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o750).create(path)
-}
-
 /// A reader sees the old file or the new one, also after a crash.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    make_folder(folder)?;
-    let mode = Permissions::from_mode(0o640);
-    let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+    os::make_folder(folder)?;
+    let make = |path: &Path| os::with_mode(0o640)?.write(true).create_new(true).open(path);
+    let mut file = tempfile::Builder::new().make_in(folder, make)?;
     file.write_all(content)?;
     file.as_file().sync_data()?;
     file.persist(path)?;

@@ -1,9 +1,8 @@
 //! `plimsoll accept`.
 
 use std::net::IpAddr;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::{env, fs, process};
+use std::{env, fs};
 
 use clap::Args;
 use plimsoll::assure::{Acceptance, Outcome, Policy, Report};
@@ -11,8 +10,6 @@ use plimsoll::{Error, ErrorKind, Plimsoll, Result, Tier};
 use plimsoll_core::internal::random_id;
 
 use crate::{failed, terminal};
-
-const CANARY: &str = "PLIMSOLL_CANARY";
 
 #[derive(Args)]
 pub(crate) struct Accept {
@@ -36,6 +33,7 @@ pub(crate) struct Accept {
 impl Accept {
     /// Returns the exit status: 0 only if everything passed.
     pub(crate) async fn perform(self) -> Result<u8> {
+        #[cfg(target_os = "linux")]
         plant_variable()?;
         let policy = match &self.policy {
             Some(path) => Policy::load(path)?,
@@ -94,13 +92,18 @@ impl Accept {
 }
 
 /// The library never changes its caller's environment, so the command starts again with the canary.
+#[cfg(target_os = "linux")]
 fn plant_variable() -> Result<()> {
+    use std::os::unix::process::CommandExt;
+    const CANARY: &str = "PLIMSOLL_CANARY";
     if env::var_os(CANARY).is_some() {
         return Ok(());
     }
     let own = env::current_exe().map_err(|cause| failed("find this program", cause))?;
-    let cause =
-        process::Command::new(own).args(env::args_os().skip(1)).env(CANARY, random_id()?).exec();
+    let cause = std::process::Command::new(own)
+        .args(env::args_os().skip(1))
+        .env(CANARY, random_id()?)
+        .exec();
     Err(failed("start again with a canary variable", cause))
 }
 

@@ -1,11 +1,13 @@
 //! The `plimsoll` command.
 
 mod accept;
+mod completions;
 mod doctor;
 mod exam;
 mod images;
 mod mcp;
 mod options;
+mod os;
 mod policy;
 mod relay;
 mod report;
@@ -18,7 +20,7 @@ mod walls;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use plimsoll::{Error, ErrorKind};
 
 /// Run untrusted code behind a wall that you can demand, read and test.
@@ -48,6 +50,12 @@ enum Cli {
     /// Set up the vm tier
     #[command(subcommand)]
     Vm(vm::Vm),
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell to write it for
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -62,7 +70,9 @@ fn main() -> ExitCode {
         Cli::Accept(accept) => accept.json,
         Cli::Verify(verify) => verify.json,
         Cli::Exam(exam) => exam.json,
-        Cli::Mcp(_) | Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) => false,
+        Cli::Mcp(_) | Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) | Cli::Completions { .. } => {
+            false
+        }
     };
     let reads_input = matches!(cli, Cli::Run(_) | Cli::Mcp(_));
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -79,6 +89,7 @@ fn main() -> ExitCode {
                 Cli::Verify(verify) => verify.perform(),
                 Cli::Report(report) => report.perform().await,
                 Cli::Vm(vm) => vm.perform().await,
+                Cli::Completions { shell } => completions::print(shell, Cli::command()),
             }
         });
         // A read of standard input cannot be cancelled. Otherwise, dropping it finishes the clean-up.

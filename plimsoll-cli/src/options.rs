@@ -1,7 +1,6 @@
 //! The flags that say what a sandbox is.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use plimsoll::image::Store;
 use plimsoll::{Danger, Error, Result, Spec};
 use plimsoll_core::internal::units;
 
+use crate::os::split;
 use crate::walls::Walls;
 
 #[derive(Args)]
@@ -123,10 +123,4 @@ impl SandboxOptions {
         missing
             .map(|path| format!("--hide {path:?} hides nothing: there is no such file or folder"))
     }
-}
-
-pub(crate) fn split(word: &OsStr) -> Option<(&OsStr, &OsStr)> {
-    let at = word.as_bytes().iter().position(|byte| *byte == b'=')?;
-    let (before, after) = word.as_bytes().split_at(at);
-    Some((OsStr::from_bytes(before), OsStr::from_bytes(&after[1..])))
 }

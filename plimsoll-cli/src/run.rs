@@ -7,9 +7,9 @@ use std::time::Duration;
 use clap::Args;
 use plimsoll::{Command, Request, Result, Tier};
 use plimsoll_core::internal::units;
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::options::{SandboxOptions, split};
+use crate::options::SandboxOptions;
+use crate::os::{interruption, split};
 use crate::relay::{self, Relay};
 use crate::{terminal, verdict};
 
@@ -124,19 +124,4 @@ impl Run {
         request = self.collect.iter().fold(request, Request::collect);
         Ok(self.into.iter().fold(request, Request::collect_into))
     }
-}
-
-/// Listens from now on, and resolves to the number of the first signal that asks us to stop.
-pub(crate) fn interruption() -> Result<impl Future<Output = i32>> {
-    let listen = |number| {
-        signal(SignalKind::from_raw(number)).map_err(|e| crate::failed("listen for signals", e))
-    };
-    // A hang-up keeps its disposition, for the sake of `nohup`. The sandbox dies with us anyway.
-    let (mut interrupt, mut terminate) = (listen(2)?, listen(15)?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => 2,
-            _ = terminate.recv() => 15,
-        }
-    })
 }

@@ -12,8 +12,10 @@
 //! The sandbox needs `sh`, coreutils and `python3`, and the host needs `python3`. A check is skipped,
 //! with the reason, if the backend is unavailable, lacks a control, or cannot see a program. Backends
 //! that `PLIMSOLL_REQUIRE` lists, and with `programs` in that list missing programs, fail instead.
+#![cfg_attr(not(unix), allow(unused))]
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+#[cfg(unix)]
 mod checks;
 mod footprint;
 mod subject;
@@ -22,10 +24,15 @@ use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+#[doc(hidden)]
 pub use footprint::Footprint;
 use libtest_mimic::{Arguments, Completion, Trial};
 use plimsoll_core::Sandbox;
-pub use subject::{Outcome, Skip, Subject, eventually, is_root, open_folder};
+#[doc(hidden)]
+pub use subject::{Outcome, Skip, Subject, eventually};
+#[cfg(unix)]
+#[doc(hidden)]
+pub use subject::{is_root, open_folder};
 
 type Check = Box<dyn FnOnce(Subject) -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
 
@@ -38,6 +45,7 @@ pub struct Suite {
 }
 
 /// Lists async functions as checks, named after them.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! checks {
     ($suite:expr, $label:expr, $backend:expr; $($check:ident),* $(,)?) => {
@@ -56,6 +64,14 @@ impl Suite {
     /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `limits`, `ordinary` and
     /// `sessions`.
     pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
+        #[cfg(not(unix))]
+        panic!("the conformance suite needs a Linux host");
+        #[cfg(unix)]
+        self.add_groups(label, backend, groups)
+    }
+
+    #[cfg(unix)]
+    fn add_groups(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
         let known = |group: &&str| checks::GROUPS.iter().any(|(name, _)| name == group);
         assert!(groups.iter().all(known), "unknown group among {groups:?}");
         let chosen =
@@ -63,7 +79,8 @@ impl Suite {
         chosen.fold(self, |suite, (name, add)| add(suite, &format!("{label}::{name}"), &backend))
     }
 
-    /// Adds a check of your own, which is skipped if `backend` is unavailable.
+    /// Adds a check, which is skipped if `backend` is unavailable.
+    #[doc(hidden)]
     pub fn check<F: Future<Output = Outcome> + 'static>(
         mut self,
         name: String,
@@ -83,6 +100,7 @@ impl Suite {
     }
 
     /// Runs one check at a time, for checks that count what the whole process holds.
+    #[doc(hidden)]
     pub fn serial(self) -> Suite {
         Suite { serial: true, ..self }
     }

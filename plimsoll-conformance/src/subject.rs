@@ -1,4 +1,5 @@
 use std::fs::Permissions;
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -107,11 +108,13 @@ impl Subject {
 }
 
 /// Whether the tests run as root.
+#[cfg(unix)]
 pub fn is_root() -> bool {
     std::fs::metadata("/proc/self").unwrap().uid() == 0
 }
 
 /// A temporary folder that any user can pass through and read, so that only a wall closes it.
+#[cfg(unix)]
 pub fn open_folder() -> TempDir {
     let folder = tempfile::Builder::new().prefix("canary-").tempdir().unwrap();
     std::fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();

@@ -4,11 +4,17 @@
 //! It needs no privileges and no outside program, only Linux 5.12 and user namespaces. The code shares
 //! the host's kernel, through the allowed system calls.
 
-mod wall;
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+        mod wall;
+    } else {
+        use plimsoll_supervisor::elsewhere as wall;
+    }
+}
 
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Control, Enforcement, Result, Sandbox, Tier};
-use plimsoll_supervisor::{Launch, Settings};
+use plimsoll_core::{Boundary, Result, Sandbox, Tier};
+use plimsoll_supervisor::Settings;
 
 /// The backend of the [`Tier::Container`] wall. Its name is `container`.
 #[derive(Clone, Debug, Default)]
@@ -36,16 +42,10 @@ impl Sandbox for ContainerSandbox {
     }
 
     async fn declare(&self) -> Result<Boundary> {
-        let host = self.settings.host().await?;
-        host.allows_namespaces()?;
-        let own_count = wall::counts_own_tasks(host).then_some(Control::TASKS);
-        Ok(host
-            .declare(Tier::Container, host.kernel())
-            .with_controls(plimsoll_supervisor::view::CONTROLS, Enforcement::Enforced)
-            .with_controls(own_count, Enforcement::Enforced))
+        wall::declare(self).await
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        Launch::open(self.settings.host().await?, admitted, wall::Wall::default()).await
+        wall::open(self, admitted).await
     }
 }

@@ -4,26 +4,45 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-use plimsoll_core::backend::Access;
-use plimsoll_core::{Boundary, Enforcement, Result, Tier};
+use plimsoll_core::backend::{Access, Admitted, Instance};
+use plimsoll_core::{Boundary, Control, Enforcement, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::ruleset::{Ruleset, Use};
 use plimsoll_supervisor::view::{self, Layout, Share};
 use plimsoll_supervisor::wire::{Entry, NAMESPACES, Sight, View};
 use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
 
+use crate::ContainerSandbox;
+
 /// The process that waits outside, the supervisor, and each command's keeper.
 const OWN_GENERATIONS: usize = 3;
 
 #[derive(Default)]
-pub(crate) struct Wall {
+struct Wall {
     host_namespaces: Vec<u64>,
     host_root_device: u64,
     landlock: Option<u8>,
 }
 
+pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
+    let host = backend.settings.host().await?;
+    host.allows_namespaces()?;
+    let own_count = counts_own_tasks(host).then_some(Control::TASKS);
+    Ok(host
+        .declare(Tier::Container, host.kernel())
+        .with_controls(view::CONTROLS, Enforcement::Enforced)
+        .with_controls(own_count, Enforcement::Enforced))
+}
+
+pub(crate) async fn open(
+    backend: &ContainerSandbox,
+    admitted: Admitted,
+) -> Result<Box<dyn Instance>> {
+    Launch::open(backend.settings.host().await?, admitted, Wall::default()).await
+}
+
 /// From Linux 5.14, `RLIMIT_NPROC` counts each user namespace apart.
-pub(crate) fn counts_own_tasks(host: &Host) -> bool {
+fn counts_own_tasks(host: &Host) -> bool {
     host.kernel_is_at_least(5, 14)
 }
 

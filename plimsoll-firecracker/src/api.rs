@@ -9,17 +9,11 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use crate::jail;
+use crate::machine::Shape;
 
 const LONGEST_ANSWER: u64 = 16 << 10;
 
 pub(crate) struct Api(BufReader<UnixStream>);
-
-/// What a machine is, as far as a snapshot of it must match.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Shape {
-    pub(crate) mebibytes: u64,
-    pub(crate) vcpus: u32,
-}
 
 impl Api {
     /// Waits until the VMM listens.
@@ -47,9 +41,12 @@ impl Api {
         self.call("PUT", "/actions", json!({"action_type": "InstanceStart"})).await
     }
 
+    pub(crate) async fn pause(&mut self) -> io::Result<()> {
+        self.call("PATCH", "/vm", json!({"state": "Paused"})).await
+    }
+
     /// A `Diff` of a booted guest holds just its resident pages, so it is complete unless one is in swap.
     pub(crate) async fn snapshot(&mut self) -> io::Result<()> {
-        self.call("PATCH", "/vm", json!({"state": "Paused"})).await?;
         let [state, memory] = jail::SNAPSHOT.map(jail::in_run);
         let snapshot =
             json!({"snapshot_type": "Diff", "snapshot_path": state, "mem_file_path": memory});

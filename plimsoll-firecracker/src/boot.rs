@@ -6,12 +6,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::socket::{MsgFlags, recv};
 use plimsoll_supervisor::wire::VSOCK_PORT;
 use plimsoll_supervisor::{Launch, StateFolder};
+use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::api::{Api, Shape};
+use crate::api::Api;
 use crate::jail;
+use crate::machine::Shape;
 use crate::templates::Start;
 
 /// A panic ends the VMM at once. The console carries only the kernel's and init's complaints.
@@ -54,6 +57,7 @@ impl Run {
             Start::BootAndKeep => {
                 api.boot(shape, &arguments).await?;
                 let first = greeted(&listener).await?;
+                api.pause().await?;
                 // Without a snapshot, this guest still serves.
                 let taken = api.snapshot().await;
                 // A snapshot resets the connection. Closed any sooner, the next one would be reset.
@@ -73,11 +77,35 @@ impl Run {
 
 /// The next connection on which init has spoken. What it said is left to be read.
 async fn greeted(listener: &UnixListener) -> io::Result<UnixStream> {
-    let (channel, _) = listener.accept().await?;
-    channel.readable().await.map(|()| channel)
+    loop {
+        let (channel, _) = listener.accept().await?;
+        // Only a byte shows that the guest holds the connection as established, and a snapshot
+        // resets no other. Readiness alone can be a guess.
+        let peek = || Ok(recv(channel.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK)?);
+        if let Ok(1..) = channel.async_io(Interest::READABLE, peek).await {
+            return Ok(channel);
+        }
+    }
 }
 
 /// A socket's path must be short, however long the state folder's is.
 fn path_in(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_on_which_init_never_spoke_is_passed_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path).unwrap();
+        drop(UnixStream::connect(&path).await.unwrap());
+        UnixStream::connect(&path).await.unwrap().write_u8(7).await.unwrap();
+        assert_eq!(greeted(&listener).await.unwrap().read_u8().await.unwrap(), 7);
+    }
 }

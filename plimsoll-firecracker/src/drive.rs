@@ -49,7 +49,7 @@ pub(crate) fn blank(path: &Path, borrower: Option<Ids>) -> io::Result<File> {
 
 /// Writes all the grants at their own paths, as they are now. What the code may not read is left out.
 pub(crate) fn fill(
-    file: &mut File,
+    file: &File,
     grants: &[Share],
     caller: Ids,
     borrower: Option<Ids>,
@@ -115,7 +115,7 @@ fn gather(
     Ok(())
 }
 
-fn pack(nodes: &Nodes, file: &mut File) -> io::Result<()> {
+fn pack(nodes: &Nodes, file: &File) -> io::Result<()> {
     let mut drive = FilesystemWriter::default();
     // Level 0 stores the data as it is. A launch waits for both the packing and the unpacking.
     let stored =

@@ -9,23 +9,14 @@ use cpio::NewcBuilder;
 use plimsoll_core::{Error, Image, Result};
 use plimsoll_image::Store;
 use plimsoll_supervisor::wire::MODULES;
-use plimsoll_supervisor::{PROGRAM, failed};
+use plimsoll_supervisor::{PROGRAM, failed, unavailable};
 use serde::{Deserialize, Serialize};
 
-use crate::{drive, kernel, modules, unavailable};
+use crate::{FirecrackerSandbox, GuestRecipe, drive, kernel, modules};
 
 const VERSION: u32 = 1;
 const NAME: &str = "vm-guest";
 const PREPARE: &str = "run `plimsoll vm prepare --image REF --kernel FILE`";
-
-/// What a guest is made of.
-#[derive(Clone, Debug)]
-pub struct GuestRecipe {
-    image: Image,
-    kernel: PathBuf,
-    modules: Option<PathBuf>,
-    boot_arguments: String,
-}
 
 pub(crate) struct Guest {
     /// It has a new name each time that the guest is prepared.
@@ -51,31 +42,17 @@ struct Check {
     outcome: std::result::Result<(), String>,
 }
 
-impl GuestRecipe {
-    /// `image` runs when a request names none. `kernel` is a distribution's bzImage, or a `vmlinux`.
-    pub fn new(image: Image, kernel: impl Into<PathBuf>) -> GuestRecipe {
-        GuestRecipe { image, kernel: kernel.into(), modules: None, boot_arguments: String::new() }
-    }
-
-    /// The kernel's modules. The default is `lib/modules/RELEASE` beside the kernel's `boot` folder.
-    #[must_use]
-    pub fn modules(self, folder: impl Into<PathBuf>) -> GuestRecipe {
-        GuestRecipe { modules: Some(folder.into()), ..self }
-    }
-
-    /// More words for the guest kernel's command line.
-    #[must_use]
-    pub fn boot_arguments(self, words: impl Into<String>) -> GuestRecipe {
-        GuestRecipe { boot_arguments: words.into(), ..self }
-    }
+pub(crate) fn store_of(backend: &FirecrackerSandbox) -> Result<Store> {
+    backend.store.clone().map_or_else(Store::open_default, Ok)
 }
 
-pub(crate) fn prepare(store: &Store, recipe: &GuestRecipe) -> Result<String> {
+pub(crate) fn prepare(backend: &FirecrackerSandbox, recipe: &GuestRecipe) -> Result<String> {
+    let store = store_of(backend)?;
     let invalid = |what, path: &Path, cause| {
         Error::invalid(format!("cannot use the {what} {path:?}: {cause}"))
     };
     let image = store.get(recipe.image.digest())?;
-    let unpacked = fs::read(&recipe.kernel).and_then(kernel::unpack);
+    let unpacked = File::open(&recipe.kernel).and_then(kernel::read_whole).and_then(kernel::unpack);
     let (kernel, release) = unpacked.map_err(|cause| invalid("kernel", &recipe.kernel, cause))?;
 
     let real = recipe.kernel.canonicalize().unwrap_or_default();
@@ -99,8 +76,7 @@ pub(crate) fn prepare(store: &Store, recipe: &GuestRecipe) -> Result<String> {
         DirBuilder::new().recursive(true).mode(0o700).create(&top)?;
         let lock = File::open(&top)?;
         lock.lock()?;
-        let name =
-            format!("{:016x}", getrandom::u64().map_err(|e| io::Error::other(e.to_string()))?);
+        let name = format!("{:016x}", getrandom::u64()?);
         fs::create_dir_all(top.join(&name).join("modules"))?;
         replace(&top.join(&name).join("kernel"), &kernel)?;
         for (order, (module, content)) in modules.iter().enumerate() {

@@ -12,8 +12,11 @@ pub(crate) fn unpack(file: Vec<u8>) -> io::Result<(Vec<u8>, String)> {
         None => expand(&file)?,
     };
     let is_arm = image.get(56..60) == Some(b"ARM\x64");
-    if if cfg!(target_arch = "aarch64") { !is_arm } else { !image.starts_with(b"\x7fELF") } {
-        return Err(io::Error::other("it is no bzImage or vmlinux for this architecture"));
+    let is_x86 = image.starts_with(b"\x7fELF") && image.get(18..20) == Some(&[62, 0]);
+    if if cfg!(target_arch = "aarch64") { !is_arm } else { !is_x86 } {
+        return Err(io::Error::other(
+            "it is not for this architecture: give a bzImage or vmlinux on x86_64, or an Image on aarch64",
+        ));
     }
     let releases = after(&image, b"Linux version ").map(|rest| until(rest, b' '));
     let is_release =
@@ -37,8 +40,22 @@ pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
         _ if packed.starts_with(&LZ4_LEGACY) => return expand_lz4(packed),
         _ => Box::new(packed),
     };
+    read_whole(stream)
+}
+
+pub(crate) fn read_whole(stream: impl Read) -> io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    stream.take(LARGEST).read_to_end(&mut plain).map(|_| plain)
+    stream.take(LARGEST + 1).read_to_end(&mut plain)?;
+    check_size(&plain).map(|()| plain)
+}
+
+fn check_size(plain: &[u8]) -> io::Result<()> {
+    match plain.len() as u64 <= LARGEST {
+        true => Ok(()),
+        false => {
+            Err(io::Error::other("it holds more than 1 GiB: give one without debug information"))
+        }
+    }
 }
 
 /// What follows each place where `mark` stands.
@@ -70,12 +87,13 @@ fn expand_lz4(mut rest: &[u8]) -> io::Result<Vec<u8>> {
         rest.split_first_chunk().filter(|(_, after)| !after.is_empty())
     {
         rest = after;
-        if *length != LZ4_LEGACY && (plain.len() as u64) < LARGEST {
+        if *length != LZ4_LEGACY {
             let packed = rest.split_off(..u32::from_le_bytes(*length) as usize);
             let packed = packed.ok_or(io::ErrorKind::UnexpectedEof)?;
             let count =
                 lz4_flex::block::decompress_into(packed, &mut block).map_err(io::Error::other)?;
             plain.extend_from_slice(&block[..count]);
+            check_size(&plain)?;
         }
     }
     Ok(plain)
@@ -87,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_bzimage_gives_its_kernel_and_any_cut_of_it_an_error() {
-        let plain = b"\x7fELF Linux version %s Linux version 6.1.0-9 (x)".to_vec();
+        let plain =
+            b"\x7fELF..............\x3e\0 Linux version %s Linux version 6.1.0-9 (x)".to_vec();
         let packed = [zstd::encode_all(&plain[..], 1).unwrap(), vec![9; 4]].concat();
         let mut file = vec![0; 1024 + 16];
         (file[0x1f1], file[0x248], file[0x24c]) = (1, 16, packed.len() as u8);

@@ -4,29 +4,45 @@
 //! [`FirecrackerSandbox::prepare`] has made. The VMM runs inside namespaces of Plimsoll's own, with no
 //! privileges, no network, and no files but its own.
 
-mod api;
-mod boot;
-mod drive;
-mod guest;
-mod jail;
-mod kernel;
-mod modules;
-mod templates;
-mod vmm;
-mod wall;
+mod recipe;
+
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+        mod api;
+        mod boot;
+        mod drive;
+        mod guest;
+        mod jail;
+        mod kernel;
+        mod machine;
+        mod modules;
+        mod parts;
+        mod templates;
+        mod vmm;
+        mod wall;
+
+        use guest::prepare;
+        use templates::Templates;
+    } else {
+        use plimsoll_supervisor::elsewhere as wall;
+
+        type Templates = ();
+
+        fn prepare(_: &FirecrackerSandbox, _: &GuestRecipe) -> Result<String> {
+            wall::refuse()
+        }
+    }
+}
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use guest::Guest;
-pub use guest::GuestRecipe;
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Sandbox, Tier};
+use plimsoll_core::{Boundary, Result, Sandbox, Tier};
 use plimsoll_image::Store;
-use plimsoll_supervisor::{Host, Launch, Settings, Tool, off_executor};
-use templates::Templates;
-use vmm::Vmm;
+use plimsoll_supervisor::Settings;
+pub use recipe::GuestRecipe;
 
 /// The backend of the [`Tier::Vm`] wall. Its name is `firecracker`.
 #[derive(Clone, Debug, Default)]
@@ -36,17 +52,7 @@ pub struct FirecrackerSandbox {
     store: Option<Store>,
     deadline: Option<Duration>,
     boot_arguments: String,
-    known: Arc<Mutex<Option<Arc<Vmm>>>>,
     templates: Arc<Templates>,
-}
-
-/// All that a launch depends on, as it is right now.
-struct Parts {
-    vmm: Arc<Vmm>,
-    guest: Guest,
-    deadline: Duration,
-    /// Changes with the host's kernel, the VMM, the guest and the deadline.
-    fingerprint: String,
 }
 
 impl FirecrackerSandbox {
@@ -86,43 +92,7 @@ impl FirecrackerSandbox {
     ///
     /// It blocks, and needs neither root nor Firecracker.
     pub fn prepare(&self, recipe: &GuestRecipe) -> Result<String> {
-        guest::prepare(&self.own_store()?, recipe)
-    }
-
-    fn own_store(&self) -> Result<Store> {
-        self.store.clone().map_or_else(Store::open_default, Ok)
-    }
-
-    async fn parts(&self, host: &Arc<Host>) -> Result<Parts> {
-        let (own, host) = (self.clone(), host.clone());
-        off_executor(move || {
-            let tool = Tool::find(
-                "firecracker",
-                "PLIMSOLL_FIRECRACKER",
-                own.named.as_deref(),
-                vmm::INSTALL,
-            )?;
-            vmm::check_kvm()?;
-            let mut guest =
-                Guest::load(&own.own_store().map_err(|error| unavailable(error.to_string()))?)?;
-            guest.boot_arguments += &format!(" {}", own.boot_arguments);
-            let mut known = own.known.lock().unwrap_or_else(PoisonError::into_inner);
-            let vmm = match known.clone().filter(|vmm| vmm.tool == tool) {
-                Some(vmm) => vmm,
-                None => known.insert(Arc::new(Vmm::question(tool)?)).clone(),
-            };
-            let deadline = own.deadline.map_or_else(default_deadline, Ok)?;
-            let kernel = (&host.kernel_release, &host.kernel_version);
-            let fingerprint = format!(
-                "{:?}",
-                (kernel, &vmm.tool, &guest.folder, &guest.boot_arguments, deadline)
-            );
-            match guest.last_check(&fingerprint) {
-                Some(Err(why)) => Err(unavailable(why)),
-                _ => Ok(Parts { vmm, guest, deadline, fingerprint }),
-            }
-        })
-        .await
+        prepare(self, recipe)
     }
 }
 
@@ -137,38 +107,10 @@ impl Sandbox for FirecrackerSandbox {
     }
 
     async fn declare(&self) -> Result<Boundary> {
-        let host = self.settings.host().await?;
-        let parts = self.parts(host).await?;
-        host.allows_namespaces()?;
-        let controls =
-            wall::CONTROLS.into_iter().chain([Control::MEMORY, Control::TASKS, Control::CPUS]);
-        Ok(Boundary::new(Tier::Vm, &parts.vmm.version)
-            .with_controls(controls, Enforcement::Enforced)
-            .with_controls([Control::CPU_TIME], Enforcement::Monitored)
-            .with_image(Some(parts.guest.image.digest()))
-            .with_evidence("boot arguments", parts.guest.boot_arguments.trim())
-            .with_file("firecracker", &parts.vmm.tool.path)
-            .with_file("guest kernel", parts.guest.folder.join("kernel"))
-            .with_file("guest modules", parts.guest.folder.join("modules")))
+        wall::declare(self).await
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        let host = self.settings.host().await?;
-        let wall = wall::Wall::new(self.parts(host).await?, self.templates.clone());
-        Launch::open(host, admitted, wall).await
+        wall::open(self, admitted).await
     }
-}
-
-fn default_deadline() -> Result<Duration> {
-    let Ok(seconds) = std::env::var("PLIMSOLL_BOOT_SECONDS") else {
-        return Ok(Duration::from_secs(20));
-    };
-    let parsed = seconds.trim().parse::<u16>().map(|seconds| Duration::from_secs(seconds.into()));
-    parsed.map_err(|_| {
-        unavailable(format!("PLIMSOLL_BOOT_SECONDS is {seconds:?}: give a whole number"))
-    })
-}
-
-fn unavailable(why: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unavailable, why).nothing_ran()
 }

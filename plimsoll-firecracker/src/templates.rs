@@ -3,8 +3,9 @@
 //! The second launch of a kind takes one, so a program that launches once never pays for it.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use plimsoll_core::internal::lock;
 use plimsoll_supervisor::StateFolder;
 
 /// Each takes about 100 MiB of the state folder.
@@ -36,12 +37,12 @@ impl Templates {
 
     /// After a restore that failed, the next launch boots.
     pub(crate) fn forget(&self, kind: &str) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|(known, _)| known != kind);
+        lock(&self.0).retain(|(known, _)| known != kind);
     }
 
     /// Returns what was known of `kind` before.
     fn touch(&self, kind: &str, new: Option<Arc<StateFolder>>) -> Option<Option<Arc<StateFolder>>> {
-        let mut kinds = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kinds = lock(&self.0);
         let position = kinds.iter().position(|(known, _)| known == kind);
         let before = position.and_then(|position| kinds.remove(position)).map(|(_, kept)| kept);
         kinds.push_back((kind.into(), before.clone().flatten().or(new)));

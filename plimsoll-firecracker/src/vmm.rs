@@ -2,15 +2,14 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use plimsoll_core::Result;
-use plimsoll_supervisor::{Log, Tool};
+use plimsoll_supervisor::{Answers, Log, Tool, unavailable};
 
-use crate::unavailable;
-
-pub(crate) const INSTALL: &str =
-    "get it from https://github.com/firecracker-microvm/firecracker/releases";
+const INSTALL: &str = "get it from https://github.com/firecracker-microvm/firecracker/releases";
 pub(crate) const KVM: &str = "/dev/kvm";
 
 #[derive(Debug)]
@@ -23,8 +22,14 @@ pub(crate) struct Vmm {
 }
 
 impl Vmm {
-    /// Runs it once, and blocks meanwhile.
-    pub(crate) fn question(tool: Tool) -> Result<Vmm> {
+    /// It blocks.
+    pub(crate) fn find(named: Option<&Path>) -> Result<Arc<Vmm>> {
+        static ANSWERS: Answers<Vmm> = Answers::none();
+        ANSWERS
+            .of(Tool::find("firecracker", "PLIMSOLL_FIRECRACKER", named, INSTALL)?, Vmm::question)
+    }
+
+    fn question(tool: Tool) -> Result<Vmm> {
         let refuse = |why: String| unavailable(format!("cannot use {:?}: {why}", tool.path));
         let (mut command, mut head) = (Command::new(&tool.path), Vec::new());
         command.arg("--version");

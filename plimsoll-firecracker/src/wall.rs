@@ -1,25 +1,26 @@
 //! The steps of a launch, and the check of what came of them.
 
 use std::fs::File;
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use plimsoll_core::backend::{Access, Limits};
+use plimsoll_core::backend::{Access, Admitted, Instance, Limits};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Image, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
-use plimsoll_supervisor::view::{self, Layout, Share};
-use plimsoll_supervisor::wire::{DRIVES, Entry, Kernel, Machine, Mount, Sight, View};
-use plimsoll_supervisor::{Launch, Log, Raise, confirm, confirm_confined, failed, off_executor};
+use plimsoll_supervisor::view::{self, Share};
+use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Rlimit, Sight, View};
+use plimsoll_supervisor::{
+    Host, Launch, Log, Raise, confirm, confirm_confined, failed, off_executor, unavailable,
+};
 use tokio::net::UnixStream;
 
-use crate::api::Shape;
 use crate::boot::Run;
+use crate::machine::{self, Shape};
+use crate::parts::Parts;
 use crate::templates::{Start, Templates};
-use crate::{Parts, drive, jail, unavailable};
+use crate::{FirecrackerSandbox, drive, jail};
 
-pub(crate) const CONTROLS: [Control; 10] = [
+const CONTROLS: [Control; 10] = [
     Control::EGRESS,
     Control::FILESYSTEM,
     Control::NETWORK,
@@ -35,81 +36,90 @@ pub(crate) const CONTROLS: [Control; 10] = [
 /// The memory that the VMM gets for itself, beyond the guest's.
 const VMM_OVERHEAD: u64 = 128 << 20;
 
-pub(crate) struct Wall {
+struct Wall {
     parts: Parts,
     templates: Arc<Templates>,
     image: Image,
     shape: Shape,
+    /// What a snapshot must have been taken of, to serve.
+    kind: String,
     start: Start,
     /// Only a boot with ordinary limits says whether this host can run guests.
     is_typical: bool,
-    /// The grants with their drive, until it is filled.
-    unpacked: Option<(Vec<Share>, File)>,
-    drives: u8,
+    /// The grants with their drive, if any is shown.
+    granted: Option<Arc<(Vec<Share>, File)>>,
     log: Option<Log>,
     run: Option<Run>,
     vmm_evidence: String,
 }
 
+pub(crate) async fn declare(backend: &FirecrackerSandbox) -> Result<Boundary> {
+    let (own, host) = (backend.clone(), backend.settings.host().await?.clone());
+    let parts = off_executor(move || {
+        let parts = Parts::find(&own, &host)?;
+        host.allows_namespaces().map(|()| parts)
+    });
+    let Parts { vmm, guest, .. } = parts.await?;
+    let controls = CONTROLS.into_iter().chain([Control::MEMORY, Control::TASKS, Control::CPUS]);
+    Ok(Boundary::new(Tier::Vm, &vmm.version)
+        .with_controls(controls, Enforcement::Enforced)
+        .with_controls([Control::CPU_TIME], Enforcement::Monitored)
+        .with_image(Some(guest.image.digest()))
+        .with_evidence("boot arguments", guest.boot_arguments.trim())
+        .with_file("firecracker", &vmm.tool.path)
+        .with_file("guest kernel", guest.folder.join("kernel"))
+        .with_file("guest modules", guest.folder.join("modules")))
+}
+
+pub(crate) async fn open(
+    backend: &FirecrackerSandbox,
+    admitted: Admitted,
+) -> Result<Box<dyn Instance>> {
+    let host = backend.settings.host().await?;
+    let (own, own_host) = (backend.clone(), host.clone());
+    let planned = off_executor(move || Ok((Wall::new(&own, &own_host, &admitted)?, admitted)));
+    let (wall, admitted) = planned.await?;
+    Launch::open(host, admitted, wall).await
+}
+
 impl Wall {
-    pub(crate) fn new(parts: Parts, templates: Arc<Templates>) -> Wall {
-        let (image, shape) = (parts.guest.image.clone(), shape(&Limits::default()));
-        let (start, vmm_evidence) = (Start::Boot, String::new());
-        Wall {
+    fn new(backend: &FirecrackerSandbox, host: &Host, admitted: &Admitted) -> Result<Wall> {
+        let (parts, limits) = (Parts::find(backend, host)?, admitted.limits());
+        let (image, shape) =
+            (admitted.image().unwrap_or(&parts.guest.image).clone(), Shape::of(limits));
+        let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape));
+        Ok(Wall {
+            start: backend.templates.start(&kind),
+            is_typical: shape == Shape::of(&Limits::default()) && limits.millicpus().is_none(),
+            templates: backend.templates.clone(),
             parts,
-            templates,
             image,
             shape,
-            start,
-            is_typical: true,
-            unpacked: None,
-            drives: 1,
+            kind,
+            granted: None,
             log: None,
             run: None,
-            vmm_evidence,
-        }
+            vmm_evidence: String::new(),
+        })
     }
 
-    fn kind(&self) -> String {
-        format!("{:?}", (&self.parts.fingerprint, self.image.digest(), self.shape))
-    }
-
-    /// The same view as on the other tiers, with each host tree taken from its drive.
-    fn view(&self, launch: &Launch, grants: Vec<Share>) -> Result<Vec<Mount>> {
-        let mut layout = Layout::empty(None);
-        layout.accounts();
-        layout.devices(true);
-        // Files that are copied in are held in memory too, and must not take the guest's kernel down.
-        let limits = launch.admitted.limits();
-        layout.scratch(limits.disk().min(limits.memory() + (16 << 20)));
-        layout.programs(Some(&self.image), grants)?;
-        let mut mounts = layout.finish();
-        for step in &mut mounts {
-            if let Mount::Bind { source, path, .. } = step {
-                let drive = Path::new(DRIVES[usize::from(source == path)]);
-                *source = drive.join(path.strip_prefix("/").unwrap_or(path));
-            }
-        }
-        Ok(mounts)
-    }
-
-    async fn pack_grants(&mut self, launch: &Launch) -> Result<()> {
-        let Some((grants, mut file)) = self.unpacked.take() else { return Ok(()) };
+    async fn pack_grants(&self, launch: &Launch) -> Result<()> {
+        let Some(granted) = self.granted.clone() else { return Ok(()) };
         let (caller, borrower) = (launch.host.caller, launch.borrower());
         off_executor(move || {
-            let filled = drive::fill(&mut file, &grants, caller, borrower);
+            let filled = drive::fill(&granted.1, &granted.0, caller, borrower);
             filled.map_err(|cause| failed("pack the grants into a drive", cause))
         })
         .await
     }
 
     fn did_not_boot(&self, what: &str) -> Error {
-        let is_telling =
-            |line: &str| !line.contains("Running Firecracker") && !line.contains("DevPreview");
+        // A stock kernel always complains that there is no PCI bus.
+        let is_telling = |line: &str| !line.contains("PCI: Fatal");
         let said = self.log.as_ref().map(|log| log.quote(is_telling)).unwrap_or_default();
         let why = format!("{what}. Firecracker and the guest said {said}");
         if let Start::Restore(_) = self.start {
-            self.templates.forget(&self.kind());
+            self.templates.forget(&self.kind);
         } else if self.is_typical {
             let kept = format!("{why}. That is remembered: `plimsoll vm prepare` checks again");
             self.parts.guest.note_check(&self.parts.fingerprint, Err(kept));
@@ -122,19 +132,14 @@ impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let (grants, limits) =
             (view::granted_apart(&launch.admitted)?, launch.admitted.limits().clone());
-        self.image = launch.admitted.image().unwrap_or(&self.image).clone();
-        (self.is_typical, self.shape) =
-            (self.shape == shape(&limits) && limits.millicpus().is_none(), shape(&limits));
-        self.start = self.templates.start(&self.kind());
-        self.drives += u8::from(grants.iter().any(|share| share.access != Access::Hidden));
-
         let folder = launch.folder()?;
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
         let blank = launch.step("make a drive for the grants", |launch| {
             drive::blank(&granted, launch.borrower())
         })?;
-        self.unpacked = (self.drives > 1).then(|| (grants.clone(), blank));
+        let is_shown = grants.iter().any(|share| share.access != Access::Hidden);
+        self.granted = is_shown.then(|| Arc::new((grants.clone(), blank)));
         let mut files = vec![(image, jail::IMAGE.into()), (granted, jail::GRANTS.into())];
         if let Start::Restore(template) = &self.start {
             files.extend(
@@ -149,7 +154,7 @@ impl Raise for Wall {
             ]);
         }
 
-        let mounts = self.view(launch, grants)?;
+        let mounts = machine::view(&limits, &self.image, grants)?;
         launch.enter_private(
             View { host_user: view::USER, entry: Entry::Machine, mounts },
             Some(&self.image),
@@ -169,6 +174,10 @@ impl Raise for Wall {
             &mut outer.wall,
             (self.shape.mebibytes << 20) - limits.memory() + VMM_OVERHEAD,
         )?;
+        // A guest that has been taken over could fill the host's memory through its console. A
+        // snapshot of the guest's memory just fits.
+        let most = self.shape.mebibytes << 20;
+        outer.wall.rlimits.push(Rlimit { resource: libc::RLIMIT_FSIZE as _, most });
         launch.runtime_plan = Some(outer);
         Ok(())
     }
@@ -182,7 +191,7 @@ impl Raise for Wall {
         let starting = run.start(launch, &self.start, self.shape, &guest.boot_arguments);
         match tokio::time::timeout(*deadline, starting).await {
             Ok(Ok((channel, template))) => {
-                template.into_iter().for_each(|template| self.templates.keep(&self.kind(), template));
+                template.into_iter().for_each(|template| self.templates.keep(&self.kind, template));
                 // Only now, so that no snapshot can hold anything of the grants.
                 self.pack_grants(launch).await?;
                 Ok(Some(channel))
@@ -205,14 +214,13 @@ impl Raise for Wall {
         self.parts.guest.note_check(&self.parts.fingerprint, Ok(()));
 
         let mut seed = vec![0; 32];
-        getrandom::fill(&mut seed)
-            .map_err(|cause| failed("draw a seed", io::Error::other(cause.to_string())))?;
+        getrandom::fill(&mut seed).map_err(|cause| failed("draw a seed", cause.into()))?;
         let time_ns =
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         launch.plan.machine = Some(Machine {
             seed,
             time_ns,
-            drives: self.drives,
+            drives: 1 + u8::from(self.granted.is_some()),
             memory: launch.admitted.limits().memory(),
         });
         Ok(())
@@ -252,13 +260,4 @@ impl Raise for Wall {
     fn explain(&self, general: Error) -> Error {
         self.did_not_boot(&general.to_string())
     }
-}
-
-fn shape(limits: &Limits) -> Shape {
-    let available = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
-    let vcpus =
-        limits.millicpus().map_or(4, |millicpus| millicpus.div_ceil(1000)).min(available).min(32);
-    // The guest's kernel takes a fixed part, and a part for each page.
-    let limit = limits.memory().div_ceil(1 << 20);
-    Shape { mebibytes: (limit + limit / 32 + 160).next_multiple_of(2), vcpus }
 }

@@ -1,12 +1,14 @@
 //! One build of runsc: what it says it is, and the flags that it takes.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
-use plimsoll_core::{Error, ErrorKind, Result};
-use plimsoll_supervisor::{Log, Tool};
+use plimsoll_core::Result;
+use plimsoll_supervisor::{Answers, Log, Tool, unavailable};
 
-pub(crate) const INSTALL: &str = "install gVisor (https://gvisor.dev/docs/user_guide/install/)";
+const INSTALL: &str = "install gVisor (https://gvisor.dev/docs/user_guide/install/)";
 
 /// Builds from July 2026 start further programs from this folder beside them.
 pub(crate) const COMPANIONS: &str = "gvisor-bin";
@@ -34,16 +36,17 @@ pub(crate) struct Runsc {
     /// Such as `runsc release-20260817.0`.
     pub(crate) version: String,
     pub(crate) flags: Vec<&'static str>,
-    pub(crate) has_companions: bool,
 }
 
 impl Runsc {
-    /// Runs it twice, and blocks meanwhile.
-    pub(crate) fn question(tool: Tool) -> Result<Runsc> {
-        let refuse = |why: &str| {
-            let message = format!("cannot use {:?}: {why}", tool.path);
-            Error::new(ErrorKind::Unavailable, message).nothing_ran()
-        };
+    /// It blocks.
+    pub(crate) fn find(named: Option<&Path>) -> Result<Arc<Runsc>> {
+        static ANSWERS: Answers<Runsc> = Answers::none();
+        ANSWERS.of(Tool::find("runsc", "PLIMSOLL_RUNSC", named, INSTALL)?, Runsc::question)
+    }
+
+    fn question(tool: Tool) -> Result<Runsc> {
+        let refuse = |why: &str| unavailable(format!("cannot use {:?}: {why}", tool.path));
         let commands = ["--version", "flags"].map(|word| {
             let mut command = Command::new(&tool.path);
             command.arg(word);
@@ -52,8 +55,8 @@ impl Runsc {
         let [version, help] = Log::ask(commands).map_err(|cause| refuse(&cause.to_string()))?;
         let (version, flags) =
             understand(&version, &help).map_err(|why| refuse(&format!("{why}: {INSTALL}")))?;
-        let has_companions = tool.path.with_file_name(COMPANIONS).exists();
-        Ok(Runsc { tool, version, flags, has_companions })
+
+        Ok(Runsc { tool, version, flags })
     }
 }
 

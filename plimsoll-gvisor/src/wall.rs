@@ -1,34 +1,59 @@
 //! The steps of a launch, and the check of what came of them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_core::backend::Access;
-use plimsoll_core::{Boundary, Enforcement, Error, ErrorKind, Result, Tier};
+use plimsoll_core::backend::{Access, Admitted, Instance};
+use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::view::{self, Layout, Share};
 use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Plan, Sight, View};
-use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined};
+use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined, off_executor};
 
 use crate::bundle::{self, Bundle};
 use crate::runsc::{COMPANIONS, Runsc};
-use crate::signs;
+use crate::{GvisorSandbox, signs};
 
 /// The memory that gVisor gets for itself, beyond the limit.
 const OVERHEAD: u64 = 48 << 20;
 const RUNSC: &str = "/runtime/runsc";
 
-pub(crate) struct Wall {
+struct Wall {
     runsc: Arc<Runsc>,
     log: Option<Log>,
     sentry_uid: Option<u32>,
 }
 
-impl Wall {
-    pub(crate) fn new(runsc: Arc<Runsc>) -> Wall {
-        Wall { runsc, log: None, sentry_uid: None }
-    }
+pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
+    let (host, (runsc, companions)) = (backend.settings.host().await?, find(backend).await?);
+    host.allows_namespaces()?;
+    let controls = view::CONTROLS.into_iter().chain([Control::TASKS]);
+    let declared = host
+        .declare(Tier::Kernel, runsc.version.clone())
+        .with_controls(controls, Enforcement::Enforced)
+        .with_evidence("flags", runsc.flags.join(" "))
+        .with_file("runsc", &runsc.tool.path);
+    Ok(companions.into_iter().fold(declared, |declared, path| declared.with_file(COMPANIONS, path)))
+}
 
+pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<Box<dyn Instance>> {
+    let (host, (runsc, _)) = (backend.settings.host().await?, find(backend).await?);
+    Launch::open(host, admitted, Wall { runsc, log: None, sentry_uid: None }).await
+}
+
+/// runsc as it is right now, and the folder of its further programs if it has one.
+async fn find(backend: &GvisorSandbox) -> Result<(Arc<Runsc>, Option<PathBuf>)> {
+    let named = backend.named.clone();
+    off_executor(move || {
+        let runsc = Runsc::find(named.as_deref())?;
+        let companions =
+            Some(runsc.tool.path.with_file_name(COMPANIONS)).filter(|path| path.exists());
+        Ok((runsc, companions))
+    })
+    .await
+}
+
+impl Wall {
     /// What runsc itself sees: the system's programs, its own files, and the bundle.
     fn runtime_view(&self, launch: &Launch, root: Vec<Mount>, config: Vec<u8>) -> Vec<Mount> {
         let mut layout = Layout::empty(launch.borrower());

@@ -2,14 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
 use crate::digest::{Digest, Hashing};
 use crate::layer::{Root, make_folder, write_file};
+use crate::os;
 
 /// Copies `source` into `root`. The digest covers each name, kind, executable bit and content.
 pub(crate) fn copy(source: &Path, root: &mut Root) -> io::Result<Digest> {
@@ -27,7 +26,7 @@ pub(crate) fn copy(source: &Path, root: &mut Root) -> io::Result<Digest> {
         for name in names {
             let described = copy_one(&source.join(&name), &root.path.join(&name), root);
             let Some(described) = described.map_err(|cause| named(&name, cause))? else { continue };
-            [name.as_os_str().as_bytes(), b"\0", &described, b"\0"]
+            [name.as_os_str().as_encoded_bytes(), b"\0", &described, b"\0"]
                 .iter()
                 .for_each(|part| hasher.update(part));
             pending.extend((described == b"folder").then_some(name));
@@ -45,11 +44,12 @@ fn copy_one(from: &Path, to: &Path, root: &mut Root) -> io::Result<Option<Vec<u8
         make_folder(to).map(|()| b"folder".into())?
     } else if found.is_symlink() {
         let target = from.read_link()?;
-        symlink(&target, to).map(|()| [b"link ", target.as_os_str().as_bytes()].concat())?
+        os::symlink(&target, to)
+            .map(|()| [b"link ", target.as_os_str().as_encoded_bytes()].concat())?
     } else if found.is_file() {
         let mut content = Hashing::new(io::Read::take(File::open(from)?, found.len()));
-        write_file(to, &mut content, found.len(), found.mode(), found.modified()?)?;
-        format!("file {} {}", found.mode() & 0o111 != 0, content.finish()?).into()
+        write_file(to, &mut content, found.len(), os::mode(&found), found.modified()?)?;
+        format!("file {} {}", os::mode(&found) & 0o111 != 0, content.finish()?).into()
     } else {
         return Ok(None);
     }))

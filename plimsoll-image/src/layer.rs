@@ -5,16 +5,14 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tar::EntryType;
 
-use crate::bad;
+use crate::{bad, os};
 
 /// The tar reader holds an entry's long name and attributes in memory.
 const LONGEST_HEADER: u64 = 1 << 20;
@@ -80,12 +78,12 @@ impl Root {
         else {
             return Ok(());
         };
-        match last.as_bytes().strip_prefix(b".wh.") {
+        match last.as_encoded_bytes().strip_prefix(b".wh.") {
             Some(b".wh..opq") => {
                 return children(&parent).try_for_each(|child| remove_lower(&child, own));
             }
             Some(b"" | b"." | b"..") => return Err(bad("it is a whiteout of its own folder")),
-            Some(hidden) => return remove_lower(&parent.join(OsStr::from_bytes(hidden)), own),
+            Some(hidden) => return remove_lower(&parent.join(os::name(hidden)), own),
             None => {}
         }
 
@@ -103,7 +101,7 @@ impl Root {
         let target = entry.link_name()?.map(|target| target.into_owned()).unwrap_or_default();
         match kind {
             EntryType::Directory => make_folder(&path),
-            EntryType::Symlink => symlink(target, path),
+            EntryType::Symlink => os::symlink(target, path),
             // It links the name itself, and does not follow it.
             EntryType::Link => match self.split(&target)? {
                 Some((folder, name)) => {
@@ -169,14 +167,14 @@ pub(crate) fn write_file(
     if io::copy(&mut content.take(size), &mut file)? != size {
         return Err(bad("it is cut short"));
     }
-    file.set_permissions(Permissions::from_mode(if mode & 0o111 == 0 { 0o644 } else { 0o755 }))?;
+    os::set_mode(path, if mode & 0o111 == 0 { 0o644 } else { 0o755 })?;
     // Python checks its compiled files against this.
     file.set_modified(modified)
 }
 
 pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o755))
+    os::set_mode(path, 0o755)
 }
 
 pub(crate) fn too_large(limit: u64) -> io::Error {

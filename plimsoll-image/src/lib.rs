@@ -20,6 +20,7 @@ mod folder;
 mod layer;
 mod local;
 mod manifest;
+mod os;
 #[cfg(feature = "registry")]
 mod registry;
 mod store;

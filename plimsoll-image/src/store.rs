@@ -3,9 +3,8 @@
 //! An image is built in `work/`, and appears in `images/` by one rename. A name is one small file,
 //! replaced by one rename. So a crash leaves the old state or the new one, and some work to sweep.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
@@ -16,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::builder::{Builder, Built, Listener, Progress};
 use crate::digest::Digest;
-use crate::{bad, manifest};
+use crate::{bad, manifest, os};
 
 const VERSION: u32 = 1;
 
@@ -53,6 +52,10 @@ struct Versioned<T> {
 impl Store {
     /// The store in this folder, which is made when first written to.
     pub fn open(folder: impl AsRef<Path>) -> Result<Store> {
+        if !cfg!(target_os = "linux") {
+            let why = format!("images are for sandboxes on Linux, and this is {}", env::consts::OS);
+            return Err(Error::new(ErrorKind::Unavailable, why).nothing_ran());
+        }
         let path = std::path::absolute(&folder).map_err(|cause| failed("open the store", cause))?;
         Ok(Store { path, limit: 16 << 30, listener: Arc::new(|_| ()) })
     }
@@ -156,7 +159,7 @@ impl Store {
             )));
         }
         for part in ["images", "names", "work"] {
-            DirBuilder::new().recursive(true).mode(0o700).create(self.path.join(part))?;
+            os::make_private_folder(&self.path.join(part))?;
         }
         let (work, _claim) = {
             let _lock = self.lock(File::lock)?;
@@ -186,7 +189,7 @@ impl Store {
             }
             write(&staged.join("image.json"), Described { env })?;
             // After a power cut, the rename must not be there without the files.
-            nix::unistd::syncfs(File::open(&staged)?)?;
+            os::sync_file_system(&File::open(&staged)?)?;
         }
 
         let _lock = self.lock(File::lock)?;

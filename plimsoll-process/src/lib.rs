@@ -4,13 +4,19 @@
 //! cannot read or change a file, reach a socket, or signal, trace or limit a process. It shares the
 //! host's kernel, and can tell that other paths exist.
 
-mod files;
-mod filter;
-mod wall;
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+        mod files;
+        mod filter;
+        mod wall;
+    } else {
+        use plimsoll_supervisor::elsewhere as wall;
+    }
+}
 
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Enforcement, Error, ErrorKind, Result, Sandbox, Tier};
-use plimsoll_supervisor::{Host, Launch, Settings};
+use plimsoll_core::{Boundary, Result, Sandbox, Tier};
+use plimsoll_supervisor::Settings;
 
 /// The backend of the [`Tier::Process`] wall. Its name is `process`.
 #[derive(Clone, Debug, Default)]
@@ -38,18 +44,10 @@ impl Sandbox for ProcessSandbox {
     }
 
     async fn declare(&self) -> Result<Boundary> {
-        let host = self.settings.host().await?;
-        landlock_abi(host)?;
-        let declared = host.declare(Tier::Process, host.kernel());
-        Ok(declared.with_controls(wall::CONTROLS, Enforcement::Enforced))
+        wall::declare(self).await
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        let host = self.settings.host().await?;
-        Launch::open(host, admitted, wall::Wall { abi: landlock_abi(host)? }).await
+        wall::open(self, admitted).await
     }
-}
-
-fn landlock_abi(host: &Host) -> Result<u8> {
-    host.landlock.map_err(|why| Error::new(ErrorKind::Unavailable, why).nothing_ran())
 }

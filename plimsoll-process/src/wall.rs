@@ -3,14 +3,17 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, chown};
 
+use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
 use plimsoll_supervisor::view::{self, Layout};
 use plimsoll_supervisor::wire::{Brokering, Entry, Sight, View};
-use plimsoll_supervisor::{Environment, Launch, Raise, confirm, confirm_confined};
+use plimsoll_supervisor::{
+    Environment, Host, Launch, Raise, confirm, confirm_confined, unavailable,
+};
 
-use crate::{files, filter};
+use crate::{ProcessSandbox, files, filter};
 
-pub(crate) const CONTROLS: [Control; 8] = [
+const CONTROLS: [Control; 8] = [
     Control::LIVE_GRANTS,
     Control::HOST_PYTHON,
     Control::FILESYSTEM,
@@ -24,8 +27,26 @@ pub(crate) const CONTROLS: [Control; 8] = [
 /// The supervisor, and each command's keeper.
 const OWN_GENERATIONS: usize = 2;
 
-pub(crate) struct Wall {
-    pub(crate) abi: u8,
+struct Wall {
+    abi: u8,
+}
+
+pub(crate) async fn declare(backend: &ProcessSandbox) -> Result<Boundary> {
+    let host = backend.settings.host().await?;
+    landlock_abi(host)?;
+    Ok(host.declare(Tier::Process, host.kernel()).with_controls(CONTROLS, Enforcement::Enforced))
+}
+
+pub(crate) async fn open(
+    backend: &ProcessSandbox,
+    admitted: Admitted,
+) -> Result<Box<dyn Instance>> {
+    let host = backend.settings.host().await?;
+    Launch::open(host, admitted, Wall { abi: landlock_abi(host)? }).await
+}
+
+fn landlock_abi(host: &Host) -> Result<u8> {
+    host.landlock.map_err(unavailable)
 }
 
 impl Raise for Wall {

@@ -1,18 +1,18 @@
 use std::env;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::unistd::{User, getegid, geteuid};
 use plimsoll_core::backend::Admitted;
-use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Tier};
+use plimsoll_core::internal::lock;
+use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, Result, Tier};
 
 use crate::cgroup::Parents;
-use crate::remains::lock;
 use crate::state::{StateFolder, StateRoot};
 use crate::wire::Ids;
-use crate::{CgroupChoice, Settings, sys};
+use crate::{CgroupChoice, Settings, off_executor, sys, unavailable};
 
 /// Who a root caller's code is to the host's kernel.
 pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
@@ -44,6 +44,17 @@ pub struct Host {
     refusal: Mutex<Option<(Instant, Error)>>,
     /// The caller's, and that of [`NOBODY`].
     names: [OnceLock<String>; 2],
+}
+
+impl Settings {
+    /// Surveys the host on first use, which also clears what dead callers left behind.
+    pub async fn host(&self) -> Result<&Arc<Host>> {
+        let survey = || {
+            let settings = self.clone();
+            off_executor(move || Host::survey(&settings).map(Arc::new))
+        };
+        self.host.get_or_try_init(survey).await
+    }
 }
 
 impl Host {
@@ -105,8 +116,7 @@ impl Host {
     }
 
     /// Blocks on the file system.
-    pub(crate) fn survey(settings: &Settings) -> Result<Host> {
-        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why).nothing_ran();
+    fn survey(settings: &Settings) -> Result<Host> {
         let kernel = nix::sys::utsname::uname()
             .map_err(|cause| unavailable(format!("cannot identify the kernel: {cause}")))?;
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());

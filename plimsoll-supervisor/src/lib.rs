@@ -4,36 +4,46 @@
 //! **This crate is internal.** It is outside Plimsoll's compatibility promise, and the backends pin
 //! its exact version. To write a backend of your own, use `plimsoll-core`.
 
-#[macro_use]
-pub mod wire;
-
-mod cgroup;
-mod channel;
-mod claim;
-mod diagnosis;
-mod environment;
-pub mod filter;
-mod host;
-mod launch;
-mod log;
-mod meter;
-mod obstacle;
-mod program;
-mod remains;
-pub mod ruleset;
-mod runtime;
 mod settings;
-mod state;
-mod sys;
-mod tool;
-pub mod view;
-mod walk;
 
-pub use environment::Environment;
-pub use host::{Host, NOBODY};
-pub use launch::{Launch, Raise, confirm, confirm_confined, failed, off_executor};
-pub use log::Log;
-pub use program::PROGRAM;
 pub use settings::{CgroupChoice, Settings};
-pub use state::StateFolder;
-pub use tool::Tool;
+
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+        #[macro_use]
+        pub mod wire;
+
+        mod cgroup;
+        mod channel;
+        mod claim;
+        mod diagnosis;
+        mod environment;
+        pub mod filter;
+        mod host;
+        mod launch;
+        mod log;
+        mod meter;
+        mod obstacle;
+        mod program;
+        mod remains;
+        pub mod ruleset;
+        mod runtime;
+        mod state;
+        mod sys;
+        mod tool;
+        pub mod view;
+        mod walk;
+
+        pub use environment::Environment;
+        pub use host::{Host, NOBODY};
+        pub use launch::{Launch, Raise, confirm, confirm_confined, failed, off_executor, unavailable};
+        pub use log::Log;
+        pub use program::PROGRAM;
+        pub use state::StateFolder;
+        pub use tool::{Answers, Tool};
+    } else {
+        pub mod elsewhere;
+
+        use elsewhere::Host;
+    }
+}

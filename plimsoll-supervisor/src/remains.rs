@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-pub(crate) use plimsoll_core::internal::lock;
+use plimsoll_core::internal::lock;
 use plimsoll_core::{Error, ErrorKind, Result};
 
 use crate::cgroup::Cgroup;

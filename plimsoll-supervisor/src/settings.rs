@@ -1,11 +1,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use plimsoll_core::Result;
 use tokio::sync::OnceCell;
 
 use crate::Host;
-use crate::launch::off_executor;
 
 /// What a backend was told about its host, and what it then found out.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +16,7 @@ pub struct Settings {
     pub landlock_cap: Option<u8>,
     /// For tests: how many set-up steps succeed before one is made to fail.
     pub fail_at: Option<u32>,
-    host: OnceCell<Arc<Host>>,
+    pub(crate) host: OnceCell<Arc<Host>>,
 }
 
 /// Where to make cgroups, if not below the caller's own.
@@ -35,15 +33,6 @@ impl Settings {
     pub fn change(&mut self, change: impl FnOnce(&mut Settings)) {
         change(self);
         self.host.take();
-    }
-
-    /// Surveys the host on first use, which also clears what dead callers left behind.
-    pub async fn host(&self) -> Result<&Arc<Host>> {
-        let survey = || {
-            let settings = self.clone();
-            off_executor(move || Host::survey(&settings).map(Arc::new))
-        };
-        self.host.get_or_try_init(survey).await
     }
 }
 

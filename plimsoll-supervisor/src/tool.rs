@@ -1,8 +1,10 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use plimsoll_core::{Error, ErrorKind, Result};
+use plimsoll_core::Result;
+use plimsoll_core::internal::lock;
 
 /// An outside program, as it is on disk right now. Two are equal only if it has not been touched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +13,29 @@ pub struct Tool {
     pub path: PathBuf,
     /// Its device, inode, size and time of last change.
     pub identity: [u64; 5],
+}
+
+/// What the last few tools said when they were questioned.
+#[derive(Debug)]
+pub struct Answers<T>(Mutex<Vec<(Tool, Arc<T>)>>);
+
+impl<T> Answers<T> {
+    /// None yet.
+    pub const fn none() -> Answers<T> {
+        Answers(Mutex::new(Vec::new()))
+    }
+
+    /// Questions `tool`, unless that very file has answered before. It blocks.
+    pub fn of(&self, tool: Tool, question: fn(Tool) -> Result<T>) -> Result<Arc<T>> {
+        let mut known = lock(&self.0);
+        if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == tool) {
+            return Ok(answer.clone());
+        }
+        let answer = Arc::new(question(tool.clone())?);
+        known.truncate(7);
+        known.insert(0, (tool, answer.clone()));
+        Ok(answer)
+    }
 }
 
 impl Tool {
@@ -33,7 +58,7 @@ impl Tool {
                 }
             }
         };
-        Err(Error::new(ErrorKind::Unavailable, why).nothing_ran())
+        Err(crate::unavailable(why))
     }
 
     fn at(path: &Path) -> Option<Tool> {

@@ -1,11 +1,15 @@
 //! The acceptance test.
 
-mod canaries;
-mod findings;
-mod probe;
-mod steps;
-mod trial;
-pub(crate) mod witness;
+cfg_if::cfg_if! {
+    if #[cfg(target_os = "linux")] {
+        mod canaries;
+        mod findings;
+        mod probe;
+        mod steps;
+        mod trial;
+        pub(crate) mod witness;
+    }
+}
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
@@ -17,7 +21,6 @@ use serde::Serialize;
 
 use crate::document::suggest;
 use crate::{Policy, Report};
-use trial::Trial;
 
 /// Tests each class of a policy on each backend that may serve it, and keeps the reports.
 ///
@@ -98,6 +101,14 @@ impl Acceptance {
 
     /// Runs the test. A failure is an outcome. An error means that the input was wrong.
     pub async fn run(self) -> Result<Outcome> {
+        #[cfg(target_os = "linux")]
+        return self.test().await;
+        #[cfg(not(target_os = "linux"))]
+        Err(crate::os::needs_linux("the acceptance test"))
+    }
+
+    #[cfg(target_os = "linux")]
+    async fn test(self) -> Result<Outcome> {
         let policy = self.policy.clone();
         let written = off_executor(move || policy.current()).await?;
         canaries::check_address(self.address)?;
@@ -118,7 +129,8 @@ impl Acceptance {
         for class in classes {
             let before = reports.len();
             for backend in backends.iter().filter(|backend| may_serve(backend, class)) {
-                match Trial::hold(&self.policy, &written, class, backend, self.address).await {
+                match trial::Trial::hold(&self.policy, &written, class, backend, self.address).await
+                {
                     Ok(report) => (self.listener)(reports.push_mut(report)),
                     Err(reason) => {
                         let (class, backend) = (class.name.clone(), backend.name().into());

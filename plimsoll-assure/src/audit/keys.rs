@@ -1,8 +1,6 @@
 //! Ed25519 keys, in the PEM files that OpenSSL reads and writes.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -14,7 +12,7 @@ use ed25519_dalek::pkcs8::{
 use ed25519_dalek::{SigningKey, VerifyingKey};
 use plimsoll_core::{Error, Result};
 
-use crate::storage;
+use crate::{os, storage};
 
 /// Writes a new key for a policy's `signing_key`. Returns the path of its public half, beside it.
 ///
@@ -23,12 +21,7 @@ pub fn make_signing_key(path: impl AsRef<Path>) -> Result<PathBuf> {
     let private = path.as_ref();
     let public = private.with_added_extension("pub");
     let write = |path: &Path, mode, text: &str| {
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(path)?
-            .write_all(text.as_bytes())
+        os::with_mode(mode)?.write(true).create_new(true).open(path)?.write_all(text.as_bytes())
     };
     let make = || {
         if private.exists() || public.exists() {

@@ -2,7 +2,6 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,7 @@ use plimsoll_core::{Error, ErrorKind, Result};
 
 use super::line::{self, LONGEST};
 use super::{Event, Line, keys};
-use crate::{digest, storage};
+use crate::{digest, os};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const START_ANEW: &str = "Keep it under another name, and a new log begins";
@@ -45,7 +44,7 @@ impl Log {
 
     pub(crate) fn read_back(&self, receipt: Receipt) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; receipt.length];
-        File::open(&self.path)?.read_exact_at(&mut bytes, receipt.at).map(|()| bytes)
+        os::read_at(&File::open(&self.path)?, &mut bytes, receipt.at).map(|()| bytes)
     }
 
     fn try_append(&self, event: &Event<'_>, durable: bool) -> io::Result<Receipt> {
@@ -65,10 +64,9 @@ impl Log {
     }
 
     fn open(&self) -> io::Result<File> {
-        let open =
-            || File::options().read(true).append(true).create(true).mode(0o640).open(&self.path);
+        let open = || os::with_mode(0o640)?.read(true).append(true).create(true).open(&self.path);
         let file = open().or_else(|_| {
-            self.path.parent().into_iter().try_for_each(storage::make_folder).and_then(|()| open())
+            self.path.parent().into_iter().try_for_each(os::make_folder).and_then(|()| open())
         })?;
         match file.metadata()?.is_file() {
             true => Ok(file),
@@ -148,7 +146,7 @@ fn append_locked(
 fn read_tail(file: &File, end: u64) -> io::Result<(Vec<u8>, Vec<u8>)> {
     for window in [4096, 2 * LONGEST as u64 + 2] {
         let mut tail = vec![0; window.min(end) as usize];
-        file.read_exact_at(&mut tail, end - window.min(end))?;
+        os::read_at(file, &mut tail, end - window.min(end))?;
         let after_newline = |bytes: &[u8]| bytes.iter().rposition(|b| *b == b'\n').map(|at| at + 1);
         let (lines, rest) = tail.split_at(after_newline(&tail).unwrap_or(0));
         let lines = lines.trim_ascii_end();

@@ -1,10 +1,14 @@
 //! The reviewer's page.
 
-mod access;
-mod accounts;
-mod chart;
-mod page;
-mod standing;
+cfg_if::cfg_if! {
+    if #[cfg(target_os = "linux")] {
+        mod access;
+        mod accounts;
+        mod chart;
+        mod page;
+        mod standing;
+    }
+}
 
 use std::sync::Arc;
 
@@ -12,7 +16,6 @@ use plimsoll_core::internal::off_executor;
 use plimsoll_core::{Result, Sandbox};
 
 use crate::Policy;
-use standing::ClassStanding;
 
 /// One self-contained HTML page: the floors, the latest acceptance results, and who can change them.
 ///
@@ -21,11 +24,19 @@ pub async fn review_page(
     policy: &Policy,
     backends: impl IntoIterator<Item = Arc<dyn Sandbox>>,
 ) -> Result<String> {
-    let (backends, own) = (Vec::from_iter(backends), policy.clone());
+    #[cfg(target_os = "linux")]
+    return make_page(policy, Vec::from_iter(backends)).await;
+    #[cfg(not(target_os = "linux"))]
+    Err(crate::os::needs_linux("the reviewer's page"))
+}
+
+#[cfg(target_os = "linux")]
+async fn make_page(policy: &Policy, backends: Vec<Arc<dyn Sandbox>>) -> Result<String> {
+    let own = policy.clone();
     let written = off_executor(move || own.current()).await?;
     let mut classes = Vec::new();
     for class in &written.classes {
-        classes.push(ClassStanding::find(policy, &written, class, &backends).await?);
+        classes.push(standing::ClassStanding::find(policy, &written, class, &backends).await?);
     }
     let policy = policy.clone();
     off_executor(move || {

@@ -72,7 +72,7 @@ impl Mcp {
         };
         let outcome = tokio::select! {
             served = serving => served.map(|()| 0),
-            signal = crate::run::interruption()? => Ok(128 | signal as u8),
+            signal = crate::os::interruption()? => Ok(128 | signal as u8),
         };
         desk.reset().await;
         outcome

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use plimsoll_core::internal::lock;
 use plimsoll_core::{Error, ErrorKind, Result, Termination};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
@@ -13,7 +14,7 @@ use super::Incoming;
 use super::command::Line;
 use super::tunnel::{Arrival, Exchange};
 use crate::meter::Meter;
-use crate::remains::{Remains, lock};
+use crate::remains::Remains;
 use crate::wire::{self, FileAnswer, Order, Report, TunnelOrder};
 
 pub(super) struct Switchboard {

@@ -209,6 +209,11 @@ pub fn confirm_confined(sight: &Sight, uid: u32) -> Result<()> {
     ])
 }
 
+/// The error for a host that lacks what a backend needs.
+pub fn unavailable(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unavailable, why).nothing_ran()
+}
+
 /// The error for a step that failed. `step` is worded to follow "cannot".
 pub fn failed(step: impl Display, cause: io::Error) -> Error {
     Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).with_source(cause)

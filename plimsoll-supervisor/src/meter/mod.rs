@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Limits};
+use plimsoll_core::internal::lock;
 use plimsoll_core::{Control, Error, ErrorKind, Result, Termination};
 
 use crate::cgroup::Counters;
-use crate::remains::lock;
 use crate::walk;
 use tree::Tree;
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Access;
+use plimsoll_core::internal::lock;
 
 use super::Share;
-use crate::remains::lock;
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const ETC: [&str; 11] = [

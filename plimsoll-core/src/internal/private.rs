@@ -1,0 +1,33 @@
+//! Ways into the public types that are not theirs to promise.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Gateway, Overseer};
+use crate::{Control, Controls, Danger, Floor, Image, Network, Runner, Tier};
+
+/// The controls that have a constant.
+pub const CONTROLS: [Control; 20] = Control::KNOWN;
+/// Every danger.
+pub const DANGERS: [Danger; 6] = Danger::KNOWN;
+
+/// An unpacked image of a store. `lease` stays open for as long as anything uses the image.
+pub fn image(digest: String, root: PathBuf, env: Vec<(String, String)>, lease: File) -> Image {
+    Image::new(digest, root, env, lease)
+}
+
+/// The network that `gateway` serves.
+pub fn network(gateway: Arc<dyn Gateway>) -> Network {
+    Network(gateway)
+}
+
+/// Puts every request of `runner` under a policy.
+pub fn oversee(runner: Runner, overseer: Arc<dyn Overseer>) -> Runner {
+    Runner { overseer: Some(overseer), ..runner }
+}
+
+/// Why a wall of this tier with these controls is below `floor`, if it is.
+pub fn shortfall(floor: &Floor, tier: Tier, controls: &Controls) -> Option<String> {
+    floor.shortfall(tier, controls)
+}

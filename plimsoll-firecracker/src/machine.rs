@@ -1,0 +1,48 @@
+//! What the guest is given: its size, and its view.
+
+use std::path::Path;
+
+use plimsoll_core::backend::Limits;
+use plimsoll_core::{Image, Result};
+use plimsoll_supervisor::view::{Layout, Share};
+use plimsoll_supervisor::wire::{DRIVES, Mount};
+
+/// What a machine is, as far as a snapshot of it must match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub(crate) mebibytes: u64,
+    pub(crate) vcpus: u32,
+}
+
+impl Shape {
+    pub(crate) fn of(limits: &Limits) -> Shape {
+        let available = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
+        let vcpus = limits
+            .millicpus()
+            .map_or(4, |millicpus| millicpus.div_ceil(1000))
+            .min(available)
+            .min(32);
+        // The guest's kernel takes a fixed part, and a part for each page.
+        let limit = limits.memory().div_ceil(1 << 20);
+        Shape { mebibytes: (limit + limit / 32 + 160).next_multiple_of(2), vcpus }
+    }
+}
+
+/// The same view as on the other tiers, with each host tree taken from its drive.
+pub(crate) fn view(limits: &Limits, image: &Image, grants: Vec<Share>) -> Result<Vec<Mount>> {
+    let mut layout = Layout::empty(None);
+    layout.accounts();
+    layout.devices(true);
+    // Files that are copied in are held in memory too, and must not take the guest's kernel down.
+
+    layout.scratch(limits.disk().min(limits.memory() + (16 << 20)));
+    layout.programs(Some(image), grants)?;
+    let mut mounts = layout.finish();
+    for step in &mut mounts {
+        if let Mount::Bind { source, path, .. } = step {
+            let drive = Path::new(DRIVES[usize::from(source == path)]);
+            *source = drive.join(path.strip_prefix("/").unwrap_or(path));
+        }
+    }
+    Ok(mounts)
+}

@@ -1,5 +1,6 @@
 //! Turns a source into an unpacked root, in a private folder.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::Path;
@@ -9,7 +10,8 @@ use crate::digest::{Digest, Hashing};
 use crate::layer::{self, Root};
 use crate::local::Layout;
 use crate::manifest::{Chosen, Layer, Source};
-use crate::{bad, folder};
+use crate::ration::Rationed;
+use crate::{bad, folder, within};
 
 /// How far an import or a pull has come.
 #[derive(Clone, Copy, Debug)]
@@ -52,14 +54,10 @@ impl Builder<'_> {
 
         let (file, mut outer) = (File::open(source)?, self.root("archive")?);
         let total = Some(file.metadata()?.len()).filter(|length| *length > 0);
+        let archive = self.watched("reading the archive", total, file);
         let digest = self
-            .apply(&mut outer, self.watched("reading the archive", total, file))
-            .map_err(|cause| {
-                io::Error::new(
-                    cause.kind(),
-                    format!("as a tar archive, {}", cause.to_string().escape_debug()),
-                )
-            })?;
+            .apply(&mut outer, &self.allowance(), archive)
+            .map_err(|cause| within("as a tar archive", cause))?;
         if let Some(built) = from_layout(&outer.path)? {
             return Ok(built);
         }
@@ -73,12 +71,11 @@ impl Builder<'_> {
             if sizes.fold(0, u64::saturating_add) > self.limit {
                 return Err(layer::too_large(self.limit));
             }
-            let mut root = self.root("root")?;
+            let (mut root, allowance) = (self.root("root")?, self.allowance());
             for (number, layer) in (1..).zip(&chosen.layers) {
                 let which = format!("layer {number} of {}", chosen.layers.len());
-                let applied = self.unpack_layer(layer, &which, source, &mut root);
-                applied
-                    .map_err(|cause| io::Error::new(cause.kind(), format!("{which}: {cause}")))?;
+                let applied = self.unpack_layer(layer, &which, source, &mut root, &allowance);
+                applied.map_err(|cause| within(which, cause))?;
             }
         }
         Ok((chosen.digest, chosen.env))
@@ -90,6 +87,7 @@ impl Builder<'_> {
         which: &str,
         source: &mut dyn Source,
         root: &mut Root,
+        allowance: &Cell<u64>,
     ) -> io::Result<()> {
         let (mut blob, total) =
             (source.blob(&layer.name)?, layer.stored.as_ref().map(|(_, size)| *size));
@@ -102,17 +100,26 @@ impl Builder<'_> {
             copy.rewind()?;
             blob = Box::new(copy);
         }
-        layer
-            .content
-            .verify(&self.apply(root, self.watched(&format!("unpacking {which}"), total, blob))?)
+        let step = format!("unpacking {which}");
+        layer.content.verify(&self.apply(root, allowance, self.watched(&step, total, blob))?)
     }
 
     /// Returns the digest of the uncompressed stream.
-    fn apply(&self, root: &mut Root, stream: impl Read) -> io::Result<Digest> {
-        let mut content =
-            Hashing::new(layer::decompress(stream)?.take(self.limit.saturating_mul(2)));
+    fn apply(
+        &self,
+        root: &mut Root,
+        allowance: &Cell<u64>,
+        stream: impl Read,
+    ) -> io::Result<Digest> {
+        let (inner, refusal) = (layer::decompress(stream)?, &|| layer::too_large(self.limit));
+        let mut content = Hashing::new(Rationed { inner, allowance, refusal });
         root.apply(&mut content)?;
         content.finish()
+    }
+
+    /// What one image's streams may decompress to in all, with room for headers and padding.
+    fn allowance(&self) -> Cell<u64> {
+        Cell::new(self.limit.saturating_mul(2))
     }
 
     fn root(&self, name: &str) -> io::Result<Root> {
@@ -136,5 +143,33 @@ impl<R: Read> Read for Watched<'_, R> {
         self.progress.done += count as u64;
         (self.listener)(self.progress);
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests {
+    use super::*;
+
+    const PADDING: &[u8] = &[0; 6000];
+
+    struct Padding;
+
+    impl Source for Padding {
+        fn blob(&mut self, _: &str) -> io::Result<Box<dyn Read>> {
+            Ok(Box::new(PADDING))
+        }
+    }
+
+    #[test]
+    fn layers_share_one_allowance() {
+        let (work, listener): (_, Listener) = (tempfile::tempdir().unwrap(), Arc::new(|_| ()));
+        let builder =
+            Builder { work: work.path(), limit: 4096, listener: &listener, is_stored: &|_| false };
+        let layer = || Layer { name: String::new(), stored: None, content: Digest::of(PADDING) };
+        let chosen =
+            Chosen { digest: Digest::of(b""), env: vec![], layers: vec![layer(), layer()] };
+        let refusal = builder.unpack(chosen, &mut Padding).unwrap_err();
+        assert_eq!(refusal.to_string(), format!("layer 2 of 2: {}", layer::too_large(4096)));
     }
 }

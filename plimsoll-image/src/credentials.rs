@@ -62,8 +62,11 @@ pub(crate) fn find(host: &str) -> io::Result<Option<Credentials>> {
             .is_some_and(|name| name.eq_ignore_ascii_case(host))
     };
     let (key, stored) = config.auths.into_iter().find(|(key, _)| is_host(key)).unzip();
-    let helper = config.cred_helpers.get(host).or(config.creds_store.as_ref());
-    let helped = helper.and_then(|helper| ask(helper, key.as_deref().unwrap_or(host)));
+    let helper = match config.cred_helpers.iter().find(|(key, _)| is_host(key)) {
+        Some((key, helper)) => Some((helper, key.as_str())),
+        None => config.creds_store.as_ref().map(|helper| (helper, key.as_deref().unwrap_or(host))),
+    };
+    let helped = helper.and_then(|(helper, server)| ask(helper, server));
     Ok(helped.or_else(|| {
         let Stored { auth, identitytoken } = stored?;
         let given = |text: &String| !text.is_empty();

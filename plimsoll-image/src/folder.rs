@@ -8,16 +8,14 @@ use sha2::{Digest as _, Sha256};
 
 use crate::digest::{Digest, Hashing};
 use crate::layer::{Root, make_folder, write_file};
-use crate::os;
+use crate::{os, within};
 
 /// Copies `source` into `root`. The digest covers each name, kind, executable bit and content.
 pub(crate) fn copy(source: &Path, root: &mut Root) -> io::Result<Digest> {
     let (mut hasher, mut pending) =
         (Sha256::new_with_prefix("plimsoll folder 1\0"), vec![PathBuf::new()]);
     while let Some(folder) = pending.pop() {
-        let named = |path: &Path, cause: io::Error| {
-            io::Error::new(cause.kind(), format!("{path:?}: {cause}"))
-        };
+        let named = |path: &Path, cause| within(format!("{path:?}"), cause);
         let entries = fs::read_dir(source.join(&folder)).map_err(|cause| named(&folder, cause))?;
         let mut names = entries
             .map(|entry| Ok(folder.join(entry?.file_name())))

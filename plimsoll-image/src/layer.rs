@@ -3,7 +3,6 @@
 //! The folder is private to this process, so a path that has been resolved stays as it was.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,13 +11,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tar::EntryType;
 
-use crate::{bad, os};
+use crate::ration::Rationed;
+use crate::whiteout::{self, Own, PathSet};
+use crate::{bad, os, within};
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests;
 
 /// The tar reader holds an entry's long name and attributes in memory.
 const LONGEST_HEADER: u64 = 1 << 20;
 /// What each name costs at the least, which bounds their number too.
 const LEAST_COST: u64 = 4096;
 
+const LONGEST_NAME: usize = 4096;
 const DEEPEST: usize = 128;
 
 /// A root folder that is being filled.
@@ -26,25 +32,29 @@ pub(crate) struct Root {
     pub(crate) path: PathBuf,
     limit: u64,
     spent: u64,
+    /// The devices and FIFOs that were left out, which a hard link may still name.
+    dropped: PathSet,
 }
 
 impl Root {
     pub(crate) fn new(path: PathBuf, limit: u64) -> io::Result<Root> {
-        make_folder(&path).map(|()| Root { path, limit, spent: 0 })
+        make_folder(&path).map(|()| Root { path, limit, spent: 0, dropped: PathSet::default() })
     }
 
     /// Applies one layer, with its whiteouts. Devices and FIFOs are left out.
     pub(crate) fn apply(&mut self, layer: impl Read) -> io::Result<()> {
         let allowance = Cell::new(LONGEST_HEADER);
-        let mut archive = tar::Archive::new(Rationed { inner: layer, allowance: &allowance });
-        let mut own = HashSet::new();
+        let refusal = &|| bad("a tar header is longer than 1 MiB");
+        let mut archive =
+            tar::Archive::new(Rationed { inner: layer, allowance: &allowance, refusal });
+        let mut own = Own::default();
         for entry in archive.entries()? {
             let mut entry = entry?;
             let name = entry.path()?.into_owned();
             self.spend(entry.size())?;
-            allowance.set(entry.size() + LONGEST_HEADER);
+            allowance.set(entry.size().saturating_add(LONGEST_HEADER));
             let applied = self.apply_entry(&mut entry, &name, &mut own);
-            applied.map_err(|cause| io::Error::new(cause.kind(), format!("{name:?}: {cause}")))?;
+            applied.map_err(|cause| within(quoted(&name), cause))?;
             io::copy(&mut entry, &mut io::sink())?;
             allowance.set(LONGEST_HEADER);
         }
@@ -55,7 +65,7 @@ impl Root {
     pub(crate) fn admit(&self, path: &Path) -> io::Result<()> {
         match path.components().count() <= self.path.components().count() + DEEPEST {
             true => Ok(()),
-            false => Err(bad(format!("it lies more than {DEEPEST} folders deep"))),
+            false => Err(too_deep()),
         }
     }
 
@@ -71,7 +81,7 @@ impl Root {
         &mut self,
         entry: &mut tar::Entry<'_, impl Read>,
         name: &Path,
-        own: &mut HashSet<PathBuf>,
+        own: &mut Own,
     ) -> io::Result<()> {
         let kind = entry.header().entry_type();
         let Some((parent, last)) = self.split(name)?.filter(|_| kind != EntryType::XGlobalHeader)
@@ -79,11 +89,9 @@ impl Root {
             return Ok(());
         };
         match last.as_encoded_bytes().strip_prefix(b".wh.") {
-            Some(b".wh..opq") => {
-                return children(&parent).try_for_each(|child| remove_lower(&child, own));
-            }
+            Some(b".wh..opq") => return own.hide_children(&parent),
             Some(b"" | b"." | b"..") => return Err(bad("it is a whiteout of its own folder")),
-            Some(hidden) => return remove_lower(&parent.join(os::name(hidden)), own),
+            Some(hidden) => return own.hide(&parent.join(os::name(hidden))),
             None => {}
         }
 
@@ -92,37 +100,61 @@ impl Root {
         self.admit(&path)?;
         missing.iter().try_for_each(|_| self.spend(0))?;
         missing.into_iter().rev().try_for_each(make_folder)?;
-        own.extend(path.ancestors().take_while(|up| *up != self.path).map(Path::to_owned));
+        own.claim(&path);
         if kind.is_dir() && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Ok(());
         }
-        remove_lower(&path, &HashSet::new())?;
-
         let target = entry.link_name()?.map(|target| target.into_owned()).unwrap_or_default();
+        if kind.is_hard_link() {
+            return self.hard_link(&target, &path);
+        }
+
+        whiteout::remove(&path)?;
         match kind {
             EntryType::Directory => make_folder(&path),
             EntryType::Symlink => os::symlink(target, path),
-            // It links the name itself, and does not follow it.
-            EntryType::Link => match self.split(&target)? {
-                Some((folder, name)) => {
-                    fs::hard_link(folder.join(name), &path)?;
-                    // The vm tier's drive holds a copy for each name.
-                    self.spend(path.symlink_metadata()?.len())
-                }
-                None => Err(bad("it is a hard link to the root")),
-            },
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                refuse_pax_sparse(entry)?;
                 let (mode, size) = (entry.header().mode()?, entry.size());
                 let modified =
                     UNIX_EPOCH + Duration::from_secs(entry.header().mtime()?.min(u32::MAX.into()));
                 write_file(&path, entry, size, mode, modified)
             }
-            _ => Ok(()),
+            _ => {
+                self.dropped.insert(&path);
+                Ok(())
+            }
         }
+    }
+
+    /// It links the name itself, and does not follow it.
+    fn hard_link(&mut self, target: &Path, path: &Path) -> io::Result<()> {
+        let (folder, name) =
+            self.split(target)?.ok_or_else(|| bad("it is a hard link to the root"))?;
+        let target = folder.join(name);
+        let exists = target.symlink_metadata().is_ok();
+        // Tar writes this for a file that it is given twice.
+        if exists && target == path {
+            return Ok(());
+        }
+        whiteout::remove(path)?;
+        if !exists && self.dropped.contains(&target) {
+            self.dropped.insert(path);
+            return Ok(());
+        }
+        fs::hard_link(target, path)?;
+        // The vm tier's drive holds a copy for each name.
+        self.spend(path.symlink_metadata()?.len())
     }
 
     /// The real folder that holds `name`, and its last part. `None` for the root itself.
     fn split<'a>(&self, name: &'a Path) -> io::Result<Option<(PathBuf, &'a OsStr)>> {
+        if name.as_os_str().len() > LONGEST_NAME {
+            return Err(too_long());
+        }
+        if name.components().filter(|part| matches!(part, Component::Normal(_))).count() > DEEPEST {
+            return Err(too_deep());
+        }
         if name.components().any(|part| part == Component::ParentDir) {
             return Err(bad("it points outside the image's root"));
         }
@@ -137,6 +169,10 @@ pub(crate) fn resolve(root: &Path, name: &Path) -> io::Result<PathBuf> {
     'restart: for _ in 0..40 {
         let mut parts = rest.components();
         while let Some(part) = parts.next() {
+            // Links can make a short name long.
+            if here.as_os_str().len() > root.as_os_str().len() + LONGEST_NAME {
+                return Err(too_long());
+            }
             match part {
                 Component::RootDir => here = root.to_owned(),
                 Component::ParentDir if here != root => drop(here.pop()),
@@ -193,31 +229,28 @@ pub(crate) fn decompress<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read 
     })
 }
 
-/// A whiteout hides only what lower layers put there, and not what its `own` layer did.
-fn remove_lower(path: &Path, own: &HashSet<PathBuf>) -> io::Result<()> {
-    match (path.symlink_metadata().map(|found| found.is_dir()), own.contains(path)) {
-        (Ok(true), true) => children(path).try_for_each(|child| remove_lower(&child, own)),
-        (Ok(true), false) => fs::remove_dir_all(path),
-        (Ok(false), false) => fs::remove_file(path),
-        _ => Ok(()),
+/// The tar reader would give the map of its holes and the packed data as the content.
+fn refuse_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<()> {
+    let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
+    match records.any(|record| record.key_bytes().starts_with(b"GNU.sparse.")) {
+        true => Err(bad("it is a sparse file in PAX form: pack it again with `tar --format=gnu`")),
+        false => Ok(()),
     }
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).collect::<Vec<_>>().into_iter()
-}
-
-struct Rationed<'a, R> {
-    inner: R,
-    allowance: &'a Cell<u64>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| bad("a tar header is longer than 1 MiB"))?);
-        Ok(count)
+fn quoted(name: &Path) -> String {
+    match name.as_os_str().as_encoded_bytes() {
+        long if long.len() > LONGEST_NAME => {
+            format!("{:?}...", String::from_utf8_lossy(&long[..64]))
+        }
+        _ => format!("{name:?}"),
     }
+}
+
+fn too_long() -> io::Error {
+    bad(format!("its path is longer than {LONGEST_NAME} bytes"))
+}
+
+fn too_deep() -> io::Error {
+    bad(format!("it lies more than {DEEPEST} folders deep"))
 }

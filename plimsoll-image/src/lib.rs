@@ -21,9 +21,11 @@ mod layer;
 mod local;
 mod manifest;
 mod os;
+mod ration;
 #[cfg(feature = "registry")]
 mod registry;
 mod store;
+mod whiteout;
 
 pub use builder::Progress;
 pub use store::{Listed, Store};
@@ -31,4 +33,28 @@ pub use store::{Listed, Store};
 /// An error for content that is not what it should be.
 fn bad(why: impl Into<String>) -> std::io::Error {
     std::io::Error::new(std::io::ErrorKind::InvalidData, why.into())
+}
+
+/// Says where `cause` arose.
+fn within(place: impl std::fmt::Display, cause: std::io::Error) -> std::io::Error {
+    let mut message = format!("{place}: ");
+    // The tar reader's messages can hold an archive's raw bytes, and ours are quoted already.
+    for character in cause.to_string().chars() {
+        match character {
+            '"' | '\'' | '\\' => message.push(character),
+            _ => message.extend(character.escape_debug()),
+        }
+    }
+    std::io::Error::new(cause.kind(), message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{bad, within};
+
+    #[test]
+    fn a_message_is_escaped_once() {
+        let error = within("a", within("b", bad("\"c\": \x1b")));
+        assert_eq!(error.to_string(), r#"a: b: "c": \u{1b}"#);
+    }
 }

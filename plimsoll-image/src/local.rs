@@ -14,6 +14,9 @@ use crate::manifest::{self, Chosen, Document, Source};
 const NAME_ANNOTATIONS: [&str; 2] =
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
 
+/// Each one's configuration is read to learn its platform.
+const MOST_PLATFORMS: usize = 64;
+
 pub(crate) struct Layout<'a>(pub(crate) &'a Path);
 
 #[derive(Deserialize)]
@@ -32,23 +35,13 @@ impl Layout<'_> {
         if has("manifest.json") && !self.0.join("usr").exists() {
             let saved: Vec<Saved> = manifest::parse(&manifest::read(self.blob("manifest.json")?)?)?;
             let saved = pick(saved, name, |saved| saved.repo_tags.clone().unwrap_or_default())?;
-            let saved = saved.into_iter().next().ok_or_else(|| bad("it holds no image"))?;
-            let configuration = manifest::read(self.blob(&saved.config)?)?;
-            // The file is named after its digest.
-            let stem = Path::new(&saved.config).file_stem().unwrap_or_default().to_string_lossy();
-            if let Ok(digest) = Digest::parse(&format!("sha256:{stem}")) {
-                digest.verify(&Digest::of(&configuration))?;
-            }
-            return Chosen::new(
-                &configuration,
-                saved.layers.into_iter().map(|file| (file, None)).collect(),
-            )
-            .map(Some);
+            return self.choose_saved(saved).map(Some);
         }
         if !has("oci-layout") {
             return Ok(None);
         }
         let mut index: Document = manifest::parse(&manifest::read(self.blob("index.json")?)?)?;
+        index.manifests.retain(manifest::is_image);
         index.manifests = pick(index.manifests, name, |entry| {
             let annotations = entry.annotations().iter();
             annotations
@@ -56,7 +49,42 @@ impl Layout<'_> {
                 .flatten()
                 .collect()
         })?;
+        let digests: Vec<_> = index.best().map(|entry| entry.digest()).collect();
+        if digests.windows(2).any(|pair| pair[0] != pair[1]) {
+            return Err(ambiguous());
+        }
         index.choose(self).map(Some)
+    }
+
+    fn choose_saved(&mut self, entries: Vec<Saved>) -> io::Result<Chosen> {
+        if entries.len() > MOST_PLATFORMS {
+            return Err(ambiguous());
+        }
+        let mut best = None;
+        for saved in entries {
+            let configuration = self.configuration(&saved)?;
+            let runs = manifest::runs_here(&configuration)?;
+            match &best {
+                Some((true, other, _)) if runs && *other != configuration => {
+                    return Err(ambiguous());
+                }
+                Some((true, ..)) => {}
+                // One for another platform is kept for the refusal to name.
+                _ => best = Some((runs, configuration, saved.layers)),
+            }
+        }
+        let (_, configuration, layers) = best.ok_or_else(|| bad("it holds no image"))?;
+        Chosen::new(&configuration, layers.into_iter().map(|file| (file, None)).collect())
+    }
+
+    fn configuration(&mut self, saved: &Saved) -> io::Result<Vec<u8>> {
+        let configuration = manifest::read(self.blob(&saved.config)?)?;
+        // The file is named after its digest.
+        let stem = Path::new(&saved.config).file_stem().unwrap_or_default().to_string_lossy();
+        if let Ok(digest) = Digest::parse(&format!("sha256:{stem}")) {
+            digest.verify(&Digest::of(&configuration))?;
+        }
+        Ok(configuration)
     }
 }
 
@@ -69,6 +97,10 @@ impl Source for Layout<'_> {
             _ => Err(bad(format!("{file:?} is missing from it"))),
         }
     }
+}
+
+fn ambiguous() -> io::Error {
+    bad("it holds several images that no name or platform tells apart: save only one, or name each")
 }
 
 /// Several entries of one name are one image's platforms.
@@ -106,6 +138,44 @@ fn pick<T>(
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
+    use oci_spec::image::Arch;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn unnamed_images_are_refused_unless_a_platform_separates_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, content: String| fs::write(folder.path().join(name), content).unwrap();
+        let choose = |name, content: serde_json::Value| {
+            write(name, content.to_string());
+            Layout(folder.path()).choose("tools").map(drop).map_err(|cause| cause.to_string())
+        };
+        let refused = Err(ambiguous().to_string());
+
+        write("oci-layout", String::new());
+        let index = |contents: [&[u8]; 2]| {
+            let kind = manifest::DOCUMENT_TYPES[1];
+            let digests = contents.map(|content| Digest::of(content).to_string());
+            json!({"manifests": digests.map(|d| json!({"mediaType": kind, "digest": d, "size": 1}))})
+        };
+        assert_eq!(choose("index.json", index([b"a", b"b"])), refused);
+        assert!(choose("index.json", index([b"a", b"a"])).unwrap_err().contains("missing"));
+
+        for (name, os) in [("a", "linux"), ("b", "linux"), ("c", "windows")] {
+            let content =
+                json!({"os": os, "architecture": Arch::default(), "rootfs": {}, "author": name});
+            write(name, content.to_string());
+        }
+        let saved = |names: [&str; 2]| json!(names.map(|n| json!({"Config": n, "Layers": []})));
+        assert_eq!(choose("manifest.json", saved(["a", "b"])), refused);
+        for names in [["a", "a"], ["a", "c"], ["c", "a"]] {
+            assert_eq!(choose("manifest.json", saved(names)), Ok(()));
+        }
+    }
+
     #[test]
     fn the_closest_name_is_picked_and_a_tie_is_refused() {
         let pick = |wanted| {

@@ -11,6 +11,16 @@ use crate::digest::Digest;
 
 const LONGEST_DOCUMENT: u64 = 8 << 20;
 
+/// The media types of an index and of a manifest.
+pub(crate) const DOCUMENT_TYPES: [&str; 4] = [
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+];
+const CONFIGURATION_TYPES: [&str; 2] =
+    ["application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json"];
+
 /// Where an image's parts come from.
 pub(crate) trait Source {
     /// The content of a manifest or an index.
@@ -45,6 +55,15 @@ pub(crate) struct Document {
     config: Option<Descriptor>,
     #[serde(default)]
     layers: Vec<Descriptor>,
+}
+
+/// How well an index's entry suits this machine, best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit<'a> {
+    Baseline,
+    Unstated,
+    /// One such as amd64/v3 may need more than this CPU has.
+    Variant(&'a str),
 }
 
 #[derive(Deserialize)]
@@ -87,17 +106,14 @@ impl Document {
         Err(bad("its indexes are nested too deeply"))
     }
 
+    /// The entries that suit this machine best, and equally well.
+    pub(crate) fn best(&self) -> impl Iterator<Item = &Descriptor> {
+        let best = self.manifests.iter().filter_map(fit).min();
+        self.manifests.iter().filter(move |entry| best.is_some() && fit(entry) == best)
+    }
+
     fn for_this_machine(&self) -> io::Result<&Descriptor> {
-        let fits = |entry: &&Descriptor| {
-            entry
-                .platform()
-                .as_ref()
-                .is_none_or(|p| *p.os() == Os::Linux && *p.architecture() == Arch::default())
-        };
-        // A variant such as amd64/v3 may need more than this CPU has.
-        let has_variant =
-            |entry: &&Descriptor| entry.platform().as_ref().is_some_and(|p| p.variant().is_some());
-        self.manifests.iter().filter(fits).min_by_key(has_variant).ok_or_else(|| {
+        self.best().next().ok_or_else(|| {
             let platforms = self.manifests.iter().filter_map(|entry| entry.platform().as_ref());
             let offered: Vec<_> =
                 platforms.map(|p| format!("{}/{}", p.os(), p.architecture())).collect();
@@ -112,7 +128,7 @@ impl Chosen {
         layers: Vec<(String, Option<(Digest, u64)>)>,
     ) -> io::Result<Chosen> {
         let Configuration { architecture, os, config, rootfs } = parse(configuration)?;
-        if (&os, &architecture) != (&Os::Linux, &Arch::default()) {
+        if !is_this_machine(&os, &architecture) {
             let platform = format!("{os}/{architecture}");
             return Err(bad(format!(
                 "it is for {platform:?}, and this is linux/{}",
@@ -137,6 +153,37 @@ impl Chosen {
     }
 }
 
+/// An index can also list signatures, and kinds of content that are unknown here.
+pub(crate) fn is_image(entry: &Descriptor) -> bool {
+    // Some tools give a plain image its configuration's media type as the artifact type.
+    DOCUMENT_TYPES.contains(&entry.media_type().as_ref())
+        && entry
+            .artifact_type()
+            .as_ref()
+            .is_none_or(|kind| CONFIGURATION_TYPES.contains(&kind.as_ref()))
+}
+
+pub(crate) fn runs_here(configuration: &[u8]) -> io::Result<bool> {
+    parse(configuration)
+        .map(|Configuration { os, architecture, .. }| is_this_machine(&os, &architecture))
+}
+
+fn fit(entry: &Descriptor) -> Option<Fit<'_>> {
+    match entry.platform() {
+        _ if !is_image(entry) => None,
+        None => Some(Fit::Unstated),
+        Some(platform) if !is_this_machine(platform.os(), platform.architecture()) => None,
+        Some(platform) => match platform.variant().as_deref() {
+            None | Some("" | "v1" | "v8") => Some(Fit::Baseline),
+            Some(variant) => Some(Fit::Variant(variant)),
+        },
+    }
+}
+
+fn is_this_machine(os: &Os, architecture: &Arch) -> bool {
+    *os == Os::Linux && *architecture == Arch::default()
+}
+
 pub(crate) fn read(document: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match document.take(LONGEST_DOCUMENT + 1).read_to_end(&mut bytes)? as u64 {
@@ -149,4 +196,38 @@ pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(
         |cause| bad(format!("a JSON document is malformed: {}", cause.to_string().escape_debug())),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_baseline_image_is_preferred_and_artifacts_are_skipped() {
+        let entry = |key: &str, value: Value| {
+            let digest = Digest::of(b"").to_string();
+            let mut entry = json!({"mediaType": DOCUMENT_TYPES[1], "digest": digest, "size": 0});
+            entry[key] = value;
+            serde_json::from_value::<Descriptor>(entry).unwrap()
+        };
+        let variant = |name| {
+            entry(
+                "platform",
+                json!({"os": "linux", "architecture": Arch::default(), "variant": name}),
+            )
+        };
+        let manifests = vec![
+            entry("mediaType", json!("text/plain")),
+            entry("artifactType", json!("text/plain")),
+        ];
+        let mut index = Document { manifests, config: None, layers: vec![] };
+        assert!(index.for_this_machine().is_err());
+        let unstated = entry("artifactType", json!(CONFIGURATION_TYPES[0]));
+        for better in [variant("v3"), variant("v2"), unstated, variant("v1")] {
+            index.manifests.push(better.clone());
+            assert_eq!(index.for_this_machine().unwrap(), &better);
+        }
+    }
 }

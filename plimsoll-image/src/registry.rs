@@ -15,9 +15,7 @@ use crate::credentials::{self, Credentials};
 use crate::digest::Digest;
 use crate::manifest::{self, Document, Source};
 
-const ACCEPT: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, \
-    application/vnd.docker.distribution.manifest.v2+json";
+const MOST_REDIRECTS: usize = 10;
 
 /// One repository of one registry.
 pub(crate) struct Registry {
@@ -42,13 +40,13 @@ impl Registry {
             .map_err(|cause| bad(format!("{cause}: give one such as python:3.12-slim")))?;
         let host = reference.resolve_registry().to_owned();
         let minute = Some(Duration::from_secs(60));
-        // It drops the Authorization header when it follows a redirect.
         let mut config = Agent::config_builder()
             .http_status_as_error(false)
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_connect(minute)
             .timeout_recv_response(minute)
+            .timeout_per_read(minute)
             .timeout_recv_body(Some(Duration::from_secs(3600)));
         let local = is_loopback(&format!("https://{host}"));
         config = if local { config.proxy(None) } else { config.https_only(true) };
@@ -70,27 +68,41 @@ impl Registry {
 
     fn get(&mut self, kind: &str, name: &str) -> io::Result<Box<dyn Read>> {
         let url = format!("{}://{}/v2/{}/{kind}/{name}", self.scheme, self.host, self.repository);
-        let call = |registry: &Registry| {
-            let request = registry.agent.get(&url).header("Accept", ACCEPT);
-            let request = registry
-                .authorization
-                .iter()
-                .fold(request, |r, value| r.header("Authorization", value));
-            request.call().map_err(|cause| {
-                io::Error::other(format!("{} did not answer: {cause}", registry.host))
-            })
-        };
-        let mut response = call(self)?;
+        let url: Uri = url.parse().map_err(|_| bad(format!("{url:?} is not an address")))?;
+        let mut response = self.call(&url)?;
         // A token can also run out between two layers.
         let challenge =
             response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok());
         // A host that we were redirected to must not get to ask for the credentials.
-        let is_own = *response.get_uri() == *url;
+        let is_own = is_same_origin(response.get_uri(), &url);
         if let Some(challenge) = challenge.filter(|_| is_own && response.status() == 401) {
             self.authorization = self.authorize(challenge)?;
-            response = call(self)?;
+            response = self.call(&url)?;
         }
         self.body(response)
+    }
+
+    /// The agent follows redirects without the token, since its `SameHost` would send it to any port.
+    /// So a request that fails after a redirect within the registry is made again there, with it.
+    fn call(&self, url: &Uri) -> io::Result<Response<Body>> {
+        let mut asked = url.clone();
+        for _ in 0..MOST_REDIRECTS {
+            let mut request =
+                self.agent.get(&asked).header("Accept", manifest::DOCUMENT_TYPES.join(", "));
+            if let Some(value) = &self.authorization {
+                request = request.header("Authorization", value);
+            }
+            let response = request.call().map_err(|cause| {
+                io::Error::other(format!("{} did not answer: {cause}", self.host))
+            })?;
+            let reached = response.get_uri();
+            let lost_token = self.authorization.is_some() && *reached != asked;
+            if response.status() == 200 || !lost_token || !is_same_origin(reached, url) {
+                return Ok(response);
+            }
+            asked = reached.clone();
+        }
+        Err(io::Error::other(format!("{} redirects too often", self.host)))
     }
 
     fn authorize(&self, challenge: &str) -> io::Result<Option<String>> {
@@ -157,10 +169,62 @@ impl Source for Registry {
     }
 }
 
+fn is_same_origin(one: &Uri, other: &Uri) -> bool {
+    let origin = |url: &Uri| {
+        let usual = if url.scheme_str() == Some("https") { 443 } else { 80 };
+        (url.scheme().cloned(), url.host().map(str::to_lowercase), url.port_u16().unwrap_or(usual))
+    };
+    origin(one) == origin(other)
+}
+
 fn is_loopback(url: &str) -> bool {
     let is_local = |host: &str| {
         host == "localhost"
             || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     };
     url.parse::<Uri>().is_ok_and(|url| url.host().is_some_and(is_local))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// It serves only those with the token, and redirects `here` to itself and `away` to `other`.
+    fn serve(other: String) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let head: String = lines.take_while(|line| !line.is_empty()).collect();
+                let answer = match head.split(' ').nth(1) {
+                    _ if !head.contains("Bearer t") => "401 No".into(),
+                    Some("/v2/r/blobs/here") => "307 Go\r\nLocation: /blob".into(),
+                    Some("/v2/r/blobs/away") => format!("307 Go\r\nLocation: http://{other}/blob"),
+                    _ => "200 OK".into(),
+                };
+                let rest = "Content-Length: 0\r\nConnection: close\r\n\r\n";
+                stream.write_all(format!("HTTP/1.1 {answer}\r\n{rest}").as_bytes()).unwrap();
+            }
+        });
+        address
+    }
+
+    #[test]
+    fn the_token_follows_a_redirect_only_within_its_origin() {
+        let mut registry = Registry {
+            agent: Agent::config_builder().http_status_as_error(false).proxy(None).build().into(),
+            scheme: "http",
+            host: serve(serve(String::new())),
+            repository: "r".into(),
+            authorization: Some("Bearer t".into()),
+        };
+        assert!(registry.blob("here").is_ok());
+        assert!(registry.blob("away").is_err_and(|cause| cause.to_string().contains("denies")));
+        let is_own = |url| is_same_origin(&Uri::from_static("https://a"), &Uri::from_static(url));
+        assert!(is_own("https://A:443/b") && !is_own("http://a:443/b"));
+    }
 }

@@ -20,6 +20,8 @@ fn main() -> ExitCode {
         the_broker_cannot_be_raced_out_of_the_scratch_space,
         a_grant_that_holds_other_sandboxes_is_refused,
         the_code_cannot_end_its_keeper,
+        a_program_can_schedule_itself_and_its_threads,
+        a_file_systems_own_requests_are_unknown,
         risky_calls_are_denied,
         grants_that_would_undo_the_wall_are_refused,
         an_unusable_cgroup_parent_is_an_error,
@@ -32,6 +34,8 @@ fn main() -> ExitCode {
         grants_that_would_undo_the_wall_are_refused,
     );
     checks!(suite, "container", container;
+        a_program_can_schedule_itself_and_its_threads,
+        a_file_systems_own_requests_are_unknown,
         the_view_holds_nothing_else_of_the_host,
         only_scratch_space_is_writable,
         dangers_do_not_open_a_private_view,
@@ -170,6 +174,35 @@ for name, numbers, *arguments in (
     let open = std::process::Command::new("python3").args(["-c", script]).output().unwrap().stdout;
     let open = String::from_utf8(open).unwrap();
     assert!(open.ends_with("ESRCH EFAULT EINVAL "), "without a wall: {open}");
+    Ok(())
+}
+
+async fn a_file_systems_own_requests_are_unknown(subject: Subject) -> Outcome {
+    // A btrfs snapshot, dropping an fscrypt key, and typing into a terminal. The kernel would say that
+    // -1 is no descriptor, as it does to the last, which is allowed.
+    let script = r#"
+import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+for request in 0x50009417, 0xC0406618, 0x5412, 0x5401:
+    libc.ioctl(-1, ctypes.c_ulong(request), 0)
+    print(errno.errorcode[ctypes.get_errno()], end=" ")
+"#;
+    assert_eq!(subject.output(python(script)).await, "ENOTTY ENOTTY ENOTTY EBADF ");
+    Ok(())
+}
+
+async fn a_program_can_schedule_itself_and_its_threads(subject: Subject) -> Outcome {
+    let script = r#"
+import os, threading
+thread = threading.Thread(target=threading.Event().wait, daemon=True)
+thread.start()
+os.sched_setaffinity(thread.native_id, os.sched_getaffinity(0))
+os.setpriority(os.PRIO_PROCESS, os.getpid(), 19)
+print(os.getpriority(os.PRIO_PROCESS, 0))
+"#;
+    for request in [python(script), python(script).cpus(1.0)] {
+        assert_eq!(subject.output(request).await, "19\n");
+    }
     Ok(())
 }
 

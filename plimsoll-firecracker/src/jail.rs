@@ -81,6 +81,8 @@ pub(crate) fn plan(
         Verdict::Allow,
         Verdict::Fail(libc::EACCES),
     );
+    // KVM's requests.
+    profile.also(libc::SYS_ioctl, [Test::masked(1, 0xff00, 0xae00)]);
     let argv = [PROGRAM, "--api-sock", &in_run(API), "--level", "Error"].map(Into::into).into();
     let mut plan = Plan {
         view: Some(View { host_user: user, entry: Entry::Isolated, mounts: layout.finish() }),

@@ -13,14 +13,14 @@ const INSTALL: &str = "install gVisor (https://gvisor.dev/docs/user_guide/instal
 /// Builds from July 2026 start further programs from this folder beside them.
 pub(crate) const COMPANIONS: &str = "gvisor-bin";
 
-/// Older builds lack recursive bind mounts, and Debian 12's cannot even run its own `ls`.
+/// The oldest that has been tested. Debian 12's cannot even run its own `ls`.
 const OLDEST: u32 = 20_240_729;
 
 /// A build without one of these is refused.
 const REQUIRED: [&str; 4] = ["--rootless", "--network=none", "--ignore-cgroups", "--overlay2=none"];
 
 /// Each is passed if the build knows it. Most repeat a default, in case a later build changes it.
-const WISHED: [&str; 6] = [
+const WISHED: [&str; 7] = [
     "--host-uds=none",
     "--host-fifo=none",
     "--file-access-mounts=shared",
@@ -28,6 +28,8 @@ const WISHED: [&str; 6] = [
     // The default shares one namespace between sandboxes, through a mount that outlives them.
     "--gofer-network-namespace=new",
     "--host-settings=ignore",
+    // The kernel is one of the further programs, and must be the version that runsc says.
+    "--sidecar-release-enforcement-policy=IF_RELEASE_BUILD",
 ];
 
 #[derive(Debug)]

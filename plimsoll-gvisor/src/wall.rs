@@ -62,10 +62,9 @@ impl Wall {
         let read = |path: &Path| Share::follow(path, Access::ReadOnly);
         layout.share(view::system(&[]).into_iter().chain(read("/sys".as_ref())).collect());
         let own = &self.runsc.tool.path;
-        for (path, place) in
-            [(own.clone(), RUNSC), (own.with_file_name(COMPANIONS), "/runtime/gvisor-bin")]
-        {
-            read(&path).iter().for_each(|share| layout.place(share, place));
+        let companions = [own, Path::new(RUNSC)].map(|runsc| runsc.with_file_name(COMPANIONS));
+        for [path, place] in [[own.clone(), RUNSC.into()], companions] {
+            read(&path).iter().for_each(|share| layout.place(share, &place));
         }
         layout.file(Path::new(bundle::FOLDER).join("config.json"), config);
         layout.nest(bundle::ROOT.as_ref(), root);

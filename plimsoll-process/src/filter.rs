@@ -5,7 +5,7 @@
 
 use libc::*;
 use plimsoll_supervisor::filter::Verdict::{Allow, Broker, Fail};
-use plimsoll_supervisor::filter::{FCHMODAT2, MODE_CHANGES, OPENS, Profile, Test};
+use plimsoll_supervisor::filter::{FCHMODAT2, IGNORE, MODE_CHANGES, OPENS, Profile, Test};
 use plimsoll_supervisor::wire::{Brokered, Call, Change, Target};
 
 /// The first Landlock ABIs that judge truncation and signals.
@@ -92,17 +92,19 @@ impl Rules {
     /// These reach any process of the same user. Id 0 means the caller.
     fn processes(&mut self, cpus_are_pinned: bool) {
         let scheduling = [SYS_sched_setparam, SYS_sched_setscheduler, SYS_sched_setattr];
-        for number in [SYS_prlimit64, SYS_sched_setaffinity].into_iter().chain(scheduling) {
+        for number in scheduling.into_iter().chain([SYS_prlimit64]) {
             self.profile.when(number, [[Test::is(0, 0)]], Allow, Broker);
             self.broker(number, Call::OnSelf { argument: 0 });
         }
+        self.profile.when(SYS_sched_setaffinity, [[Test::is(0, 0)]], Allow, Broker);
+        self.broker(SYS_sched_setaffinity, Call::Affinity);
         // The first argument says whether the second is a process, a group or a user.
         for (number, one_process) in [(SYS_setpriority, 0), (SYS_ioprio_set, 1)] {
-            let itself = [Test::is(0, one_process), Test::is(1, 0)];
-            self.profile.when(number, [itself], Allow, Fail(EPERM));
+            self.broker(number, Call::OnSelf { argument: 1 });
+            self.profile.when(number, [[Test::is(0, one_process)]], Broker, Fail(EPERM));
         }
         if cpus_are_pinned {
-            self.profile.always(Fail(EPERM), &[SYS_sched_setaffinity]);
+            self.profile.always(IGNORE, &[SYS_sched_setaffinity]);
         }
     }
 

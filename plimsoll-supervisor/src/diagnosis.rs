@@ -25,6 +25,7 @@ struct Signs {
     none_allowed: bool,
     root_only: bool,
     apparmor: bool,
+    filtered: bool,
     contained: bool,
 }
 
@@ -37,8 +38,10 @@ pub(crate) fn unavailable(failure: &Failure) -> Option<Error> {
         none_allowed: is("user/max_user_namespaces", "0"),
         root_only: is("kernel/unprivileged_userns_clone", "0"),
         apparmor: is("kernel/apparmor_restrict_unprivileged_userns", "1"),
-        contained: status.contains("Seccomp:\t2")
-            || ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()),
+        filtered: status.contains("Seccomp:\t2"),
+        contained: ["/.dockerenv", "/run/.containerenv"]
+            .iter()
+            .any(|mark| Path::new(mark).exists()),
     };
     let (why, cause) =
         (cause_and_fix(failure, &signs)?, io::Error::from_raw_os_error(failure.errno));
@@ -61,13 +64,18 @@ fn cause_and_fix(Failure { step, errno }: &Failure, signs: &Signs) -> Option<&'s
              kernel.unprivileged_userns_clone to 1"
         }
         EPERM | EACCES | ENOSYS if signs.contained => {
-            "This program runs inside a container or a seccomp filter that forbids it. With Docker, \
+            "This program runs inside a container that forbids it. With Docker, \
              add --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
              --security-opt systempaths=unconfined, or accept --floor process"
         }
         EPERM | EACCES if signs.apparmor => {
             "AppArmor restricts user namespaces, as on Ubuntu 24.04: give this program a profile \
              with `userns,` in it, or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0"
+        }
+        EPERM | EACCES | ENOSYS if signs.filtered => {
+            "This program runs behind a seccomp filter that forbids it: lift systemd's \
+             RestrictNamespaces=, give a Docker container or a pod an unconfined seccomp profile, \
+             or accept --floor process"
         }
         EPERM | EACCES => {
             "A chroot or a security module forbids it: run outside the chroot, allow user \
@@ -95,7 +103,11 @@ mod tests {
             fix(1, ENOSPC, Signs { none_allowed: true, ..none() }).contains("max_user_namespaces")
         );
         assert!(fix(1, EPERM, Signs { root_only: true, ..none() }).contains("userns_clone"));
-        assert!(fix(3, EACCES, Signs { apparmor: true, ..none() }).contains("Ubuntu 24.04"));
+        assert!(
+            fix(3, EACCES, Signs { apparmor: true, filtered: true, ..none() })
+                .contains("Ubuntu 24.04")
+        );
+        assert!(fix(1, EPERM, Signs { filtered: true, ..none() }).contains("RestrictNamespaces"));
         assert!(
             fix(6, EPERM, Signs { contained: true, apparmor: true, ..none() }).contains("Docker")
         );

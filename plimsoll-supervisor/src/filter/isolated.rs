@@ -3,7 +3,7 @@
 use libc::*;
 
 use super::Verdict::{Allow, Fail};
-use super::{Profile, Test};
+use super::{IGNORE, Profile, Test};
 use crate::view::USER;
 
 #[rustfmt::skip]
@@ -35,7 +35,7 @@ impl Profile {
         let mut profile = Profile::ordinary();
         ALLOWED.iter().for_each(|calls| profile.always(Allow, calls));
         if cpus_are_pinned {
-            profile.always(Fail(EPERM), &[SYS_sched_setaffinity]);
+            profile.always(IGNORE, &[SYS_sched_setaffinity]);
         }
 
         // To the kernel, an id that is not mapped is invalid. Programs expect to hear that it is denied.
@@ -53,9 +53,8 @@ impl Profile {
         sockets.extend(Profile::internet_sockets());
         profile.when(SYS_socket, sockets, Allow, Fail(EAFNOSUPPORT));
         profile.when(SYS_socketpair, [[Test::is(0, AF_UNIX)]], Allow, Fail(EAFNOSUPPORT));
-        // Typing into a terminal, and changing its line discipline.
-        let terminal = [TIOCSTI, TIOCLINUX, TIOCSETD].map(|request| [Test::is(1, request)]);
-        profile.when(SYS_ioctl, terminal, Fail(EPERM), Allow);
+        profile.when(SYS_ioctl, ioctls().map(|test| [test]), Allow, Fail(ENOTTY));
+        profile.when(SYS_shmget, [[Test::has(2, SHM_HUGETLB)]], Fail(ENOMEM), Allow);
         profile
     }
 
@@ -68,5 +67,39 @@ impl Profile {
         cases
             .map(|(kind, protocol)| vec![family, Test::masked(1, 0xf, kind), Test::is(2, protocol)])
             .collect()
+    }
+}
+
+/// A file system's own requests are left out, since some reach past a mount: btrfs can snapshot what is
+/// hidden, and fscrypt can lock a folder that is only read.
+fn ioctls() -> impl Iterator<Item = Test> {
+    const KIND: i32 = 0xff00;
+    const FS_IOC_FIEMAP: Ioctl = 0xc020_660b_u32 as Ioctl;
+    // Terminals' and the general ones, but for typing into a terminal and changing its line discipline.
+    let denied = [TIOCSTI, TIOCLINUX, TIOCSETD].map(|request| request as i32);
+    let (terminals, sockets) = (all_but(KIND, 0x5400, &denied), Test::masked(1, KIND, 0x8900));
+    // Cloning a file, and reading its flags and extents, as `cp` and `tar` do.
+    let files = [FICLONE, FICLONERANGE, FS_IOC_GETFLAGS, FS_IOC_FIEMAP];
+    terminals.into_iter().chain([sockets]).chain(files.map(|request| Test::is(1, request)))
+}
+
+/// Tests that together pass each request with `value` under `mask`, unless it is `denied`.
+fn all_but(mask: i32, value: i32, denied: &[i32]) -> Vec<Test> {
+    if denied.iter().all(|request| request & mask != value) {
+        return vec![Test::masked(1, mask, value)];
+    }
+    match (mask & -mask) >> 1 {
+        0 => Vec::new(),
+        bit => [value, value | bit].map(|half| all_but(mask | bit, half, denied)).concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn of_the_terminal_requests_exactly_three_are_denied() {
+        let is_denied =
+            |request: &u32| super::ioctls().all(|test| request & test.mask != test.value);
+        assert_eq!(Vec::from_iter((0x5400..0x5500).filter(is_denied)), [0x5412, 0x541c, 0x5423]);
     }
 }

@@ -19,6 +19,9 @@ pub enum Verdict {
     Broker,
 }
 
+/// The call does nothing, and returns 0.
+pub const IGNORE: Verdict = Verdict::Fail(0);
+
 /// A test on the low 32 bits of one argument, which is all that the kernel reads of an `int`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Test {

@@ -29,6 +29,8 @@ pub const OPENS: &[(i64, u8)] = &[
 /// The mode bits that would let a host user run the code's program as its owner.
 pub const SETID_MODE: [i32; 2] = [S_ISUID as i32, S_ISGID as i32];
 
+const F_SETDELEG: i32 = 1040;
+
 const CREATIONS: &[(i64, u8)] = &[
     #[cfg(target_arch = "x86_64")]
     (SYS_creat, 1),
@@ -140,8 +142,16 @@ impl Profile {
         // A listener of the code's own could approve what the broker refuses.
         let listening = Test::has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32);
         profile.when(SYS_seccomp, [[listening]], Fail(EPERM), Allow);
-        // A lease on a granted file would stall every host process that opens it.
-        profile.when(SYS_fcntl, [[Test::is(1, F_SETLEASE)]], Fail(EINVAL), Allow);
+        // A lease or a delegation on a granted file would stall every host process that opens it.
+        profile.when(
+            SYS_fcntl,
+            [F_SETLEASE, F_SETDELEG].map(|command| [Test::is(1, command)]),
+            Fail(EINVAL),
+            Allow,
+        );
+        // Huge pages from the host's pool count against no memory limit.
+        profile.when(SYS_mmap, [[Test::has(3, MAP_HUGETLB)]], Fail(ENOMEM), Allow);
+        profile.when(SYS_memfd_create, [[Test::has(1, MFD_HUGETLB as i32)]], Fail(ENOMEM), Allow);
         // Asking for the personality, and switching address randomisation, as sanitizers do.
         let harmless = [-1, 0, ADDR_NO_RANDOMIZE].map(|value| [Test::is(0, value)]);
         profile.when(SYS_personality, harmless, Allow, Fail(EPERM));

@@ -104,7 +104,10 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 Mount::Proc { path, writable } => {
                     // A machine has no pid namespace to hide its kernel's threads.
                     let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
-                    mount::mount_new(c"proc", &find(path)?, flags_for(*writable) | NO_EXEC, options)
+                    let (place, flags) = (find(path)?, flags_for(*writable) | NO_EXEC);
+                    // In a user namespace, it must treat access times as the host's `/proc` does.
+                    let attempt = |times| mount::mount_new(c"proc", &place, flags | times, options);
+                    attempt(0).or_else(|cause| attempt(mount::NO_ACCESS_TIMES).map_err(|_| cause))
                 }
                 Mount::Ptys { path } => {
                     // Ptys come from a pool that the whole host shares.

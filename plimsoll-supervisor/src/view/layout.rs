@@ -15,6 +15,9 @@ const BLANK: &str = "/dev/.blank";
 /// What an image has in these is never shown.
 const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
 
+/// Each name of a folder that is filled takes a mount and a descriptor.
+const MOST_NAMES: usize = 900;
+
 /// Plans the steps that build a view. It makes names only in mounts of its own, never in the host's.
 #[derive(Debug)]
 pub struct Layout {
@@ -123,7 +126,12 @@ impl Layout {
     ///
     /// A folder that holds nothing of the view's own takes one mount. Any other is filled name by name.
     pub(super) fn fill(&mut self, source: &Path, folder: &Path) -> io::Result<()> {
-        for entry in source.read_dir()? {
+        for (count, entry) in source.read_dir()?.enumerate() {
+            if count == MOST_NAMES {
+                let why =
+                    format!("it has over {MOST_NAMES} names in {folder:?}: put them in a folder");
+                return Err(io::Error::other(why));
+            }
             let entry = entry?;
             let (source, path, kind) =
                 (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
@@ -136,7 +144,7 @@ impl Layout {
                 self.fill(&source, &path)?;
             } else if is_folder {
                 let why = format!(
-                    "{path:?} is a link or a file in it, so no grant can lie there: use --copy"
+                    "{path:?} is a link or a file in it, where the sandbox or a grant needs a folder"
                 );
                 return Err(io::Error::other(why));
             } else if kind.is_symlink() {

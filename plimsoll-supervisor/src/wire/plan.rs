@@ -120,8 +120,10 @@ wire! {
         Change { target: Target, change: Change },
         Kill,
         Tkill,
-        /// It goes ahead if this argument is the id of the calling thread or process.
+        /// It goes ahead if this argument is 0, or the id of the calling thread or process.
         OnSelf { argument: u8 },
+        /// The same for `sched_setaffinity`, which does nothing to the caller's other threads.
+        Affinity,
     }
 
     /// How a system call names a file.

@@ -29,6 +29,11 @@ fn decide(notice: &Notice, listener: &OwnedFd, plan: &Brokering) -> io::Result<A
         let process = tree::status_field(notice.thread, "Tgid:").ok_or(sys::error(ESRCH))?;
         notice.still_waits(listener).map(|()| process)
     };
+    // The caller's own ids cannot be reused while it waits.
+    let on_self = |id: Pid| match id == 0 || id == notice.thread || id == process()? {
+        true => Ok(Answer::Continue),
+        false => Err(sys::error(EPERM)),
+    };
     let [target, number, ..] = notice.arguments.map(|argument| argument as Pid);
     match known.ok_or(sys::error(ENOSYS))?.call {
         Call::Change { target, change } => {
@@ -39,10 +44,11 @@ fn decide(notice: &Notice, listener: &OwnedFd, plan: &Brokering) -> io::Result<A
         Call::Tkill => {
             sys::process::signal_thread(process()?, target, number).map(|()| Answer::Done)
         }
-        // The caller's own ids cannot be reused while it waits.
-        Call::OnSelf { argument } => match notice.arguments[usize::from(argument)] as Pid {
-            id if id == notice.thread || id == process()? => Ok(Answer::Continue),
-            _ => Err(sys::error(EPERM)),
-        },
+        Call::OnSelf { argument } => on_self(notice.arguments[usize::from(argument)] as Pid),
+        // `pthread_create` fails if this does. The id could be reused, so nothing is done with it.
+        Call::Affinity => on_self(target).or_else(|denial| {
+            let is_sibling = tree::status_field(target, "Tgid:") == Some(process()?);
+            if is_sibling { Ok(Answer::Done) } else { Err(denial) }
+        }),
     }
 }

@@ -15,6 +15,8 @@ pub(crate) const READ_ONLY: u64 = 1;
 pub(crate) const NO_SETUID: u64 = 2;
 pub(crate) const NO_DEVICES: u64 = 4;
 pub(crate) const NO_EXEC: u64 = 8;
+/// For `mount` alone.
+pub(crate) const NO_ACCESS_TIMES: u64 = 1024;
 const ID_MAPPED: u64 = 0x10_0000;
 const MS_BIND: u64 = 0x1000;
 const MS_REC: u64 = 0x4000;

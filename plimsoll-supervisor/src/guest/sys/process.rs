@@ -37,7 +37,7 @@ mod c {
         ) -> c_int;
         pub(super) fn waitid(kind: c_int, id: Pid, info: *mut [u64; 16], flags: c_int) -> c_int;
         pub(super) fn waitpid(pid: Pid, status: *mut c_int, flags: c_int) -> Pid;
-        pub(super) fn getrusage(who: c_int, usage: *mut [u64; 18]) -> c_int;
+        pub(super) fn getrusage(who: c_int, usage: *mut [u64; 34]) -> c_int;
         pub(super) fn signal(number: c_int, handler: usize) -> usize;
         pub(super) fn sigprocmask(how: c_int, set: *const Signals, old: *mut Signals) -> c_int;
         pub(super) fn signalfd(fd: c_int, set: *const Signals, flags: c_int) -> c_int;
@@ -117,8 +117,8 @@ pub(crate) fn await_end(child: Pid) {
 
 /// The microseconds of CPU time of all reaped descendants, and the largest one's resident bytes.
 pub(crate) fn usage_of_children() -> (u64, u64) {
-    let mut usage = [0; 18];
-    // SAFETY: `usage` has the size and alignment of `struct rusage`.
+    let mut usage = [0; 34];
+    // SAFETY: `usage` is aligned for `struct rusage`, and as large as musl's, which is the largest.
     unsafe { c::getrusage(-1, &mut usage) };
     let [user, user_micros, system, system_micros, largest, ..] = usage;
     ((user + system) * 1_000_000 + user_micros + system_micros, largest << 10)

@@ -1,17 +1,20 @@
 //! However a run ends or fails to start, the host is left as it was.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+mod backends;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{self, ExitCode};
 use std::sync::Arc;
 
+use backends::Setup;
 use plimsoll::{
-    Cell, Child, Command, ContainerSandbox, ErrorKind, GvisorSandbox, Plimsoll, ProcessSandbox,
-    Request, Sandbox, Spec, Termination, Tier,
+    Cell, Child, Command, ErrorKind, Plimsoll, Request, Sandbox, Spec, Termination, Tier,
 };
-use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
-use tempfile::TempDir;
+use plimsoll_conformance::{
+    Footprint, Outcome, Subject, Suite, Watched, checks, eventually, open_folder,
+};
 use tokio::runtime::Builder;
 
 fn main() -> ExitCode {
@@ -36,44 +39,18 @@ fn main() -> ExitCode {
         .run()
 }
 
-/// A backend with a state folder of its own, and what the host held before it.
-struct Watched {
-    sandbox: Plimsoll,
-    state: TempDir,
-    before: Footprint,
+fn watch(subject: &Subject, fail_at: Option<u32>) -> Watched {
+    Watched::new(|state| {
+        Setup { fail_at, ..Setup::default() }.backend(subject.backend.name(), state)
+    })
 }
 
-impl Watched {
-    fn new(subject: &Subject, fail_at: u32) -> Watched {
-        let state = open_folder();
-        let builder = Plimsoll::builder(subject.tier());
-        let builder = match subject.backend.name() {
-            "process" => {
-                builder.backend(ProcessSandbox::new().state_dir(state.path()).fail_at(fail_at))
-            }
-            "container" => {
-                builder.backend(ContainerSandbox::new().state_dir(state.path()).fail_at(fail_at))
-            }
-            "gvisor" => {
-                builder.backend(GvisorSandbox::new().state_dir(state.path()).fail_at(fail_at))
-            }
-            other => panic!("no way to build the {other} backend"),
-        };
-        Watched { sandbox: builder.build(), before: Footprint::take(state.path()), state }
-    }
-
-    fn is_clean(&self) -> bool {
-        Footprint::take(self.state.path()).is_within(&self.before)
-    }
-
-    /// Starts a command with a child in another session, and lists all processes of its sandbox.
-    async fn start_tree(&self) -> (Child, Vec<u32>) {
-        let mut child =
-            self.sandbox.spawn(sh("setsid sleep 60 & echo up; sleep 60")).await.unwrap();
-        child.read().await.unwrap();
-        assert!(!self.is_clean());
-        (child, Footprint::descendants(process::id()))
-    }
+/// Starts a command with a child in another session, and lists all processes of its sandbox.
+async fn start_tree(watched: &Watched) -> (Child, Vec<u32>) {
+    let mut child = watched.sandbox.spawn(sh("setsid sleep 60 & echo up; sleep 60")).await.unwrap();
+    child.read().await.unwrap();
+    assert!(!watched.is_clean());
+    (child, Footprint::descendants(process::id()))
 }
 
 fn sh(script: &str) -> Request {
@@ -85,7 +62,7 @@ fn descriptors() -> usize {
 }
 
 async fn a_finished_run_leaves_nothing(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
+    let watched = watch(&subject, None);
     let awkward = r#"
 import os
 os.makedirs("fixed/shut")
@@ -106,7 +83,7 @@ for _ in range(1500):
 }
 
 async fn a_program_that_ends_right_after_its_run_leaves_nothing(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
+    let watched = watch(&subject, None);
     for begin in [Builder::new_current_thread, Builder::new_multi_thread].repeat(5) {
         // As `#[tokio::main]` does, it drops its runtime at once.
         let main =
@@ -133,8 +110,8 @@ async fn no_process_of_the_code_outlives_its_result(subject: Subject) -> Outcome
 }
 
 async fn dropping_the_future_leaves_nothing(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
-    let (child, processes) = watched.start_tree().await;
+    let watched = watch(&subject, None);
+    let (child, processes) = start_tree(&watched).await;
     drop(child.wait());
     eventually("all was removed", || watched.is_clean()).await;
     assert!(!processes.into_iter().any(Footprint::is_alive));
@@ -161,10 +138,10 @@ async fn dropping_the_future_leaves_nothing(subject: Subject) -> Outcome {
 }
 
 async fn dropping_the_runtime_leaves_nothing(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
+    let watched = watch(&subject, None);
     let in_own_runtime = || {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(watched.start_tree())
+        runtime.block_on(start_tree(&watched))
     };
     let (_child, processes) =
         std::thread::scope(|scope| scope.spawn(in_own_runtime).join().unwrap());
@@ -192,7 +169,7 @@ async fn a_run_outlives_the_thread_that_started_it(subject: Subject) -> Outcome 
 }
 
 async fn runs_from_many_threads_do_not_mix(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
+    let watched = watch(&subject, None);
     let mut runs = tokio::task::JoinSet::new();
     for number in (0..16).map(|number| format!("run {number}")) {
         let sandbox = watched.sandbox.clone();
@@ -208,13 +185,13 @@ async fn runs_from_many_threads_do_not_mix(subject: Subject) -> Outcome {
 }
 
 async fn a_killed_supervisor_is_a_lost_sandbox_and_leaves_nothing(subject: Subject) -> Outcome {
-    let watched = Watched::new(&subject, u32::MAX);
+    let watched = watch(&subject, None);
     let session = watched.sandbox.session(Spec::new()).await.unwrap();
     let mut child =
         session.spawn(Command::new("sh").args(["-c", "echo up; sleep 60"])).await.unwrap();
     child.read().await.unwrap();
     let processes = Footprint::descendants(process::id());
-    let own_child = Footprint::take(watched.state.path()).children.pop_last().unwrap();
+    let own_child = watched.footprint().children.pop_last().unwrap();
     let killed =
         process::Command::new("sh").args(["-c", &format!("kill -KILL {own_child}")]).status();
     assert!(killed.unwrap().success());
@@ -232,7 +209,7 @@ async fn a_failure_at_each_step_names_it_and_leaves_nothing(subject: Subject) ->
     let ran = grant.path().join("ran");
     let request = Request::new("touch").arg(&ran).writable(grant.path());
     for step in 0.. {
-        let watched = Watched::new(&subject, step);
+        let watched = watch(&subject, Some(step));
         let Err(error) = watched.sandbox.run(request.clone()).await else { break };
         assert_eq!(
             (error.kind(), error.may_have_run()),

@@ -16,6 +16,7 @@ fn main() -> ExitCode {
     checks!(Suite::new(), "gvisor", backend;
         a_runsc_that_starts_runc_is_caught_also_after_a_good_run,
         a_failing_runsc_is_quoted_and_its_noise_stays_out_of_the_output,
+        a_runsc_that_sends_anything_is_refused,
         running_out_of_memory_is_named_however_the_sandbox_dies,
         the_code_cannot_reach_the_supervisor,
     )
@@ -110,6 +111,23 @@ async fn a_failing_runsc_is_quoted_and_its_noise_stays_out_of_the_output(
         message.ends_with(r#"said "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "\u{1b}[2J""#),
         "{message}"
     );
+    Ok(())
+}
+
+async fn a_runsc_that_sends_anything_is_refused(subject: Subject) -> Outcome {
+    let stand = Stand::new(&subject).await;
+    // A frame that is too long, one of no kind, one out of turn, one that is cut, and no end of them.
+    for said in [
+        r"printf '\377\377\377\377'",
+        r"printf '\1\0\0\0\77'",
+        r"printf '\11\0\0\0\4\1\0\0\0\0\0\0\0'",
+        r"printf '\11\0\0\0\1'",
+        "cat /dev/zero",
+        r"while printf '\2\0\0\0\0\0'; do :; done",
+    ] {
+        stand.install(&format!("{said} >&0"));
+        assert!(!stand.try_run().await.unwrap_err().may_have_run(), "{said}");
+    }
     Ok(())
 }
 

@@ -5,11 +5,8 @@ use std::process::{self, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use plimsoll::{
-    Child, ErrorKind, FirecrackerSandbox, Plimsoll, Request, Sandbox, Termination, Tier,
-};
-use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, open_folder};
-use tempfile::TempDir;
+use plimsoll::{Child, ErrorKind, FirecrackerSandbox, Request, Sandbox, Termination};
+use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, Watched, checks};
 
 fn main() -> ExitCode {
     let backend: Arc<dyn Sandbox> = Arc::new(FirecrackerSandbox::new());
@@ -24,25 +21,8 @@ fn main() -> ExitCode {
     .run()
 }
 
-/// A backend with a state folder of its own, and what the host held before it.
-struct Watched {
-    sandbox: Plimsoll,
-    state: TempDir,
-    before: Footprint,
-}
-
-impl Watched {
-    fn new(backend: FirecrackerSandbox) -> Watched {
-        let state = open_folder();
-        let sandbox = Plimsoll::builder(Tier::Vm).backend(backend.state_dir(state.path())).build();
-        Watched { sandbox, before: Footprint::take(state.path()), state }
-    }
-
-    async fn assert_clean(&self) {
-        self.sandbox.drain().await;
-        let now = Footprint::take(self.state.path());
-        assert!(now.is_within(&self.before), "{now:?}");
-    }
+fn watch(backend: FirecrackerSandbox) -> Watched {
+    Watched::new(|state| Arc::new(backend.state_dir(state)))
 }
 
 fn sh(script: &str) -> Request {
@@ -118,7 +98,7 @@ async fn brief_the_vmm_is_confined_and_the_code_cannot_call_the_host(subject: Su
 }
 
 async fn a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing(_: Subject) -> Outcome {
-    let watched = Watched::new(FirecrackerSandbox::new());
+    let watched = watch(FirecrackerSandbox::new());
     let (child, vmm) =
         start(async |request| watched.sandbox.spawn(request).await, sh("echo up; sleep 60")).await;
     signal("KILL", vmm);
@@ -128,7 +108,7 @@ async fn a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing(_: Subject) -> Outcom
 }
 
 async fn a_hung_guest_times_out_and_leaves_nothing(_: Subject) -> Outcome {
-    let watched = Watched::new(FirecrackerSandbox::new());
+    let watched = watch(FirecrackerSandbox::new());
     let request = sh("echo up; sleep 60").timeout(Duration::from_secs(8));
     let (child, vmm) = start(async |request| watched.sandbox.spawn(request).await, request).await;
     signal("STOP", vmm);
@@ -142,15 +122,14 @@ async fn a_hung_guest_times_out_and_leaves_nothing(_: Subject) -> Outcome {
 async fn a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing(subject: Subject) -> Outcome {
     let request = sh("head -c 100M /dev/zero | tail").memory(32 << 20);
     assert_eq!(subject.run(request.clone()).await.termination(), Termination::MemoryLimit);
-    let watched =
-        Watched::new(FirecrackerSandbox::new().boot_arguments("sysctl.vm.panic_on_oom=2"));
+    let watched = watch(FirecrackerSandbox::new().boot_arguments("sysctl.vm.panic_on_oom=2"));
     assert_eq!(watched.sandbox.run(request).await.unwrap().termination(), Termination::SandboxLost);
     watched.assert_clean().await;
     Ok(())
 }
 
 async fn a_guest_that_does_not_boot_is_refused_and_not_tried_again(_: Subject) -> Outcome {
-    let watched = Watched::new(FirecrackerSandbox::new().boot_deadline(Duration::from_millis(1)));
+    let watched = watch(FirecrackerSandbox::new().boot_deadline(Duration::from_millis(1)));
     for remembered in [false, true] {
         let error = watched.sandbox.run(Request::new("true")).await.unwrap_err();
         assert_eq!((error.kind(), error.may_have_run()), (ErrorKind::FloorNotMet, false));

@@ -105,3 +105,13 @@ impl Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_gate_finds_a_report_of_format_1() {
+        let evidence = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/formats/v1/evidence");
+        let report = super::Report::latest(evidence.as_ref(), "Drafts", "gvisor").unwrap().unwrap();
+        assert!(report.passed && report.files.contains_key("runsc"));
+    }
+}

@@ -24,7 +24,7 @@ struct Report<'a> {
 #[derive(Serialize)]
 struct Finding<'a> {
     tier: Tier,
-    backend: Option<&'a str>,
+    backend: &'a str,
     available: bool,
     /// The cause and the fix, if it is not available.
     reason: Option<String>,
@@ -37,9 +37,9 @@ struct Finding<'a> {
 impl Doctor {
     /// Returns the exit status, which is 1 if no tier is available.
     pub(crate) async fn perform(self) -> Result<u8> {
-        let checks = Plimsoll::new(Tier::Process).check().await;
-        let finding = |tier| Finding::new(tier, checks.iter().find(|check| check.tier == tier));
-        let report = Report { version: 1, tiers: Tier::ALL.map(finding).into() };
+        let mut checks = Plimsoll::new(Tier::Process).check().await;
+        checks.sort_by_key(|check| check.tier);
+        let report = Report { version: 1, tiers: checks.iter().map(Finding::new).collect() };
         if self.json {
             terminal::print_json(&report)?;
         } else {
@@ -51,16 +51,13 @@ impl Doctor {
 }
 
 impl<'a> Finding<'a> {
-    fn new(tier: Tier, check: Option<&'a Check>) -> Finding<'a> {
-        let boundary = check.and_then(|check| check.outcome.as_ref().ok());
+    fn new(check: &'a Check) -> Finding<'a> {
+        let boundary = check.outcome.as_ref().ok();
         Finding {
-            tier,
-            backend: check.map(|check| check.backend.as_str()),
+            tier: check.tier,
+            backend: &check.backend,
             available: boundary.is_some(),
-            reason: match check {
-                Some(check) => check.outcome.as_ref().err().map(ToString::to_string),
-                None => Some("this build of Plimsoll has no backend for it".into()),
-            },
+            reason: check.outcome.as_ref().err().map(ToString::to_string),
             runtime_version: boundary.map(|boundary| boundary.runtime_version()),
             controls: boundary.map(|boundary| boundary.controls().clone()).unwrap_or_default(),
             evidence: boundary.map(|boundary| boundary.evidence().clone()).unwrap_or_default(),

@@ -62,10 +62,11 @@ fn table(grades: &Grades) -> String {
         "{:width$}  {:12}  {:9}  {:>8}  {:>8}\n",
         "case", "verdict", "tier", "time", "memory"
     );
-    for Grade { name, verdict, detail, tier, wall_ms, peak_memory_bytes, .. } in &grades.cases {
+    for Grade { name, verdict, detail, tier, usage, .. } in &grades.cases {
         let (name, tier) = (line(name), tier.map_or("-", |tier| tier.as_str()));
-        let time = wall_ms.map_or("-".into(), |millis| format!("{millis:.0} ms"));
-        let memory = peak_memory_bytes
+        let time = usage.map_or("-".into(), |usage| format!("{} ms", usage.wall().as_millis()));
+        let memory = usage
+            .and_then(|usage| usage.peak_memory())
             .map_or("-".into(), |bytes| format!("{} MiB", bytes.div_ceil(1 << 20)));
         text += format!(
             "{name:width$}  {verdict:12}  {tier:9}  {time:>8}  {memory:>8}  {}",

@@ -74,7 +74,7 @@ pub(crate) fn comment(result: &ExecutionResult, globs: &[String]) {
     if let Termination::Signaled { .. } | Termination::SandboxLost = termination {
         terminal::note(format!("the program was {termination}"));
     }
-    result.evidence().get("unlogged").into_iter().for_each(terminal::note);
+    result.unlogged().into_iter().for_each(terminal::note);
     let denials = result.requests().iter().filter_map(|request| request.reason.as_ref());
     for reason in denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(10) {
         terminal::note(format!("a request was denied: {reason}"));

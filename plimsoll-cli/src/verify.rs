@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use plimsoll::assure::{Verified, Verifier};
-use plimsoll::{Result, Tier};
+use plimsoll::{ErrorKind, Result, Tier};
 use serde::Serialize;
 
 use crate::{terminal, verdict};
@@ -38,11 +38,12 @@ struct Passed {
 }
 
 impl Verify {
-    /// Returns the exit status: 0 if the file verifies, and otherwise 1.
+    /// Returns the exit status: 0 if the file verifies, and 1 if it does not.
     pub(crate) fn perform(self) -> Result<u8> {
         match self.check() {
             Ok(verified) if self.json => terminal::print_json(&Passed { version: 1, verified })?,
             Ok(verified) => terminal::print(&terminal::escape(&self.describe(&verified)))?,
+            Err(error) if error.kind() != ErrorKind::NotVerified => return Err(error),
             Err(error) => {
                 match self.json {
                     true => drop(verdict::refuse(&error, true)),

@@ -14,10 +14,6 @@ pub struct Footprint {
 impl Footprint {
     /// Looks now. `state_dir` is what the backend was given.
     pub fn take(state_dir: &Path) -> Footprint {
-        let children = entries("/proc/self/task".as_ref()).into_iter().flat_map(|thread| {
-            let listed = fs::read_to_string(thread.join("children")).unwrap_or_default();
-            listed.split_whitespace().map(|pid| pid.parse().unwrap()).collect::<Vec<_>>()
-        });
         let named = std::env::var("PLIMSOLL_CGROUP").unwrap_or_default();
         let own = fs::read_to_string("/proc/self/cgroup").unwrap();
         let cgroups = own.lines().map(|line| {
@@ -29,7 +25,7 @@ impl Footprint {
         let mut folders: BTreeSet<_> =
             cgroups.chain(entries(state_dir)).flat_map(|p| entries(&p)).collect();
         folders.retain(|path| path.file_name().unwrap().to_string_lossy().starts_with("plimsoll-"));
-        Footprint { children: children.collect(), folders }
+        Footprint { children: Footprint::children(), folders }
     }
 
     /// Whether this holds nothing that `before` did not.
@@ -37,16 +33,15 @@ impl Footprint {
         self.children.is_subset(&before.children) && self.folders.is_subset(&before.folders)
     }
 
+    /// This process's children.
+    pub fn children() -> BTreeSet<u32> {
+        children_of(std::process::id())
+    }
+
     /// The live descendants of a process.
     pub fn descendants(pid: u32) -> Vec<u32> {
-        let listed = entries(format!("/proc/{pid}/task").as_ref())
-            .into_iter()
-            .map(|thread| fs::read_to_string(thread.join("children")).unwrap_or_default());
-        let listed: String = listed.collect();
-        let children = listed.split_whitespace().map(|pid| pid.parse().unwrap());
-        children
-            .flat_map(|child| Footprint::descendants(child).into_iter().chain([child]))
-            .collect()
+        let with_own = |child| Footprint::descendants(child).into_iter().chain([child]);
+        children_of(pid).into_iter().flat_map(with_own).collect()
     }
 
     /// Whether a process exists and is no zombie.
@@ -54,6 +49,13 @@ impl Footprint {
         fs::read_to_string(format!("/proc/{pid}/status"))
             .is_ok_and(|text| !text.contains("State:\tZ"))
     }
+}
+
+fn children_of(pid: u32) -> BTreeSet<u32> {
+    let threads = entries(format!("/proc/{pid}/task").as_ref()).into_iter();
+    let listed: String =
+        threads.flat_map(|thread| fs::read_to_string(thread.join("children"))).collect();
+    listed.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {

@@ -19,6 +19,8 @@
 mod checks;
 mod footprint;
 mod subject;
+#[cfg(unix)]
+mod watched;
 
 use std::pin::Pin;
 use std::process::ExitCode;
@@ -32,7 +34,10 @@ use plimsoll_core::Sandbox;
 pub use subject::{Outcome, Skip, Subject, eventually};
 #[cfg(unix)]
 #[doc(hidden)]
-pub use subject::{is_root, open_folder};
+pub use {
+    subject::{is_root, open_folder},
+    watched::Watched,
+};
 
 type Check = Box<dyn FnOnce(Subject) -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
 

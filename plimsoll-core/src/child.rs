@@ -186,7 +186,7 @@ impl Child {
     fn note_unlogged(&mut self, logged: Result<()>) {
         if let Err(error) = logged {
             tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
-            self.result.evidence.insert("unlogged".into(), error.to_string());
+            self.result.unlogged = Some(error.to_string());
         }
     }
 

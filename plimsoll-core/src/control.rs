@@ -51,29 +51,6 @@ impl Control {
     /// The limit on the sandbox's scratch space.
     pub const DISK: Control = Control::new("disk");
 
-    pub(crate) const KNOWN: [Control; 20] = [
-        Control::FILESYSTEM,
-        Control::NETWORK,
-        Control::PROCESSES,
-        Control::SYSCALLS,
-        Control::PRIVATE_VIEW,
-        Control::READ_ONLY_GRANTS,
-        Control::WRITABLE_GRANTS,
-        Control::NESTED_GRANTS,
-        Control::HIDDEN_PATHS,
-        Control::HOST_PYTHON,
-        Control::IMAGES,
-        Control::LIVE_GRANTS,
-        Control::EGRESS,
-        Control::WALL_TIME,
-        Control::OUTPUT,
-        Control::CPU_TIME,
-        Control::CPUS,
-        Control::MEMORY,
-        Control::TASKS,
-        Control::DISK,
-    ];
-
     /// A control with this name.
     pub const fn new(name: &'static str) -> Control {
         Control(Cow::Borrowed(name))

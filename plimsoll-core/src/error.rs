@@ -49,14 +49,16 @@ pub enum ErrorKind {
     FileTransfer,
     /// The sandbox, or the command's input, is closed or was lost.
     Closed,
-    /// Too many sandboxes are open, and the queue is full.
+    /// Too many sandboxes are open and the queue is full, or this process has too few descriptors left.
     Capacity,
     /// The request would loosen its class.
     NotAllowed,
     /// The class requires acceptance, and no backend has one that holds today.
     NotAccepted,
-    /// The audit log cannot be written, or a log or a saved result does not verify.
+    /// The audit log cannot be written.
     AuditFailed,
+    /// A log or a saved result does not verify.
+    NotVerified,
     /// A kind from a later version of Plimsoll.
     #[serde(other)]
     Unknown,

@@ -41,6 +41,7 @@ mod session;
 mod spec;
 mod termination;
 mod tier;
+mod usage;
 
 pub use boundary::Boundary;
 pub use cells::{Cell, Evaluation, Language};
@@ -57,13 +58,14 @@ pub use network::{Network, NetworkRequest};
 pub use observer::{Observer, Refusal};
 pub use pool::{Pool, PoolConfig};
 pub use request::Request;
-pub use result::{ExecutionResult, Usage};
+pub use result::ExecutionResult;
 pub use runner::{Check, Runner};
 pub use sandbox::{Output, Sandbox};
 pub use session::Session;
 pub use spec::Spec;
 pub use termination::Termination;
 pub use tier::Tier;
+pub use usage::Usage;
 
 /// What a backend needs besides [`Sandbox`]. Callers who only run code need none of it.
 pub mod backend {

@@ -1,10 +1,9 @@
 //! The stored form of an [`ExecutionResult`]. Fields may be added within a version, and a reader
-//! ignores those that it does not know.
+//! ignores those that it does not know. An added field needs a default, for the records that lack it.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -34,7 +33,7 @@ struct Record<'a> {
     stderr_base64: Option<String>,
     stdout_truncated: bool,
     stderr_truncated: bool,
-    usage: Figures,
+    usage: Usage,
     limits_reached: BTreeSet<Control>,
     files: Vec<File>,
     uncollected: Vec<Uncollected>,
@@ -46,6 +45,7 @@ struct Record<'a> {
     evidence: BTreeMap<String, String>,
     image: Option<String>,
     class: Option<String>,
+    unlogged: Option<String>,
     id: String,
     started_at: String,
     plimsoll_version: String,
@@ -55,13 +55,6 @@ struct Record<'a> {
 struct Backend {
     name: String,
     runtime_version: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Figures {
-    wall_ms: f64,
-    cpu_ms: Option<f64>,
-    peak_memory_bytes: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +71,6 @@ impl Serialize for ExecutionResult {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (stdout, stdout_base64) = encode(self.stdout());
         let (stderr, stderr_base64) = encode(self.stderr());
-        let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
         let files = self.files.iter().map(|file| {
             let (name, name_base64) = encode(file.name.as_os_str().as_encoded_bytes());
             let bytes_base64 = file.bytes.as_ref().map(|bytes| STANDARD.encode(bytes));
@@ -99,11 +91,7 @@ impl Serialize for ExecutionResult {
             stderr_base64,
             stdout_truncated: self.stdout.truncated,
             stderr_truncated: self.stderr.truncated,
-            usage: Figures {
-                wall_ms: millis(self.usage.wall),
-                cpu_ms: self.usage.cpu.map(millis),
-                peak_memory_bytes: self.usage.peak_memory,
-            },
+            usage: self.usage,
             limits_reached: self.limits_reached.clone(),
             files: files.collect(),
             uncollected: self.uncollected.clone(),
@@ -114,6 +102,7 @@ impl Serialize for ExecutionResult {
             evidence: self.evidence.clone(),
             image: self.image.clone(),
             class: self.class.clone(),
+            unlogged: self.unlogged.clone(),
             id: self.id.clone(),
             started_at: humantime::format_rfc3339_nanos(self.started_at).to_string(),
             plimsoll_version: self.plimsoll_version.clone(),
@@ -125,7 +114,6 @@ impl Serialize for ExecutionResult {
 impl<'de> Deserialize<'de> for ExecutionResult {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let record = Record::deserialize(deserializer)?;
-        let time = |millis: f64| Duration::from_micros((millis * 1000.0).round() as u64);
         let files = record.files.into_iter().map(|file| {
             Ok(CollectedFile {
                 name: path_from(decode(file.name.into(), file.name_base64)?),
@@ -136,6 +124,7 @@ impl<'de> Deserialize<'de> for ExecutionResult {
         let demanded = record.floor_controls.iter();
         Ok(ExecutionResult {
             id: record.id,
+            unlogged: record.unlogged,
             started_at: humantime::parse_rfc3339(&record.started_at).map_err(de::Error::custom)?,
             plimsoll_version: record.plimsoll_version,
             tier: record.tier,
@@ -149,11 +138,7 @@ impl<'de> Deserialize<'de> for ExecutionResult {
             evidence: record.evidence,
             termination: record.termination,
             limits_reached: record.limits_reached,
-            usage: Usage {
-                wall: time(record.usage.wall_ms),
-                cpu: record.usage.cpu_ms.map(time),
-                peak_memory: record.usage.peak_memory_bytes,
-            },
+            usage: record.usage,
             stdout: Kept {
                 bytes: decode(record.stdout, record.stdout_base64)?,
                 truncated: record.stdout_truncated,

@@ -9,7 +9,7 @@ use crate::capture::Kept;
 use crate::sandbox::Exit;
 use crate::{
     Boundary, CollectedFile, Control, Controls, Danger, Error, ErrorKind, Floor, NetworkRequest,
-    Result, Termination, Tier, Uncollected,
+    Result, Termination, Tier, Uncollected, Usage,
 };
 
 /// What one command did, and the wall that it did it behind.
@@ -23,6 +23,7 @@ pub struct ExecutionResult {
     pub(crate) tier: Tier,
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
+    pub(crate) unlogged: Option<String>,
     pub(crate) backend: String,
     pub(crate) runtime_version: String,
     pub(crate) image: Option<String>,
@@ -37,14 +38,6 @@ pub struct ExecutionResult {
     pub(crate) files: Vec<CollectedFile>,
     pub(crate) uncollected: Vec<Uncollected>,
     pub(crate) requests: Vec<NetworkRequest>,
-}
-
-/// What a command used. A figure that was not measured is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub(crate) wall: Duration,
-    pub(crate) cpu: Option<Duration>,
-    pub(crate) peak_memory: Option<u64>,
 }
 
 impl ExecutionResult {
@@ -171,6 +164,11 @@ impl ExecutionResult {
         self.class.as_deref()
     }
 
+    /// Under a policy: why the end of this run could not be written to the audit log, if it could not.
+    pub fn unlogged(&self) -> Option<&str> {
+        self.unlogged.as_deref()
+    }
+
     /// A random identifier of this run.
     pub fn id(&self) -> &str {
         &self.id
@@ -195,6 +193,7 @@ impl ExecutionResult {
             tier: wall.tier,
             floor: spec.floor.clone(),
             class: spec.class.clone(),
+            unlogged: None,
             backend: backend.into(),
             runtime_version: wall.runtime_version.clone(),
             image: wall.image.clone(),
@@ -243,22 +242,5 @@ impl ExecutionResult {
         let (stdout, stderr) = (mem::take(&mut self.stdout), mem::take(&mut self.stderr));
         let files = mem::take(&mut self.files);
         ExecutionResult { stdout, stderr, files, ..self.clone() }
-    }
-}
-
-impl Usage {
-    /// Elapsed time, by the host's clock.
-    pub fn wall(&self) -> Duration {
-        self.wall
-    }
-
-    /// User and system CPU time.
-    pub fn cpu(&self) -> Option<Duration> {
-        self.cpu
-    }
-
-    /// The most resident memory that the sandbox has held, in bytes.
-    pub fn peak_memory(&self) -> Option<u64> {
-        self.peak_memory
     }
 }

@@ -62,6 +62,9 @@ pub trait Instance: Send + Sync {
     fn boundary(&self) -> &Boundary;
 
     /// Starts a command. Core feeds its input and applies its time and output limits.
+    ///
+    /// The backend applies its arguments, its variables and its folder. Once the sandbox is closed, it
+    /// fails with [`ErrorKind::Closed`].
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
 
     /// Makes `entry` in the working folder, with any missing parents. A file is read from `content`.
@@ -122,7 +125,7 @@ pub trait Process: Send + Sync {
     /// Writes to standard input, waiting while the program does not read.
     async fn write(&self, bytes: &[u8]) -> Result<()>;
 
-    /// Ends standard input.
+    /// Ends standard input. No write is under way when it is called.
     fn close_stdin(&self);
 
     /// The next piece of output, or `None` once the command has ended and all of it was read.

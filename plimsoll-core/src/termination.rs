@@ -31,7 +31,7 @@ pub enum Termination {
     OutputLimit,
     /// The caller killed the command or closed its session.
     Cancelled,
-    /// The sandbox stopped answering, so the command's own ending is not known.
+    /// The sandbox stopped answering, or could no longer be watched. The command's own ending is not known.
     SandboxLost,
     /// A kind from a later version of Plimsoll.
     #[serde(other)]

@@ -19,7 +19,7 @@ use crate::Error;
 pub enum Tier {
     /// Landlock and seccomp around an ordinary process, on the host's kernel.
     Process,
-    /// Namespaces and seccomp, on the host's kernel.
+    /// Namespaces on the host's kernel. The built-in backend adds seccomp and Landlock.
     Container,
     /// A kernel in user space answers the code's system calls.
     Kernel,

@@ -11,6 +11,7 @@ use hyper::{Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 use plimsoll_core::backend::Tunnel;
 use plimsoll_core::internal::clip;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::gate::{Errands, Reply, Stop, Visit, denied, strip_hop_by_hop};
 use crate::path::Path;
@@ -32,6 +33,18 @@ const OVERRIDES: [&str; 10] = [
     "x-original",
     "x-rewrite",
 ];
+
+/// A reply keeps its room until the code has been sent all of it.
+struct Held {
+    body: Bytes,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
 
 pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> Result<Reply, Stop> {
     let (gate, (mut head, body)) = (visit.gate, request.into_parts());
@@ -61,7 +74,7 @@ pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> R
     let target = format!("{}{query}", if target.is_empty() { "/" } else { &target });
     head.uri = target.parse().map_err(|_| denied("the URL is too long"))?;
 
-    let _room = gate.replies.acquire().await;
+    let room = gate.replies.clone().acquire_owned().await.ok();
     let body = Limited::new(body, LONGEST_BODY).collect().await;
     let too_long = |_| {
         Stop::Denied(StatusCode::PAYLOAD_TOO_LARGE, "the body broke off, or is over 16 MiB".into())
@@ -75,6 +88,7 @@ pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> R
     visit.allow().await?;
 
     dress(&mut head.headers, service);
+    head.version = hyper::Version::HTTP_11;
     let fetched = tokio::time::timeout(
         PATIENCE,
         fetch(service, Request::from_parts(head, body), visit.errands),
@@ -82,7 +96,8 @@ pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> R
     let fetched = fetched.await.map_err(io::Error::from).flatten();
     let reply =
         fetched.map_err(|cause| Stop::Failed(format!("the service did not answer: {cause}")))?;
-    let own = service.clone();
+    let (own, reply) =
+        (service.clone(), reply.map(|body| Bytes::from_owner(Held { body, _room: room })));
     let screened = tokio::task::spawn_blocking(move || screen(&own, reply)).await;
     let why = match screened.unwrap_or(Err("could not be checked")) {
         Ok(reply) => return Ok(reply),

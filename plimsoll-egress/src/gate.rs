@@ -44,8 +44,8 @@ pub(crate) struct OpenGate {
     pub(crate) pins: Mutex<HashMap<Destination, Vec<SocketAddr>>>,
     /// For each service.
     pub(crate) calls: Vec<AtomicU32>,
-    /// A service's reply is held whole, so only a few are fetched at once.
-    pub(crate) replies: Semaphore,
+    /// A service's reply is held whole, so only a few are fetched or unread at once.
+    pub(crate) replies: Arc<Semaphore>,
 }
 
 /// One request, with its entry in the log.
@@ -74,7 +74,14 @@ impl OpenGate {
     ) -> OpenGate {
         let (own, calls) =
             (SocketAddr::from(address).into(), egress.services.iter().map(|_| 0.into()).collect());
-        OpenGate { egress, own, log, pins: Mutex::default(), calls, replies: Semaphore::new(4) }
+        OpenGate {
+            egress,
+            own,
+            log,
+            pins: Mutex::default(),
+            calls,
+            replies: Semaphore::new(4).into(),
+        }
     }
 
     async fn answer(&self, request: Request<Incoming>, errands: &Errands) -> Reply {
@@ -83,7 +90,13 @@ impl OpenGate {
         let is_local = request.uri().authority().is_none()
             || request.method() != Method::CONNECT
                 && Destination::of(request.uri(), None).as_ref() == Some(&self.own);
+        let mut codings = request.headers().get_all(header::TRANSFER_ENCODING).iter();
+        let is_plain = codings.all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"));
         let outcome = match is_local {
+            _ if !is_plain => Err(Stop::Denied(
+                StatusCode::NOT_IMPLEMENTED,
+                "the only transfer coding is chunked".into(),
+            )),
             true => broker::call(&mut visit, request).await,
             false => proxy::relay(&mut visit, request).await,
         };

@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::{Method, Request, Response, Uri, header};
+use hyper::header::HeaderValue;
+use hyper::{Method, Request, Response, Uri, Version, header};
 use hyper_util::rt::TokioIo;
 use plimsoll_core::internal::{clip, lock};
 
@@ -28,8 +29,9 @@ pub(crate) async fn relay(
     if !visit.gate.egress.allows(&destination) {
         return Err(denied(format!("{destination} is not on the allow-list (--allow-host)")));
     }
-    let addresses = locate(visit, &destination).await?;
+    // For the same reason it is logged and counted first.
     visit.allow().await?;
+    let addresses = locate(visit, &destination).await?;
     let unreachable = |cause| Stop::Failed(format!("{destination} did not answer: {cause}"));
     let mut stream = upstream::connect(&addresses).await.map_err(|cause| {
         lock(&visit.gate.pins).remove(&destination);
@@ -46,7 +48,15 @@ pub(crate) async fn relay(
         });
         return Ok(Response::new(Either::Left(Full::default())));
     }
+    let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
     strip_hop_by_hop(request.headers_mut());
+    if is_chunked {
+        // Unless told, the client would take a GET to have no body.
+        request
+            .headers_mut()
+            .insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    *request.version_mut() = Version::HTTP_11;
     // Otherwise the code could name another site on the same address.
     let host = uri.authority().and_then(|authority| authority.as_str().parse().ok());
     request
@@ -56,6 +66,7 @@ pub(crate) async fn relay(
     let mut reply =
         upstream::exchange(stream, request, visit.errands).await.map_err(unreachable)?;
     strip_hop_by_hop(reply.headers_mut());
+    *reply.version_mut() = Version::HTTP_11;
     Ok(reply.map(Either::Right))
 }
 

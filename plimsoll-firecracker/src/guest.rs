@@ -161,3 +161,14 @@ impl Guest {
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     drive::write_whole(path, |file| file.write_all(content))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_guest_of_format_1_opens() {
+        let store = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/formats/v1/store");
+        let guest = super::Guest::load(&super::Store::open(store).unwrap()).unwrap();
+        assert_eq!((&*guest.release, &*guest.boot_arguments), ("6.1.0-9", "mitigations=off"));
+        assert!(guest.folder.join("kernel").is_file() && guest.image.root().is_dir());
+    }
+}

@@ -1,5 +1,6 @@
 use std::env;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,10 @@ use plimsoll_core::internal::lock;
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, Result, Tier};
 
 use crate::cgroup::Parents;
+use crate::remains::FAILED_REMOVALS;
 use crate::state::{StateFolder, StateRoot};
 use crate::wire::Ids;
-use crate::{CgroupChoice, Settings, off_executor, sys, unavailable};
+use crate::{CgroupChoice, Settings, descriptors, off_executor, sys, unavailable};
 
 /// Who a root caller's code is to the host's kernel.
 pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
@@ -44,11 +46,14 @@ pub struct Host {
     refusal: Mutex<Option<(Instant, Error)>>,
     /// The caller's, and that of [`NOBODY`].
     names: [OnceLock<String>; 2],
+    /// The count of failed removals at the last sweep.
+    swept_at: AtomicU64,
 }
 
 impl Settings {
     /// Surveys the host on first use, which also clears what dead callers left behind.
     pub async fn host(&self) -> Result<&Arc<Host>> {
+        descriptors::enough_to_launch()?;
         let survey = || {
             let settings = self.clone();
             off_executor(move || Host::survey(&settings).map(Arc::new))
@@ -111,6 +116,16 @@ impl Host {
         }
     }
 
+    /// Clears what dead callers have left, the first time and after a removal has failed. It blocks.
+    pub(crate) fn sweep(&self) {
+        let failures = FAILED_REMOVALS.load(Relaxed);
+        if self.swept_at.swap(failures, Relaxed) != failures {
+            // Cgroups first: a process that is still in one could go on writing to its folder.
+            self.cgroups.iter().for_each(Parents::sweep);
+            self.state.sweep();
+        }
+    }
+
     pub(crate) fn remember(&self, refusal: &Error) {
         *lock(&self.refusal) = Some((Instant::now(), refusal.clone()));
     }
@@ -142,10 +157,12 @@ impl Host {
         let named = settings.state_dir.clone();
         let state = StateRoot::choose(named.or(variable("PLIMSOLL_STATE_DIR").map(PathBuf::from)));
 
-        // Cgroups first: a process that is still in one could go on writing to its folder.
-        cgroups.iter().for_each(Parents::sweep);
-        state.sweep();
-        Ok(Host {
+        if cgroups.is_err() {
+            // This answer is kept, so it must not be for want of a descriptor.
+            descriptors::enough_to_launch()?;
+        }
+
+        let host = Host {
             kernel_release: kernel.release().to_string_lossy().into_owned(),
             kernel_version: kernel.version().to_string_lossy().into_owned(),
             landlock: landlock(settings.landlock_cap),
@@ -156,7 +173,10 @@ impl Host {
             fail_at: settings.fail_at,
             refusal: Mutex::default(),
             names: Default::default(),
-        })
+            swept_at: u64::MAX.into(),
+        };
+        host.sweep();
+        Ok(host)
     }
 }
 

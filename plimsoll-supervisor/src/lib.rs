@@ -16,6 +16,7 @@ cfg_if::cfg_if! {
         mod cgroup;
         mod channel;
         mod claim;
+        mod descriptors;
         mod diagnosis;
         mod environment;
         pub mod filter;
@@ -34,6 +35,7 @@ cfg_if::cfg_if! {
         pub mod view;
         mod walk;
 
+        pub use channel::host_end;
         pub use environment::Environment;
         pub use host::{Host, NOBODY};
         pub use launch::{Launch, Raise, confirm, confirm_confined, failed, off_executor, unavailable};

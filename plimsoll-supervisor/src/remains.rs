@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use plimsoll_core::internal::lock;
@@ -8,6 +8,9 @@ use crate::cgroup::Cgroup;
 use crate::launch::off_executor;
 use crate::runtime::Runtime;
 use crate::state::StateFolder;
+
+/// What could not be removed is swept at the next launch.
+pub(crate) static FAILED_REMOVALS: AtomicU64 = AtomicU64::new(0);
 
 /// All that a sandbox holds on the host. Removing it blocks, so that never happens on the executor.
 #[derive(Debug, Default)]
@@ -65,13 +68,13 @@ impl Remains {
 
 impl Removal {
     fn carry_out(&self) -> Result<()> {
-        lock(&self.0).remove()
+        lock(&self.0).remove().inspect_err(|_| _ = FAILED_REMOVALS.fetch_add(1, Ordering::Relaxed))
     }
 }
 
 impl Drop for Removal {
     fn drop(&mut self) {
-        // What cannot be removed now is swept at the next start.
+        // It finds nothing left if it was carried out already. A failure is counted.
         let _ = self.carry_out();
     }
 }

@@ -190,6 +190,6 @@ async fn nothing_runs_if_a_required_log_cannot_be_written(subject: Subject) -> O
 
     firm.edit("true", "false");
     let result = firm.sandbox.run(request().class("work")).await.unwrap();
-    assert!(ran.exists() && result.evidence()["unlogged"].contains("cannot write the audit log"));
+    assert!(ran.exists() && result.unlogged().unwrap().contains("cannot write the audit log"));
     Ok(())
 }

@@ -124,7 +124,9 @@ async fn a_name_for_a_private_address_needs_that_address_listed(subject: Subject
         .await
         .unwrap();
     assert!(denied.traceback.unwrap().contains("403") && server.heads().is_empty());
-    assert!(denied.result.requests()[0].reason.as_ref().unwrap().contains("must be listed too"));
+    // The name is on record before it is resolved.
+    assert!(denied.result.requests()[0].allowed);
+    assert!(denied.result.requests()[1].reason.as_ref().unwrap().contains("must be listed too"));
 
     let spec = allowing(&["localhost", "127.0.0.1"], server.port);
     let head = subject.runner.eval(spec, Cell::python(fetch)).await.unwrap().value.unwrap();

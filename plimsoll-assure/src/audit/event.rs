@@ -1,10 +1,9 @@
 //! What a line of the log says. None of it is code, output, or a variable's value.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use plimsoll_core::{
-    Control, Controls, Danger, ErrorKind, ExecutionResult, NetworkRequest, Termination, Tier,
+    Control, Controls, Danger, ErrorKind, ExecutionResult, NetworkRequest, Termination, Tier, Usage,
 };
 use serde::Serialize;
 
@@ -67,13 +66,6 @@ pub(crate) struct Run {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Usage {
-    wall_ms: f64,
-    cpu_ms: Option<f64>,
-    peak_memory_bytes: Option<u64>,
-}
-
-#[derive(Serialize)]
 pub(crate) struct Digests {
     pub(crate) stdin: String,
     pub(crate) stdout: String,
@@ -108,15 +100,10 @@ impl Run {
     }
 
     pub(crate) fn ended(&self, result: Option<&ExecutionResult>, digests: Digests) -> Event<'_> {
-        let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
         Event::Run {
             run: self,
             termination: result.map(ExecutionResult::termination),
-            usage: result.map(ExecutionResult::usage).map(|usage| Usage {
-                wall_ms: millis(usage.wall()),
-                cpu_ms: usage.cpu().map(millis),
-                peak_memory_bytes: usage.peak_memory(),
-            }),
+            usage: result.map(ExecutionResult::usage),
             limits_reached: result.map(|r| r.limits_reached().clone()).unwrap_or_default(),
             digests,
         }

@@ -30,7 +30,8 @@ struct Unsealed<'a> {
     key: Option<String>,
 }
 
-/// What a reader needs of a line whose hash is right.
+/// What a reader needs of a line whose hash is right. Writers read the last line too, and may be older
+/// than its writer, so no event may give one of these names another type.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Line {
     pub(crate) seq: u64,

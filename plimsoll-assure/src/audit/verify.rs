@@ -103,7 +103,7 @@ impl Verifier {
                     false => self.check_results(whole),
                 }
             });
-        found.map_err(|why| Error::new(ErrorKind::AuditFailed, why))
+        found.map_err(|why| Error::new(ErrorKind::NotVerified, why).nothing_ran())
     }
 
     fn check_results(&self, stream: impl Read) -> Finding<Verified> {

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use plimsoll_core::{ExecutionResult, Termination, Tier};
+use plimsoll_core::{ExecutionResult, Termination, Tier, Usage};
 use serde::Serialize;
 
 use super::paper::Paper;
@@ -38,10 +38,8 @@ pub struct Grade {
     pub id: Option<String>,
     /// How it ended.
     pub termination: Option<Termination>,
-    /// Elapsed time.
-    pub wall_ms: Option<f64>,
-    /// The most memory that it held.
-    pub peak_memory_bytes: Option<u64>,
+    /// The time and memory that it used.
+    pub usage: Option<Usage>,
 }
 
 /// The verdict on one case.
@@ -91,8 +89,7 @@ impl Grade {
             tier: result.map(ExecutionResult::tier),
             id: result.map(|result| result.id().into()),
             termination: result.map(ExecutionResult::termination),
-            wall_ms: result.map(|result| result.usage().wall().as_micros() as f64 / 1000.0),
-            peak_memory_bytes: result.and_then(|result| result.usage().peak_memory()),
+            usage: result.map(ExecutionResult::usage),
         }
     }
 }

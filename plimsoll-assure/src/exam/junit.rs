@@ -7,7 +7,7 @@ impl Grades {
     pub fn to_junit(&self) -> String {
         let errors = self.cases.iter().filter(|case| case.verdict == Verdict::Error).count();
         let (tests, exam) = (self.cases.len(), text(&self.exam));
-        let seconds = |case: &Grade| case.wall_ms.unwrap_or(0.0) / 1000.0;
+        let seconds = |case: &Grade| case.usage.unwrap_or_default().wall().as_secs_f64();
         let time = format!("{:.3}", self.cases.iter().map(seconds).sum::<f64>());
         let xml = html! {
             (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))

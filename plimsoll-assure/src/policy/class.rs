@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plimsoll_core::internal::{Bounds, CONTROLS, DANGERS};
+use plimsoll_core::internal::{Bounds, DANGERS};
 use plimsoll_core::{Control, Danger, Enforcement, Floor, Result, Spec, Tier};
 
 use super::Policy;
@@ -11,6 +11,15 @@ use super::network::Reach;
 use crate::document::{Reading, Table, Value, closest};
 use crate::limits::Stated;
 
+// A near miss of a name in these two lists is refused. So they never grow: a stored policy could
+// have such a name.
+
+#[rustfmt::skip]
+const CONTROLS: [&str; 20] = [
+    "filesystem", "network", "processes", "syscalls", "private_view", "read_only_grants", "writable_grants",
+    "live_grants", "nested_grants", "hidden_paths", "host_python", "images", "egress", "wall_time", "output",
+    "cpu_time", "cpus", "memory", "tasks", "disk",
+];
 /// In the order of their tiers.
 const BUILT_IN: [&str; 4] = ["process", "container", "gvisor", "firecracker"];
 
@@ -210,8 +219,7 @@ fn backend(value: Value<'_>) -> Reading<String> {
 }
 
 fn control(name: &str, value: Value<'_>) -> Reading<(Control, Enforcement)> {
-    let known = CONTROLS;
-    let name = open_name(name, &known.each_ref().map(Control::as_str))?;
+    let name = open_name(name, &CONTROLS)?;
     Ok((name.into(), value.choice([Enforcement::Monitored, Enforcement::Enforced])?))
 }
 

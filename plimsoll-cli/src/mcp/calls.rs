@@ -28,7 +28,8 @@ pub(super) async fn perform(desk: &Desk, call: Call) -> Result<Reply> {
                 && !error.may_have_run() =>
         {
             desk.forget(&bench).await;
-            let reply = carry_out(desk, &desk.bench().await?, &call).await?;
+            let reply = carry_out(desk, &desk.bench().await?, &call).await;
+            let reply = reply.unwrap_or_else(|error| Reply::refusal(&error));
             Ok(reply.note("The earlier sandbox had ended. This is a new one, without its files, variables or jobs."))
         }
         outcome => outcome,
@@ -36,7 +37,7 @@ pub(super) async fn perform(desk: &Desk, call: Call) -> Result<Reply> {
 }
 
 async fn carry_out(desk: &Desk, bench: &Arc<Bench>, call: &Call) -> Result<Reply> {
-    let (session, room) = (&bench.session, desk.max_output);
+    let (session, room) = (&bench.session, desk.max_reply);
     let script = async |script: &str, path: &str, input: Vec<u8>| -> Result<ExecutionResult> {
         let command = Command::new("sh").args(["-c", script, "sh", path]).stdin(input);
         session.run(desk.timeout(None)?.into_iter().fold(command, Command::timeout)).await
@@ -81,11 +82,16 @@ async fn carry_out(desk: &Desk, bench: &Arc<Bench>, call: &Call) -> Result<Reply
                 kill.then(|| job.kill());
                 (job.take_output(), if is_over { jobs.remove(number) } else { None })
             };
+            let is_running = ended.is_none();
             let reply = match ended {
                 Some(job) => Reply::ended(&job.wait().await?).expected(*kill),
                 None => Reply::at(session.boundary().tier(), &format!("job {number} is running")),
             };
-            reply.section("stdout", &stdout, room).section("stderr", &stderr, room)
+            reply
+                .with("job", number)
+                .with("running", is_running)
+                .section("stdout", &stdout, room)
+                .section("stderr", &stderr, room)
         }
         Call::ReadFile(ReadFile { path }) => match script(READ, path, Vec::new()).await? {
             result if result.success() => Reply::file(&result, room),

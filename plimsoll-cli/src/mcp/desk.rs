@@ -13,7 +13,7 @@ pub(super) struct Desk {
     sandbox: Plimsoll,
     spec: Spec,
     timeout: Option<Duration>,
-    pub(super) max_output: usize,
+    pub(super) max_reply: usize,
     /// No number is given out twice, so a stale one names no job of a later sandbox.
     pub(super) next_job: AtomicUsize,
     open: Mutex<Option<Arc<Bench>>>,
@@ -29,9 +29,9 @@ impl Desk {
         sandbox: Plimsoll,
         spec: Spec,
         timeout: Option<Duration>,
-        max_output: usize,
+        max_reply: usize,
     ) -> Desk {
-        Desk { sandbox, spec, timeout, max_output, next_job: 1.into(), open: Mutex::default() }
+        Desk { sandbox, spec, timeout, max_reply, next_job: 1.into(), open: Mutex::default() }
     }
 
     pub(super) async fn bench(&self) -> Result<Arc<Bench>> {

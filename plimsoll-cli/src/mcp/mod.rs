@@ -15,7 +15,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::options::SandboxOptions;
@@ -37,7 +37,7 @@ pub(crate) struct Mcp {
     lifetime: Option<Duration>,
     /// Cut each stream or file in a reply to its head and tail, this much in all
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16KiB", help_heading = "Limits")]
-    max_output: u64,
+    max_reply: u64,
 }
 
 struct Server {
@@ -56,19 +56,19 @@ impl Mcp {
         let instructions = tools::instructions(&self.sandbox.terms()?);
         self.sandbox.doubts().for_each(terminal::note);
 
-        let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_output as usize));
+        let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_reply as usize));
         let serving = async {
             let lost = |cause: &dyn std::fmt::Display| {
                 Error::new(ErrorKind::Closed, format!("MCP: {cause}"))
             };
             let running =
                 Server { desk: desk.clone(), instructions }.serve(rmcp::transport::stdio()).await;
-            running
-                .map_err(|cause| lost(&cause))?
-                .waiting()
-                .await
-                .map(drop)
-                .map_err(|cause| lost(&cause))
+            match running {
+                // The client has left, as it may at any time.
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(cause) => Err(lost(&cause)),
+                Ok(running) => running.waiting().await.map(drop).map_err(|cause| lost(&cause)),
+            }
         };
         let outcome = tokio::select! {
             served = serving => served.map(|()| 0),

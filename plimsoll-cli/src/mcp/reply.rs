@@ -149,26 +149,9 @@ impl Reply {
 }
 
 fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    let is_ended = bytes.last_chunk::<8>().is_some_and(|end| end.starts_with(b"IEND"));
     match bytes {
-        [
-            0x89,
-            b'P',
-            b'N',
-            b'G',
-            b'\r',
-            b'\n',
-            0x1a,
-            b'\n',
-            ..,
-            b'I',
-            b'E',
-            b'N',
-            b'D',
-            _,
-            _,
-            _,
-            _,
-        ] => Some("image/png"),
+        _ if bytes.starts_with(b"\x89PNG\r\n\x1a\n") && is_ended => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),

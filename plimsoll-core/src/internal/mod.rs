@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use bounds::Bounds;
 pub use gateway::{Gate, Gateway, Logbook};
 pub use oversight::{Case, Direction, Overseer, Tally};
-pub use private::{CONTROLS, DANGERS, image, network, oversee, shortfall};
+pub use private::{DANGERS, image, network, oversee, shortfall};
 
 use crate::{Error, ErrorKind, Result};
 

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Gateway, Overseer};
-use crate::{Control, Controls, Danger, Floor, Image, Network, Runner, Tier};
+use crate::{Controls, Danger, Floor, Image, Network, Runner, Tier};
 
-/// The controls that have a constant.
-pub const CONTROLS: [Control; 20] = Control::KNOWN;
 /// Every danger.
 pub const DANGERS: [Danger; 6] = Danger::KNOWN;
 

@@ -1,6 +1,7 @@
 use std::fs::File;
-use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Reads what a cgroup has counted. A figure is `None` if it is not counted, or the cgroup is gone.
@@ -9,6 +10,8 @@ pub(crate) struct Counters {
     pub(crate) v2: bool,
     pub(super) limit: u64,
     pub(super) memory: PathBuf,
+    /// It is kept open, so that a verdict does not depend on a descriptor being free.
+    pub(super) kills: Option<Arc<File>>,
     pub(crate) pids: Option<PathBuf>,
     pub(super) cpu: Option<PathBuf>,
 }
@@ -16,12 +19,12 @@ pub(crate) struct Counters {
 impl Counters {
     /// How many processes were killed for passing the limit.
     pub(crate) fn memory_kills(&self) -> Option<u64> {
-        let file = if self.v2 { "memory.events" } else { "memory.oom_control" };
-        let kills = read(&self.memory, file, "oom_kill ")?;
+        let file = self.kills.as_ref()?;
+        let kills = figure(file, "oom_kill ")?;
         // The count includes victims of a shortage further up, which is not this limit's doing.
         let own = || match self.v2 {
-            true => read(&self.memory, file, "oom ") > Some(0),
-            false => self.peak_memory() > Some(self.limit - self.limit / 8),
+            true => figure(file, "oom ") > Some(0),
+            false => self.peak_memory().is_none_or(|peak| peak > self.limit - self.limit / 8),
         };
         Some(if kills > 0 && own() { kills } else { 0 })
     }
@@ -43,8 +46,12 @@ impl Counters {
 }
 
 fn read(cgroup: &Path, file: &str, key: &str) -> Option<u64> {
+    figure(&File::open(cgroup.join(file)).ok()?, key)
+}
+
+fn figure(file: &File, key: &str) -> Option<u64> {
     let mut bytes = [0; 1024];
-    let length = File::open(cgroup.join(file)).ok()?.read(&mut bytes).ok()?;
+    let length = file.read_at(&mut bytes, 0).ok()?;
     let text = str::from_utf8(&bytes[..length]).ok()?;
     text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
 }

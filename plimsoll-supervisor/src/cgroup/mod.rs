@@ -12,6 +12,7 @@ pub(crate) use counters::Counters;
 pub(crate) use parents::Parents;
 
 use crate::claim::Claim;
+use crate::descriptors;
 use crate::sys::Pidfd;
 
 /// The scheduler's period, in microseconds.
@@ -52,7 +53,8 @@ impl Cgroup {
             // A parent that has switched off the OOM killer passes that on, and the code would hang.
             write(&memory, "memory.oom_control", 0)?;
         }
-        cgroup.counters.memory = memory;
+        let kills = memory.join(if parents.v2 { "memory.events" } else { "memory.oom_control" });
+        (cgroup.counters.kills, cgroup.counters.memory) = (Some(File::open(kills)?.into()), memory);
 
         if let Some((parent, most)) = parents.pids.as_ref().zip(bounds.tasks) {
             let pids = cgroup.folder(parent)?;
@@ -130,7 +132,10 @@ fn remove(claim: Claim) -> io::Result<()> {
 fn write(cgroup: &Path, file: &str, value: impl ToString) -> io::Result<()> {
     let opened = File::options().write(true).open(cgroup.join(file));
     let written = opened.and_then(|mut opened| opened.write_all(value.to_string().as_bytes()));
-    written.map_err(|cause| io::Error::new(cause.kind(), format!("{file}: {cause}")))
+    written.map_err(|cause| match descriptors::are_lacking(&cause) {
+        true => cause,
+        false => io::Error::new(cause.kind(), format!("{file}: {cause}")),
+    })
 }
 
 fn write_if_there(cgroup: &Path, file: &str, value: u64) -> io::Result<()> {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
 use plimsoll_core::{Boundary, Command, Entry, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Mutex, mpsc};
 
@@ -29,6 +30,12 @@ pub(crate) struct Remote {
     boundary: Boundary,
     environment: Environment,
     arrivals: Mutex<mpsc::Receiver<Arrival>>,
+}
+
+/// The host's end alone, on a socket whose other end a fuzzer holds. There is no wall.
+pub fn host_end(socket: UnixStream, boundary: Boundary) -> Box<dyn Instance> {
+    let ((from, to), (environment, meter, remains)) = (socket.into_split(), Default::default());
+    Box::new(Remote::new(Incoming::new(from), to, boundary, environment, meter, remains, true))
 }
 
 impl Remote {
@@ -93,7 +100,9 @@ impl Instance for Remote {
 
     async fn close(&self) -> Result<()> {
         self.board.expect_end();
-        self.board.remains.remove().await
+        let removed = self.board.remains.remove().await;
+        self.board.removed.notify_one();
+        removed
     }
 }
 
@@ -101,5 +110,6 @@ impl Drop for Remote {
     fn drop(&mut self) {
         self.board.expect_end();
         self.board.remains.abandon();
+        self.board.removed.notify_one();
     }
 }

@@ -8,7 +8,7 @@ use plimsoll_core::internal::lock;
 use plimsoll_core::{Error, ErrorKind, Result, Termination};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::Incoming;
 use super::command::Line;
@@ -24,6 +24,8 @@ pub(super) struct Switchboard {
     busy: watch::Sender<bool>,
     /// In a pool only preloaded modules can be running, so polls are rare.
     is_parked: watch::Sender<bool>,
+    /// The sandbox has been removed.
+    pub(super) removed: Notify,
     pub(super) meter: Meter,
     pub(super) remains: Remains,
 }
@@ -50,17 +52,24 @@ impl Switchboard {
         arrivals: Option<mpsc::Sender<Arrival>>,
     ) -> Arc<Switchboard> {
         let (orders, queue) = mpsc::unbounded_channel();
-        let (table, busy, is_parked) = Default::default();
-        let board = Arc::new(Switchboard { orders, table, busy, is_parked, meter, remains });
+        let (table, busy, is_parked, removed) = Default::default();
+        let board =
+            Arc::new(Switchboard { orders, table, busy, is_parked, removed, meter, remains });
         lock(&board.table).tunnels.arrivals = arrivals;
         let operator = Operator(board.clone());
         tokio::spawn(async move {
             let board = &operator.0;
             let route_all =
                 async { while from.next().await.and_then(|r| board.route(r)).is_some() {} };
+            // The last reports get a moment. A process that could not be killed must not hold a caller.
+            let outstay = async {
+                board.removed.notified().await;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            };
             let pause = Duration::from_millis(if board.meter.is_urgent() { 10 } else { 50 });
             tokio::select! {
                 () = route_all => {}
+                () = outstay => {}
                 () = send_all(queue, to) => {}
                 () = board.poll(pause, Meter::check_processes) => {}
                 () = board.poll(pause.min(Duration::from_millis(20)), Meter::check_disk),

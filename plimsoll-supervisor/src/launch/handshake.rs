@@ -82,13 +82,13 @@ impl Launch {
         let (from, mut to) =
             channel.map_err(|cause| failed("listen to the sandbox", cause))?.into_split();
         let (mut from, mut greeted) = (Incoming::new(from), self.runtime_plan.is_none());
-        let mut early = None;
+        let (mut early, mut has_launched) = (None, false);
         loop {
             let next =
                 async { if let Some(report) = early.take() { report } else { from.next().await } };
             let what = match tokio::time::timeout(PATIENCE, next).await {
-                Ok(Some(Report::Launching { fail_in })) if !greeted => {
-                    self.plan.fail_in = fail_in;
+                Ok(Some(Report::Launching { fail_in })) if !greeted && !has_launched => {
+                    (self.plan.fail_in, has_launched) = (fail_in, true);
                     tokio::select! {
                         biased;
                         connected = wall.connect(self) => if let Some(channel) = connected? {

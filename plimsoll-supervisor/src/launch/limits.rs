@@ -11,10 +11,10 @@ use plimsoll_core::{
 
 use super::Launch;
 use crate::cgroup::{Bounds, Cgroup};
-use crate::host;
 use crate::wire::{Entry, Rlimit, Wall};
+use crate::{descriptors, host};
 
-/// Unlike 0, a limit of 1 also keeps a crash from starting the host's core dump handler.
+/// Unlike 0, a limit of 1 keeps a crash from starting the host's core dump handler. The code can lower it.
 const NO_CORE: Rlimit = Rlimit { resource: libc::RLIMIT_CORE as _, most: 1 };
 
 impl Launch {
@@ -97,7 +97,7 @@ impl Launch {
             Ok(parents) => self.step("make the cgroup", |_| {
                 let cgroup = Cgroup::make(parents, Bounds { memory, tasks, millicpus, counts_cpu });
                 match cgroup.and_then(|cgroup| Ok((cgroup.entrances()?, cgroup))) {
-                    Err(e) if !host.cgroup_was_named => {
+                    Err(e) if !host.cgroup_was_named && !descriptors::are_lacking(&e) => {
                         Ok(Err(format!("making a cgroup failed: {e}")))
                     }
                     made => made.map(Ok),

@@ -23,7 +23,7 @@ use crate::meter::Meter;
 use crate::remains::Remains;
 use crate::runtime::Runtime;
 use crate::wire::{Kernel, Plan, Sight};
-use crate::{Environment, Host, Log, program};
+use crate::{Environment, Host, Log, descriptors, program};
 
 /// What one backend does in a launch.
 pub trait Raise: Send + 'static {
@@ -97,6 +97,7 @@ impl Launch {
             admitted,
         };
         let prepared = off_executor(move || {
+            launch.host.sweep();
             let channel = wall.prepare(&mut launch).and_then(|()| launch.send_plan());
             Ok((wall, launch, channel))
         });
@@ -216,5 +217,11 @@ pub fn unavailable(why: impl Into<String>) -> Error {
 
 /// The error for a step that failed. `step` is worded to follow "cannot".
 pub fn failed(step: impl Display, cause: io::Error) -> Error {
-    Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).with_source(cause)
+    let error = match descriptors::are_lacking(&cause) {
+        true => {
+            Error::new(ErrorKind::Capacity, format!("cannot {step}: {cause}: {}", descriptors::FIX))
+        }
+        false => Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")),
+    };
+    error.with_source(cause)
 }

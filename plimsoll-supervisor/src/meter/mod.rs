@@ -7,14 +7,14 @@ mod tree;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use plimsoll_core::backend::{Exit, Limits};
 use plimsoll_core::internal::lock;
 use plimsoll_core::{Control, Error, ErrorKind, Result, Termination};
 
 use crate::cgroup::Counters;
-use crate::walk;
+use crate::{descriptors, walk};
 use tree::Tree;
 
 /// Watches one sandbox. Its methods block on `/proc`, the cgroup or the disk.
@@ -41,6 +41,7 @@ pub(crate) struct Meter {
     /// What was stored when a command last ended. A command that only deletes must be able to run.
     stored: AtomicU64,
     walks: AtomicU64,
+    blind_since: Mutex<Option<Instant>>,
 }
 
 /// The counters as a command starts.
@@ -78,6 +79,7 @@ impl Meter {
         if self.polls_memory() || self.polls_tasks || counted == Some(None) {
             let tree = Tree::read(self.root, self.own_generations, u64::MAX);
             if tree.ids.is_empty() {
+                descriptors::enough_to_launch()?;
                 let why = "this host's /proc hides the sandbox's processes (hidepid), so its limits \
                            cannot be polled: name a delegated cgroup in PLIMSOLL_CGROUP";
                 return Err(Error::new(ErrorKind::Unavailable, why));
@@ -142,6 +144,9 @@ impl Meter {
         let budget = self.limits.cpu_time().map(|limit| limit + *lock(&self.cpu_at_start));
         let mut cpu = budget.and_then(|_| counters?.cpu());
         if self.polls_memory() || self.polls_tasks || budget.is_some() && cpu.is_none() {
+            if self.is_blind() {
+                return Some(Termination::SandboxLost);
+            }
             let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };
             let tree = Tree::read(self.root, self.own_generations, most_tasks);
             if tree.tasks > most_tasks {
@@ -163,6 +168,9 @@ impl Meter {
     /// Polls the scratch space.
     pub(crate) fn check_disk(&self) -> Option<Termination> {
         let scratch = self.scratch.as_ref()?;
+        if self.is_blind() {
+            return Some(Termination::SandboxLost);
+        }
         let unlinked = Tree::read(self.root, self.own_generations, u64::MAX).unlinked_in(scratch);
         // A program can notice that its locked folder was opened, so that is done only now and then.
         let stored = walk::measure(scratch, self.walks.fetch_add(1, Relaxed) % 32 == 31);
@@ -173,6 +181,13 @@ impl Meter {
     pub(crate) fn check_disk_at_rest(&self) -> Option<Termination> {
         let stored = walk::measure(self.scratch.as_ref()?, true);
         self.judge_disk(stored, self.stored.swap(stored, Relaxed))
+    }
+
+    /// Whether polls have lacked the descriptors to see anything for too long to go on.
+    fn is_blind(&self) -> bool {
+        let mut since = lock(&self.blind_since);
+        *since = (!descriptors::enough_to_poll()).then(|| since.unwrap_or_else(Instant::now));
+        since.is_some_and(|since| since.elapsed() > Duration::from_secs(2))
     }
 
     fn judge_disk(&self, stored: u64, before: u64) -> Option<Termination> {

@@ -30,6 +30,7 @@ const ETC: [&str; 11] = [
 struct Survey {
     more: Vec<&'static str>,
     shares: Vec<Share>,
+    is_whole: bool,
     folders: Vec<(PathBuf, Option<[i64; 3]>)>,
 }
 
@@ -49,11 +50,12 @@ pub fn system(more: &[&'static str]) -> Vec<Share> {
     let mut known = lock(&KNOWN);
     known.retain(|survey| survey.more != more);
     // A folder that changed while it was being looked at would show no further change.
-    if survey
-        .folders
-        .iter()
-        .flat_map(|(_, stamp)| stamp)
-        .all(|[_, seconds, _]| *seconds < began - 1)
+    if survey.is_whole
+        && survey
+            .folders
+            .iter()
+            .flat_map(|(_, stamp)| stamp)
+            .all(|[_, seconds, _]| *seconds < began - 1)
     {
         known.push(survey.clone());
     }
@@ -67,8 +69,9 @@ impl Survey {
             ETC.iter().chain(more).partition(|name| name.ends_with('*'));
         let mut paths: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
         paths.extend(names.iter().map(|name| etc.join(name)));
-        for name in fs::read_dir(etc).into_iter().flatten().flatten().map(|entry| entry.file_name())
-        {
+        let listing = fs::read_dir(etc);
+        let is_whole = listing.is_ok();
+        for name in listing.into_iter().flatten().flatten().map(|entry| entry.file_name()) {
             let starts = |prefix: &&str| {
                 name.as_encoded_bytes().starts_with(prefix.trim_end_matches('*').as_bytes())
             };
@@ -82,7 +85,7 @@ impl Survey {
         let folders: BTreeSet<_> =
             paths.iter().chain(passed).filter_map(|path| path.parent()).collect();
         let folders = folders.into_iter().map(|path| (path.to_owned(), stamp(path))).collect();
-        Survey { more: more.into(), shares, folders }
+        Survey { more: more.into(), shares, is_whole, folders }
     }
 }
 

@@ -1,0 +1,35 @@
+//! Each target gives any bytes to one parser, and panics if that breaks a promise.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a target fails by panicking")]
+
+mod frames;
+mod kernel;
+mod log;
+mod proxy;
+
+/// One parser.
+pub struct Target {
+    /// What `FUZZ_TARGET` calls it.
+    pub name: &'static str,
+    /// Returns whether the bytes were taken as valid.
+    pub feed: fn(&[u8]) -> bool,
+    /// Valid inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+/// All of them.
+pub const TARGETS: [Target; 4] = [
+    Target { name: "frames", feed: frames::feed, seeds: frames::seeds },
+    Target { name: "proxy", feed: proxy::feed, seeds: proxy::seeds },
+    Target { name: "log", feed: log::feed, seeds: log::seeds },
+    Target { name: "kernel", feed: kernel::feed, seeds: kernel::seeds },
+];
+
+/// Time passes only when all wait, so a deadline costs nothing, and a hang shows at once.
+fn finish<T>(work: impl Future<Output = T>) -> T {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+    let bounded =
+        async { tokio::time::timeout(std::time::Duration::from_secs(86_400), work).await };
+    runtime.unwrap().block_on(bounded).expect("the host hung")
+}

@@ -1,0 +1,62 @@
+//! Each target on its seeds, and on a fixed series of changes to them.
+#![cfg(target_os = "linux")]
+
+use fastrand::Rng;
+use plimsoll_fuzz::TARGETS;
+
+fn try_changes(name: &str, count: u64) {
+    let Some(target) = TARGETS.iter().find(|target| target.name == name) else {
+        panic!("no {name}")
+    };
+    let (seeds, mut valid) = ((target.seeds)(), 0);
+    for (number, seed) in seeds.iter().enumerate() {
+        assert!((target.feed)(seed), "seed {number} is not valid");
+    }
+    for number in 0..count {
+        let rng = &mut Rng::with_seed(number);
+        let mut bytes = seeds[rng.usize(..seeds.len())].clone();
+        for _ in 0..rng.u8(1..4) {
+            let (at, other) = (rng.usize(..=bytes.len()), &seeds[rng.usize(..seeds.len())]);
+            let (length, new) = match rng.u8(..6) {
+                0 => (rng.usize(..20), Vec::new()),
+                1 => (
+                    0,
+                    other
+                        .iter()
+                        .skip(rng.usize(..other.len()))
+                        .take(rng.usize(..60))
+                        .copied()
+                        .collect(),
+                ),
+                2 => (8, vec![0xff; 8]),
+                3 => (1, vec![b"\0\x01\x02/.\x1b"[rng.usize(..6)]]),
+                _ => (1, vec![rng.u8(..)]),
+            };
+            bytes.splice(at..bytes.len().min(at + length), new);
+        }
+        let fed = std::panic::catch_unwind(|| (target.feed)(&bytes));
+        valid +=
+            u64::from(fed.unwrap_or_else(|_| panic!("change {number}: {}", bytes.escape_ascii())));
+    }
+    assert!(0 < valid && valid < count, "only one side is tested: {valid} were valid");
+}
+
+#[test]
+fn the_host_survives_a_supervisor_that_sends_anything() {
+    try_changes("frames", 1500);
+}
+
+#[test]
+fn the_gateway_allows_only_what_is_on_its_list() {
+    try_changes("proxy", 3000);
+}
+
+#[test]
+fn a_changed_log_is_caught_or_still_meets_the_floor() {
+    try_changes("log", 400);
+}
+
+#[test]
+fn a_damaged_kernel_is_an_error() {
+    try_changes("kernel", 1000);
+}

@@ -17,7 +17,8 @@
 //! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
 //! The `image` feature adds the store of images, and `registry` lets it pull. `egress` adds network access
 //! by allow-list. `assure` adds policies, the audit log, the acceptance test and exams.
-//! Every call needs a Tokio runtime with I/O and time enabled.
+//! Every call needs a Tokio runtime with I/O and time enabled. On other systems than Linux, each built-in
+//! backend refuses.
 
 use std::sync::Arc;
 
@@ -65,6 +66,15 @@ impl Plimsoll {
     }
 
     /// Starts from this floor, to choose backends or add observers.
+    ///
+    /// ```
+    /// # use plimsoll::{ErrorKind, Plimsoll, ProcessSandbox, Request, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// let sandbox = Plimsoll::builder(Tier::Kernel).backend(ProcessSandbox::new()).build();
+    /// let refusal = sandbox.run(Request::new("true")).await.unwrap_err();
+    /// assert!(refusal.kind() == ErrorKind::FloorNotMet && !refusal.may_have_run());
+    /// # Ok(()) }
+    /// ```
     pub fn builder(floor: impl Into<Floor>) -> Builder {
         Builder { runner: Runner::new(floor), has_backend: false }
     }
@@ -90,6 +100,18 @@ impl Plimsoll {
     }
 
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
+    ///
+    /// ```
+    /// # use plimsoll::{Output, Plimsoll, Request, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// let mut child = Plimsoll::new(Tier::Process).spawn(Request::new("cat")).await?;
+    /// let mut input = child.stdin().expect("it has not been taken");
+    /// input.write("ping").await?;
+    /// assert_eq!(child.read().await, Some(Output::Stdout(b"ping".into())));
+    /// drop(input);
+    /// assert!(child.wait().await.success());
+    /// # Ok(()) }
+    /// ```
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         self.0.spawn(request).await
     }
@@ -108,6 +130,18 @@ impl Plimsoll {
     }
 
     /// Opens a sandbox for several commands and cells.
+    ///
+    /// ```
+    /// # use plimsoll::{Cell, Command, Plimsoll, Spec, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// let session = Plimsoll::new(Tier::Process).session(Spec::new()).await?;
+    /// session.write_file("n.txt", "6").await?;
+    /// session.eval(Cell::python("n = int(open('n.txt').read())")).await?;
+    /// session.run(Command::new("rm").arg("n.txt")).await?;
+    /// assert_eq!(session.eval(Cell::python("n * 7")).await?.value.as_deref(), Some("42"));
+    /// session.close().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn session(&self, spec: Spec) -> Result<Session> {
         self.0.session(spec).await
     }
@@ -121,6 +155,16 @@ impl Plimsoll {
     }
 
     /// Keeps sandboxes of this spec ready for this value and its clones. It returns once the pool is full.
+    ///
+    /// ```
+    /// # use plimsoll::{Plimsoll, PoolConfig, Request, Spec, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// let sandbox = Plimsoll::new(Tier::Process);
+    /// let pool = sandbox.pool(Spec::new(), PoolConfig::new(2)).await?;
+    /// assert_eq!(pool.ready(), 2);
+    /// assert!(sandbox.run(Request::new("true")).await?.success()); // it takes one of them
+    /// # Ok(()) }
+    /// ```
     pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
         self.0.pool(spec, config).await
     }
@@ -157,6 +201,21 @@ impl Builder {
     }
 
     /// Holds every request to the class that it names in this policy, and logs it.
+    ///
+    /// ```
+    /// # use plimsoll::{Plimsoll, Request, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// use plimsoll::assure::{Policy, Verifier};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("policy.toml");
+    /// # std::fs::write(&path, Policy::STARTER).unwrap();
+    /// let policy = Policy::load(path)?;
+    /// let sandbox = Plimsoll::builder(Tier::Process).policy(&policy).build();
+    /// sandbox.run(Request::new("true").class("marketing-copy")).await?;
+    /// assert_eq!(Verifier::new(Tier::Process).check_file(policy.audit_log())?.runs, 1);
+    /// # Ok(()) }
+    /// ```
     #[cfg(feature = "assure")]
     pub fn policy(self, policy: &assure::Policy) -> Builder {
         Builder { runner: policy.govern(self.runner), ..self }

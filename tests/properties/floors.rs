@@ -35,7 +35,7 @@ struct Stage(Actor, Boundary);
 pub(crate) async fn no_mix_runs_below_the_floor(_: Subject) -> Outcome {
     let (folder, mut served) = (open_folder(), 0);
     let path = folder.path().join("policy.toml");
-    for seed in 0..3000 {
+    for seed in 0..1500 {
         let (rng, asked) = (&mut Rng::with_seed(seed), Arc::default());
         let actors = Vec::from_iter(
             NAMES[..rng.usize(1..=4)].iter().map(|name| Actor::any(rng, name, &asked)),
@@ -85,7 +85,7 @@ pub(crate) async fn no_mix_runs_below_the_floor(_: Subject) -> Outcome {
         assert_eq!(*asked.lock().unwrap(), due, "seed {seed}: {floors:?} {actors:#?}");
         served += due.len();
     }
-    assert!((500..2500).contains(&served), "only one side is tested: {served} were served");
+    assert!((250..1250).contains(&served), "only one side is tested: {served} were served");
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a target fails by panicking")]
 
+mod codec;
 mod frames;
 mod kernel;
 mod log;
@@ -18,7 +19,8 @@ pub struct Target {
 }
 
 /// All of them.
-pub const TARGETS: [Target; 4] = [
+pub const TARGETS: [Target; 5] = [
+    Target { name: "codec", feed: codec::feed, seeds: codec::seeds },
     Target { name: "frames", feed: frames::feed, seeds: frames::seeds },
     Target { name: "proxy", feed: proxy::feed, seeds: proxy::seeds },
     Target { name: "log", feed: log::feed, seeds: log::seeds },

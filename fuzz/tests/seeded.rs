@@ -42,6 +42,11 @@ fn try_changes(name: &str, count: u64) {
 }
 
 #[test]
+fn a_frame_has_one_reading_or_none() {
+    try_changes("codec", 10_000);
+}
+
+#[test]
 fn the_host_survives_a_supervisor_that_sends_anything() {
     try_changes("frames", 1500);
 }

@@ -3,6 +3,10 @@
 //! It needs `/dev/kvm`, user namespaces, Firecracker, and a guest that
 //! [`FirecrackerSandbox::prepare`] has made. The VMM runs inside namespaces of Plimsoll's own, with no
 //! privileges, no network, and no files but its own.
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(dead_code, reason = "no wall reads the settings there")
+)]
 
 mod recipe;
 

@@ -116,6 +116,7 @@ impl Collection {
 
     /// Writes beside the target and renames, so a failure loses no file that was there, and a link
     /// that was there is replaced and not followed.
+    #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has modes"))]
     async fn save(
         &self,
         instance: &dyn Instance,

@@ -8,8 +8,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PREFIX: &str = "plimsoll-";
+
+/// What could not be removed is swept at the next launch.
+pub(crate) static FAILED_REMOVALS: AtomicU64 = AtomicU64::new(0);
 
 /// A folder that this process has locked.
 #[derive(Debug)]
@@ -42,6 +46,14 @@ impl Claim {
         };
         let entries = fs::read_dir(parent).into_iter().flatten().flatten();
         entries.filter(ours).filter_map(|entry| Claim::take(entry.path()).ok()?)
+    }
+
+    /// Lets go of the folder, once `remove` has had its try.
+    pub(crate) fn end(self, remove: fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        let removed = remove(&self.path);
+        // A sweep must find it free.
+        drop(self);
+        removed.inspect_err(|_| _ = FAILED_REMOVALS.fetch_add(1, Relaxed))
     }
 
     /// `None` if another process holds it, or has removed it.

@@ -11,7 +11,7 @@ use plimsoll_core::internal::lock;
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Error, Result, Tier};
 
 use crate::cgroup::Parents;
-use crate::remains::FAILED_REMOVALS;
+use crate::claim::FAILED_REMOVALS;
 use crate::state::{StateFolder, StateRoot};
 use crate::wire::Ids;
 use crate::{CgroupChoice, Settings, descriptors, off_executor, sys, unavailable};

@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use plimsoll_core::internal::lock;
@@ -8,9 +8,6 @@ use crate::cgroup::Cgroup;
 use crate::launch::off_executor;
 use crate::runtime::Runtime;
 use crate::state::StateFolder;
-
-/// What could not be removed is swept at the next launch.
-pub(crate) static FAILED_REMOVALS: AtomicU64 = AtomicU64::new(0);
 
 /// All that a sandbox holds on the host. Removing it blocks, so that never happens on the executor.
 #[derive(Debug, Default)]
@@ -68,13 +65,13 @@ impl Remains {
 
 impl Removal {
     fn carry_out(&self) -> Result<()> {
-        lock(&self.0).remove().inspect_err(|_| _ = FAILED_REMOVALS.fetch_add(1, Ordering::Relaxed))
+        lock(&self.0).remove()
     }
 }
 
 impl Drop for Removal {
     fn drop(&mut self) {
-        // It finds nothing left if it was carried out already. A failure is counted.
+        // It finds nothing left if it was carried out already. The next sweep retries a failure.
         let _ = self.carry_out();
     }
 }

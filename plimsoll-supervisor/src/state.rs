@@ -74,7 +74,7 @@ impl StateFolder {
 
     /// Call it only once nothing runs in the sandbox.
     pub(crate) fn remove(&mut self) -> io::Result<()> {
-        self.0.take().map_or(Ok(()), |claim| walk::remove(&claim.path))
+        self.0.take().map_or(Ok(()), |claim| claim.end(walk::remove))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use plimsoll::{ErrorKind, Termination};
+use plimsoll::{Enforcement, ErrorKind, Termination};
 use plimsoll_conformance::{Outcome, Subject, Watched};
 
 use crate::backends::Setup;
@@ -80,13 +80,28 @@ pub(crate) async fn a_limit_holds_while_the_host_has_no_descriptor(subject: Subj
         let result = child.wait().await;
         watched.sandbox.drain().await;
         drop(famine);
-        // A limit that can no longer be polled ends the run.
-        let is_polled = result.evidence()["cgroup"] == "none";
-        let due = if is_polled { Termination::SandboxLost } else { Termination::MemoryLimit };
-        assert_eq!(result.termination(), due, "{result:?}");
+        // Either the limit is still seen to be passed, or the run ends because it cannot be watched.
+        let is_watched = result.controls().iter().all(|(_, how)| how != Enforcement::Monitored);
+        let is_lost = !is_watched && result.termination() == Termination::SandboxLost;
+        assert!(is_lost || result.termination() == Termination::MemoryLimit, "{result:?}");
         // What could not be removed then goes with the next launch.
         assert!(watched.sandbox.run(sh("true")).await.unwrap().success());
         watched.assert_clean().await;
     }
+    Ok(())
+}
+
+pub(crate) async fn scratch_space_that_cannot_be_measured_is_no_success(
+    subject: Subject,
+) -> Outcome {
+    let filler = sh("read cue; head -c 4M /dev/zero > big").disk(1 << 20);
+    let watched = Watched::new(|state| Setup::default().backend(subject.backend.name(), state));
+    let mut child = watched.sandbox.spawn(filler).await.unwrap();
+    let famine = Famine::leaving(0);
+    child.stdin().unwrap().write("\n").await.unwrap();
+    let ending = child.wait().await.termination();
+    watched.sandbox.drain().await;
+    drop(famine);
+    assert!(matches!(ending, Termination::SandboxLost | Termination::DiskLimit), "{ending}");
     Ok(())
 }

@@ -27,6 +27,7 @@ fn main() -> ExitCode {
     let suite = checks!(Suite::new().serial(), "soak", process;
         mixed_runs_get_their_own_verdicts_and_leave_nothing,
         a_full_disk_is_named_and_loses_nothing,
+        scratch_space_that_cannot_be_measured_is_no_success,
     );
     let add = |suite: Suite, backend: Arc<dyn Sandbox>| {
         checks!(suite, backend.name(), backend;

@@ -21,7 +21,8 @@ const SLACK_KIB: u64 = 24 << 10;
 pub(crate) async fn mixed_runs_get_their_own_verdicts_and_leave_nothing(_: Subject) -> Outcome {
     let setting =
         |name, usual| std::env::var(name).map_or(usual, |text| text.parse::<u64>().unwrap());
-    let (runs, seed) = (setting("PLIMSOLL_SOAK_RUNS", 300), setting("PLIMSOLL_SOAK_SEED", 1));
+    let (runs, seed) =
+        (setting("PLIMSOLL_SOAK_RUNS", 300).max(10), setting("PLIMSOLL_SOAK_SEED", 1));
     let (state, mark) = (open_folder(), format!("soak{}x", std::process::id()));
     let tiers = available(state.path()).await;
     let (before, held) = (Footprint::take(state.path()), (descriptors(), mounts()));

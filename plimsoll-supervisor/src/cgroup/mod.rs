@@ -85,7 +85,7 @@ impl Cgroup {
     }
 
     pub(crate) fn remove(&mut self) -> io::Result<()> {
-        self.claims.drain(..).map(remove).fold(Ok(()), Result::and)
+        self.claims.drain(..).map(|claim| claim.end(remove)).fold(Ok(()), Result::and)
     }
 
     fn folder(&mut self, parent: &Path) -> io::Result<PathBuf> {
@@ -107,18 +107,18 @@ impl Drop for Cgroup {
 }
 
 /// Kills whatever is still in the cgroup, which is nothing unless its supervisor was killed.
-fn remove(claim: Claim) -> io::Result<()> {
+fn remove(cgroup: &Path) -> io::Result<()> {
     let members = || -> Vec<u32> {
-        let listed = fs::read_to_string(claim.path.join("cgroup.procs")).unwrap_or_default();
+        let listed = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
         listed.lines().filter_map(|pid| pid.parse().ok()).collect()
     };
     let deadline = Instant::now() + Duration::from_secs(5);
     loop {
-        match fs::remove_dir(&claim.path) {
+        match fs::remove_dir(cgroup) {
             Err(e) if e.kind() == io::ErrorKind::ResourceBusy && Instant::now() < deadline => {}
             outcome => return outcome,
         }
-        if write(&claim.path, "cgroup.kill", 1).is_err() {
+        if write(cgroup, "cgroup.kill", 1).is_err() {
             // A process that is listed both before and after it was pinned is the one that was pinned.
             let pinned: Vec<_> = members().into_iter().map(|pid| (pid, Pidfd::open(pid))).collect();
             let still = members();

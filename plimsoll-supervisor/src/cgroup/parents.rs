@@ -81,7 +81,7 @@ impl Parents {
         parents.dedup();
         for claim in parents.into_iter().flat_map(|parent| Claim::abandoned(parent)) {
             // The next sweep tries again.
-            let _ = super::remove(claim);
+            let _ = claim.end(super::remove);
         }
     }
 }

@@ -179,7 +179,14 @@ impl Meter {
 
     /// Checks the scratch space after a command, which may have been too quick for any poll.
     pub(crate) fn check_disk_at_rest(&self) -> Option<Termination> {
-        let stored = walk::measure(self.scratch.as_ref()?, true);
+        let scratch = self.scratch.as_ref()?;
+        while !descriptors::enough_to_poll() {
+            if self.is_blind() {
+                return Some(Termination::SandboxLost);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let stored = walk::measure(scratch, true);
         self.judge_disk(stored, self.stored.swap(stored, Relaxed))
     }
 

@@ -4,16 +4,15 @@
 use std::fs::File;
 use std::io;
 
-use plimsoll_core::{Error, ErrorKind, Result};
+use plimsoll_core::Result;
+
+use crate::failed;
 
 pub(crate) const FIX: &str = "close sandboxes, or raise the limit on open files (ulimit -n)";
 
 /// Fails unless a launch can have the descriptors that it needs for a moment.
 pub(crate) fn enough_to_launch() -> Result<()> {
-    spare(16).map_err(|cause| {
-        let message = format!("cannot start a sandbox: {cause}: {FIX}");
-        Error::new(ErrorKind::Capacity, message).with_source(cause).nothing_ran()
-    })
+    spare(16).map_err(|cause| failed("start a sandbox", cause).nothing_ran())
 }
 
 /// Whether `/proc` and a folder can be walked.

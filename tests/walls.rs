@@ -22,6 +22,7 @@ fn main() -> ExitCode {
         the_code_cannot_end_its_keeper,
         a_program_can_schedule_itself_and_its_threads,
         a_file_systems_own_requests_are_unknown,
+        huge_pages_and_delegations_are_denied,
         risky_calls_are_denied,
         grants_that_would_undo_the_wall_are_refused,
         an_unusable_cgroup_parent_is_an_error,
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     checks!(suite, "container", container;
         a_program_can_schedule_itself_and_its_threads,
         a_file_systems_own_requests_are_unknown,
+        huge_pages_and_delegations_are_denied,
         the_view_holds_nothing_else_of_the_host,
         only_scratch_space_is_writable,
         dangers_do_not_open_a_private_view,
@@ -171,8 +173,7 @@ for name, numbers, *arguments in (
     let walled = subject.output(python(script)).await;
     assert_eq!(walled, format!("EPERM EPERM ENOSYS ENOSYS ENOSYS EPERM EPERM {socket} "));
 
-    let open = std::process::Command::new("python3").args(["-c", script]).output().unwrap().stdout;
-    let open = String::from_utf8(open).unwrap();
+    let open = without_a_wall(script);
     assert!(open.ends_with("ESRCH EFAULT EINVAL "), "without a wall: {open}");
     Ok(())
 }
@@ -188,7 +189,27 @@ for request in 0x50009417, 0xC0406618, 0x5412, 0x5401:
     print(errno.errorcode[ctypes.get_errno()], end=" ")
 "#;
     assert_eq!(subject.output(python(script)).await, "ENOTTY ENOTTY ENOTTY EBADF ");
+    assert_eq!(without_a_wall(script), "EBADF EBADF EBADF EBADF ");
     Ok(())
+}
+
+async fn huge_pages_and_delegations_are_denied(subject: Subject) -> Outcome {
+    let script = r#"
+import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+size, none = ctypes.c_size_t(4096), ctypes.c_long(0)
+for call, *arguments in (libc.mmap, none, size, 1, 0x40002, -1, none), (libc.fcntl, -1, 1040, none):
+    call(*arguments)
+    print(errno.errorcode[ctypes.get_errno()], end=" ")
+"#;
+    assert_eq!(subject.output(python(script)).await, "ENOMEM EINVAL ");
+    assert_eq!(without_a_wall(script), "EBADF EBADF ");
+    Ok(())
+}
+
+fn without_a_wall(script: &str) -> String {
+    let ran = std::process::Command::new("python3").args(["-c", script]).output().unwrap();
+    String::from_utf8(ran.stdout).unwrap()
 }
 
 async fn a_program_can_schedule_itself_and_its_threads(subject: Subject) -> Outcome {

@@ -7,6 +7,7 @@ use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/guest");
+    println!("cargo::rerun-if-changed=src/inspect");
     println!("cargo::rerun-if-changed=src/wire");
     println!("cargo::rerun-if-env-changed=PLIMSOLL_SUPERVISOR_BUILD");
     let (system, processor) =

@@ -30,8 +30,9 @@ use plimsoll_core::Runner;
 pub use plimsoll_core::{
     Boundary, Cell, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement,
     Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Image, Job, Killer,
-    Language, Network, NetworkRequest, Observer, Output, PassedOver, Pool, PoolConfig, Refusal,
-    Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier, Uncollected, Usage, backend,
+    Language, Network, NetworkRequest, Note, NoteKind, Observer, Output, PassedOver, Pool,
+    PoolConfig, Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier,
+    Uncollected, Usage, backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;
@@ -146,7 +147,7 @@ impl Plimsoll {
         self.0.session(spec).await
     }
 
-    /// Waits until the sandboxes of finished runs are gone.
+    /// Waits until the sandboxes of finished runs are gone, and dropped commands are in the audit log.
     ///
     /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
     /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.

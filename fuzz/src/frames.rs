@@ -60,7 +60,8 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         let entries = vec![Listed { name: name.into(), kind, modified_ns: Some(1) }];
         file(id, FileAnswer::Listing { entries, next: None })
     };
-    let ending = Ending { status: Status::Exited { code: 0 }, cpu_us: 1, peak_memory: 1 };
+    let ending =
+        Ending { status: Status::Exited { code: 0 }, elapsed_us: 1, cpu_us: 1, peak_memory: 1 };
     let whole = [
         file(1, FileAnswer::Done),
         answer(Report::Started { id: 2 }),
@@ -69,7 +70,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         tunnel(TunnelNews::Written { whole: true }),
         say(Report::InputTaken { id: 2, count: 1 }),
         say(Report::Output { id: 2, stderr: false, bytes: b"out".into() }),
-        say(Report::Ended { id: 2, ending, scratch_full: false }),
+        say(Report::Ended { id: 2, ending, scratch_full: false, input_read: Some(1) }),
         listing(3, "..a", ListedKind::Folder),
         listing(4, "b", ListedKind::File { size: 1, executable: false }),
         file(5, FileAnswer::Content { size: 1, bytes: vec![7] }),

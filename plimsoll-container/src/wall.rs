@@ -14,7 +14,7 @@ use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
 
 use crate::ContainerSandbox;
 
-/// The process that waits outside, the supervisor, and each command's keeper.
+/// The monitor, the supervisor, and each command's keeper.
 const OWN_GENERATIONS: usize = 3;
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
     Ok(host
         .declare(Tier::Container, host.kernel())
         .with_controls(view::CONTROLS, Enforcement::Enforced)
+        .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
         .with_controls(own_count, Enforcement::Enforced))
 }
 
@@ -48,7 +49,7 @@ fn counts_own_tasks(host: &Host) -> bool {
 
 impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
-        let grants = view::granted_apart(&launch.admitted)?;
+        let grants = launch.private_grants()?;
         // It loads while the rest is prepared.
         launch.start_supervisor(None)?;
 
@@ -58,6 +59,7 @@ impl Raise for Wall {
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
         layout.devices(host_user.uid != 0);
         layout.scratch(launch.admitted.limits().disk());
+        launch.git_settings.iter().cloned().for_each(|step| layout.make(step));
         let image = launch.admitted.image().cloned();
         layout.programs(image.as_ref(), grants.clone())?;
         launch.enter_private(
@@ -77,7 +79,8 @@ impl Raise for Wall {
         if let Some(abi) = self.landlock {
             launch.step("build the Landlock ruleset", |launch| landlock(launch, abi, &grants))?;
         }
-        let profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
+        let mut profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
+        launch.plan.wall.broker = Some(profile.broker_setgid());
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
 
@@ -111,6 +114,7 @@ impl Raise for Wall {
         Ok(launch
             .boundary(Tier::Container, format!("Linux {}", sight.kernel.release))
             .with_controls(view::CONTROLS, Enforcement::Enforced)
+            .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
             .with_evidence("namespaces", format_args!("new: {}", NAMESPACES.join(", ")))
             .with_evidence("processes", format_args!("{} in view", around.processes))
             .with_evidence("interfaces", around.interfaces.join(", "))

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use crate::cells::Interpreter;
 use crate::defaults::Defaults;
-use crate::grant::{self, Access, Grant};
+use crate::grant::{self, Access, Grant, GrantIndex};
 use crate::internal::{Case, off_executor};
 use crate::lease::Lifetimes;
 use crate::limits::Limits;
 use crate::sandbox::Instance;
 use crate::{
-    Boundary, Command, Control, Danger, Enforcement, Error, ErrorKind, Floor, Image, Network,
-    Result, Sandbox, Spec, Tier, network, python,
+    Boundary, Command, Control, Danger, Enforcement, Error, ErrorKind, Floor, Image, Network, Note,
+    NoteKind, Result, Sandbox, Spec, Tier, hide, network, python,
 };
 
 /// A [`Spec`] that has passed the floor check for one backend. Only core can make one.
@@ -68,6 +68,7 @@ pub(crate) struct Resolved {
     pub(crate) network: Option<Network>,
     pub(crate) defaults: Defaults,
     pub(crate) lifetimes: Lifetimes,
+    pub(crate) notes: Vec<Note>,
     image: Option<Image>,
     grants: Vec<Grant>,
     first_on_path: Option<PathBuf>,
@@ -89,24 +90,30 @@ pub(crate) struct Launched {
 pub(crate) struct Paths {
     pub(crate) grants: Vec<Grant>,
     pub(crate) first_on_path: Option<PathBuf>,
+    pub(crate) notes: Vec<Note>,
 }
 
 impl Paths {
     /// Blocks on the file system if the spec names paths.
     pub(crate) fn look_up(spec: &Spec) -> Result<Paths> {
         let mut grants = Vec::new();
-        for (path, access) in &spec.grants {
+        for (path, access) in spec.grants.iter().filter(|(_, access)| *access != Access::Hidden) {
             grants.extend(Grant::resolve(path, *access)?);
         }
+        let mut notes = Vec::from_iter(single_file_note(&grants));
+        let (hidden, unmatched) = hide::resolve(spec, &grants)?;
+        grants.extend(hidden);
+        notes.extend(unmatched);
         let python = spec.python.as_ref().map(|given| python::grant(given, &mut grants));
-        Ok(Paths { first_on_path: python.transpose()?, grants })
+        Ok(Paths { first_on_path: python.transpose()?, grants, notes })
     }
 }
 
 impl Resolved {
     /// Blocks on the file system if the spec names paths.
     pub(crate) fn new(spec: Spec) -> Result<Resolved> {
-        let paths = Paths::look_up(&spec)?;
+        let mut paths = Paths::look_up(&spec)?;
+        paths.grants.extend(hide::withheld_in_view(&spec.withheld, &paths.grants, &spec.dangers)?);
         Resolved::with_paths(spec, paths)
     }
 
@@ -132,8 +139,9 @@ impl Resolved {
         needs.extend(network.as_ref().map(|_| Control::EGRESS));
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
         needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
+        let index = GrantIndex::new(&grants);
         for grant in &grants {
-            let around = grant.path().parent().and_then(|up| grant::access_at(&grants, up));
+            let around = grant.path().parent().and_then(|up| index.access_at(up));
             needs.insert(match (grant.access(), around) {
                 (Access::Hidden, _) => Control::HIDDEN_PATHS,
                 (Access::Writable, _) => Control::WRITABLE_GRANTS,
@@ -148,12 +156,18 @@ impl Resolved {
             network,
             defaults,
             lifetimes,
+            notes: paths.notes,
             image,
             grants,
             first_on_path,
             dangers,
             needs,
         })
+    }
+
+    /// Also demands the controls that this command cannot be honoured without.
+    pub(crate) fn need_for(&mut self, command: &Command) {
+        self.needs.extend(needed_by(command));
     }
 
     pub(crate) fn has_grants(&self) -> bool {
@@ -163,11 +177,8 @@ impl Resolved {
     /// Whether a sandbox that was launched for this is one for `other` too.
     pub(crate) fn is_same_sandbox(&self, other: &Resolved) -> bool {
         // The gateway is attached only when a sandbox is handed out.
-        let bare = |own: &Resolved| Resolved {
-            network: None,
-            lifetimes: Lifetimes::default(),
-            ..own.clone()
-        };
+        let bare =
+            |own: &Resolved| Resolved { network: None, needs: BTreeSet::new(), ..own.clone() };
         bare(self) == bare(other)
     }
 
@@ -226,11 +237,38 @@ impl Resolved {
         if let Some(danger) = shown.dangers().difference(&self.dangers).next() {
             return Err(below(format!("it needs the {danger} danger, which was not opted in to")));
         }
-        match self.needs.iter().find(|need| shown.controls().get(need) == Enforcement::Absent) {
-            Some(need) => Err(Error::new(ErrorKind::Unsupported, lacking(need)).nothing_ran()),
-            None => Ok(()),
-        }
+        check_needs(self.needs.iter(), shown)
     }
+}
+
+/// Refuses a session's command that needs a control which its sandbox lacks.
+pub(crate) fn check_command(command: &Command, shown: &Boundary) -> Result<()> {
+    check_needs(needed_by(command).iter(), shown)
+}
+
+fn needed_by(command: &Command) -> Option<Control> {
+    command.get_merge_stderr().then_some(Control::MERGED_OUTPUT)
+}
+
+fn check_needs<'a>(mut needs: impl Iterator<Item = &'a Control>, shown: &Boundary) -> Result<()> {
+    match needs.find(|need| shown.controls().get(need) == Enforcement::Absent) {
+        Some(need) => Err(Error::new(ErrorKind::Unsupported, lacking(need)).nothing_ran()),
+        None => Ok(()),
+    }
+}
+
+fn single_file_note(grants: &[Grant]) -> Option<Note> {
+    let index = GrantIndex::new(grants);
+    let is_alone = |grant: &&Grant| {
+        let around = grant.path().parent().and_then(|folder| index.access_at(folder));
+        grant.access() == Access::Writable && !grant.is_folder && around != Some(Access::Writable)
+    };
+    let text = format!(
+        "--rw {:?} grants a single file, so programs that replace it by a rename, such as sed -i and \
+         most editors, fail on it: grant its folder instead",
+        grants.iter().find(is_alone)?.path()
+    );
+    Some(Note::new(NoteKind::SINGLE_FILE_GRANT, text))
 }
 
 fn below(why: String) -> Error {
@@ -248,6 +286,8 @@ fn lacking(control: &Control) -> String {
         "grant a host folder (--ro); use --copy, or another backend"
     } else if *control == Control::EGRESS {
         "hold the code to an allow-list (--allow-host, or a service); use a stronger tier"
+    } else if *control == Control::MERGED_OUTPUT {
+        "merge standard error into standard output; read the two apart, or use another backend"
     } else if *control == Control::IMAGES {
         "run an image (--image); use another backend"
     } else if *control == Control::HOST_PYTHON {

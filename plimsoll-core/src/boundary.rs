@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::{Control, Controls, Danger, Enforcement, Tier};
+use crate::{Control, Controls, Danger, Enforcement, Note, Tier};
 
 /// A wall: what a backend declares that it can raise, or what was observed of one sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -17,6 +17,8 @@ pub struct Boundary {
     advice: Vec<String>,
     #[serde(skip)]
     files: BTreeMap<String, PathBuf>,
+    #[serde(skip)]
+    pub(crate) notes: Vec<Note>,
 }
 
 impl Boundary {
@@ -33,6 +35,7 @@ impl Boundary {
             evidence: BTreeMap::new(),
             advice: Vec::new(),
             files: BTreeMap::new(),
+            notes: Vec::new(),
         };
         bare.with_controls([Control::WALL_TIME, Control::OUTPUT], Enforcement::Enforced)
     }
@@ -72,6 +75,13 @@ impl Boundary {
     #[must_use]
     pub fn with_advice(mut self, advice: impl Into<String>) -> Boundary {
         self.advice.push(advice.into());
+        self
+    }
+
+    /// Adds notes to every result of this sandbox.
+    #[must_use]
+    pub fn with_notes(mut self, notes: impl IntoIterator<Item = Note>) -> Boundary {
+        self.notes.extend(notes);
         self
     }
 

@@ -2,14 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
+use crate::audit::CommandAudit;
 use crate::capture::Capture;
 use crate::files::Collection;
 use crate::guard::{GRACE, guard};
-use crate::internal::{Direction, Tally, off_executor};
+use crate::internal::{Direction, Tally, timeout_at};
 use crate::lease::Busy;
 use crate::network::Traffic;
 use crate::observer::Observers;
@@ -32,7 +33,7 @@ pub struct Child {
     result: ExecutionResult,
     /// Taken when the result is reported, so that it is reported once.
     observers: Option<Observers>,
-    tally: Option<Arc<dyn Tally>>,
+    audit: CommandAudit,
     /// With where this command's share begins.
     traffic: (Arc<Traffic>, usize),
     busy: Option<Busy>,
@@ -44,8 +45,10 @@ pub struct Child {
 pub(crate) struct Opening {
     pub(crate) result: ExecutionResult,
     pub(crate) observers: Observers,
-    pub(crate) tally: Option<Arc<dyn Tally>>,
+    pub(crate) audit: CommandAudit,
     pub(crate) traffic: Arc<Traffic>,
+    /// Whether further commands may follow in this sandbox.
+    pub(crate) is_lasting: bool,
 }
 
 /// A command's standard input. Dropping it ends the input.
@@ -54,9 +57,12 @@ pub struct Stdin {
     tally: Option<Arc<dyn Tally>>,
 }
 
-/// Kills a [`Child`] from another task.
+/// Kills or signals a [`Child`] from another task.
 #[derive(Clone, Debug)]
-pub struct Killer(watch::Sender<bool>);
+pub struct Killer {
+    killed: watch::Sender<bool>,
+    signals: mpsc::UnboundedSender<i32>,
+}
 
 impl Child {
     /// Takes the command's standard input, unless [`Command::stdin`] gave it or it was taken.
@@ -76,7 +82,7 @@ impl Child {
             Output::Stdout(bytes) => (Direction::Out, &mut self.stdout, bytes),
             Output::Stderr(bytes) => (Direction::Err, &mut self.stderr, bytes),
         };
-        self.tally.iter().for_each(|tally| tally.saw(direction, bytes));
+        self.audit.saw(direction, bytes);
         if capture.push(bytes) > self.ceiling {
             self.flooded = true;
             self.kill();
@@ -105,17 +111,17 @@ impl Child {
         }
         self.result.end(exit, wall);
 
-        if let Some((mut session, collection)) = self.owned.take() {
+        if let Some((session, collection)) = &mut self.owned {
             session.quiesce().await;
             (self.result.files, self.result.uncollected) =
                 collection.take_from(session.instance()).await;
-            session.dismiss();
         }
+        self.dismiss();
         self.result.requests = self.traffic.0.since(self.traffic.1);
-        if let Some(tally) = self.tally.take() {
-            let result = self.result.without_content();
-            let logged = off_executor(move || tally.finish(&result)).await;
-            self.note_unlogged(logged);
+        // The command has run, so its result stands.
+        if let Err(error) = self.audit.finish(&mut self.result).await {
+            tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
+            self.result.unlogged = Some(error.to_string());
         }
         self.report();
         self.result.take()
@@ -126,19 +132,26 @@ impl Child {
         command: &Command,
         input: Option<Vec<u8>>,
         spawning: impl Future<Output = Result<Box<dyn Process>>>,
-        Opening { result, observers, tally, traffic }: Opening,
+        Opening { result, observers, audit, traffic, is_lasting }: Opening,
     ) -> Result<Child> {
         let (started, mark) = (Instant::now(), traffic.mark());
-        let deadline = started + command.get_timeout();
-        let Ok(process) = timeout_at(deadline + GRACE, spawning).await else {
-            // Whatever closing says, the caller needs to hear that the start hung.
-            let _ = instance.close().await;
-            let why = "the sandbox did not start the command within its timeout, and was closed";
-            return Err(Error::new(ErrorKind::Closed, why));
+        let limit = command.get_timeout();
+        let process: Arc<dyn Process> = match timeout_at(started + limit + GRACE, spawning).await {
+            Some(Ok(process)) => process.into(),
+            Some(Err(error)) => {
+                audit.abandon().await;
+                return Err(error);
+            }
+            None => {
+                observers.closed(instance.close().await);
+                audit.abandon().await;
+                let why =
+                    "the sandbox did not start the command within its timeout, and was closed";
+                return Err(Error::new(ErrorKind::Closed, why));
+            }
         };
-        let process: Arc<dyn Process> = process?.into();
 
-        let mut stdin = Some(Stdin { process: process.clone(), tally: tally.clone() });
+        let mut stdin = Some(Stdin { process: process.clone(), tally: audit.tally.clone() });
         if let Some((bytes, mut stdin)) = input.and_then(|b| Some((b, stdin.take()?))) {
             // Counted now, since the command may end before the task below has run.
             stdin.tally.take().inspect(|tally| tally.saw(Direction::In, &bytes));
@@ -146,17 +159,34 @@ impl Child {
             tokio::spawn(async move { stdin.write(&bytes).await.ok() });
         }
         let (killer, killed) = watch::channel(false);
+        let (signals, mut to_signal) = mpsc::unbounded_channel();
         let (watched, instance) = (process.clone(), Arc::downgrade(instance));
         let guard = tokio::spawn(async move {
-            let (mut exit, wall) =
-                (guard(&*watched, instance, deadline, killed).await, started.elapsed());
+            let pass_signals = async {
+                while let Some(signal) = to_signal.recv().await {
+                    if !watched.signal(signal) {
+                        watched.kill();
+                    }
+                }
+                std::future::pending().await
+            };
+            let (mut exit, wall) = tokio::select! {
+                ended = guard(&*watched, instance.clone(), started, limit, killed) => ended,
+                never = pass_signals => never,
+            };
             watched.review(&mut exit).await;
+            if is_lasting
+                && exit.termination == Termination::MemoryLimit
+                && let Some(instance) = instance.upgrade()
+            {
+                exit.notes.extend(instance.recover(started.elapsed()).await);
+            }
             (exit, wall)
         });
         Ok(Child {
             process,
             stdin,
-            killer: Killer(killer),
+            killer: Killer { killed: killer, signals },
             guard,
             stdout: Capture::new(command.kept()),
             stderr: Capture::new(command.kept()),
@@ -165,7 +195,7 @@ impl Child {
             started,
             result,
             observers: Some(observers),
-            tally,
+            audit,
             traffic: (traffic, mark),
             busy: None,
             owned: None,
@@ -182,11 +212,10 @@ impl Child {
         self
     }
 
-    /// The command has run, so its result stands.
-    fn note_unlogged(&mut self, logged: Result<()>) {
-        if let Err(error) = logged {
-            tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
-            self.result.unlogged = Some(error.to_string());
+    /// Call it once the command has ended.
+    fn dismiss(&mut self) {
+        if let Some((session, _)) = self.owned.take() {
+            session.dismiss();
         }
     }
 
@@ -206,10 +235,11 @@ impl Drop for Child {
             self.kill();
             if self.result.usage().wall().is_zero() {
                 self.result.end(Termination::Cancelled.into(), self.started.elapsed());
+            } else {
+                self.dismiss();
             }
             self.result.requests = self.traffic.0.since(self.traffic.1);
-            let logged = self.tally.take().map_or(Ok(()), |tally| tally.finish(&self.result));
-            self.note_unlogged(logged);
+            self.audit.finish_in_background(&mut self.result);
             self.report();
         }
     }
@@ -234,7 +264,16 @@ impl Drop for Stdin {
 impl Killer {
     /// See [`Child::kill`].
     pub fn kill(&self) {
-        self.0.send_replace(true);
+        self.killed.send_replace(true);
+    }
+
+    /// Sends a signal to the command's process group, as Ctrl-C at a terminal does with `SIGINT`.
+    ///
+    /// The program can catch it, clean up and end by itself. A backend that cannot send signals kills the
+    /// command instead.
+    pub fn signal(&self, signal: i32) {
+        // The command may have ended.
+        let _ = self.signals.send(signal);
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Command {
     pub(crate) stdin: Option<Vec<u8>>,
     pub(crate) max_output: Option<u64>,
     pub(crate) output_ceiling: Option<u64>,
+    merge_stderr: bool,
 }
 
 impl Command {
@@ -37,6 +38,7 @@ impl Command {
             stdin: None,
             max_output: None,
             output_ceiling: None,
+            merge_stderr: false,
         }
     }
 
@@ -97,6 +99,13 @@ impl Command {
         self
     }
 
+    /// Sends standard error to standard output, as `2>&1` does, so that their lines keep their order.
+    #[must_use]
+    pub fn merge_stderr(mut self) -> Command {
+        self.merge_stderr = true;
+        self
+    }
+
     /// The program and its arguments.
     pub fn get_argv(&self) -> &[OsString] {
         &self.argv
@@ -115,6 +124,11 @@ impl Command {
     /// The limit on elapsed time.
     pub fn get_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(30))
+    }
+
+    /// Whether standard error goes to standard output.
+    pub fn get_merge_stderr(&self) -> bool {
+        self.merge_stderr
     }
 
     pub(crate) fn kept(&self) -> u64 {

@@ -26,6 +26,10 @@ impl Control {
     pub const WRITABLE_GRANTS: Control = Control::new("writable_grants");
     /// A grant shows what the host changes in it after the launch.
     pub const LIVE_GRANTS: Control = Control::new("live_grants");
+    /// A file lock in a writable grant also holds against the host and other sandboxes.
+    pub const SHARED_LOCKS: Control = Control::new("shared_locks");
+    /// A command's standard output and error can share one pipe, which keeps their order.
+    pub const MERGED_OUTPUT: Control = Control::new("merged_output");
     /// A read-only grant holds inside a writable one.
     pub const NESTED_GRANTS: Control = Control::new("nested_grants");
     /// A path can be hidden inside a grant.

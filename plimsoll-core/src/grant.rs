@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,6 +26,7 @@ pub struct Grant {
     access: Access,
     /// A sandbox holds on to the file itself, and not to its name.
     stamp: Stamp,
+    pub(crate) is_folder: bool,
 }
 
 /// Tells one file from another that has taken its name.
@@ -74,10 +77,11 @@ impl Grant {
             // What covers a hidden file goes with its name, even if that very file comes back.
             let is_covered = access == Access::Hidden && !found.is_dir();
             let stamp = if is_covered { Stamp::of_content(&found) } else { Stamp::of_file(&found) };
-            Ok((found, Grant { path, spelled, access, stamp }))
+            let grant = Grant { path, spelled, access, stamp, is_folder: found.is_dir() };
+            Ok((found, grant))
         });
         match found {
-            Err(e) if access == Access::Hidden && e.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(e) if access == Access::Hidden && is_missing(&e) => Ok(None),
             Err(e) => Err(lookup_failed(verb, given, e)),
             Ok((kind, _)) if access != Access::Hidden && !kind.is_dir() && !kind.is_file() => {
                 Err(Error::invalid(format!(
@@ -103,10 +107,28 @@ pub(crate) fn settle(mut grants: Vec<Grant>) -> Result<Vec<Grant>> {
     Ok(grants)
 }
 
-/// The access that the deepest rule gives to a real path.
-pub(crate) fn access_at(grants: &[Grant], path: &Path) -> Option<Access> {
-    let covering = grants.iter().filter(|grant| path.starts_with(&grant.path));
-    covering.max_by_key(|grant| grant.path.as_os_str().len()).map(|grant| grant.access)
+/// Finds the rule for a path in a time that does not grow with the number of rules.
+pub(crate) struct GrantIndex<'a>(HashMap<&'a OsStr, Access>);
+
+impl<'a> GrantIndex<'a> {
+    pub(crate) fn new(grants: &'a [Grant]) -> GrantIndex<'a> {
+        GrantIndex(grants.iter().map(|grant| (grant.path.as_os_str(), grant.access)).collect())
+    }
+
+    /// The access that the rule for exactly this real path gives.
+    pub(crate) fn get(&self, path: &Path) -> Option<Access> {
+        self.0.get(path.as_os_str()).copied()
+    }
+
+    /// The access that the deepest rule gives to a real path.
+    pub(crate) fn access_at(&self, path: &Path) -> Option<Access> {
+        path.ancestors().find_map(|above| self.get(above))
+    }
+}
+
+/// Whether a lookup failed because nothing has that path.
+pub(crate) fn is_missing(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 /// The error for a host path that the caller named and that cannot be used.

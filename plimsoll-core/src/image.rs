@@ -12,6 +12,8 @@ pub struct Image {
     root: PathBuf,
     env: Vec<(String, String)>,
     _lease: Arc<File>,
+    /// It keeps its store guarded against grants.
+    _store: Arc<Path>,
 }
 
 impl Image {
@@ -20,8 +22,9 @@ impl Image {
         root: PathBuf,
         env: Vec<(String, String)>,
         lease: File,
+        store: Arc<Path>,
     ) -> Image {
-        Image { digest, root, env, _lease: Arc::new(lease) }
+        Image { digest, root, env, _lease: Arc::new(lease), _store: store }
     }
 
     /// Names its content, as `sha256:` and 64 hex digits.

@@ -8,7 +8,7 @@ use crate::admission::Resolved;
 use crate::internal::off_executor;
 use crate::observer::Observers;
 use crate::pool::Shelf;
-use crate::{Error, Result, Runner, Session, Spec, selection};
+use crate::{Command, Error, Result, Runner, Session, Spec, selection};
 
 pub(crate) struct Intake<'a> {
     runner: &'a Runner,
@@ -39,10 +39,21 @@ impl Intake<'_> {
         Ok(Intake { runner, spec, shelf, observers })
     }
 
+    /// Relative hidden paths also start from where the sandbox's one command does.
+    pub(crate) fn start_in_folder_of(&mut self, command: &Command) {
+        let start = command.get_cwd().zip(self.spec.defaults.cwd.as_ref());
+        let start = start.map(|(own, usual)| usual.join(own));
+        self.spec.command_cwd = start.or_else(|| command.cwd.clone());
+    }
+
     /// Validates the spec, holds it to its class, and looks its paths up.
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
         let (spec, case) = (self.spec.clone(), self.observers.case.clone());
-        if case.is_none() && spec.grants.is_empty() && spec.python.is_none() {
+        if case.is_none()
+            && spec.grants.is_empty()
+            && spec.withheld.is_empty()
+            && spec.python.is_none()
+        {
             return Resolved::new(spec);
         }
         let resolved = off_executor(move || {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod admission;
+mod audit;
 mod boundary;
 mod capacity;
 mod capture;
@@ -19,6 +20,7 @@ mod files;
 mod floor;
 mod grant;
 mod guard;
+mod hide;
 mod image;
 mod intake;
 #[doc(hidden)]
@@ -27,6 +29,7 @@ mod job;
 mod lease;
 mod limits;
 mod network;
+mod note;
 mod observer;
 mod pool;
 mod python;
@@ -55,6 +58,7 @@ pub use floor::Floor;
 pub use image::Image;
 pub use job::Job;
 pub use network::{Network, NetworkRequest};
+pub use note::{Note, NoteKind};
 pub use observer::{Observer, Refusal};
 pub use pool::{Pool, PoolConfig};
 pub use request::Request;

@@ -12,6 +12,9 @@ pub trait Observer: Send + Sync {
 
     /// A request or a command got an error instead of a result.
     fn refused(&self, _refusal: &Refusal<'_>) {}
+
+    /// A sandbox that no caller was waiting for could not be removed. The next launch tries again.
+    fn teardown_failed(&self, _error: &Error) {}
 }
 
 /// A request that gave no result.
@@ -44,6 +47,14 @@ impl Observers {
             "finished"
         );
         self.listed.iter().for_each(|observer| observer.finished(result));
+    }
+
+    /// Reports a failure to close a sandbox, where no caller can be given that error.
+    pub(crate) fn closed(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
+            self.listed.iter().for_each(|observer| observer.teardown_failed(&error));
+        }
     }
 
     /// Reports the outcome if it is an error, and gives it back.

@@ -1,9 +1,11 @@
 //! Finds what a Python interpreter needs from the host, without running it.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::grant::{Access, Grant, access_at, lookup_failed};
+use crate::files::open_regular;
+use crate::grant::{Access, Grant, GrantIndex, lookup_failed};
 use crate::{Error, Result};
 
 /// Adds the grants for `given`, and returns the folder to put first on `PATH`.
@@ -40,11 +42,12 @@ pub(crate) fn grant(given: &Path, grants: &mut Vec<Grant>) -> Result<PathBuf> {
     needed.extend(bases.iter().flat_map(|base| parts_of(base)));
     for path in needed {
         let real = path.canonicalize().map_err(failed)?;
-        grants.extend(Grant::resolve(&path, access_at(grants, &real).unwrap_or(Access::ReadOnly))?);
+        let access = GrantIndex::new(grants).access_at(&real).unwrap_or(Access::ReadOnly);
+        grants.extend(Grant::resolve(&path, access)?);
     }
 
     // The interpreter's own rule changes no access. It carries the links that lead to it.
-    match access_at(grants, &real) {
+    match GrantIndex::new(grants).access_at(&real) {
         Some(access) if access != Access::Hidden => {
             grants.extend(Grant::resolve(&interpreter, access)?);
             Ok(bin)
@@ -58,11 +61,11 @@ pub(crate) fn grant(given: &Path, grants: &mut Vec<Grant>) -> Result<PathBuf> {
 
 /// The folder of the interpreter that a virtual environment was made from.
 fn venv_home(venv: &Path) -> Option<PathBuf> {
-    let config = venv.join("pyvenv.cfg");
-    config.metadata().ok().filter(|file| file.is_file() && file.len() < 1 << 20)?;
-    let text = fs::read_to_string(config).ok()?;
-    let mut settings =
-        text.trim_start_matches('\u{feff}').lines().filter_map(|l| l.split_once('='));
+    let config = open_regular(&venv.join("pyvenv.cfg").canonicalize().ok()?).ok()?;
+    let mut bytes = Vec::new();
+    config.take(1 << 20).read_to_end(&mut bytes).ok()?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let mut settings = text.lines().filter_map(|line| line.split_once('='));
     let (_, home) = settings.find(|(key, _)| key.trim().eq_ignore_ascii_case("home"))?;
     Some(PathBuf::from(home.trim()))
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::capture::Kept;
 use crate::{
-    CollectedFile, Control, Controls, Danger, ExecutionResult, Floor, NetworkRequest, Termination,
-    Tier, Uncollected, Usage,
+    CollectedFile, Control, Controls, Danger, ExecutionResult, Floor, NetworkRequest, Note,
+    Termination, Tier, Uncollected, Usage,
 };
 
 const VERSION: u32 = 1;
@@ -39,6 +39,9 @@ struct Record<'a> {
     uncollected: Vec<Uncollected>,
     #[serde(default)]
     requests: Vec<NetworkRequest>,
+    #[serde(default)]
+    notes: Vec<Note>,
+    stdin_read: Option<u64>,
     controls: Controls,
     floor_controls: Controls,
     dangers: BTreeSet<Danger>,
@@ -96,6 +99,8 @@ impl Serialize for ExecutionResult {
             files: files.collect(),
             uncollected: self.uncollected.clone(),
             requests: self.requests.clone(),
+            notes: self.notes.clone(),
+            stdin_read: self.stdin_read,
             controls: self.controls.clone(),
             floor_controls: self.floor.controls().clone(),
             dangers: self.dangers.clone(),
@@ -150,6 +155,8 @@ impl<'de> Deserialize<'de> for ExecutionResult {
             files: files.collect::<Result<_, D::Error>>()?,
             uncollected: record.uncollected,
             requests: record.requests,
+            notes: record.notes,
+            stdin_read: record.stdin_read,
         })
     }
 }

@@ -13,20 +13,29 @@ struct Pending(Removals, u64);
 
 impl Removals {
     /// Without an executor, the removal is dropped, which kills its sandbox too.
-    pub(crate) fn start(&self, removal: impl Future<Output = crate::Result<()>> + Send + 'static) {
+    pub(crate) fn start(&self, removal: impl Future<Output = ()> + Send + 'static) {
         let Ok(executor) = tokio::runtime::Handle::try_current() else { return };
+        let pending = self.pending();
+        executor.spawn(async move {
+            removal.await;
+            drop(pending);
+        });
+    }
+
+    /// For a value whose `Drop` blocks. Without an executor to hold up, it is dropped here.
+    pub(crate) fn drop_in_background(&self, value: impl Send + 'static) {
+        let Ok(executor) = tokio::runtime::Handle::try_current() else { return };
+        let in_order = (value, self.pending());
+        executor.spawn_blocking(move || drop(in_order));
+    }
+
+    fn pending(&self) -> Pending {
         let mut pending = Pending(self.clone(), 0);
         self.0.send_modify(|(under_way, next)| {
             pending.1 = std::mem::replace(next, *next + 1);
             under_way.insert(pending.1);
         });
-        executor.spawn(async move {
-            if let Err(error) = removal.await {
-                // The next start clears what is left.
-                tracing::warn!(reason = ?error.to_string(), "could not remove a sandbox");
-            }
-            drop(pending);
-        });
+        pending
     }
 
     /// Waits for those that have begun so far.

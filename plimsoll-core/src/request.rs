@@ -108,6 +108,7 @@ impl Request {
         timeout(time: Duration);
         max_output(bytes: u64);
         output_ceiling(bytes: u64);
+        merge_stderr();
     });
 
     forward!(spec: Spec {

@@ -9,7 +9,7 @@ use crate::capture::Kept;
 use crate::sandbox::Exit;
 use crate::{
     Boundary, CollectedFile, Control, Controls, Danger, Error, ErrorKind, Floor, NetworkRequest,
-    Result, Termination, Tier, Uncollected, Usage,
+    Note, Result, Termination, Tier, Uncollected, Usage,
 };
 
 /// What one command did, and the wall that it did it behind.
@@ -38,6 +38,8 @@ pub struct ExecutionResult {
     pub(crate) files: Vec<CollectedFile>,
     pub(crate) uncollected: Vec<Uncollected>,
     pub(crate) requests: Vec<NetworkRequest>,
+    pub(crate) notes: Vec<Note>,
+    pub(crate) stdin_read: Option<u64>,
 }
 
 impl ExecutionResult {
@@ -124,6 +126,16 @@ impl ExecutionResult {
         &self.requests
     }
 
+    /// What the caller should know, although the run went ahead.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// How many bytes of its standard input the program read, if that was measured.
+    pub fn stdin_read(&self) -> Option<u64> {
+        self.stdin_read
+    }
+
     /// The floor that was in force.
     pub fn floor(&self) -> &Floor {
         &self.floor
@@ -208,6 +220,8 @@ impl ExecutionResult {
             files: Vec::new(),
             uncollected: Vec::new(),
             requests: Vec::new(),
+            notes: [&spec.notes[..], &wall.notes].concat(),
+            stdin_read: None,
         })
     }
 
@@ -217,6 +231,8 @@ impl ExecutionResult {
         let (wall, cpu) = (whole(wall), exit.cpu.map(whole));
         self.usage = Usage { wall, cpu, peak_memory: exit.peak_memory };
         self.termination = exit.termination;
+        self.stdin_read = exit.stdin_read;
+        self.notes.extend(exit.notes);
         self.limits_reached = exit.limits_reached;
         self.limits_reached.extend(match exit.termination {
             Termination::TimedOut => Some(Control::WALL_TIME),

@@ -86,10 +86,12 @@ impl Runner {
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         let Request { spec, command, transfers } = request;
-        let intake = Intake::begin(self, spec).await?;
+        let mut intake = Intake::begin(self, spec).await?;
+        intake.start_in_folder_of(&command);
         let started = async {
             let command = session::settle(command, &intake.observers)?;
-            let entered = intake.enter().await?;
+            let mut entered = intake.enter().await?;
+            entered.spec.need_for(&command);
             let (inputs, collection) = transfers.prepare(entered.spec.limits.disk()).await?;
             let session = intake.open(entered).await?;
             let started = async {
@@ -99,8 +101,7 @@ impl Runner {
             match started.await {
                 Ok(child) => Ok(child.owning(session, collection)),
                 Err(error) => {
-                    // The first failure is the one to report.
-                    let _ = session.close().await;
+                    intake.observers.closed(session.close().await);
                     Err(error)
                 }
             }
@@ -129,7 +130,7 @@ impl Runner {
         intake.conclude(opened.await.map(Session::leased)).await
     }
 
-    /// Waits until the sandboxes of finished runs are gone.
+    /// Waits until the sandboxes of finished runs are gone, and dropped commands are in the audit log.
     ///
     /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
     /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.

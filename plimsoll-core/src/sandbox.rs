@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::admission::Admitted;
 use crate::files::{Entry, Name};
-use crate::{Boundary, Command, Control, Error, ErrorKind, Result, Termination, Tier};
+use crate::{Boundary, Command, Control, Error, ErrorKind, Note, Result, Termination, Tier};
 
 /// A backend: something that can raise one kind of wall.
 ///
@@ -63,7 +63,8 @@ pub trait Instance: Send + Sync {
 
     /// Starts a command. Core feeds its input and applies its time and output limits.
     ///
-    /// The backend applies its arguments, its variables and its folder. Once the sandbox is closed, it
+    /// The backend applies its arguments, its variables and its folder, and if it declares
+    /// [`Control::MERGED_OUTPUT`], [`Command::get_merge_stderr`]. Once the sandbox is closed, it
     /// fails with [`ErrorKind::Closed`].
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
 
@@ -108,6 +109,16 @@ pub trait Instance: Send + Sync {
         true
     }
 
+    /// A command of a session was stopped at the memory limit after running for `elapsed`. Makes room for
+    /// the next command, or else closes the sandbox. The notes say what was lost.
+    async fn recover(&self, _elapsed: Duration) -> Vec<Note> {
+        Vec::new()
+    }
+
+    /// For Plimsoll's own backends: its one command has ended, and it is about to be closed.
+    #[doc(hidden)]
+    fn retire(&self) {}
+
     /// Kills all that runs, and returns once the sandbox is gone. It may be called again.
     async fn close(&self) -> Result<()>;
 }
@@ -142,6 +153,18 @@ pub trait Process: Send + Sync {
 
     /// Sends SIGINT to the command's first process. Without it, a cell that times out loses its state.
     fn interrupt(&self) {}
+
+    /// Sends a signal to the command's process group, and returns whether this backend can.
+    fn signal(&self, _signal: i32) -> bool {
+        false
+    }
+
+    /// This command is an interpreter, and is about to be given a cell that may take `timeout`.
+    fn begin_cell(&self, _timeout: Duration) {}
+
+    /// The cell has ended, and the interpreter lives on. Adds what [`wait`](Process::wait) and
+    /// [`review`](Process::review) would have found, had the cell been a command.
+    async fn end_cell(&self, _exit: &mut Exit) {}
 }
 
 /// A connection from inside a sandbox.
@@ -170,10 +193,24 @@ pub struct Exit {
     pub peak_memory: Option<u64>,
     /// Limits that denied the command something, such as a fork or a write.
     pub limits_reached: BTreeSet<Control>,
+    /// How long it ran, by the sandbox's clock. It counts only if the caller itself was stopped meanwhile.
+    pub elapsed: Option<Duration>,
+    /// How many bytes of standard input it read, if measured.
+    pub stdin_read: Option<u64>,
+    /// What the caller should know of this command.
+    pub notes: Vec<Note>,
 }
 
 impl From<Termination> for Exit {
     fn from(termination: Termination) -> Exit {
-        Exit { termination, cpu: None, peak_memory: None, limits_reached: BTreeSet::new() }
+        Exit {
+            termination,
+            cpu: None,
+            peak_memory: None,
+            limits_reached: BTreeSet::new(),
+            elapsed: None,
+            stdin_read: None,
+            notes: Vec::new(),
+        }
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use crate::admission::{Launched, Resolved};
-use crate::cells::{Interpreter, Purpose, Reply, Turn};
+use crate::admission::{self, Launched, Resolved};
+use crate::audit::CommandAudit;
+use crate::cells::{Interpreter, Purpose, Reply, Tray, Turn};
 use crate::child::Opening;
 use crate::files::{Entry, EntryKind, Name};
 use crate::intake::Entered;
@@ -48,6 +49,8 @@ pub struct Session {
     tasks: JoinSet<()>,
     /// If it came from a pool.
     ticket: Option<Ticket>,
+    /// Whether a caller holds it, and so may run further commands.
+    is_lasting: bool,
 }
 
 impl Session {
@@ -119,6 +122,9 @@ impl Session {
     pub async fn read_file(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
         let (_busy, mut bytes) = (self.lease.busy()?, Vec::new());
         self.instance.get(&Name::of_file(name)?, self.spec.limits.disk(), &mut bytes).await?;
+        if let Some(case) = self.observers.case.clone() {
+            off_executor(move || case.file_was_read()).await?;
+        }
         Ok(bytes)
     }
 
@@ -171,12 +177,14 @@ impl Session {
             seats,
             tasks,
             ticket,
+            is_lasting: false,
         }
     }
 
     /// Starts the clocks of a session that a caller will hold.
     pub(crate) fn leased(mut self) -> Session {
         self.tasks.spawn(self.lease.watch(&self.instance, self.spec.lifetimes));
+        self.is_lasting = true;
         self
     }
 
@@ -190,7 +198,8 @@ impl Session {
     /// Closes a sandbox in which none of the code runs any more, without holding up the caller.
     pub(crate) fn dismiss(self) {
         self.lease.vacate();
-        self.removals.clone().start(async move { self.close().await });
+        self.instance.retire();
+        self.removals.clone().start(async move { self.observers.closed(self.close().await) });
     }
 
     pub(crate) fn instance(&self) -> &dyn Instance {
@@ -199,6 +208,7 @@ impl Session {
 
     /// Starts a command that has been settled.
     pub(crate) async fn start(&self, command: Command) -> Result<Child> {
+        admission::check_command(&command, self.boundary())?;
         let command = self.spec.defaults.apply(command);
         let (opening, mut command) = self.announce(command).await?;
         let input = command.stdin.take();
@@ -221,14 +231,15 @@ impl Session {
         };
         let mut seat = seat.clone().lock_owned().await;
         let (opening, command) = self.announce(command).await?;
-        let (living, tray) = (seat.take().filter(Interpreter::is_alive), Arc::default());
+        let (living, tray) = (seat.take().filter(Interpreter::is_alive), Tray::default());
         let fresh = !living.as_ref().is_some_and(|interpreter| interpreter.is_used);
         let turn = async {
             let interpreter = match living {
                 Some(interpreter) => interpreter,
-                None => Interpreter::start(&*self.instance, language, &self.spec.defaults).await?,
+                None => Interpreter::start(&*self.instance, language, &self.spec).await?,
             };
             let order = (random_id()?, command.stdin.clone().unwrap_or_default(), purpose);
+            interpreter.process.begin_cell(command.get_timeout());
             Ok(Box::new(Turn::begin(seat, interpreter, order, Arc::clone(&tray)))
                 as Box<dyn Process>)
         };
@@ -251,10 +262,12 @@ impl Session {
             .evidence
             .extend(self.ticket.as_ref().map(|_| ("launch".into(), "from a pool".into())));
         let (observers, traffic) = (self.observers.clone(), self.traffic.clone());
-        let mut opening = Opening { result, observers, tally: None, traffic };
+        let audit = CommandAudit { tally: None, background: self.removals.clone() };
+        let mut opening =
+            Opening { result, observers, audit, traffic, is_lasting: self.is_lasting };
         let Some(case) = self.observers.case.clone() else { return Ok((opening, command)) };
         let announced = off_executor(move || {
-            opening.tally = Some(case.start(&opening.result, &command)?);
+            opening.audit.tally = Some(case.start(&opening.result, &command)?);
             Ok((opening, command))
         });
         announced.await.map_err(Error::nothing_ran)

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::defaults::Defaults;
@@ -18,6 +19,10 @@ pub struct Spec {
     pub(crate) class: Option<String>,
     pub(crate) image: Option<Image>,
     pub(crate) grants: Vec<(PathBuf, Access)>,
+    /// Real paths that are hidden only if they would be in view.
+    pub(crate) withheld: Arc<BTreeSet<PathBuf>>,
+    /// Where the one command of a request starts.
+    pub(crate) command_cwd: Option<PathBuf>,
     pub(crate) python: Option<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) dangers: BTreeSet<Danger>,
@@ -34,6 +39,8 @@ impl Spec {
             class: None,
             image: None,
             grants: Vec::new(),
+            withheld: Arc::default(),
+            command_cwd: None,
             python: None,
             limits: Limits::default(),
             dangers: BTreeSet::new(),
@@ -76,7 +83,10 @@ impl Spec {
         self.grant(path.into(), Access::Writable)
     }
 
-    /// Makes a path inside a grant look empty. A path that does not exist is left alone.
+    /// Makes a path inside a grant look empty, or every path that a glob matches at launch.
+    ///
+    /// `*` stays within one name, and `**` crosses folders. A relative path is hidden both under the
+    /// calling process's folder and under [`cwd`](Spec::cwd). If nothing matches, results have a note.
     #[must_use]
     pub fn hide(self, path: impl Into<PathBuf>) -> Spec {
         self.grant(path.into(), Access::Hidden)

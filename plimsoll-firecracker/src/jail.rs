@@ -88,7 +88,7 @@ pub(crate) fn plan(
         view: Some(View { host_user: user, entry: Entry::Isolated, mounts: layout.finish() }),
         user: Some(USER),
         work: "/".into(),
-        runtime: Some(Exec { argv, env: Vec::new(), cwd: None }),
+        runtime: Some(Exec { argv, ..Exec::default() }),
         ..Plan::default()
     };
     plan.wall.filter = profile.compile()?;

@@ -20,7 +20,8 @@ use crate::parts::Parts;
 use crate::templates::{Start, Templates};
 use crate::{FirecrackerSandbox, drive, jail};
 
-const CONTROLS: [Control; 10] = [
+const CONTROLS: [Control; 11] = [
+    Control::MERGED_OUTPUT,
     Control::EGRESS,
     Control::FILESYSTEM,
     Control::NETWORK,
@@ -130,8 +131,7 @@ impl Wall {
 
 impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
-        let (grants, limits) =
-            (view::granted_apart(&launch.admitted)?, launch.admitted.limits().clone());
+        let (grants, limits) = (launch.private_grants()?, launch.admitted.limits().clone());
         let folder = launch.folder()?;
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
@@ -160,8 +160,10 @@ impl Raise for Wall {
             Some(&self.image),
         );
         // Without it, the code could open vsock connections of its own.
+        let mut profile = Profile::isolated(false);
+        launch.plan.wall.broker = Some(profile.broker_setgid());
         launch.plan.wall.filter =
-            launch.step("compile the seccomp filter", |_| Profile::isolated(false).compile())?;
+            launch.step("compile the seccomp filter", |_| profile.compile())?;
 
         let run = folder.join("run");
         let mut outer = launch.step("plan the VMM's confinement", |launch| {

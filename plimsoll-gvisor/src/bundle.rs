@@ -7,8 +7,10 @@ use oci_spec::OciSpecError;
 use oci_spec::runtime::{self as oci, Capability, LinuxNamespaceType};
 use plimsoll_core::Result;
 use plimsoll_supervisor::Launch;
-use plimsoll_supervisor::view::{self, Layout, SCRATCH, Share};
+use plimsoll_supervisor::view::{self, Layout, Rules, SCRATCH, Share};
 use plimsoll_supervisor::wire::Mount;
+
+use crate::mounts::GrantMounts;
 
 pub(crate) const FOLDER: &str = "/bundle";
 pub(crate) const ROOT: &str = "/bundle/root";
@@ -20,37 +22,28 @@ pub(crate) struct Bundle {
     pub(crate) config: Vec<u8>,
     /// Finishes the view, on gVisor's.
     pub(crate) inside: Vec<Mount>,
+    pub(crate) mounts: GrantMounts,
 }
 
 impl Bundle {
     pub(crate) fn plan(launch: &mut Launch, grants: Vec<Share>) -> Result<Bundle> {
-        let granted: Vec<_> = grants.iter().map(|share| share.path.clone()).collect();
         let mut layout = Layout::empty(launch.borrower());
         layout.accounts();
         layout.make(Mount::Supervisor { path: SUPERVISOR.into() });
         ["/dev", "/proc", "/sandbox", "/sys", "/tmp"]
             .into_iter()
             .for_each(|path| layout.folder(path));
-        layout.programs(launch.admitted.image(), grants)?;
+        launch.git_settings.iter().cloned().for_each(|step| layout.make(step));
+        layout.programs(launch.admitted.image(), grants.clone())?;
         let root = layout.finish();
 
-        // Each mount of a grant is one of gVisor's too. Otherwise it would be cached and read-only with
-        // the root, and gVisor, which is in another mount namespace, could move or remove its mount point.
-        let shown = root.iter().filter_map(|step| match step {
-            Mount::Bind { path, writable, .. } | Mount::Rebind { path, writable, .. } => {
-                Some((path.clone(), *writable))
-            }
-            Mount::Tmpfs { path, .. } => Some((path.clone(), false)),
-            _ => None,
-        });
-        let shown: Vec<_> =
-            shown.filter(|(path, _)| granted.iter().any(|top| path.starts_with(top))).collect();
+        let mounts = GrantMounts::plan(&root, &Rules::of(&grants))?;
         let config = launch.step("write the OCI bundle", |launch| {
-            let config =
-                config(&shown, launch.admitted.limits().disk()).map_err(io::Error::other)?;
+            let config = config(&mounts.places, launch.admitted.limits().disk())
+                .map_err(io::Error::other)?;
             Ok(serde_json::to_vec(&config)?)
         })?;
-        Ok(Bundle { inside: inside(&root), root, config })
+        Ok(Bundle { inside: inside(&root), root, config, mounts })
     }
 }
 

@@ -10,6 +10,7 @@
 cfg_if::cfg_if! {
     if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
         mod bundle;
+        mod mounts;
         mod runsc;
         mod signs;
         mod wall;

@@ -1,5 +1,6 @@
 //! The steps of a launch, and the check of what came of them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Plan, Sight, Vi
 use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined, off_executor};
 
 use crate::bundle::{self, Bundle};
+use crate::mounts::GrantMounts;
 use crate::runsc::{COMPANIONS, Runsc};
 use crate::{GvisorSandbox, signs};
 
@@ -71,17 +73,21 @@ impl Wall {
         layout.finish()
     }
 
-    fn command(&self) -> Exec {
+    fn command(&self, mounts: &GrantMounts) -> Exec {
         let own = [RUNSC, "--root=/tmp/state", "--log=/dev/stderr", "--panic-log=/dev/stderr"];
         let run = ["run", "--bundle", bundle::FOLDER, "sandbox"];
-        let argv = own.iter().chain(&self.runsc.flags).chain(&run).map(Into::into).collect();
-        Exec { argv, env: vec!["PATH=/usr/sbin:/usr/bin:/sbin:/bin".into()], cwd: None }
+        let mut argv: Vec<OsString> = own.iter().chain(&self.runsc.flags).map(Into::into).collect();
+        argv.extend(mounts.flags().into_iter().map(Into::into));
+        argv.extend(run.map(Into::into));
+        Exec { argv, env: vec!["PATH=/usr/sbin:/usr/bin:/sbin:/bin".into()], ..Exec::default() }
     }
 }
 
 impl Raise for Wall {
+    const HAS_PRIVATE_LOCKS: bool = true;
+
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
-        let grants = view::granted_apart(&launch.admitted)?;
+        let grants = launch.private_grants()?;
         let is_gvisors = |share: &&Share| {
             share.path == Path::new("/tmp")
                 || ["/dev", "/sys", "/sandbox"].iter().any(|own| share.path.starts_with(own))
@@ -93,19 +99,27 @@ impl Raise for Wall {
         let log = launch.step("make a log for runsc", |_| Log::new())?;
         launch.start_supervisor(Some(self.log.insert(log)))?;
 
-        let Bundle { root, config, inside } = Bundle::plan(launch, grants)?;
+        let can_write = grants.iter().any(|share| share.access == Access::Writable);
+        let Bundle { root, config, inside, mounts: granted } = Bundle::plan(launch, grants)?;
         let host_user = launch.host.code_user(&launch.admitted);
         let mounts = self.runtime_view(launch, root, config);
         let mut outer = Plan {
             view: Some(View { host_user, entry: Entry::Isolated, mounts }),
             user: Some(Ids { uid: 0, gid: 0 }),
             work: "/".into(),
-            runtime: Some(self.command()),
+            runtime: Some(self.command(&granted)),
             ..Plan::default()
         };
 
         // gVisor would let the code make setuid files in a grant, and user namespaces.
-        let profile = Profile::isolated(false);
+        let mut profile = Profile::isolated(false);
+        profile.allow_setgid();
+        if can_write {
+            let (around, brokering) = Profile::around_gvisor();
+            outer.wall.filter =
+                launch.step("compile runsc's seccomp filter", |_| around.compile())?;
+            outer.wall.broker = Some(brokering);
+        }
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
         let image = launch.admitted.image().cloned();

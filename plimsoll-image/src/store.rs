@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
+use plimsoll_core::internal::stores;
 use plimsoll_core::{Error, ErrorKind, Image, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ const VERSION: u32 = 1;
 /// Images, by name and by digest. Several processes can use one store at once.
 #[derive(Clone)]
 pub struct Store {
-    path: PathBuf,
+    path: Arc<Path>,
     limit: u64,
     listener: Listener,
 }
@@ -57,21 +58,13 @@ impl Store {
             return Err(Error::new(ErrorKind::Unavailable, why).nothing_ran());
         }
         let path = std::path::absolute(&folder).map_err(|cause| failed("open the store", cause))?;
-        Ok(Store { path, limit: 16 << 30, listener: Arc::new(|_| ()) })
+        Ok(Store { path: stores::register(path), limit: 16 << 30, listener: Arc::new(|_| ()) })
     }
 
     /// The store in `PLIMSOLL_STORE`, or else in `plimsoll` under `XDG_DATA_HOME` or `~/.local/share`.
     pub fn open_default() -> Result<Store> {
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let data =
-            variable("XDG_DATA_HOME").or_else(|| Some(variable("HOME")?.join(".local/share")));
-        let folder = variable("PLIMSOLL_STORE").or_else(|| Some(data?.join("plimsoll")));
-        Store::open(
-            folder.ok_or_else(|| {
-                Error::invalid("there is no HOME: name a store in PLIMSOLL_STORE")
-            })?,
-        )
+        let no_home = || Error::invalid("there is no HOME: name a store in PLIMSOLL_STORE");
+        Store::open(stores::default_folder().ok_or_else(no_home)?)
     }
 
     /// Refuses to add an image that unpacks to more than this. The default is 16 GiB.
@@ -232,7 +225,13 @@ impl Store {
         let pairs =
             env.iter().filter(|text| !text.contains('\0')).filter_map(|text| text.split_once('='));
         let env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        Ok(plimsoll_core::internal::image(digest.to_string(), folder.join("root"), env, lease))
+        Ok(plimsoll_core::internal::image(
+            digest.to_string(),
+            folder.join("root"),
+            env,
+            lease,
+            self.path.clone(),
+        ))
     }
 
     fn names(&self) -> io::Result<Vec<Listed>> {

@@ -8,7 +8,7 @@ use plimsoll_core::backend::Access;
 use plimsoll_core::{Danger, Error, ErrorKind, Result};
 use plimsoll_supervisor::Launch;
 use plimsoll_supervisor::ruleset::{Ruleset, Use};
-use plimsoll_supervisor::view::{self, Share};
+use plimsoll_supervisor::view::{self, OwnFolder, Share};
 
 pub(crate) const DANGERS: [Danger; 5] = [
     Danger::HOST_TMP,
@@ -22,8 +22,12 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 
 /// Other tiers make these up or leave them out. Here they are seen to exist, and programs that cope
 /// with a missing file give up on one that they cannot read.
-const ETC: [&str; 6] =
-    ["passwd", "group", "python3*", "ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies"];
+#[rustfmt::skip]
+const ETC: [&str; 14] = [
+    "passwd", "group", "python3*", "ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies", "timezone",
+    "debian_version", "lsb-release", "redhat-release", "fedora-release", "system-release", "alpine-release",
+    "arch-release",
+];
 const ETC_FOR_NETWORK: [&str; 4] = ["hosts", "resolv.conf", "nsswitch.conf", "gai.conf"];
 
 pub(crate) type Rule = (PathBuf, Use);
@@ -59,14 +63,16 @@ pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
         special.filter_map(|(path, how)| Some((Path::new(path).canonicalize().ok()?, how))),
     );
 
-    let state = launch.state_root();
-    match rules.iter().find(|(path, _)| state.starts_with(path)) {
+    let reach = rules.iter().map(|(path, allowed)| {
+        (path.as_path(), if *allowed == Use::Write { Access::Writable } else { Access::ReadOnly })
+    });
+    match launch.own_folders_in(&reach.collect())?.first() {
         None => Ok(rules),
-        Some((path, _)) => Err(Error::new(
+        Some(OwnFolder { path, grant, holds, variable }) => Err(Error::new(
             ErrorKind::Unsupported,
             format!(
-                "{path:?} holds the folders of all sandboxes, and this tier cannot hide {state:?} \
-                 in it: grant less, or name another folder in PLIMSOLL_STATE_DIR"
+                "{grant:?} holds {holds}, and this tier cannot hide {path:?} in it: grant less, or name \
+                 another folder in {variable}"
             ),
         )),
     }

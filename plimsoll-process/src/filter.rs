@@ -5,7 +5,7 @@
 
 use libc::*;
 use plimsoll_supervisor::filter::Verdict::{Allow, Broker, Fail};
-use plimsoll_supervisor::filter::{FCHMODAT2, IGNORE, MODE_CHANGES, OPENS, Profile, Test};
+use plimsoll_supervisor::filter::{IGNORE, MODE_CHANGES, OPENS, Profile, Test};
 use plimsoll_supervisor::wire::{Brokered, Call, Change, Target};
 
 /// The first Landlock ABIs that judge truncation and signals.
@@ -14,16 +14,11 @@ const SIGNAL_ABI: u8 = 6;
 
 const PATH: Target = Target::Path { follow: true };
 
-/// Landlock judges none of these, and compilers, git and tar need them.
+/// Landlock judges none of these, nor a change of mode, and compilers, git and tar need them.
 const CHANGES: &[(i64, Target, Change)] = &[
-    (SYS_fchmod, Target::Descriptor, Change::Mode),
-    (SYS_fchmodat, Target::At { flags: None }, Change::Mode),
-    (FCHMODAT2, Target::At { flags: Some(3) }, Change::Mode),
     (SYS_fchown, Target::Descriptor, Change::Owner),
     (SYS_fchownat, Target::At { flags: Some(4) }, Change::Owner),
     (SYS_utimensat, Target::At { flags: Some(3) }, Change::Nanoseconds),
-    #[cfg(target_arch = "x86_64")]
-    (SYS_chmod, PATH, Change::Mode),
     #[cfg(target_arch = "x86_64")]
     (SYS_chown, PATH, Change::Owner),
     #[cfg(target_arch = "x86_64")]
@@ -69,11 +64,10 @@ struct Rules {
 
 impl Rules {
     fn files(&mut self, abi: u8) {
-        for (number, target, change) in CHANGES {
-            if MODE_CHANGES.iter().all(|(other, _)| other != number) {
-                self.profile.always(Broker, &[*number]);
-            }
-            self.broker(*number, Call::Change { target: *target, change: *change });
+        let modes = MODE_CHANGES.iter().map(|change| (change.call, change.target, Change::Mode));
+        for (number, target, change) in modes.chain(CHANGES.iter().copied()) {
+            self.profile.always(Broker, &[number]);
+            self.broker(number, Call::Change { target, change });
         }
         self.profile.always(Fail(EOPNOTSUPP), UNSUPPORTED);
         let ioctls = IOCTLS.iter().map(|request| [Test::is(1, *request)]);

@@ -13,7 +13,9 @@ use plimsoll_supervisor::{
 
 use crate::{ProcessSandbox, files, filter};
 
-const CONTROLS: [Control; 8] = [
+const CONTROLS: [Control; 10] = [
+    Control::SHARED_LOCKS,
+    Control::MERGED_OUTPUT,
     Control::LIVE_GRANTS,
     Control::HOST_PYTHON,
     Control::FILESYSTEM,
@@ -24,8 +26,8 @@ const CONTROLS: [Control; 8] = [
     Control::WRITABLE_GRANTS,
 ];
 
-/// The supervisor, and each command's keeper.
-const OWN_GENERATIONS: usize = 2;
+/// The monitor, the supervisor, and each command's keeper.
+const OWN_GENERATIONS: usize = 3;
 
 struct Wall {
     abi: u8,
@@ -53,7 +55,7 @@ impl Raise for Wall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = view::granted(&launch.admitted)?;
         // It loads while the rest is prepared.
-        launch.start_supervisor(None)?;
+        launch.start_supervisor_without_namespaces()?;
         let mut rules = files::rules(launch, &grants)?;
 
         let user = launch.host.code_user(&launch.admitted);
@@ -89,7 +91,8 @@ impl Raise for Wall {
             filter::profile(self.abi, network, !launch.plan.wall.cpus.is_empty());
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
-        launch.plan.wall.broker = Some(Brokering { calls, writable: files::changeable(rules) });
+        launch.plan.wall.broker =
+            Some(Brokering { calls, writable: files::changeable(rules), is_optional: false });
 
         let name = launch.host.name_of(user);
         let [work, home, temporary] = scratch;

@@ -27,6 +27,8 @@ impl Environment {
         let mut java = format!("-XX:MaxRAM={memory} -XX:MaxRAMPercentage=70");
         if temporary != Path::new("/tmp") {
             java += &format!(" \"-Djava.io.tmpdir={}\"", temporary.display());
+            // Java takes the home folder from `/etc/passwd`, which is the host's here.
+            java += &format!(" \"-Duser.home={}\"", home.display());
         }
         // Java reads no proxy variable.
         for (at, scheme) in admitted.gateway().iter().flat_map(|at| [(at, "http"), (at, "https")]) {
@@ -37,8 +39,18 @@ impl Environment {
 
         let mut environment = Environment::default();
         environment.set("PATH", PATH).set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
-        environment.set("JAVA_TOOL_OPTIONS", java).set("NODE_OPTIONS", node);
         environment.0.extend(image_env.iter().map(|(name, value)| (name.into(), value.into())));
+        // The leak check at the end of a sanitized program needs `ptrace`, and without it fails the program.
+        let options = [
+            ("JAVA_TOOL_OPTIONS", &*java),
+            ("NODE_OPTIONS", &node),
+            ("LSAN_OPTIONS", "detect_leaks=0"),
+        ];
+        for (name, ours) in options {
+            // Of two values for one option the later counts, so the image's own come last.
+            let images = image_env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value);
+            environment.set(name, images.map_or(ours.to_owned(), |own| format!("{ours} {own}")));
+        }
         if let Some(first) = admitted.first_on_path() {
             environment.set("PATH", [first.as_os_str(), PATH.as_ref()].join(OsStr::new(":")));
         }
@@ -58,6 +70,11 @@ impl Environment {
         let merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
         let env = merged.into_iter().map(|(name, value)| [name, value].join(OsStr::new("=")));
         let cwd = command.get_cwd().map(Path::to_owned);
-        Exec { argv: command.get_argv().to_vec(), env: env.collect(), cwd }
+        Exec {
+            argv: command.get_argv().to_vec(),
+            env: env.collect(),
+            cwd,
+            merge_stderr: command.get_merge_stderr(),
+        }
     }
 }

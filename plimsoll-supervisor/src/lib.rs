@@ -21,6 +21,8 @@ cfg_if::cfg_if! {
         mod environment;
         pub mod filter;
         mod host;
+        #[allow(dead_code, reason = "the supervisor shares this source")]
+        mod inspect;
         mod launch;
         mod log;
         mod meter;
@@ -33,7 +35,7 @@ cfg_if::cfg_if! {
         mod sys;
         mod tool;
         pub mod view;
-        mod walk;
+        mod writers;
 
         pub use channel::host_end;
         pub use environment::Environment;

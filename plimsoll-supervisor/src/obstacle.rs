@@ -63,6 +63,7 @@ pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
 pub(crate) fn failed(Failure { step, errno }: &Failure) -> Error {
     let fix = match *errno {
         libc::EIO => "",
+        libc::EMFILE => ". Grant fewer paths, or raise the limit on open files (ulimit -Hn)",
         _ if step.starts_with("lend") => {
             ". A root caller's code runs as user 65534, and this host cannot lend it root's files. \
              Use --copy and --collect, call as another user, or accept --danger host-root"

@@ -21,6 +21,8 @@ pub(crate) struct Parts {
     pub(crate) runtime: Option<Runtime>,
     pub(crate) cgroup: Option<Cgroup>,
     pub(crate) folder: Option<StateFolder>,
+    /// Kept, so that whoever closes the sandbox hears of it, whoever tried to remove it.
+    failure: Option<Error>,
 }
 
 /// Removes the parts wherever it is dropped.
@@ -94,11 +96,14 @@ impl Parts {
             ("remove the sandbox's cgroup", self.cgroup.take().map(|mut cgroup| cgroup.remove())),
             ("remove the sandbox's folder", self.folder.take().map(|mut folder| folder.remove())),
         ];
-        outcomes.into_iter().try_for_each(|(step, outcome)| {
-            outcome.unwrap_or(Ok(())).map_err(|cause| {
+        for (step, outcome) in outcomes {
+            if let Some(Err(cause)) = outcome {
                 let message = format!("cannot {step}: {cause}");
-                Error::new(ErrorKind::SetupFailed, message).with_source(cause)
-            })
-        })
+                tracing::warn!(reason = ?message, "could not remove a sandbox");
+                self.failure
+                    .get_or_insert(Error::new(ErrorKind::SetupFailed, message).with_source(cause));
+            }
+        }
+        self.failure.clone().map_or(Ok(()), Err)
     }
 }

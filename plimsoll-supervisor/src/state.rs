@@ -9,7 +9,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::claim::Claim;
-use crate::walk;
+use crate::inspect::walk;
 
 /// This user's folder of sandbox folders. It is made when first needed.
 #[derive(Debug)]
@@ -38,16 +38,19 @@ impl StateRoot {
         &self.0
     }
 
-    pub(crate) fn make_folder(&self) -> io::Result<StateFolder> {
-        // Root's code is another user, who must pass through. It cannot list the names.
-        let mode = if geteuid().is_root() { 0o711 } else { 0o700 };
-        match DirBuilder::new().mode(mode).create(&self.0) {
-            Ok(()) => fs::set_permissions(&self.0, Permissions::from_mode(mode))?,
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => self.check_owner()?,
-            Err(cause) => return Err(cause),
+    /// Makes it, unless it is there already.
+    pub(crate) fn create(&self) -> io::Result<()> {
+        match DirBuilder::new().mode(mode()).create(&self.0) {
+            Ok(()) => fs::set_permissions(&self.0, Permissions::from_mode(mode())),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => self.check_owner(),
+            Err(cause) => Err(cause),
         }
-        let folder = StateFolder(Some(Claim::make(&self.0, mode)?));
-        fs::set_permissions(folder.path(), Permissions::from_mode(mode))?;
+    }
+
+    pub(crate) fn make_folder(&self) -> io::Result<StateFolder> {
+        self.create()?;
+        let folder = StateFolder(Some(Claim::make(&self.0, mode())?));
+        fs::set_permissions(folder.path(), Permissions::from_mode(mode()))?;
         Ok(folder)
     }
 
@@ -64,6 +67,11 @@ impl StateRoot {
         }
         Err(io::Error::other("it is a link, or another user owns it or can write to it"))
     }
+}
+
+/// Root's code is another user, who must pass through. It cannot list the names.
+fn mode() -> u32 {
+    if geteuid().is_root() { 0o711 } else { 0o700 }
 }
 
 impl StateFolder {

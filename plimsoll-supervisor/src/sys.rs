@@ -9,6 +9,13 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+/// Opens a folder as a handle that only names it, and follows no link to it.
+pub(crate) const FOLDER_HANDLE_FLAGS: i32 = libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW;
+
+pub(crate) fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
 /// Names one process, even after its id is used again.
 #[derive(Debug)]
 pub(crate) struct Pidfd(OwnedFd);

@@ -38,6 +38,8 @@ pub(crate) enum Event<'a> {
         #[serde(flatten)]
         request: &'a NetworkRequest,
     },
+    /// A file was read out of a session. `id` is of its latest command, and the digests are as on a run.
+    Files { id: Option<String>, class: Option<&'a str>, files_in: String, files_out: String },
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
     /// `report` is the digest of the report's file.

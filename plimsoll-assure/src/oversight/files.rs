@@ -4,9 +4,10 @@ use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
-use plimsoll_core::{Boundary, Command, Entry, EntryKind, Result};
+use plimsoll_core::{Boundary, Command, Entry, EntryKind, Note, Result};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::lock;
@@ -63,6 +64,14 @@ impl Instance for Watched {
 
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
         self.instance.accept().await
+    }
+
+    async fn recover(&self, elapsed: Duration) -> Vec<Note> {
+        self.instance.recover(elapsed).await
+    }
+
+    fn retire(&self) {
+        self.instance.retire();
     }
 
     async fn close(&self) -> Result<()> {

@@ -166,6 +166,19 @@ impl Case for Docket {
         if self.journal.written.log_is_required { logged } else { Ok(()) }
     }
 
+    fn file_was_read(&self) -> Result<()> {
+        let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
+        let (files_in, files_out) =
+            (lock(&self.listings.put).digest(), lock(&self.listings.got).digest());
+        match self.journal.append(&Event::Files { id, class, files_in, files_out }, false) {
+            Err(error) if !self.journal.written.log_is_required => {
+                tracing::warn!(reason = ?error.to_string(), "unlogged");
+                Ok(())
+            }
+            logged => logged,
+        }
+    }
+
     fn refused(&self, floor: &Floor, error: &Error) -> Result<()> {
         use ErrorKind::{FloorNotMet, NotAccepted, NotAllowed, Unavailable, Unsupported};
         // Other messages can quote the command, or what the code did.

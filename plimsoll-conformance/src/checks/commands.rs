@@ -53,7 +53,7 @@ async fn the_environment_holds_only_the_defaults_and_what_was_set(subject: Subje
     assert!(variables.contains(&("SET", "a=b")) && variables.contains(&("LANG", "C")), "{listed}");
 
     let always = ["PATH", "HOME", "TMPDIR", "USER", "LANG", "PYTHONUNBUFFERED", "SET"];
-    let tuning = ["JAVA_TOOL_OPTIONS", "NODE_OPTIONS", "GIT_CONFIG_NOSYSTEM"];
+    let tuning = ["JAVA_TOOL_OPTIONS", "NODE_OPTIONS", "LSAN_OPTIONS", "GIT_CONFIG_NOSYSTEM"];
     let mut names: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
     names.retain(|name| !tuning.contains(name));
     assert!(names.len() == always.len() && always.iter().all(|n| names.contains(n)), "{listed}");
@@ -157,7 +157,7 @@ except ProcessLookupError:
 
 async fn modes_and_times_can_be_set_but_not_setuid(subject: Subject) -> Outcome {
     let script = r#"
-import os
+import os, sys
 with open("f", "w") as f:
     f.write("12345")
 os.symlink("f", "link")
@@ -169,9 +169,11 @@ os.utime("link", (3, 4), follow_symlinks=False)
 s = os.stat("f")
 print(oct(s.st_mode), s.st_size, s.st_mtime_ns, os.lstat("link").st_mtime)
 for bit in (0o4000, 0o2000):
-    for attempt in (
+    changes = (
         lambda: os.chmod("f", bit | 0o755),
         lambda: os.fchmod(os.open("f", os.O_RDONLY), bit | 0o755),
+    )
+    for attempt in changes * (bit == 0o4000 or sys.argv[1] != "kernel") + (
         lambda: os.open("new", os.O_CREAT | os.O_WRONLY, bit | 0o755),
         lambda: os.mknod("new", 0o100755 | bit),
     ):
@@ -181,6 +183,9 @@ for bit in (0o4000, 0o2000):
             continue
         print("made", oct(bit))
 "#;
-    assert_eq!(subject.output(python(script)).await, "0o100751 2 5000000007 4.0\n");
+    // gVisor cannot tell a file from a folder here, and its scratch files never reach the host. On every
+    // tier, `grants` shows that no file of the host's can be made setgid.
+    let request = python(script).arg(subject.tier().to_string());
+    assert_eq!(subject.output(request).await, "0o100751 2 5000000007 4.0\n");
     Ok(())
 }

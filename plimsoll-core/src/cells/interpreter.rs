@@ -7,8 +7,8 @@ use tokio::task::JoinHandle;
 
 use super::Language;
 use super::records::Sieve;
-use crate::defaults::Defaults;
-use crate::internal::{clip, random_id};
+use crate::admission::Resolved;
+use crate::internal::{clip, random_id, timeout};
 use crate::sandbox::{Exit, Instance, Process};
 use crate::{Command, Error, ErrorKind, Output, Result, Termination};
 
@@ -17,10 +17,12 @@ const JAVASCRIPT: &str = include_str!("../../drivers/cells.js");
 /// node cannot move a descriptor, and the code must not read the orders as its input.
 const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
 const WARM_UP: Duration = Duration::from_secs(120);
+/// More than a sandbox can spend warming up and waiting in a pool.
+const TIME_IN_POOL: Duration = Duration::from_secs(3600);
 
 /// Dropping it kills it.
 pub(crate) struct Interpreter {
-    pub(super) process: Arc<dyn Process>,
+    pub(crate) process: Arc<dyn Process>,
     exit: JoinHandle<Exit>,
     /// Whether it has been given a caller's cell.
     pub(crate) is_used: bool,
@@ -38,14 +40,14 @@ impl Interpreter {
     pub(crate) async fn start(
         instance: &dyn Instance,
         language: Language,
-        defaults: &Defaults,
+        spec: &Resolved,
     ) -> Result<Interpreter> {
         let command = match language {
             Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
             _ => Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg"),
         };
-        // Each cell has a deadline, and so has the session.
-        let command = defaults.apply(command.timeout(crate::limits::LONGEST));
+        // Each cell has a deadline, and so has the session. This one holds if the caller is stopped.
+        let command = spec.defaults.apply(command.timeout(spec.lifetimes.total() + TIME_IN_POOL));
         let process: Arc<dyn Process> = match instance.spawn(&command).await {
             Err(error) if error.kind() == ErrorKind::ProgramNotFound => {
                 let message = format!("a {language} cell needs its interpreter: {error}");
@@ -66,22 +68,22 @@ impl Interpreter {
     pub(crate) async fn warm(
         instance: &dyn Instance,
         language: Language,
-        defaults: &Defaults,
+        spec: &Resolved,
         modules: &[String],
     ) -> Result<Interpreter> {
         let load = if language == Language::Python { "__import__" } else { "require" };
         let code: String =
             modules.iter().map(|name| format!("{load}('{name}');\n")).chain(["0".into()]).collect();
         let (mark, interpreter) =
-            (random_id()?, Interpreter::start(instance, language, defaults).await?);
+            (random_id()?, Interpreter::start(instance, language, spec).await?);
         let (header, mut sieve) = (format!("{mark} {} warm\n", code.len()), Sieve::new(&mark));
         let talk = interpreter.converse(header, code.as_bytes(), &mut sieve, async |_| ());
-        let why = match tokio::time::timeout(WARM_UP, talk).await {
-            Err(_) => format!("it took more than {WARM_UP:?}"),
-            Ok(()) if !sieve.reply.is_whole => {
+        let why = match timeout(WARM_UP, talk).await {
+            None => format!("it took more than {WARM_UP:?}"),
+            Some(()) if !sieve.reply.is_whole => {
                 format!("it was {}", interpreter.end().await.termination)
             }
-            Ok(()) => match sieve.reply.traceback {
+            Some(()) => match sieve.reply.traceback {
                 None => return Ok(interpreter),
                 Some(traceback) => clip(String::from_utf8_lossy(&traceback).trim(), 2000),
             },

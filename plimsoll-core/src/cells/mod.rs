@@ -11,7 +11,7 @@ use std::time::Duration;
 pub(crate) use interpreter::{Interpreter, Purpose};
 pub(crate) use records::Reply;
 use serde::{Deserialize, Serialize};
-pub(crate) use turn::Turn;
+pub(crate) use turn::{Tray, Turn};
 
 use crate::{Command, Error, ExecutionResult, Result};
 
@@ -97,10 +97,10 @@ impl Cell {
         if self.code.len() > LONGEST {
             return Err(Error::invalid("the cell is longer than 4 MiB: put its data in a file"));
         }
-        let code = self.code.trim_start_matches('\u{feff}');
+        let code = encoding_rs::UTF_8.decode_with_bom_removal(self.code.as_bytes()).0;
         let mut command = match self.language {
             Language::Shell => Command::new("sh").args(["-c", SHELL, &code.replace("\r\n", "\n")]),
-            language => Command::new(language.to_string()).stdin(code),
+            language => Command::new(language.to_string()).stdin(code.into_owned()),
         };
         (command.timeout, command.max_output) = (self.timeout, self.max_output);
         Ok(command)

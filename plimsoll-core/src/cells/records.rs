@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `v`, `t` | More of the value, or of the traceback |
 //! | `p`, `q` | A new picture, and more of it |
-//! | `e` | The end of this stream. On standard output: the status, CPU microseconds and peak bytes |
+//! | `e` | The end of this stream. On standard output: the status, CPU microseconds, peak bytes and elapsed microseconds |
 
 use std::time::Duration;
 
@@ -116,6 +116,7 @@ fn exit(figures: &str) -> Option<Exit> {
     let mut exit = Exit::from(Termination::Exited { code: (figures.next()?? & 255) as i32 });
     exit.cpu = figures.next()?.map(Duration::from_micros);
     exit.peak_memory = figures.next()?.filter(|bytes| *bytes > 0);
+    exit.elapsed = figures.next().flatten().map(Duration::from_micros);
     Some(exit)
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Turn {
     output: Mutex<mpsc::Receiver<Output>>,
     exit: Mutex<oneshot::Receiver<Exit>>,
     stop: watch::Sender<bool>,
+    /// The host's own findings, which replace the driver's. They come after `exit`.
+    reviewed: Mutex<oneshot::Receiver<Exit>>,
 }
 
 /// Where a turn leaves its reply, before it ends.
@@ -34,6 +36,7 @@ impl Turn {
     ) -> Turn {
         let ((pass, output), (tell, exit)) = (mpsc::channel(4), oneshot::channel());
         let (stop, mut stopped) = watch::channel(false);
+        let (tell_reviewed, reviewed) = oneshot::channel();
         interpreter.is_used = true;
         tokio::spawn(async move {
             let word = if purpose == Purpose::Last { "last" } else { "cell" };
@@ -60,18 +63,30 @@ impl Turn {
             };
             tokio::select! { () = talk => {}, () = insist => {} }
 
-            let mut exit = sieve.exit;
-            if sieve.reply.is_whole {
-                *seat = Some(interpreter);
-                exit.termination =
-                    if *stopped.borrow() { Termination::Cancelled } else { exit.termination };
+            let (mut exit, mut reply) = (sieve.exit, sieve.reply);
+            if reply.is_whole {
+                if *stopped.borrow() {
+                    exit.termination = Termination::Cancelled;
+                }
+                let _ = tell.send(exit.clone());
+                interpreter.process.end_cell(&mut exit).await;
+                if is_sandbox_verdict(exit.termination) {
+                    interpreter.end().await;
+                    reply.is_whole = false;
+                } else {
+                    *seat = Some(interpreter);
+                }
             } else {
-                exit = interpreter.end().await;
+                exit = Exit { elapsed: None, stdin_read: None, ..interpreter.end().await };
+                if *stopped.borrow() && exit.termination == Termination::SandboxLost {
+                    exit.termination = Termination::Cancelled;
+                }
+                let _ = tell.send(exit.clone());
             }
-            *lock(&tray) = sieve.reply;
-            let _ = tell.send(exit);
+            *lock(&tray) = reply;
+            let _ = tell_reviewed.send(exit);
         });
-        Turn { output: output.into(), exit: exit.into(), stop }
+        Turn { output: output.into(), exit: exit.into(), stop, reviewed: reviewed.into() }
     }
 }
 
@@ -92,7 +107,26 @@ impl Process for Turn {
         (&mut *self.exit.lock().await).await.unwrap_or_else(|_| Termination::SandboxLost.into())
     }
 
+    async fn review(&self, exit: &mut Exit) {
+        // A cell whose sandbox had to be closed around it is never reviewed.
+        let mut reviewed = self.reviewed.lock().await;
+        if self.exit.lock().await.is_terminated()
+            && let Ok(mut found) = (&mut *reviewed).await
+        {
+            if exit.termination == Termination::TimedOut && !is_sandbox_verdict(found.termination) {
+                found.termination = Termination::TimedOut;
+            }
+            *exit = found;
+        }
+    }
+
     fn kill(&self) {
         self.stop.send_replace(true);
     }
+}
+
+/// Whether the sandbox as a whole passed a limit or was lost, which ends all that runs in it.
+fn is_sandbox_verdict(termination: Termination) -> bool {
+    use Termination::{CpuLimit, DiskLimit, MemoryLimit, SandboxLost, TaskLimit};
+    matches!(termination, CpuLimit | DiskLimit | MemoryLimit | TaskLimit | SandboxLost)
 }

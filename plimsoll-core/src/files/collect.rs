@@ -1,15 +1,24 @@
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
-use tokio::fs;
 use tokio::io::AsyncWriteExt;
 
 use super::pattern::Pattern;
-use super::{EntryKind, MOST_ENTRIES, Name};
+use super::{Entry, EntryKind, Folder, MOST_ENTRIES, Name};
 use crate::grant::lookup_failed;
+use crate::internal::units::{Size, Time};
+use crate::internal::{off_executor, random_id, timeout};
 use crate::sandbox::Instance;
 use crate::{Error, ErrorKind, Result};
+
+/// The code chooses the names, and each can be 4,000 bytes long.
+const MAX_NAME_BYTES: usize = 32 << 20;
+/// A collection gets this long, and one more second for each [`BYTES_PER_SECOND`] that it may take out.
+const BASE_TIMEOUT: Duration = Duration::from_secs(300);
+const BYTES_PER_SECOND: u64 = 10 << 20;
 
 /// A file that was taken out of the working folder.
 #[derive(Clone, PartialEq, Eq)]
@@ -39,6 +48,8 @@ pub(crate) struct Collection {
     into: Option<PathBuf>,
     /// Sparse files and hard links can claim far more than the sandbox could store.
     room: u64,
+    files: Vec<CollectedFile>,
+    missed: Vec<Uncollected>,
 }
 
 impl Collection {
@@ -49,31 +60,45 @@ impl Collection {
             let made = std::fs::create_dir_all(&given).and_then(|()| given.canonicalize());
             made.map_err(|cause| lookup_failed("collect into", &given, cause))
         });
-        Ok(Collection { patterns, into: into.transpose()?, room: disk })
+        Ok(Collection {
+            patterns,
+            into: into.transpose()?,
+            room: disk,
+            files: Vec::new(),
+            missed: Vec::new(),
+        })
     }
 
     /// Nothing here fails the run: the command's result matters more than one file.
     pub(crate) async fn take_from(
-        mut self,
+        &mut self,
         instance: &dyn Instance,
     ) -> (Vec<CollectedFile>, Vec<Uncollected>) {
-        let (mut files, mut missed) = (Vec::new(), Vec::new());
-        let mut miss = |path: &Path, reason: String| {
-            let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-            missed.push(Uncollected { name: path.to_string_lossy().into_owned(), reason });
-        };
+        let limit = BASE_TIMEOUT + Duration::from_secs(self.room / BYTES_PER_SECOND);
+        if timeout(limit, self.search(instance)).await.is_none() {
+            let why = format!("the search stopped after {}: narrow the glob", Time(limit));
+            self.miss(Path::new(""), why);
+        }
+        self.files.sort_by(|a, b| a.name.cmp(&b.name));
+        (std::mem::take(&mut self.files), std::mem::take(&mut self.missed))
+    }
+
+    async fn search(&mut self, instance: &dyn Instance) {
         let mut folders = Vec::from_iter(self.patterns.first().map(|_| Name::default()));
-        let mut seen = 0;
+        let (mut names, mut name_bytes) = (0, 0);
         while let Some(folder) = folders.pop() {
             let entries = instance.list(&folder).await.unwrap_or_else(|error| {
-                miss(folder.as_path(), error.to_string());
+                self.miss(folder.as_path(), error.to_string());
                 Vec::new()
             });
-            seen += entries.len();
-            if seen > MOST_ENTRIES {
-                let why = format!("the search stopped after {MOST_ENTRIES} names: narrow the glob");
-                miss(folder.as_path(), why);
-                break;
+            names += entries.len();
+            name_bytes += entries.iter().map(Entry::name_bytes).sum::<usize>();
+            if names > MOST_ENTRIES || name_bytes > MAX_NAME_BYTES {
+                let why = format!(
+                    "the search stopped after {MOST_ENTRIES} names, or {} of them: narrow the glob",
+                    Size(MAX_NAME_BYTES as u64)
+                );
+                return self.miss(folder.as_path(), why);
             }
             for entry in entries {
                 let path = entry.path();
@@ -85,16 +110,19 @@ impl Collection {
                         if self.patterns.iter().any(|p| p.matches(path)) =>
                     {
                         match self.take(instance, &entry.name, executable).await {
-                            Ok(file) => files.push(file),
-                            Err(error) => miss(path, error.to_string()),
+                            Ok(file) => self.files.push(file),
+                            Err(error) => self.miss(path, error.to_string()),
                         }
                     }
                     _ => {}
                 }
             }
         }
-        files.sort_by(|a, b| a.name.cmp(&b.name));
-        (files, missed)
+    }
+
+    fn miss(&mut self, path: &Path, reason: String) {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        self.missed.push(Uncollected { name: path.to_string_lossy().into_owned(), reason });
     }
 
     async fn take(
@@ -116,60 +144,59 @@ impl Collection {
 
     /// Writes beside the target and renames, so a failure loses no file that was there, and a link
     /// that was there is replaced and not followed.
-    #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has modes"))]
     async fn save(
         &self,
         instance: &dyn Instance,
         name: &Name,
-        folder: &Path,
+        into: &Path,
         executable: bool,
     ) -> Result<u64> {
-        let target = folder.join(name.as_path());
-        let failed = |cause: io::Error| {
-            let message = format!("cannot write {target:?}: {cause}");
-            Error::new(ErrorKind::FileTransfer, message).with_source(cause)
-        };
-        make_real_folders(target.parent().unwrap_or(folder)).await.map_err(failed)?;
-        let unique = getrandom::u64().map_err(|e| failed(io::Error::other(e.to_string())))?;
-        let mut partial = Partial(Some(target.with_file_name(format!(".plimsoll-{unique:016x}"))));
-        let path = partial.0.as_deref().unwrap_or(&target);
-
-        let mut options = fs::OpenOptions::new();
-        #[cfg(unix)]
-        options.mode(if executable { 0o777 } else { 0o666 });
-        let mut file = options.write(true).create_new(true).open(path).await.map_err(failed)?;
+        let target = into.join(name.as_path());
+        let (partial, file) = off_executor(move || Partial::create(target, executable)).await?;
+        let mut file = tokio::fs::File::from_std(file);
         let size = instance.get(name, self.room, &mut file).await?;
-        file.flush().await.map_err(failed)?;
-        fs::rename(path, &target).await.map_err(failed)?;
-        partial.0 = None;
-        Ok(size)
+        file.flush().await.map_err(|cause| unwritten(&partial.target, cause))?;
+        off_executor(move || partial.complete()).await.map(|()| size)
     }
 }
 
-/// A file that is removed unless it was completed.
-struct Partial(Option<PathBuf>);
+/// A file beside its target, which is removed unless it is completed.
+struct Partial {
+    folder: Folder,
+    name: Option<OsString>,
+    target: PathBuf,
+}
+
+impl Partial {
+    fn create(target: PathBuf, executable: bool) -> Result<(Partial, std::fs::File)> {
+        let name = OsString::from(format!(".plimsoll-{}", random_id()?));
+        let failed = |cause| unwritten(&target, cause);
+        let folder = Folder::open_real(target.parent().unwrap_or(&target), true).map_err(failed)?;
+        let file = folder.create_new(&name, executable).map_err(failed)?;
+        Ok((Partial { folder, name: Some(name), target }, file))
+    }
+
+    fn complete(mut self) -> Result<()> {
+        let from = self.name.as_deref().unwrap_or_default();
+        let renamed = self.folder.rename(from, self.target.file_name().unwrap_or_default());
+        renamed.map_err(|cause| unwritten(&self.target, cause))?;
+        self.name = None;
+        Ok(())
+    }
+}
 
 impl Drop for Partial {
     fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            // It may never have been made.
-            let _ = std::fs::remove_file(path);
+        if let Some(name) = &self.name {
+            // The caller hears why the file was not completed, which matters more.
+            let _ = self.folder.remove_file(name);
         }
     }
 }
 
-/// Makes each folder of `path`, and refuses to pass through a link.
-async fn make_real_folders(path: &Path) -> io::Result<()> {
-    let mut here = PathBuf::new();
-    for part in path.components() {
-        here.push(part);
-        match fs::symlink_metadata(&here).await {
-            Ok(found) if found.is_dir() => {}
-            Ok(_) => return Err(io::Error::other(format!("{here:?} is a link or a file"))),
-            Err(_) => fs::create_dir(&here).await?,
-        }
-    }
-    Ok(())
+fn unwritten(target: &Path, cause: io::Error) -> Error {
+    Error::new(ErrorKind::FileTransfer, format!("cannot write {target:?}: {cause}"))
+        .with_source(cause)
 }
 
 impl fmt::Debug for CollectedFile {

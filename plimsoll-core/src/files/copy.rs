@@ -1,9 +1,10 @@
-use std::fs::{self, Metadata};
+use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::pattern::Pattern;
-use super::{Entry, EntryKind, Input, MOST_ENTRIES, Name, check_fits};
+use super::{Entry, EntryKind, Folder, Input, MOST_ENTRIES, Name, check_fits};
 use crate::grant::{Stamp, lookup_failed};
 use crate::internal::off_executor;
 use crate::sandbox::Instance;
@@ -18,7 +19,16 @@ pub(crate) struct Inputs {
 
 enum Content {
     Bytes(Vec<u8>),
-    File(PathBuf, Box<Metadata>),
+    File(HostFile),
+}
+
+/// A file that is opened only when its turn comes, since there can be more than a process may hold open.
+struct HostFile {
+    /// As the caller would name it.
+    path: PathBuf,
+    /// The copied folder that it was found in, and the way from there.
+    beneath: Option<(Arc<Folder>, PathBuf)>,
+    seen: Stamp,
 }
 
 impl Inputs {
@@ -42,9 +52,9 @@ impl Inputs {
         for (entry, content) in self.entries {
             match content {
                 Content::Bytes(bytes) => instance.put(&entry, &mut &bytes[..]).await?,
-                Content::File(path, seen) => {
+                Content::File(file) => {
                     let file = off_executor(move || {
-                        reopen(&path, &seen).map_err(|cause| lookup_failed("copy", &path, cause))
+                        file.open().map_err(|cause| lookup_failed("copy", &file.path, cause))
                     });
                     instance.put(&entry, &mut tokio::fs::File::from_std(file.await?)).await?;
                 }
@@ -55,57 +65,71 @@ impl Inputs {
 
     fn add_source(&mut self, name: Option<PathBuf>, source: &Path, skip: &[Pattern]) -> Result<()> {
         let name = name.map(Name::new).transpose()?;
-        let found = source.metadata().map_err(|cause| lookup_failed("copy", source, cause))?;
-        if found.is_file() {
-            let own_name = Path::new(source.file_name().unwrap_or_default());
-            let name = Name::of_file(name.as_ref().map_or(own_name, Name::as_path))?;
-            return self.add_found(name, source, found);
-        }
-        if !found.is_dir() {
+        let failed = |cause| lookup_failed("copy", source, cause);
+        let found = source.metadata().map_err(failed)?;
+        if !found.is_file() && !found.is_dir() {
             return Err(Error::invalid(format!(
                 "cannot copy {source:?}: only folders and regular files can be copied"
             )));
         }
+        if found.is_file() {
+            let own_name = Path::new(source.file_name().unwrap_or_default());
+            let name = Name::of_file(name.as_ref().map_or(own_name, Name::as_path))?;
+            return self.add_file(name, source.into(), None, &found);
+        }
 
         let top = name.unwrap_or_default();
         if top != Name::default() {
-            self.add_found(top.clone(), source, found)?;
+            self.add_bare(top.clone(), EntryKind::Folder, &found)?;
         }
-        let mut folders = vec![PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            let here = source.join(&folder);
-            let failed = |cause| lookup_failed("copy", &here, cause);
-            for child in fs::read_dir(&here).map_err(failed)? {
+        // The links in the path that the caller named are followed once, and no other ever is.
+        let root = Arc::new(Folder::open(source).map_err(failed)?);
+        let mut pending = vec![PathBuf::new()];
+        while let Some(here) = pending.pop() {
+            let failed = |cause| lookup_failed("copy", &source.join(&here), cause);
+            let folder = root.open_beneath(&here).map_err(failed)?;
+            for child in folder.names().map_err(failed)? {
                 let child = child.map_err(failed)?;
-                let relative = folder.join(child.file_name());
+                let relative = here.join(&child);
                 if skip.iter().any(|pattern| pattern.matches(&relative)) {
                     continue;
                 }
-                let (name, found) =
-                    (top.as_path().join(&relative), child.metadata().map_err(failed)?);
-                if found.is_dir() {
-                    folders.push(relative);
+                let name = Name::new(top.as_path().join(&relative))?;
+                let found = folder.metadata(&child).map_err(failed)?;
+                if found.is_file() {
+                    self.add_file(
+                        name,
+                        source.join(&relative),
+                        Some((root.clone(), relative)),
+                        &found,
+                    )?;
+                } else if found.is_dir() {
+                    self.add_bare(name, EntryKind::Folder, &found)?;
+                    pending.push(relative);
+                } else if found.is_symlink() {
+                    let target = folder.read_link(&child).map_err(failed)?;
+                    self.add_bare(name, EntryKind::Link(target), &found)?;
                 }
-                self.add_found(Name::new(name)?, &child.path(), found)?;
             }
         }
         Ok(())
     }
 
-    fn add_found(&mut self, name: Name, path: &Path, found: Metadata) -> Result<()> {
-        let modified = found.modified().ok();
-        let (kind, content) = if found.is_file() {
-            let kind = EntryKind::File { size: found.len(), executable: is_executable(&found) };
-            (kind, Content::File(path.to_owned(), Box::new(found)))
-        } else if found.is_dir() {
-            (EntryKind::Folder, Content::Bytes(Vec::new()))
-        } else if found.is_symlink() {
-            let target = path.read_link().map_err(|cause| lookup_failed("copy", path, cause))?;
-            (EntryKind::Link(target), Content::Bytes(Vec::new()))
-        } else {
-            return Ok(());
-        };
-        self.add(Entry::new(name, kind).with_modified(modified), content)
+    fn add_file(
+        &mut self,
+        name: Name,
+        path: PathBuf,
+        beneath: Option<(Arc<Folder>, PathBuf)>,
+        found: &Metadata,
+    ) -> Result<()> {
+        let kind = EntryKind::File { size: found.len(), executable: is_executable(found) };
+        let entry = Entry::new(name, kind).with_modified(found.modified().ok());
+        self.add(entry, Content::File(HostFile { path, beneath, seen: Stamp::of_file(found) }))
+    }
+
+    fn add_bare(&mut self, name: Name, kind: EntryKind, found: &Metadata) -> Result<()> {
+        let entry = Entry::new(name, kind).with_modified(found.modified().ok());
+        self.add(entry, Content::Bytes(Vec::new()))
     }
 
     fn add(&mut self, entry: Entry, content: Content) -> Result<()> {
@@ -124,13 +148,21 @@ impl Inputs {
     }
 }
 
-/// Opens the file that was seen at `path`, and not one that has been linked in since.
-fn reopen(path: &Path, seen: &Metadata) -> io::Result<fs::File> {
-    let file = fs::File::open(path)?;
-    if Stamp::of_file(&file.metadata()?) != Stamp::of_file(seen) {
-        return Err(io::Error::other("it was replaced while it was being copied"));
+impl HostFile {
+    /// Opens the file that was seen, and not one that has taken its name since.
+    fn open(&self) -> io::Result<File> {
+        let file = match &self.beneath {
+            None => Folder::open_named_file(&self.path)?,
+            Some((root, way)) => {
+                let folder = root.open_beneath(way.parent().unwrap_or(way))?;
+                folder.open_file(way.file_name().unwrap_or_default())?
+            }
+        };
+        if Stamp::of_file(&file.metadata()?) != self.seen {
+            return Err(io::Error::other("it was replaced while it was being copied"));
+        }
+        Ok(file)
     }
-    Ok(file)
 }
 
 #[cfg(unix)]

@@ -95,4 +95,12 @@ impl Entry {
     pub fn modified(&self) -> Option<SystemTime> {
         self.modified
     }
+
+    /// The length of its path, and of its target if it is a link.
+    pub(super) fn name_bytes(&self) -> usize {
+        match &self.kind {
+            EntryKind::Link(target) => self.path().as_os_str().len() + target.as_os_str().len(),
+            _ => self.path().as_os_str().len(),
+        }
+    }
 }

@@ -3,15 +3,21 @@
 mod collect;
 mod copy;
 mod entry;
+#[cfg_attr(not(target_os = "linux"), path = "folder_by_path.rs")]
+mod folder;
 mod pattern;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 
 pub(crate) use collect::Collection;
 pub use collect::{CollectedFile, Uncollected};
 use copy::Inputs;
 pub use entry::{Entry, EntryKind, Name};
+
+use folder::Folder;
 
 use crate::internal::off_executor;
 use crate::{Error, Result};
@@ -59,6 +65,12 @@ impl fmt::Debug for Input {
             Input::Host { name, source } => write!(f, "{source:?} as {name:?}"),
         }
     }
+}
+
+/// Opens a regular file by its real path, through no link, and without blocking on a FIFO.
+pub fn open_regular(real: &Path) -> io::Result<File> {
+    Folder::open_real(real.parent().unwrap_or(real), false)?
+        .open_file(real.file_name().unwrap_or_default())
 }
 
 pub(crate) fn check_fits(size: u64, disk: u64) -> Result<()> {

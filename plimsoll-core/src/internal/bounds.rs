@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::units::{Size, Time};
 use crate::admission::{Paths, Resolved};
-use crate::grant::{Access, access_at};
+use crate::grant::{Access, GrantIndex};
 use crate::lease::Lifetimes;
 use crate::limits::Limits;
-use crate::{Command, Error, ErrorKind, Image, Result, Spec};
+use crate::{Command, Error, ErrorKind, Image, Result, Spec, hide};
 
 /// The most that a class allows. What it does not state stays at the default.
 #[derive(Clone, Debug, Default)]
@@ -76,9 +76,11 @@ impl Bounds {
         let network = network.map_err(|what| self.forbid(what, "allow_hosts"))?;
 
         // Real paths are compared, and then used, so a link that changes meanwhile gains nothing.
-        let (mut paths, own) = (Paths::look_up(class)?, Paths::look_up(&asked)?);
+        let (mut paths, mut own) = (Paths::look_up(class)?, Paths::look_up(&asked)?);
+        own.grants.extend(hide::withheld_in_view(&asked.withheld, &paths.grants, &class.dangers)?);
+        let allowed = GrantIndex::new(&paths.grants);
         for grant in &own.grants {
-            if grant.access() > access_at(&paths.grants, grant.path()).unwrap_or(Access::Hidden) {
+            if grant.access() > allowed.access_at(grant.path()).unwrap_or(Access::Hidden) {
                 let (verb, key) = match grant.access() {
                     Access::Writable => ("writing to", "rw"),
                     _ => ("reading", "ro"),
@@ -86,9 +88,11 @@ impl Bounds {
                 return Err(self.forbid(format!("{verb} {:?}", grant.path()), key));
             }
         }
-        paths.grants.retain(|rule| {
-            !own.grants.iter().any(|own| own.path() == rule.path() && own.access() < rule.access())
-        });
+        let tightened = GrantIndex::new(&own.grants);
+        paths
+            .grants
+            .retain(|rule| tightened.get(rule.path()).is_none_or(|own| own >= rule.access()));
+        paths.notes.extend(own.notes);
         paths.grants.extend(own.grants);
         paths.first_on_path = own.first_on_path.or(paths.first_on_path);
         Resolved::with_paths(

@@ -1,18 +1,24 @@
 //! What Plimsoll's own crates need of core. It is outside the compatibility promise.
 
 mod bounds;
+mod clock;
 mod gateway;
 mod oversight;
 mod private;
+pub mod stores;
 pub mod units;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use bounds::Bounds;
+pub use clock::timeout;
+pub(crate) use clock::timeout_at;
 pub use gateway::{Gate, Gateway, Logbook};
 pub use oversight::{Case, Direction, Overseer, Tally};
-pub use private::{DANGERS, image, network, oversee, shortfall};
+pub use private::{DANGERS, image, network, oversee, shortfall, withhold};
+
+pub use crate::files::open_regular;
 
 use crate::{Error, ErrorKind, Result};
 

@@ -31,6 +31,9 @@ pub trait Case: Send + Sync {
     /// The code made this request of its network. An error denies it.
     fn requested(&self, request: &NetworkRequest) -> Result<()>;
 
+    /// The caller has read a file out of a session. After an error, the caller does not get it.
+    fn file_was_read(&self) -> Result<()>;
+
     /// A request or a command got this error.
     fn refused(&self, floor: &Floor, error: &Error) -> Result<()>;
 }
@@ -40,7 +43,7 @@ pub trait Tally: Send + Sync {
     /// Bytes of one of its streams. It does not block.
     fn saw(&self, direction: Direction, bytes: &[u8]);
 
-    /// It has ended. A command that is dropped calls this wherever that happens.
+    /// It has ended. Only the first call counts.
     fn finish(&self, result: &ExecutionResult) -> Result<()>;
 }
 

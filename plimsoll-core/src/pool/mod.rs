@@ -106,10 +106,8 @@ impl Pool {
 
     pub(crate) async fn open(runner: &Runner, spec: Spec, config: PoolConfig) -> Result<Pool> {
         config.validate()?;
-        let mut pool = Pool {
-            shelf: runner.shelves.add(spec, config, runner.removals.clone())?,
-            refill: JoinSet::new(),
-        };
+        let mut pool =
+            Pool { shelf: runner.shelves.add(spec, config, runner)?, refill: JoinSet::new() };
         pool.refill.spawn(refill::run(runner.clone(), pool.shelf.clone()));
         match pool.filled().await {
             Ok(()) => Ok(pool),

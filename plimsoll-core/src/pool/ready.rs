@@ -40,8 +40,7 @@ impl Ready {
                 return Err(Error::new(ErrorKind::Unsupported, why));
             }
             for (language, modules) in &config.interpreters {
-                let started =
-                    Interpreter::warm(&*launched.instance, *language, &spec.defaults, modules);
+                let started = Interpreter::warm(&*launched.instance, *language, &spec, modules);
                 launched.interpreters[*language as usize] = Some(started.await?);
             }
             let memory = launched.instance.park().await.unwrap_or(spec.limits.memory());
@@ -52,8 +51,7 @@ impl Ready {
                 Ok(Ready { launched, spec, stamps, memory, since: Instant::now() })
             }
             Err(error) => {
-                // The first failure is the one to report.
-                let _ = launched.instance.close().await;
+                intake.observers.closed(launched.instance.close().await);
                 Err(error.nothing_ran())
             }
         }

@@ -9,8 +9,9 @@ use super::PoolConfig;
 use super::ready::Ready;
 use crate::admission::{Launched, Resolved};
 use crate::internal::{Case, lock};
+use crate::observer::Observers;
 use crate::removals::Removals;
-use crate::{Error, Result, Spec};
+use crate::{Error, Result, Runner, Spec};
 
 /// The pools of one runner and its clones.
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub(crate) struct Shelf {
     pub(super) state: watch::Sender<State>,
     pub(super) wanted: Notify,
     pub(super) removals: Removals,
+    observers: Observers,
 }
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ impl Shelves {
         &self,
         spec: Spec,
         config: PoolConfig,
-        removals: Removals,
+        runner: &Runner,
     ) -> Result<Arc<Shelf>> {
         let mut all = lock(&self.0);
         all.retain(|shelf| shelf.strong_count() > 0);
@@ -54,7 +56,9 @@ impl Shelves {
             return Err(Error::invalid("this spec has a pool already: close that one first"));
         }
         let (state, wanted) = Default::default();
-        let shelf = Arc::new(Shelf { spec, config, state, wanted, removals });
+        let removals = runner.removals.clone();
+        let observers = Observers { listed: runner.observers.clone(), case: None };
+        let shelf = Arc::new(Shelf { spec, config, state, wanted, removals, observers });
         all.push(Arc::downgrade(&shelf));
         Ok(shelf)
     }
@@ -89,7 +93,8 @@ impl Shelf {
     }
 
     pub(super) fn discard(&self, ready: Ready) {
-        self.removals.start(async move { ready.launched.instance.close().await });
+        let observers = self.observers.clone();
+        self.removals.start(async move { observers.closed(ready.launched.instance.close().await) });
     }
 
     /// How many are ready, and their memory.

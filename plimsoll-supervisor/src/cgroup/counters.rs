@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::wire::CpuCounter;
+
 /// Reads what a cgroup has counted. A figure is `None` if it is not counted, or the cgroup is gone.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Counters {
@@ -35,6 +37,14 @@ impl Counters {
 
     pub(crate) fn denied_forks(&self) -> Option<u64> {
         read(self.pids.as_ref()?, "pids.events", "max ")
+    }
+
+    pub(crate) fn cpu_counter(&self) -> Option<CpuCounter> {
+        let cgroup = self.cpu.as_ref()?;
+        Some(match self.v2 {
+            true => CpuCounter::V2 { path: cgroup.join("cpu.stat") },
+            false => CpuCounter::V1 { path: cgroup.join("cpuacct.usage") },
+        })
     }
 
     pub(crate) fn cpu(&self) -> Option<Duration> {

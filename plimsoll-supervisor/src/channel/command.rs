@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Process, async_trait};
-use plimsoll_core::{Command, Control, Error, ErrorKind, Output, Result, Termination};
+use plimsoll_core::internal::lock;
+use plimsoll_core::{Command, Control, Error, ErrorKind, Note, Output, Result, Termination};
 use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 
 use super::switchboard::{Switchboard, closed};
 use crate::launch::off_executor;
-use crate::meter::{Mark, Meter};
+use crate::meter::Mark;
 use crate::obstacle;
 use crate::wire::{
-    CHUNK, Ending, Exec, INPUT_WINDOW, LAST_OUTPUT, OUTPUT_WINDOW, Obstacle, Order, PIECE_COST,
-    Status,
+    CHUNK, Ending, Exec, FileAction, FileAnswer, INPUT_WINDOW, LAST_OUTPUT, OUTPUT_WINDOW,
+    Obstacle, Order, PIECE_COST, Status,
 };
 
 /// The most output that an honest supervisor has outstanding.
@@ -29,6 +30,8 @@ pub(super) struct Handle {
     /// With the cost that has been read and not yet credited.
     output: Mutex<(mpsc::UnboundedReceiver<Output>, usize)>,
     exit: Mutex<oneshot::Receiver<Exit>>,
+    /// For an interpreter: how things stood when its cell began.
+    cell: std::sync::Mutex<(Mark, Option<Note>)>,
 }
 
 pub(super) struct Line {
@@ -37,6 +40,8 @@ pub(super) struct Line {
     exit: oneshot::Sender<Exit>,
     flow: Closing,
     pub(super) mark: Mark,
+    /// Another sandbox that was writing to the same folder when this command began.
+    conflict: Option<Note>,
     /// The limit that the host has killed the command for.
     pub(super) verdict: Option<Termination>,
 }
@@ -64,12 +69,13 @@ pub(super) async fn spawn(
         exit,
         flow: Closing(flow.clone()),
         mark,
+        conflict: board.writers.conflict(),
         verdict: None,
     })?;
 
     // It exists before the order is sent, so that dropping this future kills the command.
     let (output, exit) = (Mutex::new((pieces, 0)), Mutex::new(exited));
-    let handle = Handle { id, board: board.clone(), flow, output, exit };
+    let handle = Handle { id, board: board.clone(), flow, output, exit, cell: Default::default() };
     let backstop_ms = (command.get_timeout() + BACKSTOP).as_millis() as u64;
     board.send(Order::Spawn { id, exec, backstop_ms });
     match started.await.map_err(|_| closed())? {
@@ -130,7 +136,38 @@ impl Process for Handle {
     }
 
     fn interrupt(&self) {
-        self.board.send(Order::Interrupt { id: self.id });
+        self.board.send(Order::Interrupt { id: self.id, after_ms: 0 });
+    }
+
+    fn signal(&self, signal: i32) -> bool {
+        self.board.send(Order::Signal { id: self.id, signal });
+        true
+    }
+
+    fn begin_cell(&self, timeout: Duration) {
+        *lock(&self.cell) = (self.board.meter.mark(), self.board.writers.conflict());
+        // It is interrupted even if the host has stalled. Between cells, a driver ignores that.
+        let after_ms = (timeout + BACKSTOP).as_millis() as u64;
+        self.board.send(Order::Interrupt { id: self.id, after_ms });
+    }
+
+    async fn end_cell(&self, exit: &mut Exit) {
+        let board = &self.board;
+        board.send(Order::Interrupt { id: self.id, after_ms: u64::MAX });
+        if board.meter.scratch.is_none()
+            && let Ok(FileAnswer::Space { is_full: true }) =
+                board.ask_scratch(FileAction::CheckSpace).await
+        {
+            exit.limits_reached.insert(Control::DISK);
+        }
+        exit.termination = board.verdict_on(self.id).unwrap_or(exit.termination);
+        let (mark, conflict) = std::mem::take(&mut *lock(&self.cell));
+        let own_cpu = exit.cpu;
+        board.meter.settle(mark, exit);
+        // An interpreter lives beside other commands, so only its own count of CPU time will do.
+        exit.cpu = own_cpu;
+        exit.notes.extend(conflict.or_else(|| board.writers.conflict()));
+        self.review(exit).await;
     }
 }
 
@@ -171,7 +208,13 @@ impl Line {
         self.flow.0.input.close();
     }
 
-    pub(super) fn ended(self, ending: &Ending, scratch_full: bool, meter: &Meter) {
+    pub(super) fn ended(
+        self,
+        ending: &Ending,
+        scratch_full: bool,
+        input_read: Option<u64>,
+        board: &Switchboard,
+    ) {
         let mut exit = Exit::from(match ending.status {
             Status::Exited { code } => Termination::Exited { code: code.into() },
             Status::Signaled { signal } => Termination::Signaled { signal: signal.into() },
@@ -179,23 +222,30 @@ impl Line {
             Status::OutOfMemory => Termination::MemoryLimit,
             Status::Expired => Termination::TimedOut,
         });
+        (exit.elapsed, exit.stdin_read) =
+            (Some(Duration::from_micros(ending.elapsed_us)), input_read);
         exit.cpu = Some(Duration::from_micros(ending.cpu_us));
         exit.peak_memory = Some(ending.peak_memory).filter(|bytes| *bytes > 0);
         exit.limits_reached
-            .extend((scratch_full && meter.scratch.is_none()).then_some(Control::DISK));
-        self.finish(exit, meter)();
+            .extend((scratch_full && board.meter.scratch.is_none()).then_some(Control::DISK));
+        self.finish(exit, board)();
     }
 
     /// Ends a command whose channel has ended. The returned function tells its caller.
-    pub(super) fn cut(mut self, termination: Termination, meter: &Meter) -> impl FnOnce() + use<> {
+    pub(super) fn cut(
+        mut self,
+        termination: Termination,
+        board: &Switchboard,
+    ) -> impl FnOnce() + use<> {
         // The program may have started, so its caller gets a result that says what is known.
         self.started();
-        self.finish(termination.into(), meter)
+        self.finish(termination.into(), board)
     }
 
-    fn finish(self, mut exit: Exit, meter: &Meter) -> impl FnOnce() + use<> {
+    fn finish(self, mut exit: Exit, board: &Switchboard) -> impl FnOnce() + use<> {
         exit.termination = self.verdict.unwrap_or(exit.termination);
-        meter.settle(self.mark, &mut exit);
+        board.meter.settle(self.mark, &mut exit);
+        exit.notes.extend(self.conflict.or_else(|| board.writers.conflict()));
         let tell = self.exit;
         move || drop(tell.send(exit))
     }

@@ -12,6 +12,7 @@ use super::switchboard::Switchboard;
 use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind, Order};
 
 const MOST_LISTED: usize = 200_000;
+const MAX_NAME_BYTES: usize = 32 << 20;
 const MOST_PAGES: usize = 64;
 
 pub(super) async fn put(
@@ -63,7 +64,7 @@ pub(super) async fn get(
 
 pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry>> {
     let (request, mut all) = (Request { board, verb: "list", name: folder }, Vec::new());
-    let mut skip = 0;
+    let (mut skip, mut name_bytes) = (0, 0);
     for _ in 0..MOST_PAGES {
         let FileAnswer::Listing { entries, next } = request.ask(FileAction::List { skip }).await?
         else {
@@ -72,6 +73,14 @@ pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry
         for Listed { name, kind, modified_ns } in entries {
             if Path::new(&name).file_name() != Some(&name) {
                 return Err(request.nonsense());
+            }
+            // Each name is kept with its whole path, which the sandbox sends only once.
+            name_bytes += folder.as_os_str().len() + name.len();
+            if let ListedKind::Link { target } = &kind {
+                name_bytes += target.as_os_str().len();
+            }
+            if name_bytes > MAX_NAME_BYTES {
+                return Err(request.refuse("the names in it are longer than 32 MiB together"));
             }
             let kind = match kind {
                 ListedKind::File { size, executable } => EntryKind::File { size, executable },

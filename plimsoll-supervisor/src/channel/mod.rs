@@ -3,13 +3,16 @@
 mod command;
 mod files;
 mod incoming;
+mod monitor;
+mod recovery;
 mod switchboard;
 mod tunnel;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
-use plimsoll_core::{Boundary, Command, Entry, Result};
+use plimsoll_core::{Boundary, Command, Entry, Note, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
@@ -17,10 +20,10 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::Environment;
 use crate::launch::off_executor;
-use crate::meter::Meter;
-use crate::remains::Remains;
 use crate::wire::MOST_TUNNELS;
 pub(crate) use incoming::Incoming;
+pub(crate) use monitor::MonitorLink;
+pub(crate) use switchboard::HostSide;
 use switchboard::Switchboard;
 use tunnel::Arrival;
 
@@ -34,8 +37,8 @@ pub(crate) struct Remote {
 
 /// The host's end alone, on a socket whose other end a fuzzer holds. There is no wall.
 pub fn host_end(socket: UnixStream, boundary: Boundary) -> Box<dyn Instance> {
-    let ((from, to), (environment, meter, remains)) = (socket.into_split(), Default::default());
-    Box::new(Remote::new(Incoming::new(from), to, boundary, environment, meter, remains, true))
+    let ((from, to), (environment, host_side)) = (socket.into_split(), Default::default());
+    Box::new(Remote::new(Incoming::new(from), to, boundary, environment, host_side, true))
 }
 
 impl Remote {
@@ -44,12 +47,11 @@ impl Remote {
         to: OwnedWriteHalf,
         boundary: Boundary,
         environment: Environment,
-        meter: Meter,
-        remains: Remains,
+        host_side: HostSide,
         has_gateway: bool,
     ) -> Remote {
         let (announce, arrivals) = mpsc::channel(MOST_TUNNELS);
-        let board = Switchboard::start(from, to, meter, remains, has_gateway.then_some(announce));
+        let board = Switchboard::start(from, to, host_side, has_gateway.then_some(announce));
         Remote { board, boundary, environment, arrivals: arrivals.into() }
     }
 }
@@ -87,6 +89,7 @@ impl Instance for Remote {
 
     async fn park(&self) -> Option<u64> {
         self.board.set_parked(true);
+        self.board.writers.withdraw();
         let board = self.board.clone();
         off_executor(move || Ok(board.meter.footprint())).await.ok()?
     }
@@ -95,12 +98,27 @@ impl Instance for Remote {
         let board = self.board.clone();
         let has_budget = board.meter.limits.cpu_time().is_some();
         (!has_budget || off_executor(move || board.meter.start()).await.is_ok())
+            && self.board.writers.announce().is_ok()
             && self.board.set_parked(false)
+    }
+
+    async fn recover(&self, elapsed: Duration) -> Vec<Note> {
+        if let Some(notes) = recovery::make_room(&self.board, elapsed).await {
+            return notes;
+        }
+        // A failure is kept, for whoever closes the session.
+        let _ = self.close().await;
+        recovery::lost_notes()
+    }
+
+    fn retire(&self) {
+        self.board.writers.withdraw();
     }
 
     async fn close(&self) -> Result<()> {
         self.board.expect_end();
         let removed = self.board.remains.remove().await;
+        self.board.writers.withdraw();
         self.board.removed.notify_one();
         removed
     }
@@ -110,6 +128,7 @@ impl Drop for Remote {
     fn drop(&mut self) {
         self.board.expect_end();
         self.board.remains.abandon();
+        self.board.writers.withdraw();
         self.board.removed.notify_one();
     }
 }

@@ -1,21 +1,31 @@
-//! The one task of a sandbox: it sends orders, routes reports, and polls the limits.
+//! The one task of a sandbox: it sends orders, routes reports, and acts on the monitor's verdicts.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{lock, timeout};
 use plimsoll_core::{Error, ErrorKind, Result, Termination};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::Incoming;
 use super::command::Line;
 use super::tunnel::{Arrival, Exchange};
+use super::{Incoming, MonitorLink};
 use crate::meter::Meter;
 use crate::remains::Remains;
-use crate::wire::{self, FileAnswer, Order, Report, TunnelOrder};
+use crate::wire::{self, FileAction, FileAnswer, Limit, Order, PolledLimits, Report, TunnelOrder};
+use crate::writers::Writers;
+
+/// What a launch leaves on the host, besides the channel.
+#[derive(Default)]
+pub(crate) struct HostSide {
+    pub(crate) meter: Meter,
+    pub(crate) monitor: Option<MonitorLink>,
+    pub(crate) writers: Writers,
+    pub(crate) remains: Remains,
+}
 
 pub(super) struct Switchboard {
     /// Windows and one-at-a-time requests bound what waits here.
@@ -27,12 +37,19 @@ pub(super) struct Switchboard {
     /// The sandbox has been removed.
     pub(super) removed: Notify,
     pub(super) meter: Meter,
+    /// Only if a limit is polled.
+    monitor: Option<MonitorLink>,
+    /// The monitor may need to be told something.
+    monitor_news: Notify,
+    pub(super) writers: Writers,
     pub(super) remains: Remains,
 }
 
 #[derive(Default)]
 struct Table {
     last_id: u64,
+    newest_command: u64,
+    monitor_reports: u64,
     commands: HashMap<u64, Line>,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
     tunnels: Exchange,
@@ -47,14 +64,23 @@ impl Switchboard {
     pub(super) fn start(
         mut from: Incoming,
         to: OwnedWriteHalf,
-        meter: Meter,
-        remains: Remains,
+        HostSide { meter, monitor, writers, remains }: HostSide,
         arrivals: Option<mpsc::Sender<Arrival>>,
     ) -> Arc<Switchboard> {
         let (orders, queue) = mpsc::unbounded_channel();
-        let (table, busy, is_parked, removed) = Default::default();
-        let board =
-            Arc::new(Switchboard { orders, table, busy, is_parked, removed, meter, remains });
+        let (table, busy, is_parked, removed, monitor_news) = Default::default();
+        let board = Arc::new(Switchboard {
+            orders,
+            table,
+            busy,
+            is_parked,
+            removed,
+            meter,
+            monitor,
+            monitor_news,
+            writers,
+            remains,
+        });
         lock(&board.table).tunnels.arrivals = arrivals;
         let operator = Operator(board.clone());
         tokio::spawn(async move {
@@ -66,21 +92,18 @@ impl Switchboard {
                 board.removed.notified().await;
                 tokio::time::sleep(Duration::from_secs(1)).await;
             };
-            let pause = Duration::from_millis(if board.meter.is_urgent() { 10 } else { 50 });
             tokio::select! {
                 () = route_all => {}
                 () = outstay => {}
-                () = send_all(queue, to) => {}
-                () = board.poll(pause, Meter::check_processes) => {}
-                () = board.poll(pause.min(Duration::from_millis(20)), Meter::check_disk),
-                    if board.meter.scratch.is_some() => {}
+                () = board.send_all(queue, to) => {}
+                () = board.follow_monitor(), if board.monitor.is_some() => {}
+                () = board.follow_memory_kills(), if board.meter.counters.is_some() => {}
             }
             // The cgroup is read before it is removed. Callers hear only when all is gone.
             let (lines, termination) = board.disconnect();
-            let ends: Vec<_> =
-                lines.into_iter().map(|l| l.cut(termination, &board.meter)).collect();
+            let ends: Vec<_> = lines.into_iter().map(|l| l.cut(termination, board)).collect();
             if !ends.is_empty() || termination == Termination::SandboxLost {
-                // Whoever closes the session cannot be told of a failure, and the next sweep retries.
+                // A failure is kept, for whoever closes the session.
                 let _ = board.remains.remove().await;
             }
             ends.into_iter().for_each(|tell| tell());
@@ -104,6 +127,7 @@ impl Switchboard {
             table.commands.values_mut().chain([&mut line]).for_each(|line| line.mark.cpu = None);
         }
         table.commands.insert(id, line);
+        table.newest_command = id;
         self.busy.send_replace(true);
         Ok(id)
     }
@@ -116,11 +140,23 @@ impl Switchboard {
             self.send(order(id));
         }
         // A supervisor answers at once. One that the code has got at must not hold the caller.
-        let answer = tokio::time::timeout(Duration::from_secs(30), answer).await;
-        if answer.is_err() {
+        let answer = timeout(Duration::from_secs(30), answer).await;
+        if answer.is_none() {
             self.remains.abandon();
         }
-        answer.ok().and_then(|answer| answer.ok()).ok_or_else(closed)
+        answer.and_then(|answer| answer.ok()).ok_or_else(closed)
+    }
+
+    /// A request on the scratch space as a whole.
+    pub(super) async fn ask_scratch(&self, action: FileAction) -> Result<FileAnswer> {
+        self.ask(|id| Order::File { id, name: Default::default(), action }).await
+    }
+
+    /// The limit that this command is being killed for, if any.
+    pub(super) fn verdict_on(&self, id: u64) -> Option<Termination> {
+        let mut table = lock(&self.table);
+        self.hear_monitor(&mut table);
+        table.commands.get(&id)?.verdict
     }
 
     pub(super) fn close_tunnel(&self, id: u64) {
@@ -150,53 +186,116 @@ impl Switchboard {
             Report::InputTaken { id, count } => table.commands.get(&id)?.input_taken(count)?,
             Report::InputClosed { id } => table.commands.get(&id)?.input_closed(),
             Report::NotStarted { id, obstacle } => table.commands.remove(&id)?.refused(obstacle)?,
-            Report::Ended { id, ending, scratch_full } => {
-                table.commands.remove(&id)?.ended(&ending, scratch_full, &self.meter);
+            Report::Ended { id, ending, scratch_full, input_read } => {
+                self.hear_monitor(&mut table);
+                table.commands.remove(&id)?.ended(&ending, scratch_full, input_read, self);
             }
             Report::Tunnel { id, news } => table.tunnels.route(id, news)?,
             Report::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
         }
         let busy = !table.commands.is_empty();
-        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
+        if self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy) {
+            self.monitor_news.notify_one();
+        }
         Some(())
     }
 
     /// Returns whether the sandbox is still there.
     pub(super) fn set_parked(&self, is_parked: bool) -> bool {
         self.is_parked.send_replace(is_parked);
+        self.monitor_news.notify_one();
         lock(&self.table).over.is_none()
     }
 
-    /// The limits are the whole sandbox's, so passing one ends every command in it.
-    async fn poll(self: &Arc<Self>, least: Duration, check: fn(&Meter) -> Option<Termination>) {
-        let (mut busy, mut pause) = (self.busy.subscribe(), least);
+    /// Returns when the monitor is gone, since no limit that it polls would hold any more.
+    async fn follow_monitor(&self) {
+        while let Some(monitor) = &self.monitor
+            && monitor.wait().await.is_ok()
+        {
+            self.hear_monitor(&mut lock(&self.table));
+        }
+        // It also ends with the sandbox, whose last reports may still be on their way.
+        timeout(Duration::from_millis(100), std::future::pending::<()>()).await;
+    }
+
+    fn hear_monitor(&self, table: &mut Table) {
+        for report in self.monitor.iter().flat_map(MonitorLink::take_reports) {
+            table.monitor_reports += 1;
+            self.monitor_news.notify_one();
+            self.meter.note_peak(report.peak_memory);
+            let Some(verdict) = report.verdict else { continue };
+            let termination = match verdict.limit {
+                Limit::Memory => Termination::MemoryLimit,
+                Limit::Tasks => Termination::TaskLimit,
+                Limit::CpuTime => Termination::CpuLimit,
+                Limit::Disk => Termination::DiskLimit,
+                Limit::Blind => Termination::SandboxLost,
+            };
+            self.end_commands(table, verdict.newest, termination);
+        }
+    }
+
+    /// The kernel enforces the limit by itself, but under cgroup v1 it kills one process and not all.
+    async fn follow_memory_kills(&self) {
+        let mut busy = self.busy.subscribe();
         while busy.wait_for(|busy| *busy).await.is_ok() {
-            let mut parked = self.is_parked.subscribe();
-            let _ = tokio::time::timeout(Duration::from_secs(1), async {
-                parked.wait_for(|is| !*is).await.is_ok()
-            })
-            .await;
-            tokio::time::sleep(pause).await;
-            let (board, suspects) = (self.clone(), lock(&self.table).last_id);
-            let polled = tokio::task::spawn_blocking(move || {
-                let began = Instant::now();
-                (check(&board.meter), began.elapsed())
-            });
-            let Ok((verdict, cost)) = polled.await else { return };
-            // Polling gets about a fifth of one CPU at the most.
-            pause = (cost * 4).clamp(least, Duration::from_secs(1));
-            if let Some(verdict) = verdict {
-                let mut table = lock(&self.table);
-                for (id, line) in table.commands.iter_mut().filter(|(id, _)| **id <= suspects) {
-                    line.verdict.get_or_insert(verdict);
-                    self.send(Order::Kill { id: *id });
-                }
+            let pause = if *self.is_parked.borrow() { 1000 } else { 50 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            let newest = lock(&self.table).newest_command;
+            if self.meter.has_new_memory_kill() {
+                self.end_commands(&mut lock(&self.table), newest, Termination::MemoryLimit);
             }
+        }
+    }
+
+    /// The limits are the whole sandbox's, so passing one ends every command that was running in it.
+    fn end_commands(&self, table: &mut Table, newest: u64, verdict: Termination) {
+        for (id, line) in table.commands.iter_mut().filter(|(id, _)| **id <= newest) {
+            line.verdict.get_or_insert(verdict);
+            self.send(Order::Kill { id: *id });
+        }
+    }
+
+    fn polled_limits(&self) -> PolledLimits {
+        let table = lock(&self.table);
+        PolledLimits {
+            newest: (!table.commands.is_empty()).then_some(table.newest_command),
+            heard: table.monitor_reports,
+            pause_ms: if *self.is_parked.borrow() { 1000 } else { 10 },
+            ..self.meter.polled_limits()
+        }
+    }
+
+    /// The monitor hears of a command before the supervisor does, so none ever runs unwatched.
+    async fn send_all(&self, mut queue: mpsc::UnboundedReceiver<Order>, to: OwnedWriteHalf) {
+        let (mut orders, mut bytes, mut to) = (Vec::new(), Vec::new(), Some(to));
+        let mut told = PolledLimits::default();
+        loop {
+            tokio::select! {
+                _ = queue.recv_many(&mut orders, 16) => {}
+                () = self.monitor_news.notified(), if self.monitor.is_some() => {}
+            }
+            if let Some(monitor) = &self.monitor {
+                let limits = self.polled_limits();
+                if limits != told && monitor.send(&limits).await.is_err() {
+                    to = None;
+                }
+                told = limits;
+            }
+            orders.drain(..).for_each(|order| wire::frame(&order, &mut bytes));
+            // After a failure, the last reports are still to be read.
+            if let Some(socket) = &mut to
+                && socket.write_all(&bytes).await.is_err()
+            {
+                to = None;
+            }
+            bytes.clear();
         }
     }
 
     fn disconnect(&self) -> (Vec<Line>, Termination) {
         let mut table = lock(&self.table);
+        self.hear_monitor(&mut table);
         table.files.clear();
         table.tunnels = Exchange::default();
         let lines = table.commands.drain().map(|(_, line)| line).collect();
@@ -209,20 +308,6 @@ impl Drop for Operator {
         if self.0.disconnect().1 == Termination::SandboxLost {
             self.0.remains.abandon();
         }
-    }
-}
-
-async fn send_all(mut queue: mpsc::UnboundedReceiver<Order>, to: OwnedWriteHalf) {
-    let (mut orders, mut bytes, mut to) = (Vec::new(), Vec::new(), Some(to));
-    while queue.recv_many(&mut orders, 16).await > 0 {
-        orders.drain(..).for_each(|order| wire::frame(&order, &mut bytes));
-        // After a failure, the last reports are still to be read.
-        if let Some(socket) = &mut to
-            && socket.write_all(&bytes).await.is_err()
-        {
-            to = None;
-        }
-        bytes.clear();
     }
 }
 

@@ -22,8 +22,6 @@ const ARCHITECTURE_CHECK: usize = 3;
 /// A branch reaches 255 instructions, and a second detour may still come between.
 const REACH: usize = 250;
 
-const UNKNOWN: Verdict = Verdict::Fail(libc::ENOSYS);
-
 /// The instructions so far, the last one first. A label is an index into it.
 #[derive(Default)]
 struct Backwards(BpfProgram);
@@ -31,9 +29,9 @@ struct Backwards(BpfProgram);
 impl Profile {
     /// The program, as the kernel takes it.
     pub fn compile(&self) -> io::Result<Vec<u8>> {
-        let unknown = Rule { cases: Vec::new(), then: UNKNOWN, otherwise: UNKNOWN };
+        let unknown = Rule { cases: Vec::new(), then: self.unlisted, otherwise: self.unlisted };
         let mut runs = vec![(0, &unknown)];
-        for (call, rule) in &self.0 {
+        for (call, rule) in &self.rules {
             runs.pop_if(|(first, _)| i64::from(*first) == *call);
             if runs.last().is_none_or(|(_, before)| *before != rule) {
                 runs.push((*call as u32, rule));
@@ -173,7 +171,7 @@ mod tests {
         let native = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
         for call in (0..1024).chain([0x4000_0000, 0x4000_0001, u32::MAX]) {
-            let rule = profile.0.get(&call.into());
+            let rule = profile.rules.get(&call.into());
             let satisfying = rule.into_iter().flat_map(|rule| &rule.cases).map(|case| {
                 let mut arguments = [0; 6];
                 case.iter().for_each(|test| arguments[test.argument as usize] |= test.value);
@@ -182,7 +180,7 @@ mod tests {
             for arguments in satisfying.chain([[0; 6], [1; 6], [u32::MAX; 6]]) {
                 let holds =
                     |test: &Test| arguments[test.argument as usize] & test.mask == test.value;
-                let verdict = rule.map_or(UNKNOWN, |rule| {
+                let verdict = rule.map_or(Verdict::Fail(libc::ENOSYS), |rule| {
                     let matched = rule.cases.iter().any(|case| case.iter().all(holds));
                     if matched { rule.then } else { rule.otherwise }
                 });

@@ -3,10 +3,12 @@
 mod compile;
 mod isolated;
 mod ordinary;
+mod setgid;
 
 use std::collections::BTreeMap;
 
-pub use ordinary::{FCHMODAT2, MODE_CHANGES, OPENS, SETID_MODE};
+pub use ordinary::OPENS;
+pub use setgid::MODE_CHANGES;
 
 /// What happens to a system call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +33,12 @@ pub struct Test {
 }
 
 /// The verdict on each system call.
-#[derive(Clone, Debug, Default)]
-pub struct Profile(BTreeMap<i64, Rule>);
+#[derive(Clone, Debug)]
+pub struct Profile {
+    rules: BTreeMap<i64, Rule>,
+    /// For each call that has no rule.
+    unlisted: Verdict,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Rule {
@@ -60,6 +66,10 @@ impl Test {
 }
 
 impl Profile {
+    fn new(unlisted: Verdict) -> Profile {
+        Profile { rules: BTreeMap::new(), unlisted }
+    }
+
     /// Gives these calls one verdict, whatever their arguments.
     pub fn always(&mut self, verdict: Verdict, calls: &[i64]) {
         calls.iter().for_each(|call| self.when::<[Test; 0]>(*call, [], verdict, verdict));
@@ -74,16 +84,18 @@ impl Profile {
         otherwise: Verdict,
     ) {
         let cases = cases.into_iter().map(Into::into).collect();
-        self.0.insert(call, Rule { cases, then, otherwise });
+        self.rules.insert(call, Rule { cases, then, otherwise });
     }
 
     /// Adds cases to those in which `call` gets its `then` verdict.
     pub fn also(&mut self, call: i64, cases: impl IntoIterator<Item = Test>) {
-        self.0.entry(call).and_modify(|rule| rule.cases.extend(cases.into_iter().map(|t| vec![t])));
+        self.rules
+            .entry(call)
+            .and_modify(|rule| rule.cases.extend(cases.into_iter().map(|t| vec![t])));
     }
 
     /// Changes the verdict on `call` outside its cases.
     pub fn otherwise(&mut self, call: i64, verdict: Verdict) {
-        self.0.entry(call).and_modify(|rule| rule.otherwise = verdict);
+        self.rules.entry(call).and_modify(|rule| rule.otherwise = verdict);
     }
 }

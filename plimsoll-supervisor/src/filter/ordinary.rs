@@ -5,19 +5,7 @@
 use libc::*;
 
 use super::Verdict::{Allow, Fail};
-use super::{Profile, Test};
-
-/// `fchmodat2` has this number on every architecture.
-pub const FCHMODAT2: i64 = 452;
-
-/// The calls that change a mode, each with the position of the mode.
-pub const MODE_CHANGES: &[(i64, u8)] = &[
-    #[cfg(target_arch = "x86_64")]
-    (SYS_chmod, 1),
-    (SYS_fchmod, 1),
-    (SYS_fchmodat, 2),
-    (FCHMODAT2, 2),
-];
+use super::{MODE_CHANGES, Profile, Test};
 
 /// The calls that open a path, each with the position of the flags. The mode follows them.
 pub const OPENS: &[(i64, u8)] = &[
@@ -27,7 +15,7 @@ pub const OPENS: &[(i64, u8)] = &[
 ];
 
 /// The mode bits that would let a host user run the code's program as its owner.
-pub const SETID_MODE: [i32; 2] = [S_ISUID as i32, S_ISGID as i32];
+pub(super) const SETID_MODE: [i32; 2] = [S_ISUID as i32, S_ISGID as i32];
 
 const F_SETDELEG: i32 = 1040;
 
@@ -119,12 +107,13 @@ impl Profile {
     /// What every wall allows. `clone3` and `openat2` are left out, since a filter cannot read their
     /// arguments. The C library then falls back to `clone` and `openat`.
     pub fn ordinary() -> Profile {
-        let mut profile = Profile::default();
+        let mut profile = Profile::new(Fail(ENOSYS));
         ALLOWED.iter().for_each(|calls| profile.always(Allow, calls));
         profile.always(Fail(EPERM), PRIVILEGED);
 
-        for (call, mode) in MODE_CHANGES.iter().chain(CREATIONS) {
-            profile.when(*call, SETID_MODE.map(|bit| [Test::has(*mode, bit)]), Fail(EPERM), Allow);
+        let changes = MODE_CHANGES.iter().map(|change| (change.call, change.mode_argument));
+        for (call, mode) in changes.chain(CREATIONS.iter().copied()) {
+            profile.when(call, SETID_MODE.map(|bit| [Test::has(mode, bit)]), Fail(EPERM), Allow);
         }
         for (call, flags) in OPENS {
             // Without one of these flags, the mode is whatever was left in a register.

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::{confine, fd, process};
+use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Obstacle, Rlimit, Sight};
 use crate::{exec, sight};
 
@@ -64,9 +64,13 @@ pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result
     // Last, since it denies some of the calls above.
     if !wall.filter.is_empty() {
         step("install the seccomp filter", || {
-            match (confine::install_filter(&wall.filter, hatch.is_some())?, hatch) {
-                (Some(listener), Some(hatch)) => fd::pass(hatch, listener),
-                _ => Ok(()),
+            let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
+            match (confine::install_filter(&wall.filter, hatch.is_some()), hatch) {
+                (Ok(Some(listener)), Some(hatch)) => fd::pass(hatch, listener),
+                (Err(cause), _) if is_optional && sys::errno(&cause) == sys::EBUSY => {
+                    confine::install_filter(&wall.filter, false).map(drop)
+                }
+                (installed, _) => installed.map(drop),
             }
         })?;
     }

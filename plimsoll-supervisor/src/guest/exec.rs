@@ -7,10 +7,15 @@ use std::path::{Path, PathBuf};
 
 use crate::sys::fd::{self, O_DIRECTORY, O_NONBLOCK, O_RDONLY};
 use crate::sys::{self, EACCES, ENOENT, ENOTDIR, process};
-use crate::wire::{Exec, Obstacle};
+use crate::wire::{Exec, Failure, Obstacle};
 
 /// Returns only if nothing was executed.
-pub(crate) fn attempt(Exec { argv, env, cwd }: &Exec) -> Obstacle {
+pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> Obstacle {
+    if *merge_stderr && let Err(cause) = fd::install(std::io::stdout(), 2) {
+        let failure =
+            Failure { step: "merge the standard streams".into(), errno: sys::errno(&cause) };
+        return Obstacle::Setup { failure };
+    }
     // Landlock lets a process enter any folder, so it is opened first.
     if let Some(Err(cause)) =
         cwd.as_ref().map(|cwd| fd::enter(fd::open(cwd, O_RDONLY | O_DIRECTORY)?))

@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path};
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::reclaim;
 use crate::sys::fd::{self, O_CREAT_NEW, O_DIRECTORY, O_NOFOLLOW, O_PATH, O_RDONLY, O_WRONLY};
 use crate::sys::{self, EEXIST, ENOENT};
 use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind};
@@ -53,6 +54,10 @@ fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswe
             Ok(FileAnswer::Content { size, bytes })
         }
         FileAction::List { skip } => list(&descend(work, name, false)?, skip),
+        FileAction::CheckSpace => Ok(FileAnswer::Space { is_full: fd::is_full(work) }),
+        FileAction::Reclaim { keep, age_ms } => {
+            reclaim::run(work, keep, Duration::from_millis(age_ms))
+        }
     }
 }
 

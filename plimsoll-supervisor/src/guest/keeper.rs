@@ -1,21 +1,24 @@
 //! The parent of one command. It brokers the command's calls, and outlives all of its processes.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use crate::broker::Broker;
 use crate::confined::{self, Greeting};
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid, Reaped};
+use crate::tree;
 use crate::wire::{Ending, Failure, Obstacle, Status};
-use crate::{broker, tree};
+
+/// How long the rest of a signalled process group gets to clean up, once its first process has ended.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 wire! {
     /// From the supervisor. If the supervisor is gone, that means `Kill` too.
-    pub(crate) enum Word { Backstop { millis: u64 }, Interrupt, Kill }
+    pub(crate) enum Word { Backstop { millis: u64 }, Interrupt { after_ms: u64 }, Signal { signal: i32 }, Kill }
 }
 
 /// The ends that a slot's forked processes hold.
@@ -37,93 +40,104 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     // gVisor ties such a descriptor to the process that made it, so the supervisor's is no use.
     let forked = step("watch the keeper's children", process::child_events)
         .and_then(|events| Ok((events, fork_command(sandbox, &mut door, streams, observed)?)));
+    let mut times = Times::default();
     let status = match forked {
-        Ok((events, (command, hatch))) => {
+        Ok((events, (command, broker))) => {
             drop(door);
-            attend(sandbox, &mut control, &events, command, hatch)
+            attend(&mut control, &events, command, broker, &mut times)
         }
         Err(failure) => {
             door.send(&Greeting::Stopped { obstacle: Obstacle::Setup { failure } });
             Status::Killed
         }
     };
+    let elapsed_us = times.started.map_or(0, |started| started.elapsed().as_micros() as u64);
     tree::end_descendants();
     let (cpu_us, peak_memory) = process::usage_of_children();
-    control.send(&Ending { status, cpu_us, peak_memory });
+    control.send(&Ending { status, elapsed_us, cpu_us, peak_memory });
     process::exit(0)
 }
 
-/// Also returns the socket on which the filter's listener will arrive, if there is a broker.
-fn fork_command(
-    sandbox: &Sandbox,
+fn fork_command<'a>(
+    sandbox: &'a Sandbox,
     door: &mut Link,
     streams: [OwnedFd; 3],
     observed: bool,
-) -> Result<(Pid, Option<Link>), Failure> {
+) -> Result<(Pid, Broker<'a>), Failure> {
     step("adopt the command's orphans", process::adopt_orphans)?;
-    let hatch = sandbox.plan.wall.broker.as_ref().map(|_| step("make a socket", UnixStream::pair));
-    let (near, far) = hatch.transpose()?.unzip();
+    let (broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     match step("fork the command", process::fork)? {
-        Some(command) => Ok((command, near.map(|socket| Link::new(socket.into())))),
-        None => confined::run(sandbox, door, streams, far, observed),
+        Some(command) => Ok((command, broker)),
+        None => confined::run(sandbox, door, streams, hatch, observed),
     }
+}
+
+#[derive(Default)]
+struct Times {
+    started: Option<Instant>,
+    /// When to kill the command, if the host has not.
+    backstop: Option<Instant>,
+    interrupt: Option<Instant>,
+    /// Until when a process group that was signalled may outlive its first process.
+    cleanup: Option<Instant>,
 }
 
 /// Returns when the command's first process has ended, or the command is to be killed.
 fn attend(
-    sandbox: &Sandbox,
     control: &mut Link,
     events: &OwnedFd,
     command: Pid,
-    mut hatch: Option<Link>,
+    mut broker: Broker<'_>,
+    times: &mut Times,
 ) -> Status {
-    let (mut listener, mut backstop) = (None::<OwnedFd>, None::<Instant>);
+    let is_past = |time: &Instant| *time <= Instant::now();
+    let after = |millis| Instant::now().checked_add(Duration::from_millis(millis));
+    let mut ended = None;
     loop {
-        let mut watches = [
-            Watch::new(Some(events), READABLE),
-            control.watch(),
-            Watch::new(hatch.as_ref(), READABLE),
-            Watch::new(listener.as_ref(), READABLE),
-        ];
-        fd::wait(&mut watches, backstop.map(|end| end.saturating_duration_since(Instant::now())));
-        let [children, word, handed, call] = watches.map(|watch| watch.seen);
+        let mut watches = [Watch::new(Some(events), READABLE), control.watch(), broker.watch()];
+        let next = [times.backstop, times.interrupt, times.cleanup].into_iter().flatten().min();
+        fd::wait(&mut watches, next.map(|time| time.saturating_duration_since(Instant::now())));
+        let [children, word, call] = watches.map(|watch| watch.seen);
 
         if children != 0 {
             let _ = fd::read_more(events, &mut Vec::new(), 1024);
             while let Reaped::Child(pid, status) = process::reap(false) {
-                if pid == command {
-                    return status;
-                }
+                ended = ended.or((pid == command).then_some(status));
             }
+        }
+        times.cleanup.take_if(|time| is_past(time));
+        if let Some(status) = ended
+            && (times.cleanup.is_none() || process::signal(-command, 0).is_err())
+        {
+            return status;
         }
         if word != 0 {
             control.fill(false);
             while let Some(word) = control.next() {
                 match word {
                     Word::Backstop { millis } => {
-                        backstop = Some(Instant::now() + Duration::from_millis(millis))
+                        (times.started, times.backstop) = (Some(Instant::now()), after(millis));
                     }
-                    // It is a child that has not been reaped, so the id is still its own.
-                    Word::Interrupt => drop(process::signal(command, process::SIGINT)),
-                    Word::Kill => return Status::Killed,
+                    Word::Interrupt { after_ms } => times.interrupt = after(after_ms),
+                    // Until the first process is reaped, its id and its group's cannot be reused.
+                    Word::Signal { signal } if ended.is_none() => {
+                        times.cleanup = Some(Instant::now() + CLEANUP_TIMEOUT);
+                        let _ = process::signal(-command, signal);
+                    }
+                    Word::Signal { .. } => {}
+                    Word::Kill => return ended.unwrap_or(Status::Killed),
                 }
             }
             if control.ended() {
                 return Status::Killed;
             }
         }
-        if let Some(mut hatch) = hatch.take_if(|_| handed != 0) {
-            hatch.fill(false);
-            listener = hatch.take_descriptors().pop();
+        broker.turn(call);
+        if times.interrupt.take_if(|time| is_past(time)).is_some() && ended.is_none() {
+            let _ = process::signal(command, process::SIGINT);
         }
-        match (&listener, &sandbox.plan.wall.broker) {
-            (Some(listener), Some(plan)) if call & READABLE != 0 => broker::serve(listener, plan),
-            // No process has the filter any more.
-            _ if call != 0 => listener = None,
-            _ => {}
-        }
-        if backstop.is_some_and(|end| end <= Instant::now()) {
-            return Status::Expired;
+        if times.backstop.as_ref().is_some_and(is_past) {
+            return ended.unwrap_or(Status::Expired);
         }
     }
 }

@@ -4,29 +4,47 @@
 //! mounts and state files, so nothing of the runtime's outlives the channel.
 
 use std::convert::Infallible;
+use std::os::unix::net::UnixStream;
 
+use crate::broker::Broker;
 use crate::confined;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
-use crate::sys::fd;
+use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Reaped};
 use crate::wire::{Exec, Failure, Report};
 
 /// Returns `Ok` when the runtime has ended.
 pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
+    let (mut broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     let Some(runtime) = step("fork the runtime", process::fork)? else {
-        let Err(failure) = become_runtime(host, sandbox, exec);
+        let Err(failure) = become_runtime(host, sandbox, exec, hatch);
         host.send(&Report::Failed { failure });
         process::exit(1)
     };
-    while matches!(process::reap(true), Reaped::Child(pid, _) if pid != runtime) {}
-    Ok(())
+    drop(hatch);
+    loop {
+        let mut watches = [Watch::new(Some(&sandbox.child_events), READABLE), broker.watch()];
+        fd::wait(&mut watches, None);
+        broker.turn(watches[1].seen);
+        let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
+        while let Reaped::Child(pid, _) = process::reap(false) {
+            if pid == runtime {
+                return Ok(());
+            }
+        }
+    }
 }
 
-fn become_runtime(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<Infallible, Failure> {
+fn become_runtime(
+    host: &mut Link,
+    sandbox: &Sandbox,
+    exec: &Exec,
+    hatch: Option<UnixStream>,
+) -> Result<Infallible, Failure> {
     step("hand the channel to the runtime", || fd::install(&*host, 0))?;
-    confined::raise_wall(sandbox, None)?;
+    confined::raise_wall(sandbox, hatch)?;
     step(format_args!("execute {:?}", exec.argv[0]), || {
         host.send(&Report::Launching { fail_in: step::left() });
         process::block_signals(false);

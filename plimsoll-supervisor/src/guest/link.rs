@@ -82,7 +82,8 @@ impl Link {
     /// The next message that has been read whole.
     pub(crate) fn next<T: Wire>(&mut self) -> Option<T> {
         let (header, rest) = self.inbox.split_first_chunk()?;
-        let length = wire::frame_length(*header);
+        let length =
+            Some(u32::from_le_bytes(*header) as usize).filter(|n| *n <= wire::LONGEST_PLAN);
         let message = match length {
             Some(length) => wire::parse(rest.get(..length)?),
             None => None,

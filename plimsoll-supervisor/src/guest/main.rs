@@ -7,20 +7,27 @@
 
 #[macro_use]
 #[path = "../wire/mod.rs"]
-#[allow(dead_code, unreachable_pub, reason = "the library shares this source")]
+#[allow(dead_code, unreachable_pub, unused_imports, reason = "the library shares this source")]
 mod wire;
+
+#[path = "../inspect/mod.rs"]
+#[allow(dead_code, reason = "the library shares this source")]
+mod inspect;
 
 mod broker;
 mod confined;
 mod emulated;
 mod exec;
 mod files;
+mod input;
 mod keeper;
 mod launcher;
 mod link;
 mod machine;
+mod monitor;
 mod mounts;
 mod namespaces;
+mod reclaim;
 mod serve;
 mod setup;
 mod sight;
@@ -43,11 +50,18 @@ fn run() -> ! {
     process::block_signals(true);
     process::set_name(c"sandbox-init");
 
-    let (mut channel, plan) = match std::env::args_os().last().unwrap_or_default() {
-        word if word == "--machine" => machine::boot(),
-        word => take_plan(word == "--hello").unwrap_or_else(|| process::exit(1)),
+    let mut to_monitor = None;
+    let started = match std::env::args_os().last().unwrap_or_default().to_str() {
+        Some("--machine") => Some(machine::boot()),
+        Some("--hello") => take_plan(true),
+        Some("--no-namespaces") => monitor::split_off().and_then(|()| take_plan(false)),
+        _ => {
+            to_monitor = monitor::take_link();
+            take_plan(false)
+        }
     };
-    if let Err(failure) = carry_out(plan, &mut channel) {
+    let Some((mut channel, plan)) = started else { process::exit(1) };
+    if let Err(failure) = carry_out(plan, &mut channel, to_monitor) {
         channel.send(&Report::Failed { failure });
         // If a machine's init left, the machine would stop before the report is out.
         while channel.receive::<Plan>().is_some() {}
@@ -59,8 +73,8 @@ fn run() -> ! {
     process::exit(0)
 }
 
-fn carry_out(plan: Plan, channel: &mut Link) -> Result<(), Failure> {
-    let sandbox = setup::apply(plan, channel)?;
+fn carry_out(plan: Plan, channel: &mut Link, to_monitor: Option<Link>) -> Result<(), Failure> {
+    let sandbox = setup::apply(plan, channel, to_monitor)?;
     if let Some(runtime) = &sandbox.plan.runtime {
         return launcher::run(channel, &sandbox, runtime);
     }

@@ -3,23 +3,24 @@
 //! Code in another sandbox may be changing a granted folder meanwhile, so no path here is allowed to
 //! pass through a link.
 
-use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::namespaces;
 use crate::step::step;
 use crate::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY};
 use crate::sys::{self, fd};
-use crate::wire::{Entry, Failure, Ids, Mount, View};
+use crate::wire::{Entry, Failure, Mount, View};
 
 /// A copy of each host tree that the view needs, in the order of its steps.
 pub(crate) struct Sources(VecDeque<File>);
 
 impl Sources {
     pub(crate) fn open(view: &View) -> Result<Sources, Failure> {
-        let mut trees = VecDeque::new();
+        let (mut trees, mut lenders) = (VecDeque::new(), BTreeMap::new());
         for wanted in &view.mounts {
             let (path, flags, lender) = match wanted {
                 Mount::Bind { source, writable, lender, .. } => {
@@ -31,7 +32,12 @@ impl Sources {
             };
             let verb = if lender.is_some() { "lend" } else { "take a view of" };
             trees.push_back(step(format_args!("{verb} {path:?}"), || {
-                copy(&fd::locate(None, path, 0, fd::NO_LINKS)?, flags, lender, view.host_user)
+                // Each of these namespaces costs a fork, and most grants have the same owner.
+                if let Some(ids) = lender.filter(|ids| !lenders.contains_key(&(ids.uid, ids.gid))) {
+                    lenders.insert((ids.uid, ids.gid), namespaces::lending(ids, view.host_user)?);
+                }
+                let owners = lender.and_then(|ids| lenders.get(&(ids.uid, ids.gid)));
+                copy(&fd::locate(None, path, 0, fd::NO_LINKS)?, flags, owners)
             })?);
         }
         Ok(Sources(trees))
@@ -82,6 +88,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
             wanted,
             Mount::Folder { .. }
                 | Mount::File { .. }
+                | Mount::Mode { .. }
                 | Mount::Supervisor { .. }
                 | Mount::Link { .. }
         );
@@ -89,13 +96,16 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
             match enter(wanted.path(), !is_name).map(|()| wanted)? {
                 Mount::Folder { .. } => fs::create_dir(name),
                 Mount::File { content, .. } => File::create_new(name)?.write_all(content),
+                Mount::Mode { mode, .. } => {
+                    fs::set_permissions(name, Permissions::from_mode(*mode))
+                }
                 Mount::Supervisor { .. } => fs::copy("/proc/self/exe", name).map(drop),
                 Mount::Link { target, .. } => std::os::unix::fs::symlink(target, name),
                 Mount::Bind { path, .. } | Mount::Device { path, .. } => {
                     mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
                 }
                 Mount::Rebind { path, source, writable } => {
-                    let tree = copy(&find(source)?, flags_for(*writable), None, view.host_user)?;
+                    let tree = copy(&find(source)?, flags_for(*writable), None)?;
                     mount::attach(&tree, &find(path)?)
                 }
                 Mount::Tmpfs { path, options } => {
@@ -114,6 +124,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                     let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
                     mount::mount_new(c"devpts", &find(path)?, NO_SETUID | NO_EXEC, options)
                 }
+                Mount::Unmount { path } => mount::detach(&find(path)?),
                 Mount::Seal { path } => mount::seal(&find(path)?),
             }
         })?;
@@ -121,10 +132,9 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
     Ok(())
 }
 
-fn copy(source: &File, flags: u64, lender: Option<Ids>, borrower: Ids) -> io::Result<File> {
+fn copy(source: &File, flags: u64, owners: Option<&File>) -> io::Result<File> {
     let tree = mount::detached_copy(source)?;
-    let owners = lender.map(|lender| namespaces::lending(lender, borrower)).transpose()?;
-    mount::restrict_tree(&tree, flags, owners.as_ref()).map(|()| tree)
+    mount::restrict_tree(&tree, flags, owners).map(|()| tree)
 }
 
 fn flags_for(writable: bool) -> u64 {

@@ -1,20 +1,25 @@
-//! Entering new namespaces. The process that the host started stays outside, and ends the sandbox
-//! when the host hangs up.
+//! Entering new namespaces. The process that the host started stays outside as the monitor, and ends
+//! the sandbox when the host hangs up.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
 use crate::link::Link;
+use crate::monitor;
 use crate::mounts::{self, Sources};
 use crate::step::step;
-use crate::sys::fd::{self, HUNG_UP, READABLE, Watch};
 use crate::sys::process::{self, Pid};
-use crate::sys::{confine, mount};
+use crate::sys::{confine, fd, mount};
 use crate::wire::{Failure, Ids, View};
 
 /// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
-pub(crate) fn enter(view: &View, inside: Ids, host: &Link) -> Result<(), Failure> {
+pub(crate) fn enter(
+    view: &View,
+    inside: Ids,
+    host: &Link,
+    to_monitor: Option<Link>,
+) -> Result<(), Failure> {
     // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
     let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
     let (mut mapped, mut tell_mapped) = step("make a pipe", io::pipe)?;
@@ -25,16 +30,15 @@ pub(crate) fn enter(view: &View, inside: Ids, host: &Link) -> Result<(), Failure
             tell_mapped.write_all(&[0]).map(|()| ended)
         })?;
         // The code may share the supervisor's user and get in its way. It cannot name this process.
-        fd::close_others(&[host.as_fd(), ended.as_fd()]);
-        let mut watches = [Watch::new(Some(host), HUNG_UP), Watch::new(Some(&ended), READABLE)];
-        while watches.iter().all(|watch| watch.seen == 0) {
-            fd::wait(&mut watches, None);
-        }
+        let mut own = vec![host.as_fd(), ended.as_fd()];
+        own.extend(to_monitor.as_ref().map(AsFd::as_fd));
+        fd::close_others(&own);
+        monitor::run(to_monitor, &ended, Some(host));
         let _ = process::signal(child, process::SIGKILL);
         process::reap(true);
         process::exit(0);
     }
-    drop(tell_mapped);
+    drop((tell_mapped, to_monitor));
     if mapped.read_exact(&mut [0]).is_err() {
         // The process outside reports why.
         process::exit(1);

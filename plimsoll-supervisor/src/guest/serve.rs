@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::files;
+use crate::keeper::Word;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::slot::{Progress, Slot, WATCHES};
@@ -64,11 +65,16 @@ impl Server<'_> {
         // An order can cross the report that its command has ended.
         let mut with = |id, act: &dyn Fn(&mut Slot)| self.slots.get_mut(&id).map_or((), act);
         match order {
-            Order::Input { id, bytes } => with(id, &|slot| slot.feed(&bytes)),
-            Order::EndInput { id } => with(id, &Slot::end_input),
+            Order::Input { id, bytes } => with(id, &|slot| slot.input.feed(&bytes)),
+            Order::EndInput { id } => with(id, &|slot| slot.input.end()),
             Order::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
-            Order::Kill { id } => with(id, &Slot::kill),
-            Order::Interrupt { id } => with(id, &Slot::interrupt),
+            Order::Kill { id } => with(id, &|slot| slot.tell_keeper(&Word::Kill)),
+            Order::Interrupt { id, after_ms } => {
+                with(id, &|slot| slot.tell_keeper(&Word::Interrupt { after_ms }))
+            }
+            Order::Signal { id, signal } => {
+                with(id, &|slot| slot.tell_keeper(&Word::Signal { signal }))
+            }
             Order::Tunnel { id, order } => self.tunnels.obey(id, order),
             Order::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);

@@ -30,7 +30,11 @@ impl Sandbox {
     }
 }
 
-pub(crate) fn apply(mut plan: Plan, host: &mut Link) -> Result<Sandbox, Failure> {
+pub(crate) fn apply(
+    mut plan: Plan,
+    host: &mut Link,
+    to_monitor: Option<Link>,
+) -> Result<Sandbox, Failure> {
     step::fail_in(plan.fail_in);
     // A runtime may already have made this process a session's leader.
     let _ = process::lead_session();
@@ -49,13 +53,16 @@ pub(crate) fn apply(mut plan: Plan, host: &mut Link) -> Result<Sandbox, Failure>
     }
     let mut memory = None;
     if let Some(view) = &plan.view {
+        // Each grant takes a descriptor until it is mounted.
+        let usual_limit = confine::raise_open_files();
         let user = plan.user.unwrap_or(view.host_user);
         match (view.entry, &plan.machine) {
             (_, Some(machine)) => memory = Some(machine::enter(view, machine, user)?),
             (Entry::OverHost, _) => mounts::overlay_host(view)?,
             (Entry::Emulated, _) => emulated::enter(view, user)?,
-            _ => namespaces::enter(view, user, host)?,
+            _ => namespaces::enter(view, user, host, to_monitor)?,
         }
+        step("restore the limit on open files", || confine::restore_open_files(usual_limit?))?;
     }
     if plan.wall_follows {
         plan.wall = step("receive the wall", || host.receive().ok_or(sys::error(sys::EIO)))?;
@@ -88,6 +95,9 @@ pub(crate) fn apply(mut plan: Plan, host: &mut Link) -> Result<Sandbox, Failure>
         step("drop all capabilities", confine::drop_capabilities)?;
     }
     step("forbid new privileges", confine::forbid_new_privileges)?;
+    if !isolated && std::process::id() != 1 {
+        step("tie the supervisor to its monitor", process::die_with_parent)?;
+    }
     step("hide the supervisor's memory", confine::forbid_inspection)?;
     step("keep track of the code's processes", || {
         tree::own_children()?;

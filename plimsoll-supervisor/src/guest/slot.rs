@@ -1,16 +1,16 @@
 //! The supervisor's side of one command: its keeper, its door and its three pipes.
 
-use std::collections::VecDeque;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+use std::io::{self, ErrorKind, PipeReader};
 
 use crate::confined::Greeting;
+use crate::input::Input;
 use crate::keeper::{self, FarEnds, Word};
 use crate::link::Link;
 use crate::machine::Memory;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys;
-use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
+use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid};
 use crate::wire::{
     CHUNK, Exec, Failure, LAST_OUTPUT, OUTPUT_WINDOW, Obstacle, PIECE_COST, Report, Sight,
@@ -23,9 +23,7 @@ pub(crate) struct Slot {
     control: Link,
     /// Until the program has started, or has failed to.
     door: Option<Link>,
-    stdin: Option<PipeWriter>,
-    input: VecDeque<u8>,
-    input_ended: bool,
+    pub(crate) input: Input,
     outputs: [Option<PipeReader>; 2],
     /// The cost of the output that the caller has not read yet.
     unread: usize,
@@ -61,9 +59,7 @@ impl Slot {
                 keeper: 0,
                 control,
                 door: Some(door),
-                stdin: Some(stdin),
-                input: VecDeque::new(),
-                input_ended: false,
+                input: Input::new(stdin),
                 outputs: [Some(stdout), Some(stderr)],
                 unread: 0,
                 memory_kills: sandbox.memory.as_ref().map_or(0, Memory::kills),
@@ -86,25 +82,9 @@ impl Slot {
         self.control.send(&Word::Backstop { millis: backstop_ms });
     }
 
-    pub(crate) fn kill(&mut self) {
-        self.control.queue(&Word::Kill);
+    pub(crate) fn tell_keeper(&mut self, word: &Word) {
+        self.control.queue(word);
         self.control.flush();
-    }
-
-    pub(crate) fn interrupt(&mut self) {
-        self.control.queue(&Word::Interrupt);
-        self.control.flush();
-    }
-
-    pub(crate) fn feed(&mut self, bytes: &[u8]) {
-        if self.stdin.is_some() {
-            self.input.extend(bytes);
-        }
-    }
-
-    pub(crate) fn end_input(&mut self) {
-        self.input_ended = true;
-        self.stdin.take_if(|_| self.input.is_empty());
     }
 
     pub(crate) fn credit(&mut self, cost: usize) {
@@ -121,7 +101,7 @@ impl Slot {
         };
         [
             self.door.as_ref().map_or(Watch::new(None::<&Link>, 0), Link::watch),
-            Watch::new(self.stdin.as_ref().filter(|_| !self.input.is_empty()), WRITABLE),
+            self.input.watch(),
             output(&self.outputs[0]),
             output(&self.outputs[1]),
             self.keeper_watch(),
@@ -148,7 +128,7 @@ impl Slot {
             return Progress::Over;
         }
         if ready(1) {
-            self.write_input(id, host);
+            self.input.write(id, host);
         }
         for stream in 0..2 {
             if ending.is_some() {
@@ -163,7 +143,9 @@ impl Slot {
                     .memory
                     .iter()
                     .for_each(|memory| memory.amend(&mut ending, self.memory_kills));
-                host.queue(&Report::Ended { id, ending, scratch_full: fd::is_full(&sandbox.work) });
+                let (scratch_full, input_read) =
+                    (fd::is_full(&sandbox.work), self.input.bytes_read());
+                host.queue(&Report::Ended { id, ending, scratch_full, input_read });
                 Progress::Over
             }
             None if self.control.ended() => Progress::Lost,
@@ -183,22 +165,6 @@ impl Slot {
             host.queue(&Report::Started { id });
         }
         None
-    }
-
-    fn write_input(&mut self, id: u64, host: &mut Link) {
-        let Some(stdin) = &mut self.stdin else { return };
-        match stdin.write(self.input.as_slices().0) {
-            Ok(count) => {
-                self.input.drain(..count);
-                host.queue(&Report::InputTaken { id, count: count as u32 });
-                self.stdin.take_if(|_| self.input_ended && self.input.is_empty());
-            }
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
-            Err(_) => {
-                (self.stdin, self.input) = (None, VecDeque::new());
-                host.queue(&Report::InputClosed { id });
-            }
-        }
     }
 
     /// Reads until the pipe is empty, or the pieces have cost `budget` or more.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::{fs, io};
 
 use crate::sys::process::{self, Pid, Reaped, SIGKILL};
+use crate::sys::{self, EPERM, ESRCH};
 
 /// Kills and reaps every descendant, and signals nothing else.
 ///
@@ -59,7 +60,17 @@ pub(crate) fn descendants() -> Vec<Pid> {
     found
 }
 
-pub(crate) fn is_descendant(process: Pid) -> bool {
+/// Signals a process only if it is a descendant.
+pub(crate) fn signal_descendant(pid: Pid, signal: i32) -> io::Result<()> {
+    // Pinned before the check: if the id is reused in between, the signal goes to the dead.
+    let pinned = process::pin(pid)?;
+    if is_descendant(pid) {
+        return process::signal_pinned(&pinned, signal);
+    }
+    Err(sys::error(if process::group_of(pid).is_some() { EPERM } else { ESRCH }))
+}
+
+fn is_descendant(process: Pid) -> bool {
     let mut ancestors = std::iter::successors(Some(process), |pid| status_field(*pid, "PPid:"));
     ancestors.next();
     ancestors.any(|ancestor| ancestor as u32 == std::process::id())

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+use plimsoll_core::internal::timeout;
 use plimsoll_core::{Boundary, Error, ErrorKind, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
@@ -86,7 +87,7 @@ impl Launch {
         loop {
             let next =
                 async { if let Some(report) = early.take() { report } else { from.next().await } };
-            let what = match tokio::time::timeout(PATIENCE, next).await {
+            let what = match timeout(PATIENCE, next).await.ok_or(()) {
                 Ok(Some(Report::Launching { fail_in })) if !greeted && !has_launched => {
                     (self.plan.fail_in, has_launched) = (fail_in, true);
                     tokio::select! {
@@ -141,7 +142,7 @@ impl Launch {
 fn framed(plan: &impl Wire) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     wire::frame(plan, &mut bytes);
-    match bytes.len() <= wire::LONGEST_FRAME {
+    match bytes.len() <= wire::LONGEST_PLAN {
         true => Ok(bytes),
         false => Err(io::Error::other("there are too many grants: grant their parent folder")),
     }

@@ -81,6 +81,7 @@ impl Launch {
             .with_controls(self.limits_cpus.then_some(Control::CPUS), how(false))
             .with_dangers(is_root.then_some(Danger::HOST_ROOT))
             .with_image(self.admitted.image().map(Image::digest))
+            .with_notes(self.notes.clone())
             .with_evidence("cgroup", cgroup);
         self.why_no_cgroup
             .iter()

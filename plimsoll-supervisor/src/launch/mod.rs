@@ -14,19 +14,23 @@ use std::sync::Arc;
 use plimsoll_core::backend::{Admitted, Instance};
 pub use plimsoll_core::internal::off_executor;
 use plimsoll_core::internal::retry_while_busy;
-use plimsoll_core::{Boundary, Error, ErrorKind, Result};
+use plimsoll_core::{Boundary, Error, ErrorKind, Note, Result};
 
 use tokio::net::UnixStream;
 
-use crate::channel::Remote;
+use crate::channel::{HostSide, MonitorLink, Remote};
 use crate::meter::Meter;
 use crate::remains::Remains;
 use crate::runtime::Runtime;
-use crate::wire::{Kernel, Plan, Sight};
+use crate::wire::{Kernel, Mount, Plan, Sight};
+use crate::writers::Writers;
 use crate::{Environment, Host, Log, descriptors, program};
 
 /// What one backend does in a launch.
 pub trait Raise: Send + 'static {
+    /// Whether the code's file locks stay behind this wall, unseen by the host's kernel.
+    const HAS_PRIVATE_LOCKS: bool = false;
+
     /// Starts the supervisor, and fills in the plan. It may block.
     fn prepare(&mut self, launch: &mut Launch) -> Result<()>;
 
@@ -67,7 +71,12 @@ pub struct Launch {
     pub ruleset: Option<OwnedFd>,
     /// What each command starts with.
     pub environment: Environment,
+    /// The steps that make the settings by which git leaves hidden files alone. Often there are none.
+    pub git_settings: Vec<Mount>,
+    pub(crate) notes: Vec<Note>,
     meter: Meter,
+    to_monitor: Option<std::os::unix::net::UnixStream>,
+    writers: Writers,
     entrances: Vec<std::fs::File>,
     limits_cpus: bool,
     has_sent_view: bool,
@@ -77,10 +86,10 @@ pub struct Launch {
 
 impl Launch {
     /// Raises a wall, and observes it.
-    pub async fn open(
+    pub async fn open<W: Raise>(
         host: &Arc<Host>,
         admitted: Admitted,
-        mut wall: impl Raise,
+        mut wall: W,
     ) -> Result<Box<dyn Instance>> {
         let mut launch = Launch {
             host: host.clone(),
@@ -89,6 +98,10 @@ impl Launch {
             ruleset: None,
             environment: Environment::default(),
             meter: Meter::new(admitted.limits().clone()),
+            git_settings: Vec::new(),
+            notes: Vec::new(),
+            to_monitor: None,
+            writers: Writers::default(),
             entrances: Vec::new(),
             limits_cpus: false,
             has_sent_view: false,
@@ -99,21 +112,28 @@ impl Launch {
         let prepared = off_executor(move || {
             launch.host.sweep();
             let channel = wall.prepare(&mut launch).and_then(|()| launch.send_plan());
+            launch.writers =
+                Writers::new(&launch.host.state, launch.admitted.grants(), W::HAS_PRIVATE_LOCKS);
             Ok((wall, launch, channel))
         });
         let (mut wall, mut launch, channel) = prepared.await.map_err(Error::nothing_ran)?;
-        let observed = async { launch.shake_hands(&mut wall, channel?).await }.await;
-        let Launch { environment, meter, remains, plan, .. } = launch;
+        let observed = async {
+            let observed = launch.shake_hands(&mut wall, channel?).await?;
+            let monitor = launch.to_monitor.take().filter(|_| launch.meter.needs_monitor());
+            let monitor = monitor.map(MonitorLink::new).transpose();
+            Ok::<_, Error>((
+                observed,
+                monitor.map_err(|cause| failed("listen to the monitor", cause))?,
+            ))
+        };
+        let observed = observed.await;
+        let Launch { environment, meter, writers, remains, plan, .. } = launch;
         match observed {
-            Ok((boundary, from, to)) => Ok(Box::new(Remote::new(
-                from,
-                to,
-                boundary,
-                environment,
-                meter,
-                remains,
-                plan.gateway.is_some(),
-            ))),
+            Ok(((boundary, from, to), monitor)) => {
+                let host_side = HostSide { meter, monitor, writers, remains };
+                let has_gateway = plan.gateway.is_some();
+                Ok(Box::new(Remote::new(from, to, boundary, environment, host_side, has_gateway)))
+            }
             Err(error) => {
                 // The first failure is the one to report.
                 let _ = remains.remove().await;
@@ -135,12 +155,25 @@ impl Launch {
             .map_err(|cause| failed(name, cause))
     }
 
-    /// Starts the supervisor directly on the host's kernel. It waits for the plan.
+    /// Starts the supervisor, for a plan that enters namespaces. It waits for that plan.
     pub fn start_supervisor(&mut self, log: Option<&Log>) -> Result<()> {
+        self.start_supervisor_with(&[], log)
+    }
+
+    /// Starts the supervisor, for a plan that leaves it in the host's namespaces.
+    pub fn start_supervisor_without_namespaces(&mut self) -> Result<()> {
+        self.start_supervisor_with(&["--no-namespaces"], None)
+    }
+
+    fn start_supervisor_with(&mut self, arguments: &[&str], log: Option<&Log>) -> Result<()> {
+        let (to_monitor, far) =
+            self.step("make a socket for the monitor", |_| std::os::unix::net::UnixStream::pair())?;
+        self.to_monitor = Some(to_monitor);
         let start = |path: &Path| {
             let mut command = Command::new(path);
-            let stream = || log.map_or(Ok(Stdio::null()), Log::stream);
-            command.arg0("sandbox-init").env_clear().stdout(stream()?).stderr(stream()?);
+            command.arg0("sandbox-init").args(arguments).env_clear();
+            command.stdout(OwnedFd::from(far.try_clone()?));
+            command.stderr(log.map_or(Ok(Stdio::null()), Log::stream)?);
             Runtime::start(command)
         };
         let mut runtime = self.step("start the supervisor", |_| {

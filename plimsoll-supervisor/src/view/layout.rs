@@ -1,16 +1,21 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use plimsoll_core::backend::Access;
+use plimsoll_core::{Error, Result};
 
-use super::Share;
+use super::share::StandIn;
+use super::{Rules, Share};
 use crate::wire::{Ids, Mount};
 
-/// The empty file that is put over a hidden one. Under `/dev/null`, git would refuse to read it.
+/// How the empty file is named that is put over a hidden one. Under `/dev/null`, git would refuse to read it.
 const BLANK: &str = "/dev/.blank";
+
+const SPARE: &str = "/dev/.spare";
+const MAX_DIRECT_PINS: usize = 64;
 
 /// What an image has in these is never shown.
 const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
@@ -18,14 +23,22 @@ const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
 /// Each name of a folder that is filled takes a mount and a descriptor.
 const MOST_NAMES: usize = 900;
 
+/// Linux allows 100,000 mounts in a namespace by default, and gVisor makes copies.
+const MAX_MOUNTS: usize = 25_000;
+
 /// Plans the steps that build a view. It makes names only in mounts of its own, never in the host's.
 #[derive(Debug)]
 pub struct Layout {
     steps: Vec<Mount>,
     /// Both go by bytes, which compare far quicker than paths. Every path here is in its plain form.
     places: BTreeMap<OsString, Place>,
-    made: BTreeSet<OsString>,
+    /// With whether each is a folder.
+    made: BTreeMap<OsString, bool>,
     to_seal: Vec<PathBuf>,
+    /// For each writable mount, how many folders in it have been made mount points.
+    pins: BTreeMap<PathBuf, usize>,
+    /// Second copies of writable mounts, which are needed only while the view is built.
+    spares: BTreeMap<PathBuf, PathBuf>,
     /// The code's user, if it is not the caller and grants must be lent to it.
     borrower: Option<Ids>,
 }
@@ -36,7 +49,7 @@ enum Place {
     Own,
     Bound {
         writable: bool,
-        lent: bool,
+        lender: Option<Ids>,
     },
     /// The host's own tree, as it is.
     Unchanged,
@@ -57,9 +70,10 @@ impl Layout {
                 .metadata()
                 .is_ok_and(|found| found.mode() & 1 == 0 && found.uid() != borrower.uid)
         };
+        let rules = Rules::of(&grants);
         let closed: BTreeSet<&Path> = (grants.iter().map(|share| &share.path).chain(routes))
             .filter_map(|path| path.ancestors().skip(1).filter(is_closed).last())
-            .filter(|folder| !grants.iter().any(|share| folder.starts_with(&share.path)))
+            .filter(|folder| rules.covering(folder).is_none())
             .collect();
         // A folder that the user cannot pass gives way to one that holds only the way to the grants.
         closed.into_iter().for_each(|folder| layout.blank_folder(folder));
@@ -70,7 +84,7 @@ impl Layout {
     /// Makes a folder, with its parents.
     pub fn folder(&mut self, path: impl AsRef<Path>) {
         let path = path.as_ref();
-        if !self.made.contains(path.as_os_str()) {
+        if !self.made.contains_key(path.as_os_str()) {
             self.make(Mount::Folder { path: path.into() });
         }
     }
@@ -90,11 +104,7 @@ impl Layout {
         let lender = self.borrower.and_then(|borrower| share.lender(borrower));
         let step =
             Mount::Bind { path: path.into(), source: share.path.clone(), writable: false, lender };
-        self.attach(
-            share.is_folder(),
-            Place::Bound { writable: false, lent: lender.is_some() },
-            step,
-        );
+        self.attach(share.is_folder(), Place::Bound { writable: false, lender }, step);
     }
 
     /// Builds another view in a new tmpfs at `top`.
@@ -135,7 +145,7 @@ impl Layout {
             let entry = entry?;
             let (source, path, kind) =
                 (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
-            let is_folder = self.steps.contains(&Mount::Folder { path: path.clone() });
+            let is_folder = self.made.get(path.as_os_str()) == Some(&true);
             if self.places.contains_key(path.as_os_str())
                 || RESERVED.iter().any(|own| path == Path::new(own))
             {
@@ -149,23 +159,34 @@ impl Layout {
                 return Err(io::Error::other(why));
             } else if kind.is_symlink() {
                 self.link(path, source.read_link()?);
-            } else if !self.made.contains(path.as_os_str()) {
+            } else if !self.made.contains_key(path.as_os_str()) {
                 let step = Mount::Bind { path, source, writable: false, lender: None };
-                self.attach(kind.is_dir(), Place::Bound { writable: false, lent: false }, step);
+                self.attach(kind.is_dir(), Place::Bound { writable: false, lender: None }, step);
             }
         }
         Ok(())
     }
 
+    pub(super) fn check_size(&self) -> Result<()> {
+        match self.places.len() {
+            ..=MAX_MOUNTS => Ok(()),
+            count => Err(Error::invalid(format!(
+                "the grants and hidden paths take {count} mounts, and the most is {MAX_MOUNTS}: grant or \
+                 hide whole folders instead"
+            ))),
+        }
+    }
+
     /// The steps, in order.
     pub fn finish(mut self) -> Vec<Mount> {
+        self.steps.extend(self.spares.into_values().map(|path| Mount::Unmount { path }));
         self.steps.extend(self.to_seal.into_iter().map(|path| Mount::Seal { path }));
         self.steps
     }
 
     fn on(root: Place, borrower: Option<Ids>) -> Layout {
-        let (steps, made, to_seal) = Default::default();
-        Layout { steps, places: [("/".into(), root)].into(), made, to_seal, borrower }
+        let (steps, made, to_seal, pins, spares) = Default::default();
+        Layout { steps, places: [("/".into(), root)].into(), made, to_seal, pins, spares, borrower }
     }
 
     fn apply(&mut self, share: &Share) {
@@ -175,8 +196,8 @@ impl Layout {
         let needed = match (around, share.access) {
             (Place::Bound { .. }, Access::Hidden) => true,
             (_, Access::Hidden) => false,
-            (Place::Bound { writable: was, lent }, _) => {
-                was != writable || lender.is_some() && !lent
+            (Place::Bound { writable: was, lender: lent }, _) => {
+                was != writable || lender.is_some() && lent.is_none()
             }
             (Place::Unchanged, _) => lender.is_some(),
             (Place::Own, _) => true,
@@ -184,34 +205,76 @@ impl Layout {
         if !needed {
             return;
         }
-        if let Place::Bound { writable: true, .. } = around {
+        if let Place::Bound { writable: true, lender } = around {
             // A mount point cannot be renamed. Otherwise the code could move a parent aside, and put
             // its own file where the host expects the protected one.
             let between: Vec<_> = path.ancestors().skip(1).take_while(|up| *up != top).collect();
             for folder in between.into_iter().rev() {
-                let pin =
-                    Mount::Rebind { path: folder.into(), source: folder.into(), writable: true };
-                self.attach(true, around, pin);
+                let source = self.source_of_pin(folder, &top, lender);
+                self.attach(
+                    true,
+                    around,
+                    Mount::Rebind { path: folder.into(), source, writable: true },
+                );
             }
         }
         match share.access {
-            Access::Hidden if share.is_folder() => self.blank_folder(&path),
+            Access::Hidden if share.is_folder() => {
+                self.blank_folder(&path);
+                share.stand_ins.iter().for_each(|(path, kind)| self.stand_in(path, *kind));
+            }
             Access::Hidden => {
-                self.file(BLANK, "");
-                self.attach(
-                    false,
-                    Place::Own,
-                    Mount::Rebind { path, source: BLANK.into(), writable },
-                );
+                let own = share
+                    .stand_ins
+                    .iter()
+                    .find(|(own, kind)| *own == path && *kind != StandIn::Folder);
+                let kind = own.map_or(StandIn::File, |(_, kind)| *kind);
+                let source = PathBuf::from(format!("{BLANK}-{kind:?}"));
+                self.stand_in(&source, kind);
+                self.attach(false, Place::Own, Mount::Rebind { path, source, writable });
             }
             _ => {
-                let place = Place::Bound { writable, lent: lender.is_some() };
+                let place = Place::Bound { writable, lender };
                 self.attach(
                     share.is_folder(),
                     place,
                     Mount::Bind { source: path.clone(), path, writable, lender },
                 );
             }
+        }
+    }
+
+    /// To copy part of a mount, the kernel looks at every mount on it. So many pins come from a bare copy.
+    fn source_of_pin(&mut self, folder: &Path, top: &Path, lender: Option<Ids>) -> PathBuf {
+        let pins = self.pins.entry(top.into()).or_default();
+        *pins += 1;
+        if *pins == MAX_DIRECT_PINS && self.around(SPARE.as_ref()).1 == Place::Own {
+            let path = PathBuf::from(format!("{SPARE}-{}", self.spares.len()));
+            self.mount(Mount::Bind {
+                path: path.clone(),
+                source: top.into(),
+                writable: true,
+                lender,
+            });
+            self.spares.insert(top.into(), path);
+        }
+        match (self.spares.get(top), folder.strip_prefix(top)) {
+            (Some(spare), Ok(rest)) => spare.join(rest),
+            _ => folder.into(),
+        }
+    }
+
+    fn stand_in(&mut self, path: &Path, kind: StandIn) {
+        let mode = match kind {
+            StandIn::Folder => return self.folder(path),
+            StandIn::File => return self.file(path, ""),
+            StandIn::Program => 0o755,
+            StandIn::Unreadable => 0,
+        };
+        let before = self.steps.len();
+        self.file(path, "");
+        if self.steps.len() > before {
+            self.steps.push(Mount::Mode { path: path.into(), mode });
         }
     }
 
@@ -228,12 +291,8 @@ impl Layout {
             self.file(&path, "")
         }
         // Whatever was beneath is covered now.
-        let is_covered = |name: &OsString| {
-            let rest = name.as_encoded_bytes().strip_prefix(path.as_os_str().as_encoded_bytes());
-            matches!(rest, Some([] | [b'/', ..]))
-        };
-        self.places.retain(|name, _| !is_covered(name));
-        self.made.retain(|name| !is_covered(name));
+        remove_tree(&mut self.places, &path);
+        remove_tree(&mut self.made, &path);
         self.places.insert(path.into(), place);
         self.steps.push(step);
     }
@@ -242,7 +301,8 @@ impl Layout {
     pub fn make(&mut self, step: Mount) {
         let path = step.path().to_owned();
         let (top, around) = self.around(&path);
-        if around == Place::Own && top != path && self.made.insert(path.clone().into()) {
+        if around == Place::Own && top != path && !self.made.contains_key(path.as_os_str()) {
+            self.made.insert(path.clone().into(), matches!(step, Mount::Folder { .. }));
             path.parent().into_iter().for_each(|parent| self.folder(parent));
             self.steps.push(step);
         }
@@ -255,4 +315,12 @@ impl Layout {
             .find_map(|up| Some((up.to_owned(), *self.places.get(up.as_os_str())?)));
         found.unwrap_or(("/".into(), Place::Unchanged))
     }
+}
+
+/// Removes `top` and all that is beneath it, without looking at any other name.
+fn remove_tree<T>(names: &mut BTreeMap<OsString, T>, top: &Path) {
+    // `0` is the character after `/`.
+    let [first, end] = ["/", "0"].map(|last| [top.as_os_str(), last.as_ref()].join(OsStr::new("")));
+    names.extract_if(first..end, |_, _| true).for_each(drop);
+    names.remove(top.as_os_str());
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use plimsoll_core::backend::Admitted;
 use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
-use super::{Layout, Share, granted, system};
+use super::{Layout, Share, git, granted, system};
 use crate::wire::{Address, Entry, Ids, Mount, Sight, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
@@ -16,7 +15,8 @@ pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
 pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 14] = [
+pub const CONTROLS: [Control; 15] = [
+    Control::MERGED_OUTPUT,
     Control::LIVE_GRANTS,
     Control::EGRESS,
     Control::HOST_PYTHON,
@@ -52,19 +52,6 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("ptmx", "pts/ptmx"),
 ];
 
-/// Like [`granted`], for a view in which `/sandbox` is taken.
-pub fn granted_apart(admitted: &Admitted) -> Result<Vec<Share>> {
-    let grants = granted(admitted)?;
-    let covers = |share: &&Share| SCRATCH.iter().any(|own| Path::new(own).starts_with(&share.path));
-    match grants.iter().find(covers) {
-        None => Ok(grants),
-        Some(Share { path, .. }) => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("{path:?} is the sandbox's own: grant a folder inside it, or use --copy"),
-        )),
-    }
-}
-
 /// What the confined process saw around it, if that was nothing but its own sandbox.
 pub fn surroundings(sight: &Sight) -> Result<&Surroundings> {
     let unseen =
@@ -86,9 +73,10 @@ impl Layout {
     pub fn programs(&mut self, image: Option<&Image>, grants: Vec<Share>) -> Result<()> {
         let Some(image) = image else {
             self.share(system(&[]).into_iter().chain(grants).collect());
-            return Ok(());
+            return self.check_size();
         };
         self.share(grants);
+        self.check_size()?;
         self.fill(image.root(), Path::new("/")).map_err(|cause| {
             Error::invalid(format!("cannot show the image: {cause}")).with_source(cause)
         })
@@ -125,6 +113,34 @@ pub fn scratch_aliases() -> [Mount; 2] {
 }
 
 impl Launch {
+    /// The caller's grants for a private view, with Plimsoll's own folders hidden in them.
+    pub fn private_grants(&mut self) -> Result<Vec<Share>> {
+        let mut grants = granted(&self.admitted)?;
+        let covers =
+            |share: &&Share| SCRATCH.iter().any(|own| Path::new(own).starts_with(&share.path));
+        if let Some(Share { path, .. }) = grants.iter().find(covers) {
+            let why =
+                format!("{path:?} is the sandbox's own: grant a folder inside it, or use --copy");
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        }
+        if grants.is_empty() {
+            return Ok(grants);
+        }
+        let git::Protection { mut settings, note } = git::protect(&mut grants)?;
+        // This is for a git that is started without the environment variable.
+        let system = Path::new("etc/gitconfig");
+        let is_taken =
+            self.admitted.image().is_some_and(|image| image.root().join(system).exists());
+        if !settings.is_empty() && !is_taken {
+            let content = format!("[include]\n\tpath = {}\n", git::CONFIG).into();
+            settings.push(Mount::File { path: Path::new("/").join(system), content });
+        }
+        self.git_settings = settings;
+        self.notes.extend(note);
+        grants.extend(self.hide_own_folders(&grants)?);
+        Ok(grants)
+    }
+
     /// Plans `view`, and sets the user, folders and variables that go with a private view.
     pub fn enter_private(&mut self, view: View, image: Option<&Image>) {
         let [work, home, ..] = SCRATCH.map(Path::new);
@@ -135,6 +151,10 @@ impl Launch {
             home,
             Path::new("/tmp"),
         );
+        if !self.git_settings.is_empty() {
+            self.environment
+                .set("GIT_CONFIG_PARAMETERS", format!("'include.path={}'", git::CONFIG));
+        }
         self.plan.stays_apart = view.entry != Entry::Isolated;
         (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);
         self.plan.view = Some(view);

@@ -17,6 +17,23 @@ pub struct Share {
     pub(super) found: Metadata,
     /// What the path passes as it was spelled: each link with its target, and each folder before `..`.
     pub(super) route: Vec<(PathBuf, Option<PathBuf>)>,
+    /// For a hidden path: what git must find at or beneath it.
+    pub(super) stand_ins: Vec<(PathBuf, StandIn)>,
+}
+
+/// Something empty that takes a hidden name's place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum StandIn {
+    File,
+    Program,
+    Unreadable,
+    Folder,
+}
+
+impl StandIn {
+    pub(super) fn with_mode(mode: u32) -> StandIn {
+        if mode & 0o100 != 0 { StandIn::Program } else { StandIn::File }
+    }
 }
 
 /// The caller's grants, unless one of them would undo the wall.
@@ -87,6 +104,7 @@ impl Share {
                 path,
                 access,
                 route,
+                stand_ins: Vec::new(),
             });
         }
         None

@@ -13,7 +13,10 @@ wire! {
         /// The caller has read this much of the output window.
         Credit { id: u64, cost: u32 },
         Kill { id: u64 },
-        Interrupt { id: u64 },
+        /// `SIGINT` to the command's first process, after this time. A later order replaces it.
+        Interrupt { id: u64, after_ms: u64 },
+        /// A signal to the command's process group.
+        Signal { id: u64, signal: i32 },
         Tunnel { id: u64, order: TunnelOrder },
         File { id: u64, name: PathBuf, action: FileAction },
     }
@@ -34,7 +37,7 @@ wire! {
         InputTaken { id: u64, count: u32 },
         InputClosed { id: u64 },
         /// The last report on a command. All of its processes are gone.
-        Ended { id: u64, ending: Ending, scratch_full: bool },
+        Ended { id: u64, ending: Ending, scratch_full: bool, input_read: Option<u64> },
         File { id: u64, answer: FileAnswer },
         /// Tunnels are numbered by the supervisor.
         Tunnel { id: u64, news: TunnelNews },
@@ -47,11 +50,13 @@ wire! {
     pub enum TunnelNews { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }
 
     /// A program to execute.
+    #[derive(Default)]
     pub struct Exec {
         argv: Vec<OsString>,
         /// Each is `NAME=value`.
         env: Vec<OsString>,
         cwd: Option<PathBuf>,
+        merge_stderr: bool,
     }
 
     /// A set-up step that failed.
@@ -72,7 +77,7 @@ wire! {
     }
 
     /// How a command ended, and what its reaped processes used.
-    pub struct Ending { status: Status, cpu_us: u64, peak_memory: u64 }
+    pub struct Ending { status: Status, elapsed_us: u64, cpu_us: u64, peak_memory: u64 }
 
     /// The end of a command's first process.
     #[derive(Copy)]
@@ -114,6 +119,10 @@ wire! {
         Write { offset: u64, bytes: Vec<u8>, executable: bool, modified_ns: Option<u64> },
         Read { offset: u64 },
         List { skip: u64 },
+        /// Whether the scratch space is full.
+        CheckSpace,
+        /// Empties files that were written in the last `age_ms`, until scratch space holds at most `keep`.
+        Reclaim { keep: u64, age_ms: u64 },
     }
 
     /// The answer to a [`FileAction`].
@@ -124,6 +133,9 @@ wire! {
         /// `size` is the whole file's.
         Content { size: u64, bytes: Vec<u8> },
         Listing { entries: Vec<Listed>, next: Option<u64> },
+        Space { is_full: bool },
+        /// The bytes of memory that files held, and the first few of the `count` that were emptied.
+        Reclaimed { before: u64, after: u64, count: u64, emptied: Vec<PathBuf> },
     }
 
     /// One name in a folder.

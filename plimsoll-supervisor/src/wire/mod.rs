@@ -6,14 +6,18 @@
 #[macro_use]
 mod codec;
 mod message;
+mod monitor;
 mod plan;
 
 pub use codec::{HEADER, Wire, frame, frame_length, parse};
 pub use message::*;
+pub use monitor::*;
 pub use plan::*;
 
-/// The longest message that either end accepts.
+/// The longest message that the host accepts.
 pub const LONGEST_FRAME: usize = 4 << 20;
+/// The longest message that the supervisor accepts. A plan grows with the number of grants.
+pub const LONGEST_PLAN: usize = 256 << 20;
 /// The most bytes of a stream or a file in one message.
 pub const CHUNK: usize = 256 << 10;
 /// How much output of one command may be on its way to the caller.

@@ -66,6 +66,8 @@ wire! {
     pub enum Mount {
         Folder { path: PathBuf },
         File { path: PathBuf, content: Vec<u8> },
+        /// Sets the permissions of a name that an earlier step has made.
+        Mode { path: PathBuf, mode: u32 },
         /// A copy of the supervisor itself.
         Supervisor { path: PathBuf },
         Link { path: PathBuf, target: PathBuf },
@@ -80,6 +82,8 @@ wire! {
         Ptys { path: PathBuf },
         /// Makes one mount read-only, once its mount points are made.
         Seal { path: PathBuf },
+        /// Takes a mount away again.
+        Unmount { path: PathBuf },
     }
 
     /// What each command applies to itself before it is executed.
@@ -108,6 +112,8 @@ wire! {
         calls: Vec<Brokered>,
         /// Beneath these real paths, files may be changed.
         writable: Vec<PathBuf>,
+        /// Whether to go on without a broker where an outer sandbox has one. The calls then fail.
+        is_optional: bool,
     }
 
     /// What a system call's number means on this architecture.
@@ -137,7 +143,16 @@ wire! {
 
     /// What a system call changes, and how its arguments say so.
     #[derive(Copy)]
-    pub enum Change { Mode, Owner, Length, Seconds, Microseconds, Nanoseconds }
+    pub enum Change {
+        Mode,
+        /// As `Mode`, but a file just loses its setgid bit, as when its owner is not in its group.
+        ModeQuietly,
+        Owner,
+        Length,
+        Seconds,
+        Microseconds,
+        Nanoseconds,
+    }
 }
 
 macro_rules! path_of {
@@ -145,6 +160,7 @@ macro_rules! path_of {
         match $step {
             Mount::Folder { path }
             | Mount::File { path, .. }
+            | Mount::Mode { path, .. }
             | Mount::Supervisor { path }
             | Mount::Link { path, .. }
             | Mount::Bind { path, .. }
@@ -153,6 +169,7 @@ macro_rules! path_of {
             | Mount::Tmpfs { path, .. }
             | Mount::Proc { path, .. }
             | Mount::Ptys { path }
+            | Mount::Unmount { path }
             | Mount::Seal { path } => path,
         }
     };

@@ -19,6 +19,8 @@ use crate::wire::{Change, Target};
 const AT_FDCWD: i32 = -100;
 const AT_SYMLINK_NOFOLLOW: u32 = 0x100;
 const AT_EMPTY_PATH: u32 = 0x1000;
+const S_ISUID: u32 = 0o4000;
+const S_ISGID: u32 = 0o2000;
 
 pub(super) fn perform(
     notice: &Notice,
@@ -54,9 +56,14 @@ pub(super) fn perform(
         return Err(sys::error(if change == Change::Length { EACCES } else { EPERM }));
     }
     match change {
-        // The filter has refused the setuid and setgid bits.
-        Change::Mode => {
-            fs::set_permissions(handle, Permissions::from_mode(values[0] as u32 & 0o1777))
+        Change::Mode | Change::ModeQuietly => {
+            // On a folder, the setgid bit only passes its group on to new files.
+            let mode = values[0] as u32 & 0o7777;
+            let denied = mode & if file.metadata()?.is_dir() { S_ISUID } else { S_ISUID | S_ISGID };
+            if denied != 0 && change == Change::Mode {
+                return Err(sys::error(EPERM));
+            }
+            fs::set_permissions(handle, Permissions::from_mode(mode & !denied))
         }
         Change::Owner => {
             let id = |value: u64| Some(value as u32).filter(|id| *id != u32::MAX);

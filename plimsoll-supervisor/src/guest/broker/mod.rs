@@ -1,4 +1,4 @@
-//! Answers the calls that Landlock cannot judge and that ordinary programs need.
+//! Answers the calls that neither Landlock nor seccomp can judge, and that ordinary programs need.
 //!
 //! The keeper has the code's own user and no capability, so the broker can do nothing that the code
 //! could not have done without a wall.
@@ -7,19 +7,58 @@ mod change;
 mod signal;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
+use crate::link::Link;
+use crate::step::step;
+use crate::sys::fd::{READABLE, Watch};
 use crate::sys::notify::{Answer, Notice};
 use crate::sys::process::Pid;
 use crate::sys::{self, ENOSYS, EPERM, ESRCH};
 use crate::tree;
-use crate::wire::{Brokering, Call};
+use crate::wire::{Brokering, Call, Failure};
 
-/// Answers one waiting call.
-pub(crate) fn serve(listener: &OwnedFd, plan: &Brokering) {
-    // The caller may have been killed since it called.
-    if let Ok(notice) = Notice::receive(listener) {
-        notice.answer(listener, decide(&notice, listener, plan));
+/// The parent's end of one seccomp filter. Without a plan it does nothing.
+pub(crate) struct Broker<'a> {
+    plan: Option<&'a Brokering>,
+    /// The socket on which the filter's listener will arrive.
+    hatch: Option<Link>,
+    listener: Option<OwnedFd>,
+}
+
+impl<'a> Broker<'a> {
+    /// Also returns the socket to which the child must pass the listener.
+    pub(crate) fn new(plan: Option<&'a Brokering>) -> Result<(Self, Option<UnixStream>), Failure> {
+        let (near, far) =
+            plan.map(|_| step("make a socket", UnixStream::pair)).transpose()?.unzip();
+        Ok((
+            Broker { plan, hatch: near.map(|socket| Link::new(socket.into())), listener: None },
+            far,
+        ))
+    }
+
+    pub(crate) fn watch(&self) -> Watch {
+        let hatch = self.hatch.as_ref().map(AsFd::as_fd);
+        Watch::new(hatch.or(self.listener.as_ref().map(AsFd::as_fd)), READABLE)
+    }
+
+    /// Acts on what [`Broker::watch`] saw.
+    pub(crate) fn turn(&mut self, seen: i16) {
+        if let Some(mut hatch) = self.hatch.take_if(|_| seen != 0) {
+            hatch.fill(false);
+            self.listener = hatch.take_descriptors().pop();
+        } else if let (Some(listener), Some(plan)) = (&self.listener, self.plan)
+            && seen & READABLE != 0
+        {
+            // The caller may have been killed since it called.
+            if let Ok(notice) = Notice::receive(listener) {
+                notice.answer(listener, decide(&notice, listener, plan));
+            }
+        } else if seen != 0 {
+            // No process has the filter any more.
+            self.listener = None;
+        }
     }
 }
 

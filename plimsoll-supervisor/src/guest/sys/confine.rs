@@ -9,6 +9,7 @@ use crate::wire::Ids;
 
 /// `_LINUX_CAPABILITY_VERSION_3`, for this process.
 const CAPABILITY_HEADER: [u32; 2] = [0x2008_0522, 0];
+const RLIMIT_NOFILE: u32 = 7;
 
 unsafe extern "C" {
     fn setgroups(count: usize, groups: *const u32) -> c_int;
@@ -19,7 +20,6 @@ unsafe extern "C" {
     fn sched_setaffinity(pid: i32, size: usize, mask: *const u64) -> c_int;
     safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
     safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
-    safe fn fchmod(fd: c_int, mode: u32) -> c_int;
     pub(crate) safe fn getuid() -> u32;
 }
 
@@ -75,6 +75,19 @@ pub(crate) fn lower_limit(resource: u32, most: u64) -> io::Result<()> {
     done(unsafe { setrlimit(resource, &[most.min(limit[1]); 2]) })
 }
 
+/// Raises the soft limit on open files to the hard one, and returns both as they were.
+pub(crate) fn raise_open_files() -> io::Result<[u64; 2]> {
+    let mut limit = [0; 2];
+    // SAFETY: `limit` has the layout of `struct rlimit`.
+    done(unsafe { getrlimit(RLIMIT_NOFILE, &mut limit) })?;
+    restore_open_files([limit[1]; 2]).map(|()| limit)
+}
+
+pub(crate) fn restore_open_files(limit: [u64; 2]) -> io::Result<()> {
+    // SAFETY: `limit` has the layout of `struct rlimit`.
+    done(unsafe { setrlimit(RLIMIT_NOFILE, &limit) })
+}
+
 pub(crate) fn stay_on(cpus: &[u32]) -> io::Result<()> {
     let mut mask = vec![0_u64; cpus.iter().max().map_or(0, |last| *last as usize / 64) + 1];
     cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
@@ -114,5 +127,7 @@ pub(crate) fn install_filter(program: &[u8], brokered: bool) -> io::Result<Optio
 
 /// A kernel answers this call with `EBADF`. Only the filter, which sees the setuid bit, says `EPERM`.
 pub(crate) fn filter_answers() -> bool {
-    done(fchmod(-1, 0o4000)).is_err_and(|cause| errno(&cause) == EPERM)
+    // SAFETY: `mknodat` reads one static string.
+    let made = unsafe { syscall(if X86 { 259 } else { 33 }, -1, c"x".as_ptr(), 0o4000, 0) };
+    done(made).is_err_and(|cause| errno(&cause) == EPERM)
 }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{AT_FDCWD, X86, adopt, c_string, check, done, syscall};
+use super::{AT_FDCWD, X86, adopt, c_string, check, done, ioctl, syscall};
 
 pub(crate) const O_RDONLY: c_int = 0;
 pub(crate) const O_WRONLY: c_int = 1;
@@ -25,6 +25,8 @@ pub(crate) const READABLE: i16 = 1;
 pub(crate) const WRITABLE: i16 = 4;
 pub(crate) const HUNG_UP: i16 = 0x2000;
 
+const TMPFS_MAGIC: u64 = 0x0102_1994;
+const FIONREAD: c_ulong = 0x541b;
 const MSG_DONTWAIT: c_int = 0x40;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
@@ -87,7 +89,7 @@ impl Watch {
 
 /// Returns when something is seen, at the timeout, or for no reason.
 pub(crate) fn wait(watches: &mut [Watch], timeout: Option<Duration>) {
-    let millis = timeout.map_or(-1, |time| (time.as_millis() + 1).min(60_000) as c_int);
+    let millis = timeout.map_or(-1, |time| time.as_micros().div_ceil(1000).min(60_000) as c_int);
     // SAFETY: the pointer and the count are those of one live slice of `struct pollfd`.
     let polled = check(unsafe { poll(watches.as_mut_ptr(), watches.len() as c_ulong, millis) });
     // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
@@ -142,11 +144,28 @@ pub(crate) fn set_times(path: &Path, times: Option<&[i64; 4]>) -> io::Result<()>
 
 /// Whether the file system has no block or no inode left.
 pub(crate) fn is_full(fd: impl AsFd) -> bool {
+    let [_, _, blocks, _, free_blocks, inodes, free_inodes, ..] = file_system(fd);
+    blocks > 0 && free_blocks == 0 || inodes > 0 && free_inodes == 0
+}
+
+pub(crate) fn is_on_tmpfs(fd: impl AsFd) -> bool {
+    file_system(fd)[0] == TMPFS_MAGIC
+}
+
+/// `struct statfs`, which is all zeros if the call fails.
+fn file_system(fd: impl AsFd) -> [u64; 15] {
     let mut figures = [0; 15];
     // SAFETY: `figures` has the size and alignment of `struct statfs`.
-    let known = unsafe { fstatfs(fd.as_fd().as_raw_fd(), &mut figures) } == 0;
-    let [_, _, blocks, _, free_blocks, inodes, free_inodes, ..] = figures;
-    known && (blocks > 0 && free_blocks == 0 || inodes > 0 && free_inodes == 0)
+    unsafe { fstatfs(fd.as_fd().as_raw_fd(), &mut figures) };
+    figures
+}
+
+/// How many bytes wait in a pipe. Either end will do.
+pub(crate) fn unread(pipe: impl AsFd) -> io::Result<u64> {
+    let mut count: c_int = 0;
+    // SAFETY: `FIONREAD` writes one `int`.
+    done(unsafe { ioctl(pipe.as_fd().as_raw_fd(), FIONREAD, &raw mut count) })
+        .map(|()| count as u64)
 }
 
 pub(crate) fn never_block(fd: impl AsFd) -> io::Result<()> {

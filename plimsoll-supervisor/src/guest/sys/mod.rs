@@ -26,11 +26,15 @@ pub(crate) const EIO: i32 = 5;
 pub(crate) const EBADF: i32 = 9;
 pub(crate) const EACCES: i32 = 13;
 pub(crate) const EFAULT: i32 = 14;
+pub(crate) const EBUSY: i32 = 16;
 pub(crate) const EEXIST: i32 = 17;
 pub(crate) const ENOTDIR: i32 = 20;
 pub(crate) const EINVAL: i32 = 22;
 pub(crate) const ENAMETOOLONG: i32 = 36;
 pub(crate) const ENOSYS: i32 = 38;
+
+/// Opens a folder as a handle that only names it, and follows no link to it.
+pub(crate) const FOLDER_HANDLE_FLAGS: c_int = fd::O_PATH | fd::O_DIRECTORY | fd::O_NOFOLLOW;
 
 const X86: bool = cfg!(target_arch = "x86_64");
 const AT_FDCWD: c_int = -100;
@@ -39,12 +43,23 @@ unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
     fn prctl(option: c_int, ...) -> c_int;
     fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
+    safe fn geteuid() -> u32;
 }
 
 /// Skips std's start-up work, which would cost every launch a read of `/proc/self/maps`.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn main() -> c_int {
     crate::run()
+}
+
+pub(crate) fn is_root() -> bool {
+    geteuid() == 0
+}
+
+/// Whether two threads are known to have one address space.
+pub(crate) fn share_memory(one: u32, other: u32) -> bool {
+    // SAFETY: `kcmp` with `KCMP_VM` takes only numbers.
+    unsafe { syscall(if X86 { 312 } else { 272 }, one, other, 1, 0_usize, 0_usize) == 0 }
 }
 
 pub(crate) fn error(errno: i32) -> io::Error {

@@ -110,6 +110,12 @@ pub(crate) fn attach(tree: &File, on: &File) -> io::Result<()> {
     done(unsafe { syscall(429, tree.as_raw_fd(), empty, on.as_raw_fd(), empty, 0x44) })
 }
 
+pub(crate) fn detach(mount: &File) -> io::Result<()> {
+    let target = c_string(path_of(mount))?;
+    // SAFETY: `target` is NUL-terminated and outlives the call. 2 is `MNT_DETACH`.
+    done(unsafe { umount2(target.as_ptr(), 2) })
+}
+
 /// Makes `root` the root, and lets go of every mount of the host's.
 pub(crate) fn pivot_into(root: impl AsFd) -> io::Result<()> {
     super::fd::enter(root)?;

@@ -1,8 +1,6 @@
-//! Usage figures and verdicts, and the polling of limits that the kernel does not enforce.
+//! Usage figures and verdicts, and the terms on which the monitor polls what the kernel does not enforce.
 //!
-//! All of it is read on the host, so the code cannot forge or stall it.
-
-mod tree;
+//! All of it is read outside the wall, so the code cannot forge or stall it.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -14,8 +12,15 @@ use plimsoll_core::internal::lock;
 use plimsoll_core::{Control, Error, ErrorKind, Result, Termination};
 
 use crate::cgroup::Counters;
-use crate::{descriptors, walk};
-use tree::Tree;
+use crate::descriptors;
+use crate::inspect::tree::Tree;
+use crate::inspect::walk;
+use crate::wire::{CpuBudget, PolledLimits, ScratchBudget};
+
+/// How long a check waits for the file descriptors that it needs.
+const DESCRIPTOR_TIMEOUT: Duration = Duration::from_secs(2);
+/// Killing a runtime's processes ends the whole session, so the host gets this long to kill the commands.
+const RUNTIME_PATIENCE_MS: u64 = 250;
 
 /// Watches one sandbox. Its methods block on `/proc`, the cgroup or the disk.
 #[derive(Debug, Default)]
@@ -40,8 +45,6 @@ pub(crate) struct Meter {
     memory_kills: AtomicU64,
     /// What was stored when a command last ended. A command that only deletes must be able to run.
     stored: AtomicU64,
-    walks: AtomicU64,
-    blind_since: Mutex<Option<Instant>>,
 }
 
 /// The counters as a command starts.
@@ -91,9 +94,39 @@ impl Meter {
         Ok(())
     }
 
-    /// Whether a limit depends on how soon it is polled.
-    pub(crate) fn is_urgent(&self) -> bool {
-        self.polls_memory() || self.polls_tasks || self.limits.cpu_time().is_some()
+    /// Whether any limit is polled.
+    pub(crate) fn needs_monitor(&self) -> bool {
+        self.polls_memory()
+            || self.polls_tasks
+            || self.limits.cpu_time().is_some()
+            || self.scratch.is_some()
+    }
+
+    /// What the monitor is to poll. The caller fills in the commands, and how often.
+    pub(crate) fn polled_limits(&self) -> PolledLimits {
+        let cpu = self.limits.cpu_time().map(|limit| CpuBudget {
+            micros: (limit + *lock(&self.cpu_at_start)).as_micros() as u64,
+            counter: self.counters.as_ref().and_then(Counters::cpu_counter),
+        });
+        let bytes = self.limits.disk().max(self.stored.load(Relaxed));
+        PolledLimits {
+            patience_ms: if self.overhead > 0 { RUNTIME_PATIENCE_MS } else { 0 },
+            own_generations: self.own_generations as u32,
+            memory: self.polls_memory().then(|| self.limits.memory() + self.overhead),
+            tasks: self.polls_tasks.then(|| self.limits.tasks().into()),
+            cpu,
+            scratch: self.scratch.clone().map(|path| ScratchBudget { path, bytes }),
+            ..PolledLimits::default()
+        }
+    }
+
+    pub(crate) fn note_peak(&self, bytes: u64) {
+        self.peak.fetch_max(bytes, Relaxed);
+    }
+
+    /// Whether the sandbox's own files count against its memory limit, if they are held in memory.
+    pub(crate) fn counts_files(&self) -> bool {
+        self.counters.is_some() || self.overhead > 0
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -133,71 +166,35 @@ impl Meter {
         }
     }
 
-    /// Polls memory, tasks and CPU time.
-    pub(crate) fn check_processes(&self) -> Option<Termination> {
-        let counters = self.counters.as_ref();
-        // Under v1 the kernel kills one process and not all.
-        let kills = counters.and_then(Counters::memory_kills).unwrap_or(0);
-        if kills > self.memory_kills.fetch_max(kills, Relaxed) {
-            return Some(Termination::MemoryLimit);
-        }
-        let budget = self.limits.cpu_time().map(|limit| limit + *lock(&self.cpu_at_start));
-        let mut cpu = budget.and_then(|_| counters?.cpu());
-        if self.polls_memory() || self.polls_tasks || budget.is_some() && cpu.is_none() {
-            if self.is_blind() {
-                return Some(Termination::SandboxLost);
-            }
-            let most_tasks = if self.polls_tasks { self.limits.tasks().into() } else { u64::MAX };
-            let tree = Tree::read(self.root, self.own_generations, most_tasks);
-            if tree.tasks > most_tasks {
-                return Some(Termination::TaskLimit);
-            }
-            if self.polls_memory() {
-                let limit = self.limits.memory() + self.overhead;
-                let memory = tree.memory(self.peak.load(Relaxed).min(limit));
-                self.peak.fetch_max(memory, Relaxed);
-                if memory > limit {
-                    return Some(Termination::MemoryLimit);
-                }
-            }
-            cpu = cpu.or(Some(tree.cpu));
-        }
-        (budget.is_some() && cpu > budget).then_some(Termination::CpuLimit)
+    /// Whether the kernel has killed a process for the memory limit since this was last asked.
+    pub(crate) fn has_new_memory_kill(&self) -> bool {
+        let kills = self.counters.as_ref().and_then(Counters::memory_kills).unwrap_or(0);
+        kills > self.memory_kills.fetch_max(kills, Relaxed)
     }
 
-    /// Polls the scratch space.
-    pub(crate) fn check_disk(&self) -> Option<Termination> {
-        let scratch = self.scratch.as_ref()?;
-        if self.is_blind() {
-            return Some(Termination::SandboxLost);
-        }
-        let unlinked = Tree::read(self.root, self.own_generations, u64::MAX).unlinked_in(scratch);
-        // A program can notice that its locked folder was opened, so that is done only now and then.
-        let stored = walk::measure(scratch, self.walks.fetch_add(1, Relaxed) % 32 == 31);
-        self.judge_disk(stored + unlinked, self.stored.load(Relaxed))
+    /// Whether the host's kernel has killed a part of a runtime, which then cannot be relied on.
+    pub(crate) fn runtime_was_killed(&self) -> bool {
+        self.overhead > 0 && self.counters.as_ref().and_then(Counters::memory_kills) > Some(0)
+    }
+
+    /// Whether a runtime is back within its polled memory limit. It frees memory some time after a kill.
+    pub(crate) fn is_within_memory(&self) -> bool {
+        let limit = self.limits.memory() + self.overhead;
+        !self.polls_memory()
+            || Tree::read(self.root, self.own_generations, u64::MAX).memory(limit) <= limit
     }
 
     /// Checks the scratch space after a command, which may have been too quick for any poll.
     pub(crate) fn check_disk_at_rest(&self) -> Option<Termination> {
-        let scratch = self.scratch.as_ref()?;
+        let (scratch, began) = (self.scratch.as_ref()?, Instant::now());
         while !descriptors::enough_to_poll() {
-            if self.is_blind() {
+            if began.elapsed() > DESCRIPTOR_TIMEOUT {
                 return Some(Termination::SandboxLost);
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        let stored = walk::measure(scratch, true);
-        self.judge_disk(stored, self.stored.swap(stored, Relaxed))
-    }
-
-    /// Whether polls have lacked the descriptors to see anything for too long to go on.
-    fn is_blind(&self) -> bool {
-        let mut since = lock(&self.blind_since);
-        *since = (!descriptors::enough_to_poll()).then(|| since.unwrap_or_else(Instant::now));
-        since.is_some_and(|since| since.elapsed() > Duration::from_secs(2))
-    }
-
-    fn judge_disk(&self, stored: u64, before: u64) -> Option<Termination> {
+        let stored = walk::measure(scratch, true, &mut || ());
+        let before = self.stored.swap(stored, Relaxed);
         (stored > self.limits.disk().max(before)).then_some(Termination::DiskLimit)
     }
 }

@@ -1,7 +1,9 @@
 //! One look at a sandbox's processes, through the host's `/proc`.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,17 +14,20 @@ use crate::sys;
 const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub(super) struct Tree {
-    pub(super) ids: Vec<u32>,
-    pub(super) tasks: u64,
-    pub(super) cpu: Duration,
-    /// For each of the code's address spaces, the folder of one live thread.
-    processes: Vec<PathBuf>,
+pub(crate) struct Tree {
+    pub(crate) ids: Vec<u32>,
+    pub(crate) tasks: u64,
+    pub(crate) cpu: Duration,
+    /// Whether `/proc` showed even the first process.
+    pub(crate) is_visible: bool,
+    /// For each of the code's address spaces, the folders of its threads. Any of them may end at any
+    /// moment, and then shows no memory and no descriptor.
+    processes: Vec<Vec<PathBuf>>,
 }
 
 impl Tree {
     /// Stops early past `most_tasks`.
-    pub(super) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
+    pub(crate) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
         let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
         let mut spaces = Vec::new();
         while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
@@ -32,24 +37,24 @@ impl Tree {
                 continue;
             };
             let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
-            let mut threads: Vec<_> = threads.map(|thread| thread.path()).collect();
+            let threads: Vec<_> = threads.map(|thread| thread.path()).collect();
             for thread in &threads {
                 let children = text(&thread.join("children"));
                 pending.extend(children.split_whitespace().map(|pid| (pid.into(), generation + 1)));
             }
+            tree.is_visible = true;
             tree.cpu += TICK * (reaped_user + reaped_system);
             if generation >= own_generations {
                 tree.cpu += TICK * (user + system);
                 tree.ids.extend(pid.parse::<u32>());
                 tree.tasks += threads.len() as u64;
-                // The first thread may have exited, and then shows no memory.
-                let Some(thread) = threads.pop() else { continue };
+                let Some(thread) = threads.last() else { continue };
                 // After `vfork`, and all through gVisor, several processes have one address space.
                 let id = thread.file_name().and_then(|id| id.to_str()?.parse().ok()).unwrap_or(0);
                 // They are parent and child, or siblings, so they come close together.
                 if !spaces.iter().rev().take(32).any(|other| sys::share_memory(*other, id)) {
                     spaces.push(id);
-                    tree.processes.push(thread);
+                    tree.processes.push(threads);
                 }
             }
         }
@@ -57,10 +62,11 @@ impl Tree {
     }
 
     /// Resident bytes that no file backs. Below `exact_from`, shared pages may count several times.
-    pub(super) fn memory(&self, exact_from: u64) -> u64 {
-        let memfds = self.open_files(|name| name.starts_with("/memfd:"));
+    pub(crate) fn memory(&self, exact_from: u64) -> u64 {
+        let memfds = self.open_files(|name| name.starts_with(b"/memfd:"));
         let total = |figures: &dyn Fn(&Path) -> Option<[u64; 2]>| {
-            let each = self.processes.iter().filter_map(|process| figures(process));
+            let each =
+                self.processes.iter().filter_map(|threads| from_live_thread(threads, figures));
             let [own, shared] = each.fold([0, 0], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
             // A memfd that is mapped shows in both.
             own + shared.max(memfds)
@@ -74,20 +80,33 @@ impl Tree {
     }
 
     /// Bytes in files that are open, but no longer have a name beneath `folder`.
-    pub(super) fn unlinked_in(&self, folder: &Path) -> u64 {
-        self.open_files(|name| Path::new(name).starts_with(folder) && name.ends_with(" (deleted)"))
+    pub(crate) fn unlinked_in(&self, folder: &Path) -> u64 {
+        self.open_files(|name| {
+            Path::new(OsStr::from_bytes(name)).starts_with(folder) && name.ends_with(b" (deleted)")
+        })
     }
 
-    fn open_files(&self, wanted: impl Fn(&str) -> bool) -> u64 {
-        let open = self.processes.iter().flat_map(|process| fs::read_dir(process.join("fd")));
-        let links = open.flatten().flatten().map(|entry| entry.path());
-        let sizes: HashMap<u64, u64> = links
-            .filter(|link| link.read_link().is_ok_and(|name| wanted(&name.to_string_lossy())))
-            .filter_map(|link| link.metadata().ok().filter(|file| file.nlink() == 0))
-            .map(|file| (file.ino(), file.blocks() * 512))
-            .collect();
-        sizes.values().sum()
+    fn open_files(&self, wanted: impl Fn(&[u8]) -> bool) -> u64 {
+        let files_of = |thread: &Path| {
+            let links = fs::read_dir(thread.join("fd")).ok()?.flatten().map(|entry| entry.path());
+            let files: Vec<_> = links
+                .filter(|link| {
+                    link.read_link().is_ok_and(|name| wanted(name.as_os_str().as_bytes()))
+                })
+                .filter_map(|link| link.metadata().ok().filter(|file| file.nlink() == 0))
+                .map(|file| (file.ino(), file.blocks() * 512))
+                .collect();
+            // The list is whole only if the thread is still alive, and so still has a current folder.
+            thread.join("cwd").read_link().is_ok().then_some(files)
+        };
+        let files = self.processes.iter().filter_map(|threads| from_live_thread(threads, files_of));
+        files.flatten().collect::<HashMap<_, _>>().values().sum()
     }
+}
+
+/// The oldest threads are the likeliest to last.
+fn from_live_thread<T>(threads: &[PathBuf], read: impl Fn(&Path) -> Option<T>) -> Option<T> {
+    threads.iter().find_map(|thread| read(thread))
 }
 
 fn times(process: &Path) -> Option<[u32; 4]> {
@@ -109,4 +128,33 @@ fn kibibytes(file: &Path, keys: [&str; 2]) -> Option<[u64; 2]> {
 /// Empty if the process is gone.
 fn text(file: &Path) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::Tree;
+
+    #[test]
+    fn a_process_still_counts_when_its_newest_thread_has_just_ended() {
+        let (end, ended) = mpsc::channel::<()>();
+        let (tell, told) = mpsc::channel();
+        let newest = std::thread::spawn(move || {
+            tell.send(std::fs::canonicalize("/proc/thread-self").unwrap()).unwrap();
+            let _ = ended.recv();
+        });
+        let folder = told.recv().unwrap();
+        let mut tree = Tree::read(std::process::id(), 0, u64::MAX);
+        // Other tests start threads and processes too.
+        tree.processes.truncate(1);
+        let position = tree.processes[0].iter().position(|thread| *thread == folder).unwrap();
+        tree.processes[0].truncate(position + 1);
+        drop(end);
+        newest.join().unwrap();
+        while folder.exists() {
+            std::thread::yield_now();
+        }
+        assert!(tree.memory(u64::MAX) > 0 && tree.memory(0) > 0);
+    }
 }

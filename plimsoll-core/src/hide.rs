@@ -1,0 +1,166 @@
+//! Turns the paths and globs that a caller hides into rules.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, DirEntry};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::grant::{Access, Grant, GrantIndex, is_missing, lookup_failed};
+use crate::{Danger, Note, NoteKind, Result, Spec};
+
+/// The most names that the globs of one request look at.
+const MAX_NAMES: usize = 1_000_000;
+const MAX_NAMED_IN_NOTE: usize = 5;
+
+/// The parts of the host that a sandbox can see with no grant.
+const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"];
+
+/// The rules for what `spec` hides, given what it has `shown`, and a note if a pattern hides nothing.
+pub(crate) fn resolve(spec: &Spec, shown: &[Grant]) -> Result<(Vec<Grant>, Option<Note>)> {
+    let (index, mut search) = (GrantIndex::new(shown), Search { names_left: MAX_NAMES });
+    let (mut rules, mut unmatched) = (Vec::new(), Vec::new());
+    for (pattern, _) in spec.grants.iter().filter(|(_, access)| *access == Access::Hidden) {
+        let failed = |cause| lookup_failed("hide", pattern, cause);
+        let named = std::path::absolute(pattern).map_err(failed)?;
+        let mut bases = BTreeSet::from([PathBuf::new()]);
+        if pattern.is_relative() {
+            bases = [std::env::current_dir().map_err(failed)?].into();
+            let starts = [&spec.defaults.cwd, &spec.command_cwd].into_iter().flatten();
+            bases.extend(starts.filter(|folder| folder.is_absolute()).cloned());
+        }
+        let mut has_matched = false;
+        for base in bases {
+            for path in search.expand(base, pattern).map_err(failed)? {
+                let Some(rule) = Grant::resolve(&path, Access::Hidden)? else { continue };
+                // A path that is granted by name is an exception to a glob.
+                if path != named && index.get(rule.path()).is_some() {
+                    has_matched = true;
+                    continue;
+                }
+                // The caller's own folder may have a file of that name that was never meant.
+                let is_in_view = index.access_at(rule.path()).is_some() || spec.class.is_some();
+                has_matched |= pattern.is_absolute() || is_in_view;
+                rules.push(rule);
+            }
+        }
+        if !has_matched {
+            unmatched.push(pattern);
+        }
+    }
+    Ok((rules, note(&unmatched)))
+}
+
+/// The rules for those of the `withheld` real paths that a sandbox with these grants could see.
+///
+/// Its cost does not grow with the number of the others.
+pub(crate) fn withheld_in_view(
+    withheld: &BTreeSet<PathBuf>,
+    grants: &[Grant],
+    dangers: &BTreeSet<Danger>,
+) -> Result<Vec<Grant>> {
+    let mut tops = Vec::from(SYSTEM.map(Path::new));
+    tops.extend(grants.iter().filter(|grant| grant.access() != Access::Hidden).map(Grant::path));
+    tops.extend(dangers.contains(&Danger::HOST_TMP).then_some(Path::new("/tmp")));
+    tops.extend(dangers.contains(&Danger::HOST_SHM).then_some(Path::new("/dev/shm")));
+    let mut rules = Vec::new();
+    for top in tops {
+        for path in withheld.range(top.to_owned()..).take_while(|path| path.starts_with(top)) {
+            rules.extend(Grant::resolve(path, Access::Hidden)?);
+        }
+    }
+    Ok(rules)
+}
+
+fn note(unmatched: &[&PathBuf]) -> Option<Note> {
+    let names = unmatched.iter().take(MAX_NAMED_IN_NOTE).map(|pattern| format!("{pattern:?}"));
+    let mut names = names.reduce(|list, name| format!("{list}, {name}"))?;
+    if unmatched.len() > MAX_NAMED_IN_NOTE {
+        names += &format!(" and {} more", unmatched.len() - MAX_NAMED_IN_NOTE);
+    }
+    let text = format!(
+        "--hide {names} hides nothing: there is no such file or folder in a grant. A relative name \
+         starts from the caller's folder and from --cwd, and **/NAME matches at any depth"
+    );
+    Some(Note::new(NoteKind::NOTHING_HIDDEN, text))
+}
+
+struct Search {
+    names_left: usize,
+}
+
+impl Search {
+    /// The paths that `pattern` could stand for. Each part also stands for itself, since a file's name
+    /// can have `*` or `[` in it.
+    fn expand(&mut self, base: PathBuf, pattern: &Path) -> io::Result<BTreeSet<PathBuf>> {
+        let mut paths = BTreeSet::from([base]);
+        let mut parts = pattern.iter().peekable();
+        while let Some(part) = parts.next() {
+            let mut next: BTreeSet<_> = paths.iter().map(|path| path.join(part)).collect();
+            if part == "**" && parts.peek().is_some() {
+                next = self.with_subfolders(paths)?;
+            } else if let Some(glob) = as_glob(part) {
+                for folder in &paths {
+                    let entries = self.list(folder)?.into_iter();
+                    let matching =
+                        entries.filter(|e| glob.matches(&e.file_name().to_string_lossy()));
+                    next.extend(matching.map(|entry| entry.path()));
+                }
+            }
+            paths = next;
+        }
+        Ok(paths)
+    }
+
+    /// It follows no link, so it cannot go round in circles.
+    fn with_subfolders(&mut self, tops: BTreeSet<PathBuf>) -> io::Result<BTreeSet<PathBuf>> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(tops));
+        while let Some(folder) = pending.pop() {
+            if !found.contains(&folder) && !is_closed_to_caller(&folder) {
+                for entry in self.list(&folder)? {
+                    pending.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+                }
+                found.insert(folder);
+            }
+        }
+        Ok(found)
+    }
+
+    /// A folder that cannot be listed is an error: the code might still open a file in it by name.
+    fn list(&mut self, folder: &Path) -> io::Result<Vec<DirEntry>> {
+        let listed = fs::read_dir(folder).and_then(|all| all.take(self.names_left + 1).collect());
+        let entries: Vec<_> = match listed {
+            Err(cause) if is_missing(&cause) || is_closed_to_caller(folder) => Vec::new(),
+            listed => {
+                listed.map_err(|e| io::Error::other(format!("cannot list {folder:?}: {e}")))?
+            }
+        };
+        self.names_left = self.names_left.checked_sub(entries.len()).ok_or_else(|| {
+            io::Error::other(format!("it has over {MAX_NAMES} names to search: narrow the glob"))
+        })?;
+        Ok(entries)
+    }
+}
+
+fn as_glob(part: &OsStr) -> Option<glob::Pattern> {
+    let mut text = part.to_str().filter(|text| text.contains(['*', '?', '[']))?.to_owned();
+    // Within one name, several stars mean what one does.
+    while text.contains("**") {
+        text = text.replace("**", "*");
+    }
+    glob::Pattern::new(&text).ok()
+}
+
+/// Whether another user keeps the caller, and so the code, out of this folder.
+#[cfg(target_os = "linux")]
+fn is_closed_to_caller(folder: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let is_foreign = |found: fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
+    rustix::fs::access(folder, rustix::fs::Access::EXEC_OK) == Err(rustix::io::Errno::ACCESS)
+        && folder.metadata().is_ok_and(is_foreign)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_closed_to_caller(_: &Path) -> bool {
+    false
+}

@@ -1,0 +1,64 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Something that a caller should know, although the run went ahead.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Note {
+    /// What it is about. Programs decide by this.
+    pub kind: NoteKind,
+    /// What happened and what to do, for people and models. The wording may change, and it may quote
+    /// names that the code chose, so show it as text.
+    pub text: String,
+}
+
+/// What a [`Note`] is about. The set is open: later releases and other backends add their own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct NoteKind(Cow<'static, str>);
+
+impl Note {
+    /// A note of this kind.
+    pub fn new(kind: NoteKind, text: impl Into<String>) -> Note {
+        Note { kind, text: text.into() }
+    }
+}
+
+impl NoteKind {
+    /// A path or glob that was to be hidden matches nothing.
+    pub const NOTHING_HIDDEN: NoteKind = NoteKind::new("nothing_hidden");
+    /// Git tracks a hidden file, so the code can read its content from the repository.
+    pub const HIDDEN_IN_GIT: NoteKind = NoteKind::new("hidden_in_git");
+    /// A single file was granted as writable, so programs cannot replace it by a rename.
+    pub const SINGLE_FILE_GRANT: NoteKind = NoteKind::new("single_file_grant");
+    /// Another sandbox can write to the same folder, and file locks do not hold between the two.
+    pub const SHARED_LOCKS: NoteKind = NoteKind::new("shared_locks");
+    /// The memory limit was reached, and the sandbox's own files count against it.
+    pub const FILES_IN_MEMORY: NoteKind = NoteKind::new("files_in_memory");
+    /// Files, or the whole sandbox, were lost when the memory limit was reached.
+    pub const STATE_LOST: NoteKind = NoteKind::new("state_lost");
+
+    /// A kind with this name.
+    pub const fn new(name: &'static str) -> NoteKind {
+        NoteKind(Cow::Borrowed(name))
+    }
+
+    /// The name that JSON uses.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Display for NoteKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

@@ -1,0 +1,80 @@
+//! A command's standard input, and the count of how much of it the command has read.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{ErrorKind, PipeWriter, Write};
+
+use crate::link::Link;
+use crate::sys::fd::{self, O_NONBLOCK, O_RDONLY, WRITABLE, Watch};
+use crate::wire::Report;
+
+pub(crate) struct Input {
+    pipe: Option<PipeWriter>,
+    waiting: VecDeque<u8>,
+    has_ended: bool,
+    written: u64,
+    /// A reading end, to look into a pipe that was closed with bytes still in it.
+    leftover: Option<File>,
+    is_counted: bool,
+}
+
+impl Input {
+    pub(crate) fn new(pipe: PipeWriter) -> Input {
+        let (pipe, waiting) = (Some(pipe), VecDeque::new());
+        Input { pipe, waiting, has_ended: false, written: 0, leftover: None, is_counted: true }
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        if self.pipe.is_some() {
+            self.waiting.extend(bytes);
+        }
+    }
+
+    pub(crate) fn end(&mut self) {
+        self.has_ended = true;
+        if self.waiting.is_empty() {
+            self.close();
+        }
+    }
+
+    pub(crate) fn watch(&self) -> Watch {
+        Watch::new(self.pipe.as_ref().filter(|_| !self.waiting.is_empty()), WRITABLE)
+    }
+
+    pub(crate) fn write(&mut self, id: u64, host: &mut Link) {
+        let Some(pipe) = &mut self.pipe else { return };
+        match pipe.write(self.waiting.as_slices().0) {
+            Ok(count) => {
+                self.waiting.drain(..count);
+                self.written += count as u64;
+                host.queue(&Report::InputTaken { id, count: count as u32 });
+                if self.has_ended && self.waiting.is_empty() {
+                    self.close();
+                }
+            }
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
+            Err(_) => {
+                self.close();
+                host.queue(&Report::InputClosed { id });
+            }
+        }
+    }
+
+    /// Call it once the command has ended.
+    pub(crate) fn bytes_read(&self) -> Option<u64> {
+        let unread = match (&self.pipe, &self.leftover) {
+            (Some(pipe), _) if self.written > 0 => fd::unread(pipe).ok()?,
+            (_, Some(leftover)) => fd::unread(leftover).ok()?,
+            _ => 0,
+        };
+        self.is_counted.then_some(self.written.saturating_sub(unread))
+    }
+
+    fn close(&mut self) {
+        self.waiting = VecDeque::new();
+        if let Some(pipe) = self.pipe.take().filter(|_| self.written > 0) {
+            self.leftover = fd::open(fd::path_of(&pipe), O_RDONLY | O_NONBLOCK).ok();
+            self.is_counted = self.leftover.is_some();
+        }
+    }
+}

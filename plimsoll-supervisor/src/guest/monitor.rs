@@ -1,0 +1,212 @@
+//! Polls the limits that the kernel does not enforce.
+//!
+//! The monitor is the process that the host started. It stays outside the wall with the caller's rights, in
+//! a session of its own, so it goes on polling while the caller is stopped or busy.
+
+use std::fs;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use crate::inspect::tree::Tree;
+use crate::inspect::walk;
+use crate::link::Link;
+use crate::sys::fd::{self, HUNG_UP, READABLE, Watch};
+use crate::sys::process;
+use crate::tree;
+use crate::wire::{CpuCounter, Limit, MonitorReport, PolledLimits, Verdict};
+
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+
+/// The host passes the monitor's socket as standard output, which every forked process would keep open.
+pub(crate) fn take_link() -> Option<Link> {
+    let link = Link::new(std::io::stdout().as_fd().try_clone_to_owned().ok()?);
+    fd::install(std::io::stderr(), 1).ok().map(|()| link)
+}
+
+/// For a sandbox without namespaces. This process becomes the monitor, and only its child returns.
+pub(crate) fn split_off() -> Option<()> {
+    let link = take_link()?;
+    process::lead_session().and_then(|()| process::adopt_orphans()).ok()?;
+    let Some(supervisor) = process::fork().ok()? else { return Some(()) };
+    // The host must see the channel end when the supervisor does.
+    if let Ok(ended) = fd::install(std::io::stderr(), 0).and_then(|()| process::pin(supervisor)) {
+        run(Some(link), &ended, None);
+    }
+    tree::end_descendants();
+    process::exit(0)
+}
+
+/// Returns when the `supervisor` has ended, or the host has hung up on `channel`.
+pub(crate) fn run(link: Option<Link>, supervisor: &OwnedFd, channel: Option<&Link>) {
+    let now = Instant::now();
+    let mut monitor = Monitor {
+        link,
+        supervisor,
+        channel,
+        is_over: false,
+        limits: PolledLimits::default(),
+        processes_due: now,
+        disk_due: now,
+        walks: 0,
+        peak: 0,
+        reported_peak: 0,
+        reports: 0,
+        judged: None,
+    };
+    while !monitor.is_over {
+        let due = monitor.limits.newest.map(|_| monitor.processes_due.min(monitor.disk_due));
+        monitor.listen(due.map(|due| due.saturating_duration_since(Instant::now())));
+        monitor.poll_processes();
+        monitor.poll_disk();
+    }
+}
+
+struct Monitor<'a> {
+    link: Option<Link>,
+    supervisor: &'a OwnedFd,
+    channel: Option<&'a Link>,
+    is_over: bool,
+    limits: PolledLimits,
+    processes_due: Instant,
+    disk_due: Instant,
+    walks: u64,
+    peak: u64,
+    reported_peak: u64,
+    reports: u64,
+    /// The newest command that has had a verdict, and when.
+    judged: Option<(u64, Instant)>,
+}
+
+impl Monitor<'_> {
+    fn listen(&mut self, timeout: Option<Duration>) {
+        let mut watches = [
+            Watch::new(Some(self.supervisor), READABLE),
+            Watch::new(self.channel, HUNG_UP),
+            self.link.as_ref().map_or(Watch::new(None::<&Link>, 0), Link::watch),
+        ];
+        fd::wait(&mut watches, timeout);
+        self.is_over |= watches[0].seen != 0 || watches[1].seen != 0;
+        let Some(link) = self.link.as_mut().filter(|_| watches[2].seen != 0) else { return };
+        link.flush();
+        link.fill(false);
+        while let Some(limits) = link.next::<PolledLimits>() {
+            let soon = Instant::now() + Duration::from_millis(limits.pause_ms);
+            if self.limits.newest.is_none() || limits.pause_ms < self.limits.pause_ms {
+                (self.processes_due, self.disk_due) = (soon, soon);
+            }
+            self.limits = limits;
+        }
+    }
+
+    fn poll_processes(&mut self) {
+        let began = Instant::now();
+        let Some(newest) = self.limits.newest.filter(|_| began >= self.processes_due) else {
+            return;
+        };
+        let passed = self.check_processes();
+        self.processes_due = self.next_poll(began, 1);
+        match passed {
+            Some(limit) => self.enforce(Verdict { limit, newest }),
+            // One at a time, so that a stopped host's socket always has room for a verdict.
+            None if self.peak > self.reported_peak && self.is_heard() => self.report(None),
+            None => {}
+        }
+    }
+
+    fn check_processes(&mut self) -> Option<Limit> {
+        let PolledLimits { memory, tasks, cpu, .. } = &self.limits;
+        let mut used = cpu.as_ref().and_then(|budget| read_cpu(budget.counter.as_ref()?));
+        if memory.is_some() || tasks.is_some() || cpu.is_some() && used.is_none() {
+            let max_tasks = tasks.unwrap_or(u64::MAX);
+            let tree = self.tree(max_tasks);
+            if !tree.is_visible {
+                return Some(Limit::Blind);
+            }
+            if tree.tasks > max_tasks {
+                return Some(Limit::Tasks);
+            }
+            if let Some(limit) = *memory {
+                let resident = tree.memory(self.peak.min(limit));
+                self.peak = self.peak.max(resident);
+                if resident > limit {
+                    return Some(Limit::Memory);
+                }
+            }
+            used = used.or(Some(tree.cpu));
+        }
+        (used? > Duration::from_micros(cpu.as_ref()?.micros)).then_some(Limit::CpuTime)
+    }
+
+    fn poll_disk(&mut self) {
+        let began = Instant::now();
+        let Some(newest) = self.limits.newest.filter(|_| began >= self.disk_due) else { return };
+        let Some(budget) = self.limits.scratch.clone() else {
+            self.disk_due = began + MAX_PAUSE;
+            return;
+        };
+        let unlinked = self.tree(u64::MAX).unlinked_in(&budget.path);
+        self.walks += 1;
+        // A program can notice that its locked folder was opened, so that is done only now and then.
+        let unlock = self.walks.is_multiple_of(32);
+        // The code can make a walk slow, which must not delay the other polls.
+        let stored = walk::measure(&budget.path, unlock, &mut || self.poll_processes());
+        self.disk_due = self.next_poll(began, 2);
+        if stored + unlinked > budget.bytes {
+            self.enforce(Verdict { limit: Limit::Disk, newest });
+        }
+    }
+
+    /// The verdict is sent first, so the host has it by the time that it hears of the command's end.
+    fn enforce(&mut self, verdict: Verdict) {
+        let processes = self.tree(u64::MAX).ids;
+        self.listen(Some(Duration::ZERO));
+        let since = match self.judged {
+            Some((newest, since)) if newest == verdict.newest => since,
+            _ => {
+                self.report(Some(verdict));
+                self.judged.insert((verdict.newest, Instant::now())).1
+            }
+        };
+        // A command that has started since the poll began is not to blame, and shows that the host runs.
+        let is_current = self.limits.newest == Some(verdict.newest);
+        let patience = Duration::from_millis(self.limits.patience_ms);
+        if is_current && !self.is_heard() && since.elapsed() >= patience {
+            for pid in processes {
+                // It may have ended.
+                let _ = tree::signal_descendant(pid as process::Pid, process::SIGKILL);
+            }
+        }
+    }
+
+    fn report(&mut self, verdict: Option<Verdict>) {
+        if let Some(link) = &mut self.link {
+            link.queue(&MonitorReport { peak_memory: self.peak, verdict });
+            link.flush();
+        }
+        (self.reports, self.reported_peak) = (self.reports + 1, self.peak);
+    }
+
+    fn is_heard(&self) -> bool {
+        self.limits.heard >= self.reports
+    }
+
+    /// Each kind of poll gets about a fifth of one CPU at the most.
+    fn next_poll(&self, began: Instant, pauses: u32) -> Instant {
+        let least = Duration::from_millis(self.limits.pause_ms) * pauses;
+        Instant::now() + (began.elapsed() * 4).max(least).min(MAX_PAUSE)
+    }
+
+    fn tree(&self, max_tasks: u64) -> Tree {
+        Tree::read(std::process::id(), self.limits.own_generations as usize, max_tasks)
+    }
+}
+
+fn read_cpu(counter: &CpuCounter) -> Option<Duration> {
+    let figure = |path, key| {
+        fs::read_to_string(path).ok()?.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
+    };
+    match counter {
+        CpuCounter::V1 { path } => figure(path, "").map(Duration::from_nanos),
+        CpuCounter::V2 { path } => figure(path, "usage_usec ").map(Duration::from_micros),
+    }
+}

@@ -37,7 +37,7 @@ pub(crate) struct SandboxOptions {
     /// Let the code read and change a host folder or file, at the same path
     #[arg(long, value_name = "PATH", help_heading = "Grants")]
     rw: Vec<PathBuf>,
-    /// Make a path inside a grant look empty
+    /// Make a path inside a grant look empty. It can be a glob, such as '.env*' or '**/*.pem'
     #[arg(long, value_name = "PATH", help_heading = "Grants")]
     hide: Vec<PathBuf>,
     /// Grant a Python interpreter or virtual environment, and put it first on PATH
@@ -115,12 +115,5 @@ impl SandboxOptions {
         }
         terms.extend(self.allow_host.iter().map(|host| format!("reaches {host}")));
         Ok(terms)
-    }
-
-    /// What is allowed, but is probably a slip.
-    pub(crate) fn doubts(&self) -> impl Iterator<Item = String> {
-        let missing = self.hide.iter().filter(|path| !path.exists());
-        missing
-            .map(|path| format!("--hide {path:?} hides nothing: there is no such file or folder"))
     }
 }

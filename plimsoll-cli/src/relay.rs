@@ -1,10 +1,11 @@
-//! Streams between the sandbox and this process's own input and output.
+//! Passes the program's output on to this process's own.
 
 use std::io::{self, IsTerminal};
 
-use plimsoll::{ExecutionResult, Output, Stdin};
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use plimsoll::{ExecutionResult, Output};
+use tokio::io::AsyncWriteExt;
 
+use crate::stdio::{self, AsyncStream};
 use crate::terminal::{self, Escaper};
 
 /// Passes output on as it comes. With a cap, that is its head, and the tail follows at the end.
@@ -13,25 +14,22 @@ pub(crate) struct Relay {
 }
 
 struct Stream {
-    sink: Box<dyn AsyncWrite + Unpin>,
+    sink: AsyncStream,
     escaper: Option<Escaper>,
     head: usize,
     passed: usize,
 }
 
 impl Relay {
-    pub(crate) fn new(cap: Option<u64>) -> Relay {
+    pub(crate) fn new(sinks: [stdio::Stream; 2], cap: Option<u64>) -> Relay {
         let head = cap.and_then(|cap| (cap - cap / 2).try_into().ok()).unwrap_or(usize::MAX);
-        let stream = |sink, is_terminal: bool| Stream {
-            sink,
-            escaper: is_terminal.then(Escaper::default),
+        let streams = sinks.map(|sink| Stream {
+            escaper: sink.file().is_terminal().then(Escaper::default),
+            sink: sink.in_background(),
             head,
             passed: 0,
-        };
-        let stdout = stream(Box::new(tokio::io::stdout()), io::stdout().is_terminal());
-        Relay {
-            streams: [stdout, stream(Box::new(tokio::io::stderr()), io::stderr().is_terminal())],
-        }
+        });
+        Relay { streams }
     }
 
     pub(crate) async fn pass(&mut self, output: Output) -> io::Result<()> {
@@ -70,16 +68,5 @@ impl Stream {
         }
         self.sink.write_all(bytes).await?;
         self.sink.flush().await
-    }
-}
-
-/// Passes standard input on, until it ends or the program stops reading.
-pub(crate) async fn feed(program: Option<Stdin>) -> Option<()> {
-    let (mut program, mut own, mut bytes) = (program?, tokio::io::stdin(), Vec::new());
-    loop {
-        bytes.clear();
-        bytes.reserve(64 << 10);
-        own.read_buf(&mut bytes).await.ok().filter(|count| *count > 0)?;
-        program.write(&bytes).await.ok()?;
     }
 }

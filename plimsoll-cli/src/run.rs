@@ -5,16 +5,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use plimsoll::{Command, Request, Result, Tier};
-use plimsoll_core::internal::units;
+use plimsoll::{Child, Command, ExecutionResult, Killer, Request, Result, Tier};
+use plimsoll_core::internal::{off_executor, units};
 
+use crate::input::Input;
 use crate::options::SandboxOptions;
-use crate::os::{interruption, split};
-use crate::relay::{self, Relay};
-use crate::{terminal, verdict};
+use crate::os::{is_same_file, split};
+use crate::relay::Relay;
+use crate::signals::{self, Signals};
+use crate::stdio::Stream;
+use crate::verdict::{self, Stop};
+use crate::{failed, terminal};
 
 const DEFAULT_CEILING: u64 = 1 << 30;
-const SIGPIPE: i32 = 13;
+/// How long a program gets to clean up after a signal that asks it to stop.
+const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -55,49 +60,98 @@ pub(crate) struct Run {
 impl Run {
     /// Returns the exit status.
     pub(crate) async fn perform(self) -> Result<u8> {
-        let (sandbox, request) = (self.sandbox.walls.plimsoll(Tier::Container)?, self.request()?);
-        self.sandbox.doubts().for_each(terminal::note);
-        let mut interrupted = std::pin::pin!(interruption()?);
+        let streams = || Ok((Input::new()?, [Stream::stdout()?, Stream::stderr()?]));
+        let (input, sinks) =
+            streams().map_err(|cause| failed("use the standard streams", cause))?;
+        let (sandbox, mut request) =
+            (self.sandbox.walls.plimsoll(Tier::Container)?, self.request()?);
+        // Where both streams go to one place, only one pipe can keep their order.
+        if !self.json && self.max_output.is_none() && is_same_file(sinks[0].file(), sinks[1].file())
+        {
+            request = request.merge_stderr();
+        }
+        let mut signals = Signals::for_program()?;
         let mut child = tokio::select! {
             started = sandbox.spawn(request) => started?,
-            signal = &mut interrupted => return Ok(verdict::interrupted_early(signal, self.json)),
+            signal = signals.stop() => return Ok(verdict::interrupted(signal, "starting", self.json)),
         };
-        tokio::spawn(relay::feed(child.stdin()));
 
-        let mut relay = Relay::new(self.max_output);
-        let stopped_by = tokio::select! {
-            relayed = async {
-                while let Some(output) = child.read().await {
-                    if !self.json {
-                        relay.pass(output).await?;
-                    }
-                }
-                std::io::Result::Ok(())
-            } => relayed.err().map(|cause| {
-                if cause.kind() != std::io::ErrorKind::BrokenPipe {
-                    terminal::note(format!("cannot write the program's output: {cause}"));
-                }
-                SIGPIPE
-            }),
-            signal = &mut interrupted => Some(signal),
+        let mut relay = Relay::new(sinks, self.max_output);
+        let mut stop = self.attend(&mut child, &input, &mut relay, &mut signals).await;
+        // The program has ended or been killed, so from here on a signal is meant for this process.
+        let ended = tokio::select! {
+            result = child.wait() => Ok(result),
+            signal = signals.stop() => Err(signal),
         };
-        stopped_by.inspect(|_| child.kill());
-        let result = child.wait().await;
         sandbox.drain().await;
+        let result = match ended {
+            Ok(result) => result,
+            Err(signal) => return Ok(verdict::interrupted(signal, "giving its files", self.json)),
+        };
+        if let Err(cause) = input.settle(&result) {
+            terminal::note(format!("cannot move standard input past what was read: {cause}"));
+            stop = stop.or(Some(Stop::Failure));
+        }
+        tokio::select! {
+            status = self.conclude(result, &mut relay, stop) => status,
+            signal = signals.stop() => Ok(verdict::for_signal(signal)),
+        }
+    }
 
-        if self.json {
-            terminal::print_json(&result)?;
-        } else if stopped_by != Some(SIGPIPE) {
-            if stopped_by.is_none() {
-                tokio::select! {
-                    // The reader has all that it wanted.
-                    _ = relay.finish(&result) => {}
-                    _ = interrupted => {}
+    /// Moves input, output and signals until the program ends. Returns why it was killed, if it was.
+    async fn attend(
+        &self,
+        child: &mut Child,
+        input: &Input,
+        relay: &mut Relay,
+        signals: &mut Signals,
+    ) -> Option<Stop> {
+        let (killer, mut stdin) = (child.killer(), child.stdin());
+        let pass_output = async {
+            while let Some(output) = child.read().await {
+                if !self.json {
+                    relay.pass(output).await?;
                 }
             }
-            verdict::comment(&result, &self.collect);
+            Ok(())
+        };
+        let stop = tokio::select! {
+            biased;
+            Err(cause) = input.feed(&mut stdin) => {
+                terminal::note(format!("cannot read standard input, so the program was stopped: {cause}"));
+                Stop::Failure
+            }
+            signal = pass_signals(signals, &killer) => Stop::Signal(signal),
+            passed = pass_output => unwritten(passed.err()?),
+        };
+        killer.kill();
+        // Its input stays open until it is dead, so that it never acts on half of it.
+        while stdin.is_some() && child.read().await.is_some() {}
+        Some(stop)
+    }
+
+    /// Prints what is left, and returns the exit status.
+    async fn conclude(
+        &self,
+        result: ExecutionResult,
+        relay: &mut Relay,
+        mut stop: Option<Stop>,
+    ) -> Result<u8> {
+        if !self.json && stop.is_none() {
+            stop = relay.finish(&result).await.err().map(unwritten);
         }
-        Ok(verdict::status(&result, stopped_by))
+        let (json, globs) = (self.json, self.collect.clone());
+        // A reader that stalls blocks this, and signals must still be heard.
+        off_executor(move || {
+            result.notes().iter().for_each(|note| terminal::note(&note.text));
+            if json {
+                terminal::print_json(&result)?;
+            } else if stop != Some(Stop::Signal(signals::SIGPIPE)) {
+                verdict::comment(&result, &globs);
+            }
+            Ok(verdict::status(&result, stop))
+        })
+        .await
     }
 
     fn request(&self) -> Result<Request> {
@@ -124,4 +178,24 @@ impl Run {
         request = self.collect.iter().fold(request, Request::collect);
         Ok(self.into.iter().fold(request, Request::collect_into))
     }
+}
+
+/// Passes signals on. Returns the first that asked to stop, once its grace is over or a second one comes.
+async fn pass_signals(signals: &mut Signals, program: &Killer) -> i32 {
+    loop {
+        let signal = signals.next().await;
+        program.signal(signal);
+        if signals::asks_to_stop(signal) {
+            let _ = tokio::time::timeout(GRACE, signals.stop()).await;
+            return signal;
+        }
+    }
+}
+
+fn unwritten(cause: std::io::Error) -> Stop {
+    if cause.kind() == std::io::ErrorKind::BrokenPipe {
+        return Stop::Signal(signals::SIGPIPE);
+    }
+    terminal::note(format!("cannot write the program's output: {cause}"));
+    Stop::Failure
 }

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use plimsoll::{Error, ErrorKind, Result};
 use serde::Serialize;
 
+use crate::stdio::Stream;
+
 /// Makes a byte stream safe for a terminal, wherever its pieces were split.
 #[derive(Default)]
 pub(crate) struct Escaper {
@@ -44,12 +46,11 @@ pub(crate) fn escape(text: &str) -> String {
 /// A line of Plimsoll's own, on standard error.
 pub(crate) fn note(text: impl AsRef<str>) {
     // There is nowhere else to say that this failed.
-    let _ = writeln!(io::stderr(), "plimsoll: {}", escape(text.as_ref()));
+    let _ = write_line(Stream::stderr(), &format!("plimsoll: {}", escape(text.as_ref())));
 }
 
 pub(crate) fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
+    match write_line(Stream::stdout(), text) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(unprinted(cause)),
         _ => Ok(()),
     }
@@ -65,6 +66,10 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
         }
         safe
     }))
+}
+
+fn write_line(stream: io::Result<Stream>, text: &str) -> io::Result<()> {
+    stream?.write_all(format!("{text}\n").as_bytes())
 }
 
 fn unprinted(cause: impl std::fmt::Display) -> Error {

@@ -5,11 +5,19 @@ use std::io::IsTerminal;
 use plimsoll::{Control, Error, ErrorKind, ExecutionResult, Termination};
 use serde::Serialize;
 
+use crate::signals::SIGKILL;
 use crate::terminal;
 
 pub(crate) const REFUSED: u8 = 125;
 const TIME_LIMIT: u8 = 124;
-const SIGKILL: i32 = 9;
+
+/// Why this process ended a run, or could not pass all of it on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stop {
+    Signal(i32),
+    /// One of its standard streams failed.
+    Failure,
+}
 
 #[derive(Serialize)]
 struct Refusal<'a> {
@@ -29,15 +37,20 @@ pub(crate) fn refuse(error: &Error, json: bool) -> u8 {
     }
 }
 
-pub(crate) fn interrupted_early(signal: i32, json: bool) -> u8 {
-    refuse(&Error::new(ErrorKind::Closed, "interrupted while the sandbox was starting"), json);
+pub(crate) fn interrupted(signal: i32, doing: &str, json: bool) -> u8 {
+    refuse(
+        &Error::new(ErrorKind::Closed, format!("interrupted while the sandbox was {doing}")),
+        json,
+    );
     for_signal(signal)
 }
 
-/// `stopped_by` is the signal for which this process cancelled the run.
-pub(crate) fn status(result: &ExecutionResult, stopped_by: Option<i32>) -> u8 {
-    match (result.termination(), stopped_by) {
-        (_, Some(signal)) | (Termination::Signaled { signal }, _) => for_signal(signal),
+pub(crate) fn status(result: &ExecutionResult, stop: Option<Stop>) -> u8 {
+    match (result.termination(), stop) {
+        (_, Some(Stop::Failure)) => REFUSED,
+        (_, Some(Stop::Signal(signal))) | (Termination::Signaled { signal }, _) => {
+            for_signal(signal)
+        }
         (Termination::Exited { code: 0 }, _) if !result.uncollected().is_empty() => REFUSED,
         (Termination::Exited { code }, _) => code as u8,
         (Termination::TimedOut | Termination::CpuLimit, _) => TIME_LIMIT,
@@ -96,6 +109,6 @@ pub(crate) fn comment(result: &ExecutionResult, globs: &[String]) {
     }
 }
 
-fn for_signal(signal: i32) -> u8 {
+pub(crate) fn for_signal(signal: i32) -> u8 {
     128 | signal as u8
 }

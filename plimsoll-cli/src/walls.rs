@@ -1,10 +1,11 @@
 //! The flags that choose the floor, the policy and the backend.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use plimsoll::assure::Policy;
-use plimsoll::{Error, Plimsoll, Result, Tier};
+use plimsoll::{Error, Observer, Plimsoll, Result, Tier};
 
 #[derive(Args)]
 pub(crate) struct Walls {
@@ -22,11 +23,21 @@ pub(crate) struct Walls {
     backend: Option<String>,
 }
 
+/// Says so when a sandbox leaves something behind on the host.
+struct Teardowns;
+
+impl Observer for Teardowns {
+    fn teardown_failed(&self, error: &Error) {
+        crate::terminal::note(format!("{error}. The next run tries again"));
+    }
+}
+
 impl Walls {
     /// `usual` is the floor without `--floor` or a policy.
     pub(crate) fn plimsoll(&self, usual: Tier) -> Result<Plimsoll> {
         let usual = if self.policy.is_some() { Tier::Process } else { usual };
-        let mut builder = Plimsoll::builder(self.floor.unwrap_or(usual));
+        let mut builder =
+            Plimsoll::builder(self.floor.unwrap_or(usual)).observer(Arc::new(Teardowns));
         if let Some(path) = &self.policy {
             let policy = Policy::load(path)?;
             let class = self.class.as_ref().and_then(|name| policy.class(name).ok());

@@ -19,7 +19,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::options::SandboxOptions;
-use crate::terminal;
+use crate::signals::Signals;
 use desk::Desk;
 
 #[derive(Args)]
@@ -54,7 +54,6 @@ impl Mcp {
             self.timeout.or(self.sandbox.walls.policy.is_none().then_some(Duration::from_secs(30)));
         let sandbox = self.sandbox.walls.plimsoll(Tier::Container)?;
         let instructions = tools::instructions(&self.sandbox.terms()?);
-        self.sandbox.doubts().for_each(terminal::note);
 
         let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_reply as usize));
         let serving = async {
@@ -70,9 +69,10 @@ impl Mcp {
                 Ok(running) => running.waiting().await.map(drop).map_err(|cause| lost(&cause)),
             }
         };
+        let mut signals = Signals::stopping()?;
         let outcome = tokio::select! {
             served = serving => served.map(|()| 0),
-            signal = crate::os::interruption()? => Ok(128 | signal as u8),
+            signal = signals.stop() => Ok(128 | signal as u8),
         };
         desk.reset().await;
         outcome

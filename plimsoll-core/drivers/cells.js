@@ -1,17 +1,21 @@
 // @ts-check
 // Runs cells in one node, inside the sandbox. `cells/records.rs` describes the exchange.
 (() => {
-  const { writeSync } = require("fs");
+  const fs = require("fs");
   const { Session } = require("inspector");
   const { Socket } = require("net");
   const { inspect, types } = require("util");
   const { Script, runInThisContext } = require("vm");
 
+  const { close, closeSync, writeSync } = fs;
+  const { stdout, stderr } = process;
+  const { bigint: nanoseconds } = process.hrtime;
   const MOST_TEXT = 1 << 16;
   const OWN_FRAME = /\n {4,}at .*(\[eval\]|node:|evalmachine|new Promise \(<).*?(?=( \{)?$)/gm;
   const IMPORT = /(?<![\w$.])import(?:(?=\s*\((?![^()]*\)\s*\{))|\s+(?:([\w$*{][^;"']*?)\s*from\s*)?(["'][^"'\n]+["']))/g;
   const LOAD = 'globalThis[Symbol.for("import")]';
-  const orders = new Socket({ fd: 3, readable: true, writable: false });
+  const ORDERS_FD = 3;
+  const orders = new Socket({ fd: ORDERS_FD, readable: true, writable: false });
   // Its REPL mode lets a cell await at the top, and declare a name again.
   const inspector = new Session();
   const handover = Symbol.for("cell");
@@ -20,6 +24,8 @@
   let pending = Buffer.alloc(0);
   /** @type {((error: unknown) => void) | undefined} */
   let fail;
+  /** @type {import("fs").ReadStream | undefined} */
+  let stdin;
 
   /** @type {(stream: number, kind: string, text: string) => void} */
   const send = (stream, kind, text) => {
@@ -109,9 +115,42 @@
       runInThisContext('globalThis[Symbol.for("cell")]()', { breakOnSigint: true });
     });
 
+  /** Ending or destroying the stream tells its listeners, and leaves it open for later cells.
+   * @type {(stream: NodeJS.WriteStream) => void} */
+  const keepOpen = (stream) => {
+    /** @type {(...given: any[]) => NodeJS.WriteStream} */
+    const end = (...given) => {
+      const done = typeof given.at(-1) === "function" ? given.pop() : undefined;
+      if (given[0] !== undefined && given[0] !== null) stream.write(given[0], given[1]);
+      process.nextTick(() => {
+        done?.();
+        stream.emit("finish");
+        stream.emit("close");
+      });
+      return stream;
+    };
+    /** @type {(error?: Error) => NodeJS.WriteStream} */
+    const destroy = (error) => {
+      if (error) process.nextTick(() => stream.emit("error", error));
+      process.nextTick(() => stream.emit("close"));
+      return stream;
+    };
+    Object.assign(stream, { end, destroy, destroySoon: end });
+  };
+
+  /** Undoes what a cell did to the standard streams. */
+  const repairStreams = () => {
+    for (const stream of [stdout, stderr]) {
+      // Otherwise output would queue up behind the record that ends its cell.
+      Reflect.get(stream, "_handle").setBlocking(true);
+      while (stream.writableCorked) stream.uncork();
+    }
+    if (stdin?.destroyed || stdin?.readableEnded) stdin = undefined;
+  };
+
   /** @type {(source: string, isLast: boolean) => Promise<void>} */
   const attempt = async (source, isLast) => {
-    const before = process.cpuUsage();
+    const [before, started] = [process.cpuUsage(), nanoseconds()];
     let status = 0;
     try {
       const value = await new Promise((resolve, reject) => {
@@ -122,7 +161,7 @@
           process.once("beforeExit", () => resolve(value));
         };
         evaluate(source).then(isLast ? drain : resolve, reject);
-      });
+      }).finally(repairStreams);
       if (value !== undefined) send(1, "v", shorten(inspect(value)));
       status = isLast ? Number(process.exitCode ?? 0) : 0;
     } catch (error) {
@@ -133,17 +172,28 @@
     }
     fail = undefined;
     const { user, system } = process.cpuUsage(before);
+    const [peak, elapsed] = [process.resourceUsage().maxRSS * 1024, (nanoseconds() - started) / 1000n];
     send(2, "e", "");
-    send(1, "e", `${status} ${user + system} ${process.resourceUsage().maxRSS * 1024}`);
+    send(1, "e", `${status} ${user + system} ${peak} ${elapsed}`);
   };
 
   /** @type {(error: unknown) => void} */
   const stray = (error) => void (fail ? fail(error) : process.stderr.write(describe(error)));
 
-  // Otherwise output would queue up behind the record that ends its cell.
-  for (const stream of [process.stdout, process.stderr]) {
-    Reflect.get(stream, "_handle").setBlocking(true);
-  }
+  [stdout, stderr].forEach(keepOpen);
+  repairStreams();
+  Object.defineProperty(process, "stdin", {
+    get: () => (stdin ??= fs.createReadStream("", { fd: 0, autoClose: false })),
+  });
+  // node cannot open a descriptor again under the same number, so these stay open.
+  const isKept = (/** @type {number} */ fd) => [0, 1, 2, ORDERS_FD].includes(fd);
+  Object.assign(fs, {
+    closeSync: (/** @type {number} */ fd) => (isKept(fd) ? undefined : closeSync(fd)),
+    close: (/** @type {number} */ fd, /** @type {import("fs").NoParamCallback=} */ done) =>
+      isKept(fd) ? process.nextTick(() => done?.(null)) : close(fd, done),
+  });
+  // These flags hold this file's text, so a child that is given them would run a second driver.
+  process.execArgv = [];
   Reflect.set(globalThis, Symbol.for("import"), (/** @type {string} */ name) => import(name));
   process.on("uncaughtException", stray);
   process.on("SIGINT", () => fail?.(new Error("Script execution was interrupted")));

@@ -19,6 +19,10 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_snippet_runs_to_its_end_in_one_call,
         python_keeps_its_variables_across_errors,
         javascript_keeps_its_variables_across_errors,
+        python_that_damages_its_streams_leaves_the_next_cell_whole,
+        python_keeps_a_redirection_and_a_file_that_took_a_closed_descriptor,
+        javascript_that_damages_its_streams_leaves_the_next_cell_whole,
+        a_forked_child_sends_no_records,
         a_timeout_ends_the_call_and_says_whether_the_state_survived,
         a_dropped_or_flooding_cell_leaves_the_next_one_clean,
         an_interpreter_that_ends_is_replaced,
@@ -163,6 +167,115 @@ async fn javascript_keeps_its_variables_across_errors(subject: Subject) -> Outco
     assert_eq!(value(&session, js, quoted).await, r#""\nimport a from 'b'\nimport(/""#);
     let long = eval(&session, js, "console.log('x'.repeat(300000))").await;
     assert_eq!(long.result.stdout().len(), 300_001);
+    Ok(())
+}
+
+async fn python_that_damages_its_streams_leaves_the_next_cell_whole(subject: Subject) -> Outcome {
+    let (session, python) = (subject.session(Spec::new()).await, Language::Python);
+    value(&session, python, "import asyncio, codecs, io, os, sys\nawait asyncio.sleep(0)").await;
+    let probe = "print('é', flush=True)\nprint('err', file=sys.stderr)\nos.system('cat && echo child')\n\
+                 await asyncio.get_running_loop().run_in_executor(None, sys.stdin.read)";
+    for damage in [
+        "sys.stdout.close(); sys.stderr.close(); sys.stdin.close()",
+        "with sys.stdout as out: pass",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach(), encoding='utf-8')",
+        "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w', 1)",
+        "sys.stdout = sys.__stdout__",
+        "sys.stdout = codecs.getwriter('utf-8')(sys.stdout)",
+        "with open('log', 'w') as sys.stdout: pass",
+        "sys.stderr.detach(); sys.stdout = None; del sys.stdin",
+        "open(0).close(); open(1, 'w').close(); os.close(2)",
+        "os.dup2(0, 3); os.dup2(0, 4); os.dup2(0, 5)",
+        "os.closerange(0, 65536)",
+        "for n in range(2048):\n    try: os.close(n)\n    except OSError: pass",
+        "os.set_blocking(1, False)\n'x' * 3000000",
+    ] {
+        // A model often sends the same preamble with each cell.
+        for _ in 0..2 {
+            value(&session, python, damage).await;
+            let next = eval(&session, python, probe).await;
+            assert_eq!(
+                (&*next.result.stdout_text(), &*next.result.stderr_text(), next.value.as_deref()),
+                ("é\nchild\n", "err\n", Some("''")),
+                "{damage}"
+            );
+        }
+    }
+    assert_eq!(value(&session, python, "os.get_blocking(1)").await, "True");
+
+    // Native code can still close the driver's descriptors. That is reported as a lost state.
+    let native = "import ctypes\nfor n in range(3, 2048): ctypes.CDLL(None).close(n)";
+    let lost = eval(&session, python, native).await;
+    assert!(!lost.state_kept && !lost.result.stdout().contains(&0), "{lost:?}");
+    assert_eq!(value(&session, python, "6 * 7").await, "42");
+    Ok(())
+}
+
+async fn python_keeps_a_redirection_and_a_file_that_took_a_closed_descriptor(
+    subject: Subject,
+) -> Outcome {
+    let (session, python) = (subject.session(Spec::new()).await, Language::Python);
+    value(&session, python, "import io, os, sys\nsys.stdout = held = io.StringIO()").await;
+    assert_eq!(value(&session, python, "print('in')\nheld.getvalue()").await, r"'in\n'");
+
+    value(&session, python, "sys.stdout = sys.__stdout__\nos.close(1)\nf = open('f', 'w')").await;
+    let code = "print('out')\nf.write('data')\nf.close()\nopen('f').read()";
+    let next = eval(&session, python, code).await;
+    assert_eq!((&*next.result.stdout_text(), next.value.as_deref()), ("out\n", Some("'data'")));
+    Ok(())
+}
+
+async fn javascript_that_damages_its_streams_leaves_the_next_cell_whole(
+    subject: Subject,
+) -> Outcome {
+    subject.needs_programs(&["node"]).await?;
+    let (session, js) = (subject.session(Spec::new()).await, Language::JavaScript);
+    let probe = "console.log('out'); process.stderr.write('err')\n\
+                 await new Promise((done) => process.stdin.on('end', done).resume()); 42";
+    for (damage, output) in [
+        ("process.stdout.end('last'); process.stderr.end()", "last"),
+        ("await new Promise((done) => process.stdout.end(done))", ""),
+        ("await new Promise((done) => process.stdout.once('finish', done).end())", ""),
+        ("process.stdout.destroy(); process.stderr.destroy(); process.stdin.destroy()", ""),
+        ("process.stdout.cork(); console.log('held')", "held\n"),
+        ("for (const fd of [0, 1, 2, 3]) require('fs').closeSync(fd)", ""),
+        (
+            "await new Promise((done) => fs.createWriteStream('', { fd: 1 }).on('close', done).end('a'))",
+            "a",
+        ),
+    ] {
+        let done = eval(&session, js, damage).await;
+        assert!(done.result.success() && done.state_kept, "{damage}: {done:?}");
+        assert_eq!(done.result.stdout_text(), output, "{damage}");
+        let next = eval(&session, js, probe).await;
+        assert_eq!(
+            (&*next.result.stdout_text(), &*next.result.stderr_text(), next.value.as_deref()),
+            ("out\n", "err", Some("42")),
+            "{damage}"
+        );
+    }
+    Ok(())
+}
+
+async fn a_forked_child_sends_no_records(subject: Subject) -> Outcome {
+    let (session, python) = (subject.session(Spec::new()).await, Language::Python);
+    let code = "import os\nchild = os.fork()\nif child: os.waitpid(child, 0)\nbool(child)";
+    assert_eq!(value(&session, python, code).await, "True");
+
+    // This child reaches the end of its cell during the next one.
+    let code = "r, w = os.pipe()\nchild = os.fork()\nif not child: os.read(r, 1); 1 / 0";
+    value(&session, python, code).await;
+    let next = eval(&session, python, "os.write(w, b'x')\nos.waitpid(child, 0)[1] >> 8").await;
+    assert_eq!((next.value.as_deref(), next.result.stdout()), (Some("1"), &b""[..]));
+    assert!(next.traceback.is_none() && next.result.stderr_text().contains("ZeroDivisionError"));
+
+    // A child that is given node's own flags must run its file, and not a second driver.
+    subject.needs_programs(&["node"]).await?;
+    session.write_file("child.js", "process.send(42, () => process.exit())").await.unwrap();
+    let code = "const cluster = require('cluster'); cluster.setupPrimary({ exec: 'child.js' })\n\
+                new Promise((done) => cluster.fork().on('message', done).on('disconnect', done))";
+    assert_eq!(value(&session, Language::JavaScript, code).await, "42");
     Ok(())
 }
 

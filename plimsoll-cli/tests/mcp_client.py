@@ -1,16 +1,30 @@
 """Uses `plimsoll mcp` through the official MCP SDK. usage: mcp_client.py PLIMSOLL"""
 
 import base64
+import struct
 import sys
+import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 from mcp import Client, StdioServerParameters
-from mcp.types import CallToolResult, ImageContent, TextContent
+from mcp.types import CallToolResult, ImageContent, Implementation, TextContent
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) + b"IEND\xaeB`\x82"
+
+def chunk(kind: bytes, data: bytes) -> bytes:
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+# One grey pixel.
+PNG = (
+    b"\x89PNG\r\n\x1a\n"
+    + chunk(b"IHDR", struct.pack(">IIB4x", 1, 1, 8))
+    + chunk(b"IDAT", zlib.compress(b"\0\x80"))
+    + chunk(b"IEND", b"")
+)
+DRAW = f"class P:\n    def _repr_png_(self): return {PNG!r}\nP()"
 
 
 @asynccontextmanager
@@ -54,8 +68,7 @@ async def files_pictures_jobs_and_long_output(client: Client) -> None:
     await call(client, "write_file", path="/tmp/new/a.png", content=encoded, base64=True)
     picture = (await client.call_tool("read_file", {"path": "/tmp/new/a.png"})).content[1]
     assert isinstance(picture, ImageContent) and picture.data == encoded
-    drawn = f"class P:\n    def _repr_png_(self): return {PNG!r}\nP()"
-    assert (await client.call_tool("run_code", {"code": drawn})).content[1] == picture
+    assert (await client.call_tool("run_code", {"code": DRAW})).content[1] == picture
     assert "a.png" in (await call(client, "list_files", path="/tmp/new"))["stdout"]
     await call(client, "read_file", True, path=__file__)
 
@@ -77,6 +90,12 @@ async def main() -> None:
             await files_pictures_jobs_and_long_output(client)
             for loosening in ({"floor": "process"}, {"timeout_seconds": 31}):
                 assert (await call(client, "run_code", True, code="1", **loosening))["tier"] is None
+
+        # The newest version names the client in each request, and not in a handshake.
+        named = Implementation(name="claude-code", version="1")
+        async with server(mode=mode, client_info=named) as client:
+            reply = await client.call_tool("run_code", {"code": DRAW})
+            assert isinstance(reply.content[1], ImageContent) and reply.structured_content is None
 
     async with server("--floor", "kernel", "--backend", "container") as client:
         error = (await call(client, "run_code", True, code="1"))["error"]

@@ -1,9 +1,14 @@
 //! `plimsoll mcp`: the server. The operator's flags make the sandbox, and no tool can change it.
 
 mod calls;
+mod decode;
 mod desk;
+mod envelope;
+mod pictures;
 mod reply;
+mod structured;
 mod tools;
+mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +26,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use crate::options::SandboxOptions;
 use crate::signals::Signals;
 use desk::Desk;
+use structured::StructuredContent;
+use transport::LineTransport;
 
 #[derive(Args)]
 pub(crate) struct Mcp {
@@ -38,15 +45,25 @@ pub(crate) struct Mcp {
     /// Cut each stream or file in a reply to its head and tail, this much in all
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16KiB", help_heading = "Limits")]
     max_reply: u64,
+    /// Which replies have structuredContent. Claude Code and Codex show no picture beside it, so auto means unless-pictures for them, and always for other clients
+    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Replies")]
+    structured_content: StructuredContent,
+    /// Internal: the server starts a copy of itself to check each picture
+    #[arg(long, hide = true)]
+    decode_picture: bool,
 }
 
 struct Server {
     desk: Arc<Desk>,
     instructions: String,
+    structured_content: StructuredContent,
 }
 
 impl Mcp {
     pub(crate) async fn perform(self) -> Result<u8> {
+        if self.decode_picture {
+            return pictures::decode_standard_input();
+        }
         let spec = self.idle_timeout.into_iter().fold(self.sandbox.spec()?, Spec::idle_timeout);
         let spec = self.lifetime.into_iter().fold(spec, Spec::lifetime);
         // A class has a timeout of its own, which the policy applies.
@@ -56,18 +73,24 @@ impl Mcp {
         let instructions = tools::instructions(&self.sandbox.terms()?);
 
         let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_reply as usize));
+        let server = Server {
+            desk: desk.clone(),
+            instructions,
+            structured_content: self.structured_content,
+        };
+        let transport = LineTransport::new(tokio::io::stdin(), tokio::io::stdout());
+        let failure = transport.failure();
         let serving = async {
             let lost = |cause: &dyn std::fmt::Display| {
                 Error::new(ErrorKind::Closed, format!("MCP: {cause}"))
             };
-            let running =
-                Server { desk: desk.clone(), instructions }.serve(rmcp::transport::stdio()).await;
-            match running {
+            let served = match server.serve(transport).await {
                 // The client has left, as it may at any time.
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(cause) => Err(lost(&cause)),
                 Ok(running) => running.waiting().await.map(drop).map_err(|cause| lost(&cause)),
-            }
+            };
+            failure.get().map_or(served, |cause| Err(lost(cause)))
         };
         let mut signals = Signals::stopping()?;
         let outcome = tokio::select! {
@@ -108,9 +131,12 @@ impl ServerHandler for Server {
         };
         // Dropping the call stops its code, and keeps the session.
         let outcome = tokio::select! {
-            outcome = async { calls::perform(&self.desk, call?).await } => outcome,
+            outcome = async { Ok(calls::perform(&self.desk, call?).await?.check_pictures().await) } => outcome,
             () = context.ct.cancelled() => Err(Error::new(ErrorKind::Closed, "the call was cancelled")),
         };
-        Ok(outcome.unwrap_or_else(|error| reply::Reply::refusal(&error)).finish().into())
+        let reply = outcome.unwrap_or_else(|error| reply::Reply::refusal(&error));
+        let client_name = context.client_info().map(|client| client.name).unwrap_or_default();
+        let is_structured = self.structured_content.is_sent(&client_name, reply.has_pictures());
+        Ok(reply.finish(is_structured).into())
     }
 }

@@ -1,15 +1,13 @@
 //! A tool's reply: short text for the model, and the same as fields for programs.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use plimsoll::{Error, Evaluation, ExecutionResult, Language, Tier};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde::Serialize;
 
+use super::decode::{self, Verdict};
+use super::pictures::{self, MAX_DECODE_CPU_SECONDS, MAX_DECODE_MEMORY};
 use crate::terminal;
 
-/// What the large models' APIs take, once it is base64.
-const LARGEST_PICTURE: usize = 3_750_000;
 const MOST_PICTURES: usize = 8;
 
 #[derive(Default)]
@@ -17,6 +15,8 @@ pub(super) struct Reply {
     /// Plimsoll's own words. They come first, so that no output can pass for them.
     head: String,
     body: String,
+    /// As the sandbox gave them. Only `check_pictures` lets them into the reply.
+    unchecked_pictures: Vec<Vec<u8>>,
     pictures: Vec<ContentBlock>,
     fields: JsonObject,
     is_error: bool,
@@ -70,15 +70,17 @@ impl Reply {
                 _ => reply,
             };
         }
-        cell.pictures.iter().fold(reply, |reply, png| reply.picture(png))
+        Reply { unchecked_pictures: cell.pictures, ..reply }
     }
 
     pub(super) fn file(result: &ExecutionResult, room: usize) -> Reply {
         let bytes = result.stdout();
         let more = if result.stdout_truncated() { "more than " } else { "" };
         let reply = Reply::at(result.tier(), &format!("read {more}{} bytes", bytes.len()));
-        match media_type(bytes) {
-            Some(_) if !result.stdout_truncated() => reply.picture(bytes),
+        match decode::format(bytes) {
+            Some(_) if !result.stdout_truncated() => {
+                Reply { unchecked_pictures: vec![bytes.into()], ..reply }
+            }
             _ if bytes.contains(&0) => reply.note("It is not text. Look at it with run_code."),
             _ => reply.section("content", bytes, room),
         }
@@ -120,9 +122,47 @@ impl Reply {
         self.with(name, text)
     }
 
-    pub(super) fn finish(self) -> CallToolResult {
+    /// Adds each picture that a model can take, and says what became of the others.
+    pub(super) async fn check_pictures(mut self) -> Reply {
+        let unchecked = std::mem::take(&mut self.unchecked_pictures);
+        if unchecked.len() > MOST_PICTURES {
+            self = self.note(&format!(
+                "Only the first {MOST_PICTURES} of {} pictures are shown.",
+                unchecked.len()
+            ));
+        }
+        for (number, bytes) in (1..=MOST_PICTURES).zip(unchecked) {
+            let fate = match pictures::check(bytes).await {
+                Ok(Verdict::Fits(picture)) => {
+                    self.pictures.push(ContentBlock::image(picture.base64, picture.media_type));
+                    continue;
+                }
+                Ok(Verdict::Scaled { picture, from, to }) => {
+                    self.pictures.push(ContentBlock::image(picture.base64, picture.media_type));
+                    format!("is scaled from {}x{} to {}x{} pixels", from[0], from[1], to[0], to[1])
+                }
+                Ok(Verdict::Damaged) => {
+                    "is left out: it does not decode as PNG, JPEG, GIF or WebP. Write it again"
+                        .into()
+                }
+                Ok(Verdict::TooCostly) => format!(
+                    "is left out: it cannot be decoded within {} GiB and {MAX_DECODE_CPU_SECONDS} s. Make a smaller one",
+                    MAX_DECODE_MEMORY >> 30
+                ),
+                Err(error) => format!("is left out: {error}"),
+            };
+            self = self.note(&format!("Picture {number} {fate}."));
+        }
+        self
+    }
+
+    pub(super) fn has_pictures(&self) -> bool {
+        !self.pictures.is_empty()
+    }
+
+    pub(super) fn finish(self, is_structured: bool) -> CallToolResult {
         let notes: Vec<_> = self.head.lines().map(str::to_owned).collect();
-        let Reply { head, body, pictures, fields, is_error } = self.with("notes", notes);
+        let Reply { head, body, pictures, fields, is_error, .. } = self.with("notes", notes);
         let content =
             [vec![ContentBlock::text(terminal::escape(&head) + &body)], pictures].concat();
         let mut result = if is_error {
@@ -130,31 +170,7 @@ impl Reply {
         } else {
             CallToolResult::success(content)
         };
-        result.structured_content = Some(fields.into());
+        result.structured_content = is_structured.then(|| fields.into());
         result
-    }
-
-    fn picture(mut self, bytes: &[u8]) -> Reply {
-        match media_type(bytes)
-            .filter(|_| bytes.len() <= LARGEST_PICTURE && self.pictures.len() < MOST_PICTURES)
-        {
-            Some(kind) => self.pictures.push(ContentBlock::image(STANDARD.encode(bytes), kind)),
-            None if self.head.contains("A picture") => {}
-            None => {
-                return self.note("A picture is left out: a reply has at most 8, of 3.75 MB each.");
-            }
-        }
-        self
-    }
-}
-
-fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    let is_ended = bytes.last_chunk::<8>().is_some_and(|end| end.starts_with(b"IEND"));
-    match bytes {
-        _ if bytes.starts_with(b"\x89PNG\r\n\x1a\n") && is_ended => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
     }
 }

@@ -3,6 +3,7 @@
 
 mod assurance;
 mod exams;
+mod mcp;
 mod run;
 mod shell;
 
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [run::add, assurance::add, exams::add]
+    [run::add, assurance::add, exams::add, mcp::add]
         .iter()
         .fold(Suite::new().serial(), |suite, add| add(suite))
         .run()

@@ -8,8 +8,11 @@ use std::sync::Arc;
 
 use plimsoll_core::Result;
 use plimsoll_supervisor::{Answers, Log, Tool, unavailable};
+use semver::Version;
 
 const INSTALL: &str = "get it from https://github.com/firecracker-microvm/firecracker/releases";
+/// 1.16.0 can hang a restored guest.
+const MIN_VERSION: Version = Version::new(1, 16, 1);
 pub(crate) const KVM: &str = "/dev/kvm";
 
 #[derive(Debug)]
@@ -37,12 +40,22 @@ impl Vmm {
             File::open(&tool.path)?.take(4096).read_to_end(&mut head).map(|_| said)
         });
         let said = asked.map_err(|cause| refuse(cause.to_string()))?;
-        let version = said.lines().find(|line| line.starts_with("Firecracker v"));
-        let version = version
-            .ok_or_else(|| refuse(format!("it does not say that it is Firecracker: {INSTALL}")))?;
+        let version = check_version(&said).map_err(|why| refuse(format!("{why}: {INSTALL}")))?;
         let is_static =
             head.starts_with(b"\x7fELF") && !head.windows(4).any(|word| word == b"/ld-");
-        Ok(Vmm { version: version.trim().escape_default().to_string(), tool, is_static })
+        Ok(Vmm { version, tool, is_static })
+    }
+}
+
+/// Takes what `firecracker --version` printed, and returns its line with the version.
+fn check_version(said: &str) -> std::result::Result<String, String> {
+    let number = said.lines().find_map(|line| line.strip_prefix("Firecracker v"));
+    let number = number.ok_or("it does not say that it is Firecracker")?.trim();
+    let name = format!("Firecracker v{}", number.escape_default());
+    match Version::parse(number) {
+        // A suffix such as `-dirty` marks a build from source, so only the numbers count.
+        Ok(found) if Version::new(found.major, found.minor, found.patch) >= MIN_VERSION => Ok(name),
+        _ => Err(format!("it is {name}, and {MIN_VERSION} or later is needed")),
     }
 }
 
@@ -54,4 +67,32 @@ pub(crate) fn check_kvm() -> Result<()> {
         };
         unavailable(format!("cannot open {KVM}: {cause}. {fix}")).with_source(cause)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Finds a stand-in for Firecracker that prints this version.
+    fn find(version: &str) -> Result<Arc<Vmm>> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("firecracker");
+        // Another process writes it, so that no child of this one can still hold it open for writing.
+        let script = r#"printf '#!/bin/sh\necho Firecracker v%s\n' "$1" > "$0" && chmod +x "$0""#;
+        let mut write = Command::new("sh");
+        assert!(write.args(["-c", script]).arg(&path).arg(version).status().unwrap().success());
+        Vmm::find(Some(&path))
+    }
+
+    #[test]
+    fn a_version_before_the_documented_one_is_refused_with_the_fix() {
+        for old in ["1.16.0", "1.16.0-dev", "1.9.9", "0.25.2", "unknown"] {
+            let message = find(old).unwrap_err().to_string();
+            let cause = format!("it is Firecracker v{old}, and 1.16.1 or later is needed");
+            assert!(message.contains(&cause) && message.contains(INSTALL), "{message}");
+        }
+        for new in ["1.16.1", "1.16.1-dirty", "1.16.10", "1.17.0-dev", "2.0.0"] {
+            assert_eq!(find(new).unwrap().version, format!("Firecracker v{new}"));
+        }
+    }
 }

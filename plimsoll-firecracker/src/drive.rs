@@ -1,6 +1,7 @@
 //! Read-only drives, as SquashFS. Making one takes no root and no outside program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsRawFd;
@@ -9,10 +10,16 @@ use std::path::{Path, PathBuf};
 
 use backhand::compression::{CompressionOptions, Compressor, Gzip};
 use backhand::{FilesystemCompressor, FilesystemWriter, NodeHeader};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
+use nix::unistd::{AccessFlags, eaccess};
 use plimsoll_core::Image;
 use plimsoll_core::backend::Access;
 use plimsoll_supervisor::view::{Share, USER};
 use plimsoll_supervisor::wire::Ids;
+
+#[cfg(test)]
+mod tests;
 
 /// The grants' drive always has this size, so that a snapshot fits any. It is a sparse file.
 const GRANTS_SIZE: u64 = 17 << 30;
@@ -25,8 +32,28 @@ struct Node {
     source: PathBuf,
     found: Metadata,
     owner: u32,
+    kind: Kind,
+}
+
+enum Kind {
+    /// With the names in it. A hidden or closed folder has none.
+    Folder(Vec<OsString>),
+    Link(OsString),
+    File,
     /// A hidden or closed file is there, and empty.
-    is_blank: bool,
+    Blank,
+    /// A device, a socket or a FIFO, which is left out.
+    Special,
+}
+
+/// A tree of the host, and how it goes onto a drive.
+struct Tree<'a> {
+    top: &'a Path,
+    place: &'a Path,
+    is_own: &'a dyn Fn(&Metadata) -> bool,
+    hidden: &'a HashSet<&'a Path>,
+    /// A grant may hold names that come and go, or that the caller may not read. An image may not.
+    is_grant: bool,
 }
 
 /// The image's drive, which is made on first need and kept with the image.
@@ -34,7 +61,14 @@ pub(crate) fn of_image(image: &Image) -> io::Result<PathBuf> {
     let path = image.root().with_file_name("root.squashfs");
     if !path.exists() {
         let mut nodes = Nodes::new();
-        gather(image.root(), "/".as_ref(), &|_| false, &[], &mut nodes, &mut { u64::MAX })?;
+        let tree = Tree {
+            top: image.root(),
+            place: "/".as_ref(),
+            is_own: &|_| false,
+            hidden: &HashSet::new(),
+            is_grant: false,
+        };
+        tree.gather(&mut nodes, &mut { u64::MAX })?;
         write_whole(&path, |file| pack(&nodes, file))?;
     }
     Ok(path)
@@ -56,13 +90,15 @@ pub(crate) fn fill(
 ) -> io::Result<()> {
     let (hidden, shown): (Vec<_>, Vec<_>) =
         grants.iter().partition(|share| share.access == Access::Hidden);
-    let hidden: Vec<_> = hidden.iter().map(|share| share.path.as_path()).collect();
+    let hidden: HashSet<_> = hidden.iter().map(|share| share.path.as_path()).collect();
     let (mut nodes, mut room) = (Nodes::new(), MOST_GRANTED);
     for share in shown {
         // The code stands in for the same user as on the other tiers. Root can read far more than that.
         let user = borrower.map_or(caller, |borrower| share.lender(borrower).unwrap_or(borrower));
         let is_own = |found: &Metadata| caller.uid != 0 || found.uid() == user.uid;
-        gather(&share.path, &share.path, &is_own, &hidden, &mut nodes, &mut room)?;
+        let top = &share.path;
+        let tree = Tree { top, place: top, is_own: &is_own, hidden: &hidden, is_grant: true };
+        tree.gather(&mut nodes, &mut room)?;
     }
     pack(&nodes, file)
 }
@@ -79,40 +115,63 @@ pub(crate) fn write_whole(
     partial.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-fn gather(
-    top: &Path,
-    place: &Path,
-    is_own: &dyn Fn(&Metadata) -> bool,
-    hidden: &[&Path],
-    nodes: &mut Nodes,
-    room: &mut u64,
-) -> io::Result<()> {
-    let mut pending = vec![(top.to_owned(), place.to_owned())];
-    while let Some((source, place)) = pending.pop() {
-        let Ok(found) = source.symlink_metadata() else { continue };
-        let (owner, open_to_others) =
-            (if is_own(&found) { USER.uid } else { 0 }, if found.is_dir() { 0o005 } else { 0o004 });
-        let is_blank =
-            hidden.contains(&source.as_path()) || owner == 0 && found.mode() & open_to_others == 0;
-        *room = room.checked_sub(found.len().max(16 << 10)).ok_or_else(|| {
-            io::Error::other(
-                "they hold over 16 GiB or a million names: grant less, or use an image",
-            )
-        })?;
-        if found.is_dir() && !is_blank {
-            // Code in another sandbox could have put a link in its place.
-            let folder = reopen(&source, &found).ok();
-            let path =
-                folder.as_ref().map(|open| format!("/proc/thread-self/fd/{}", open.as_raw_fd()));
-            let entries = path.into_iter().flat_map(fs::read_dir).flatten().flatten();
-            pending.extend(
-                entries
-                    .map(|entry| (source.join(entry.file_name()), place.join(entry.file_name()))),
-            );
+impl Tree<'_> {
+    fn gather(&self, nodes: &mut Nodes, room: &mut u64) -> io::Result<()> {
+        let mut pending = vec![(self.top.to_owned(), self.place.to_owned())];
+        while let Some((source, place)) = pending.pop() {
+            let is_top = source == self.top;
+            let node = match self.inspect(&source) {
+                Ok(Node { kind: Kind::Link(_), .. }) if is_top => {
+                    return Err(unreadable(&source, replaced()));
+                }
+                Ok(node) => node,
+                Err(cause) if self.is_grant && !is_top && is_gone_or_closed(&cause) => continue,
+                Err(cause) => return Err(unreadable(&source, cause)),
+            };
+            *room = room.checked_sub(node.found.len().max(16 << 10)).ok_or_else(|| {
+                io::Error::other(
+                    "they hold over 16 GiB or a million names: grant less, or use an image",
+                )
+            })?;
+            if let Kind::Folder(names) = &node.kind {
+                pending.extend(names.iter().map(|name| (source.join(name), place.join(name))));
+            }
+            nodes.insert(place, node);
         }
-        nodes.insert(place, Node { source, found, owner, is_blank });
+        Ok(())
     }
-    Ok(())
+
+    /// Learns everything through one handle, since code in another sandbox can swap any name on the path.
+    fn inspect(&self, source: &Path) -> io::Result<Node> {
+        let handle = open_real(source, OFlag::O_PATH | OFlag::O_NOFOLLOW)?;
+        let handle_path = format!("/proc/thread-self/fd/{}", handle.as_raw_fd());
+        let found = handle.metadata()?;
+        let owner = if (self.is_own)(&found) { USER.uid } else { 0 };
+        let open_to_others = if found.is_dir() { 0o005 } else { 0o004 };
+        let mut is_blank =
+            self.hidden.contains(source) || owner == 0 && found.mode() & open_to_others == 0;
+        if !is_blank && (found.is_dir() || found.is_file()) {
+            match eaccess(handle_path.as_str(), AccessFlags::R_OK) {
+                Err(Errno::EACCES | Errno::EPERM) if self.is_grant => is_blank = true,
+                checked => checked?,
+            }
+        }
+        let kind = if found.is_symlink() {
+            Kind::Link(readlinkat(&handle, "")?)
+        } else if found.is_dir() && is_blank {
+            Kind::Folder(Vec::new())
+        } else if found.is_dir() {
+            let names = fs::read_dir(handle_path)?.map(|entry| Ok(entry?.file_name()));
+            Kind::Folder(names.collect::<io::Result<_>>()?)
+        } else if is_blank {
+            Kind::Blank
+        } else if found.is_file() {
+            Kind::File
+        } else {
+            Kind::Special
+        };
+        Ok(Node { source: source.to_owned(), found, owner, kind })
+    }
 }
 
 fn pack(nodes: &Nodes, file: &File) -> io::Result<()> {
@@ -130,21 +189,20 @@ fn pack(nodes: &Nodes, file: &File) -> io::Result<()> {
         if !nodes.contains_key(parent) {
             drive.push_dir_all(parent, NodeHeader::new(0o755, 0, 0, 0))?;
         }
-        let Node { source, found, owner, is_blank } = node;
+        let Node { found, owner, kind, .. } = node;
         let modified = found.mtime().clamp(0, u32::MAX.into()) as u32;
         let mut header = NodeHeader::new(found.mode() as u16 & 0o777, *owner, *owner, modified);
-        if found.is_dir() {
-            drive.push_dir(place, header)?;
-        } else if found.is_symlink() {
-            drive.push_symlink(source.read_link()?, place, header)?;
-        } else if found.is_file()
-            && !is_blank
-            && nix::unistd::eaccess(source, nix::unistd::AccessFlags::R_OK).is_ok()
-        {
-            drive.push_file(Content { node, open: None, is_over: false }, place, header)?;
-        } else if found.is_file() || *is_blank {
-            header.permissions = 0;
-            drive.push_file(io::empty(), place, header)?;
+        match kind {
+            Kind::Folder(_) => drive.push_dir(place, header)?,
+            Kind::Link(target) => drive.push_symlink(target, place, header)?,
+            Kind::File => {
+                drive.push_file(Content { node, open: None, is_over: false }, place, header)?;
+            }
+            Kind::Blank => {
+                header.permissions = 0;
+                drive.push_file(io::empty(), place, header)?;
+            }
+            Kind::Special => {}
         }
     }
     let mut buffered = BufWriter::with_capacity(1 << 20, file);
@@ -162,11 +220,13 @@ struct Content<'a> {
 impl Read for Content<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Node { source, found, .. } = self.node;
-        let count = match &mut self.open {
+        let read = match &mut self.open {
             _ if self.is_over || buffer.is_empty() => return Ok(0),
-            Some(file) => file.read(buffer)?,
-            None => self.open.insert(reopen(source, found)?.take(found.len())).read(buffer)?,
+            Some(file) => file.read(buffer),
+            None => reopen(source, found)
+                .and_then(|file| self.open.insert(file.take(found.len())).read(buffer)),
         };
+        let count = read.map_err(|cause| unreadable(source, cause))?;
         if count == 0 {
             (self.open, self.is_over) = (None, true);
         }
@@ -174,15 +234,36 @@ impl Read for Content<'_> {
     }
 }
 
-/// Opens what was seen at a real path, through no link.
+/// Opens the regular file that was seen at a real path. It does not wait if a FIFO is there now.
 fn reopen(path: &Path, seen: &Metadata) -> io::Result<File> {
-    use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
-    let how = OpenHow::new()
-        .flags(OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let file = File::from(openat2(AT_FDCWD, path, how)?);
-    match file.metadata()? {
-        now if (now.dev(), now.ino()) == (seen.dev(), seen.ino()) => Ok(file),
-        _ => Err(io::Error::other(format!("{path:?} was replaced while it was being read"))),
+    let file = open_real(path, OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?;
+    let now = file.metadata()?;
+    // A new FIFO can be given the number of a file that was just removed.
+    if !now.is_file() || (now.dev(), now.ino()) != (seen.dev(), seen.ino()) {
+        return Err(replaced());
     }
+    Ok(file)
+}
+
+/// Opens a real path, through no symbolic link.
+fn open_real(path: &Path, flags: OFlag) -> io::Result<File> {
+    let how =
+        OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    match openat2(AT_FDCWD, path, how) {
+        Err(Errno::ELOOP) => Err(replaced()),
+        opened => Ok(opened?.into()),
+    }
+}
+
+fn is_gone_or_closed(cause: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
+}
+
+fn replaced() -> io::Error {
+    io::Error::other("it was replaced while it was being read: try again once nothing changes it")
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{path:?}: {cause}"))
 }

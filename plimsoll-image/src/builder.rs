@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::digest::{Digest, Hashing};
-use crate::layer::{self, Root};
+use crate::layer::{self, Ending, Root};
 use crate::local::Layout;
 use crate::manifest::{Chosen, Layer, Source};
 use crate::ration::Rationed;
@@ -41,7 +41,7 @@ pub(crate) struct Builder<'a> {
 impl Builder<'_> {
     pub(crate) fn import(&self, source: &Path, name: &str) -> io::Result<Built> {
         let from_layout = |folder| {
-            let mut layout = Layout(folder);
+            let mut layout = Layout::open(folder)?;
             layout.choose(name)?.map(|chosen| self.unpack(chosen, &mut layout)).transpose()
         };
         if source.is_dir() {
@@ -55,9 +55,12 @@ impl Builder<'_> {
         let (file, mut outer) = (File::open(source)?, self.root("archive")?);
         let total = Some(file.metadata()?.len()).filter(|length| *length > 0);
         let archive = self.watched("reading the archive", total, file);
-        let digest = self
+        let (digest, ending) = self
             .apply(&mut outer, &self.allowance(), archive)
             .map_err(|cause| within("as a tar archive", cause))?;
+        if ending == Ending::Unpadded {
+            return Err(bad("the archive is cut short: copy it or pack it again"));
+        }
         if let Some(built) = from_layout(&outer.path)? {
             return Ok(built);
         }
@@ -89,8 +92,11 @@ impl Builder<'_> {
         root: &mut Root,
         allowance: &Cell<u64>,
     ) -> io::Result<()> {
-        let (mut blob, total) =
-            (source.blob(&layer.name)?, layer.stored.as_ref().map(|(_, size)| *size));
+        let total = layer.stored.as_ref().map(|(_, size)| *size);
+        let mut blob = match total {
+            Some(size) => source.layer(&layer.name, size)?,
+            None => source.blob(&layer.name)?,
+        };
         // A blob is verified whole before any parser sees it.
         if let Some((digest, size)) = &layer.stored {
             let (step, mut copy) = (format!("fetching {which}"), tempfile::tempfile_in(self.work)?);
@@ -101,20 +107,22 @@ impl Builder<'_> {
             blob = Box::new(copy);
         }
         let step = format!("unpacking {which}");
-        layer.content.verify(&self.apply(root, allowance, self.watched(&step, total, blob))?)
+        // The digest shows that nothing is missing, however the stream ends.
+        let (digest, _) = self.apply(root, allowance, self.watched(&step, total, blob))?;
+        layer.content.verify(&digest)
     }
 
-    /// Returns the digest of the uncompressed stream.
+    /// Returns the digest of the uncompressed stream, and how it ended.
     fn apply(
         &self,
         root: &mut Root,
         allowance: &Cell<u64>,
         stream: impl Read,
-    ) -> io::Result<Digest> {
+    ) -> io::Result<(Digest, Ending)> {
         let (inner, refusal) = (layer::decompress(stream)?, &|| layer::too_large(self.limit));
         let mut content = Hashing::new(Rationed { inner, allowance, refusal });
-        root.apply(&mut content)?;
-        content.finish()
+        let ending = root.apply(&mut content)?;
+        Ok((content.finish()?, ending))
     }
 
     /// What one image's streams may decompress to in all, with room for headers and padding.

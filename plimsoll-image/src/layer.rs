@@ -11,9 +11,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tar::EntryType;
 
+use crate::padding::Padded;
 use crate::ration::Rationed;
 use crate::whiteout::{self, Own, PathSet};
-use crate::{bad, os, within};
+use crate::{bad, if_present, os, within};
 
 #[cfg(test)]
 #[cfg(target_os = "linux")]
@@ -36,13 +37,23 @@ pub(crate) struct Root {
     dropped: PathSet,
 }
 
+/// How a tar stream ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Whole,
+    /// After an entry's content, but within a block. Only a digest can tell whether more was to come.
+    Unpadded,
+}
+
 impl Root {
     pub(crate) fn new(path: PathBuf, limit: u64) -> io::Result<Root> {
         make_folder(&path).map(|()| Root { path, limit, spent: 0, dropped: PathSet::default() })
     }
 
     /// Applies one layer, with its whiteouts. Devices and FIFOs are left out.
-    pub(crate) fn apply(&mut self, layer: impl Read) -> io::Result<()> {
+    pub(crate) fn apply(&mut self, layer: impl Read) -> io::Result<Ending> {
+        let was_padded = Cell::new(false);
+        let layer = Padded::new(layer, &was_padded);
         let allowance = Cell::new(LONGEST_HEADER);
         let refusal = &|| bad("a tar header is longer than 1 MiB");
         let mut archive =
@@ -56,9 +67,12 @@ impl Root {
             let applied = self.apply_entry(&mut entry, &name, &mut own);
             applied.map_err(|cause| within(quoted(&name), cause))?;
             io::copy(&mut entry, &mut io::sink())?;
+            if was_padded.get() {
+                return Err(within(quoted(&name), bad("it is cut short")));
+            }
             allowance.set(LONGEST_HEADER);
         }
-        Ok(())
+        Ok(if was_padded.get() { Ending::Unpadded } else { Ending::Whole })
     }
 
     /// Removing a tree takes a descriptor for each level.
@@ -101,7 +115,8 @@ impl Root {
         missing.iter().try_for_each(|_| self.spend(0))?;
         missing.into_iter().rev().try_for_each(make_folder)?;
         own.claim(&path);
-        if kind.is_dir() && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        if kind.is_dir() && if_present(path.symlink_metadata())?.is_some_and(|found| found.is_dir())
+        {
             return Ok(());
         }
         let target = entry.link_name()?.map(|target| target.into_owned()).unwrap_or_default();
@@ -132,7 +147,7 @@ impl Root {
         let (folder, name) =
             self.split(target)?.ok_or_else(|| bad("it is a hard link to the root"))?;
         let target = folder.join(name);
-        let exists = target.symlink_metadata().is_ok();
+        let exists = if_present(target.symlink_metadata())?.is_some();
         // Tar writes this for a file that it is given twice.
         if exists && target == path {
             return Ok(());
@@ -176,13 +191,15 @@ pub(crate) fn resolve(root: &Path, name: &Path) -> io::Result<PathBuf> {
             match part {
                 Component::RootDir => here = root.to_owned(),
                 Component::ParentDir if here != root => drop(here.pop()),
-                Component::Normal(part) => match here.join(part).read_link() {
-                    Ok(target) => {
-                        rest = target.join(parts.as_path());
+                Component::Normal(part) => {
+                    let next = here.join(part);
+                    if if_present(next.symlink_metadata())?.is_some_and(|found| found.is_symlink())
+                    {
+                        rest = next.read_link()?.join(parts.as_path());
                         continue 'restart;
                     }
-                    Err(_) => here.push(part),
-                },
+                    here = next;
+                }
                 _ => {}
             }
         }

@@ -16,14 +16,19 @@ mod builder;
 #[cfg(feature = "registry")]
 mod credentials;
 mod digest;
+#[cfg(feature = "registry")]
+mod download;
 mod folder;
 mod layer;
 mod local;
 mod manifest;
 mod os;
+mod padding;
 mod ration;
 #[cfg(feature = "registry")]
 mod registry;
+#[cfg(feature = "registry")]
+mod retry;
 mod store;
 mod whiteout;
 
@@ -33,6 +38,17 @@ pub use store::{Listed, Store};
 /// An error for content that is not what it should be.
 fn bad(why: impl Into<String>) -> std::io::Error {
     std::io::Error::new(std::io::ErrorKind::InvalidData, why.into())
+}
+
+/// `None` if the name that was looked up is not there. Any other failure says nothing about the name.
+fn if_present<T>(lookup: std::io::Result<T>) -> std::io::Result<Option<T>> {
+    use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    match lookup {
+        Err(cause) if matches!(cause.kind(), NotFound | NotADirectory | InvalidFilename) => {
+            Ok(None)
+        }
+        lookup => lookup.map(Some),
+    }
 }
 
 /// Says where `cause` arose.

@@ -1,15 +1,16 @@
 //! An OCI layout, or what `docker save` writes, in a folder.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
 use serde::Deserialize;
 
-use crate::bad;
 use crate::digest::Digest;
 use crate::layer::resolve;
 use crate::manifest::{self, Chosen, Document, Source};
+use crate::{bad, folder, if_present, within};
 
 const NAME_ANNOTATIONS: [&str; 2] =
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
@@ -17,7 +18,11 @@ const NAME_ANNOTATIONS: [&str; 2] =
 /// Each one's configuration is read to learn its platform.
 const MOST_PLATFORMS: usize = 64;
 
-pub(crate) struct Layout<'a>(pub(crate) &'a Path);
+pub(crate) struct Layout<'a> {
+    path: &'a Path,
+    /// Files are opened through this, so a link that is swapped in cannot lead out of the folder.
+    handle: Dir,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -28,16 +33,21 @@ struct Saved {
 }
 
 impl Layout<'_> {
+    pub(crate) fn open(path: &Path) -> io::Result<Layout<'_>> {
+        Ok(Layout { path, handle: Dir::open_ambient_dir(path, ambient_authority())? })
+    }
+
     /// `None` if the folder is neither. Of several images, it takes the one that has this `name`.
     pub(crate) fn choose(&mut self, name: &str) -> io::Result<Option<Chosen>> {
-        let has = |file| self.0.join(file).is_file();
+        let find = |name| if_present(self.path.join(name).metadata());
+        let has = |name| find(name).map(|found| found.is_some_and(|found| found.is_file()));
         // Docker writes both forms, and its index can list platforms that it left out.
-        if has("manifest.json") && !self.0.join("usr").exists() {
+        if has("manifest.json")? && find("usr")?.is_none() {
             let saved: Vec<Saved> = manifest::parse(&manifest::read(self.blob("manifest.json")?)?)?;
             let saved = pick(saved, name, |saved| saved.repo_tags.clone().unwrap_or_default())?;
             return self.choose_saved(saved).map(Some);
         }
-        if !has("oci-layout") {
+        if !has("oci-layout")? {
             return Ok(None);
         }
         let mut index: Document = manifest::parse(&manifest::read(self.blob("index.json")?)?)?;
@@ -92,9 +102,12 @@ impl Source for Layout<'_> {
     fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
         let file = Digest::parse(name)
             .map_or(name.to_owned(), |digest| format!("blobs/sha256/{}", digest.hex()));
-        match resolve(self.0, file.as_ref())? {
-            path if path.is_file() => Ok(Box::new(File::open(path)?)),
-            _ => Err(bad(format!("{file:?} is missing from it"))),
+        let real = resolve(self.path, file.as_ref())?;
+        let name = real.strip_prefix(self.path).map_err(io::Error::other)?;
+        match if_present(folder::open_file(&self.handle, name)) {
+            Ok(Some(opened)) => Ok(Box::new(opened)),
+            Ok(None) => Err(bad(format!("{file:?} is missing from it"))),
+            Err(cause) => Err(within(format!("{file:?}"), cause)),
         }
     }
 }
@@ -114,13 +127,16 @@ fn pick<T>(
         return Ok(entries);
     }
     let offered: Vec<_> = entries.iter().flat_map(&names).collect();
-    // The whole name is best, then the name without its registry, then the tag alone.
+    // The whole name is best, then the name without its registry, then the tag alone. A name
+    // without a tag stands for `latest`.
     let fit = |entry: &T| {
         let fits = names(entry).into_iter().filter_map(|name| {
             let ways = [
                 name == wanted,
                 name.ends_with(&format!("/{wanted}")),
                 wanted.ends_with(&format!(":{name}")),
+                name == format!("{wanted}:latest"),
+                name.ends_with(&format!("/{wanted}:latest")),
             ];
             ways.iter().position(|fits| *fits)
         });
@@ -151,7 +167,11 @@ mod tests {
         let write = |name, content: String| fs::write(folder.path().join(name), content).unwrap();
         let choose = |name, content: serde_json::Value| {
             write(name, content.to_string());
-            Layout(folder.path()).choose("tools").map(drop).map_err(|cause| cause.to_string())
+            Layout::open(folder.path())
+                .unwrap()
+                .choose("tools")
+                .map(drop)
+                .map_err(|cause| cause.to_string())
         };
         let refused = Err(ambiguous().to_string());
 
@@ -179,12 +199,15 @@ mod tests {
     #[test]
     fn the_closest_name_is_picked_and_a_tie_is_refused() {
         let pick = |wanted| {
-            super::pick(vec!["a/tools:1", "b/tools:1", "tools:2", "a/tools:2"], wanted, |name| {
-                vec![name.to_string()]
-            })
+            super::pick(
+                vec!["a/tools:1", "b/tools:1", "tools:2", "a/tools:2", "a/x:latest"],
+                wanted,
+                |name| vec![name.to_string()],
+            )
         };
         assert_eq!(pick("tools:2").unwrap(), ["tools:2"]);
         assert_eq!(pick("b/tools:1").unwrap(), ["b/tools:1"]);
+        assert_eq!(pick("x").unwrap(), ["a/x:latest"]);
         assert!(pick("tools:1").is_err() && pick("other").is_err());
     }
 }

@@ -28,7 +28,12 @@ pub(crate) trait Source {
         self.blob(name)
     }
 
-    /// The content of a configuration or a layer.
+    /// The content of a layer whose size the manifest gives.
+    fn layer(&mut self, name: &str, _size: u64) -> io::Result<Box<dyn Read>> {
+        self.blob(name)
+    }
+
+    /// The content of a configuration, or of any other part.
     fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>>;
 }
 
@@ -193,9 +198,10 @@ pub(crate) fn read(document: impl Read) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(
-        |cause| bad(format!("a JSON document is malformed: {}", cause.to_string().escape_debug())),
-    )
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    serde_json::from_str(&text).map_err(|cause| {
+        bad(format!("a JSON document is malformed: {}", cause.to_string().escape_debug()))
+    })
 }
 
 #[cfg(test)]

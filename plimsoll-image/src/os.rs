@@ -5,6 +5,8 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
 
+use cap_std::fs::OpenOptions;
+
 cfg_if::cfg_if! {
     if #[cfg(target_os = "linux")] {
         use std::fs::{self, DirBuilder, Permissions};
@@ -22,6 +24,12 @@ cfg_if::cfg_if! {
 
         pub(crate) fn mode(found: &Metadata) -> u32 {
             found.mode()
+        }
+
+        /// Options to read a file with, which do not wait for a writer if it is a FIFO.
+        pub(crate) fn nonblocking() -> OpenOptions {
+            use cap_std::fs::OpenOptionsExt;
+            OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone()
         }
 
         pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
@@ -46,6 +54,10 @@ cfg_if::cfg_if! {
 
         pub(crate) fn mode(_: &Metadata) -> u32 {
             0
+        }
+
+        pub(crate) fn nonblocking() -> OpenOptions {
+            OpenOptions::new().read(true).clone()
         }
 
         pub(crate) fn make_private_folder(_: &Path) -> io::Result<()> {

@@ -1,29 +1,43 @@
 //! The pulling side of the OCI distribution protocol.
 
-use std::io::{self, Read};
+use std::cell::RefCell;
+use std::io::{self, Cursor, Read};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
+use http_auth::{ChallengeParser, ChallengeRef};
 use oci_spec::distribution::Reference;
 use serde::Deserialize;
-use ureq::http::{Response, Uri};
+use ureq::http::{HeaderMap, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, ResponseExt};
 
 use crate::bad;
 use crate::credentials::{self, Credentials};
 use crate::digest::Digest;
+use crate::download::{DOWNLOAD_TIMEOUT, Download};
 use crate::manifest::{self, Document, Source};
+use crate::retry::{self, Backoff, Failure};
 
 const MOST_REDIRECTS: usize = 10;
 
-/// One repository of one registry.
+/// One repository of one registry. Its clones share one token.
+#[derive(Clone)]
 pub(crate) struct Registry {
     agent: Agent,
     scheme: &'static str,
     host: String,
     repository: String,
+    state: Rc<RefCell<State>>,
+}
+
+#[derive(Default)]
+struct State {
     authorization: Option<String>,
+    /// What went wrong with logging in. A public image needs no login, so only a refusal reports it.
+    login_problem: Option<String>,
+    has_answered: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +61,7 @@ impl Registry {
             .timeout_connect(minute)
             .timeout_recv_response(minute)
             .timeout_per_read(minute)
-            .timeout_recv_body(Some(Duration::from_secs(3600)));
+            .timeout_recv_body(Some(DOWNLOAD_TIMEOUT));
         let local = is_loopback(&format!("https://{host}"));
         config = if local { config.proxy(None) } else { config.https_only(true) };
         let (agent, repository) = (Agent::from(config.build()), reference.repository().to_owned());
@@ -56,7 +70,7 @@ impl Registry {
         } else {
             "https"
         };
-        let mut registry = Registry { agent, scheme, host, repository, authorization: None };
+        let mut registry = Registry { agent, scheme, host, repository, state: Rc::default() };
 
         let wanted = reference.digest().or(reference.tag()).unwrap_or("latest");
         let bytes = manifest::read(registry.manifest(wanted)?)?;
@@ -66,63 +80,89 @@ impl Registry {
         Ok((registry, manifest::parse(&bytes)?))
     }
 
-    fn get(&mut self, kind: &str, name: &str) -> io::Result<Box<dyn Read>> {
+    /// Makes one attempt at the content from byte `offset` on, and logs in if that is asked for.
+    pub(crate) fn get(
+        &self,
+        kind: &str,
+        name: &str,
+        offset: u64,
+    ) -> Result<Response<Body>, Failure> {
         let url = format!("{}://{}/v2/{}/{kind}/{name}", self.scheme, self.host, self.repository);
         let url: Uri = url.parse().map_err(|_| bad(format!("{url:?} is not an address")))?;
-        let mut response = self.call(&url)?;
-        // A token can also run out between two layers.
-        let challenge =
-            response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok());
+        let response = self.call(&url, offset)?;
         // A host that we were redirected to must not get to ask for the credentials.
-        let is_own = is_same_origin(response.get_uri(), &url);
-        if let Some(challenge) = challenge.filter(|_| is_own && response.status() == 401) {
-            self.authorization = self.authorize(challenge)?;
-            response = self.call(&url)?;
+        if response.status() != 401 || !is_same_origin(response.get_uri(), &url) {
+            return Ok(response);
         }
-        self.body(response)
+        // A token can also run out between two layers.
+        let authorization = self.authorize(response.headers())?;
+        self.state.borrow_mut().authorization = authorization;
+        self.call(&url, offset)
+    }
+
+    /// A document is small, and a tag can move between two attempts, so each attempt reads all of it.
+    fn document(&self, kind: &str, name: &str) -> io::Result<Box<dyn Read>> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.get(kind, name, 0).and_then(|response| self.read_document(response)) {
+                Ok(bytes) => return Ok(Box::new(Cursor::new(bytes))),
+                Err(failure) => backoff.wait(failure)?,
+            }
+        }
+    }
+
+    fn read_document(&self, response: Response<Body>) -> Result<Vec<u8>, Failure> {
+        manifest::read(self.body(response)?).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidData => Failure::Permanent(cause),
+            _ => self.cut(cause),
+        })
     }
 
     /// The agent follows redirects without the token, since its `SameHost` would send it to any port.
     /// So a request that fails after a redirect within the registry is made again there, with it.
-    fn call(&self, url: &Uri) -> io::Result<Response<Body>> {
+    fn call(&self, url: &Uri, offset: u64) -> Result<Response<Body>, Failure> {
+        let authorization = self.state.borrow().authorization.clone();
         let mut asked = url.clone();
         for _ in 0..MOST_REDIRECTS {
             let mut request =
                 self.agent.get(&asked).header("Accept", manifest::DOCUMENT_TYPES.join(", "));
-            if let Some(value) = &self.authorization {
+            if let Some(value) = &authorization {
                 request = request.header("Authorization", value);
             }
-            let response = request.call().map_err(|cause| {
-                io::Error::other(format!("{} did not answer: {cause}", self.host))
-            })?;
+            if offset > 0 {
+                request = request.header("Range", format!("bytes={offset}-"));
+            }
+            let response = request.call().map_err(|cause| self.unanswered(&self.host, cause))?;
+            self.state.borrow_mut().has_answered = true;
             let reached = response.get_uri();
-            let lost_token = self.authorization.is_some() && *reached != asked;
-            if response.status() == 200 || !lost_token || !is_same_origin(reached, url) {
+            let lost_token = authorization.is_some() && *reached != asked;
+            if response.status().is_success() || !lost_token || !is_same_origin(reached, url) {
                 return Ok(response);
             }
             asked = reached.clone();
         }
-        Err(io::Error::other(format!("{} redirects too often", self.host)))
+        Err(io::Error::other(format!("{} redirects too often", self.host)).into())
     }
 
-    fn authorize(&self, challenge: &str) -> io::Result<Option<String>> {
-        let credentials = credentials::find(&self.host)?;
-        let (scheme, parameters) = challenge.split_once(' ').unwrap_or((challenge, ""));
+    fn authorize(&self, headers: &HeaderMap) -> Result<Option<String>, Failure> {
+        let credentials::Found { credentials, problem } = credentials::find(&self.host)?;
+        self.state.borrow_mut().login_problem = problem;
         let basic = match &credentials {
             Some(Credentials::Basic(encoded)) => Some(format!("Basic {encoded}")),
             _ => None,
         };
-        if !scheme.eq_ignore_ascii_case("bearer") {
-            return Ok(basic);
-        }
-        let parameter =
-            |name| Some(parameters.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
+        let Some(challenge) = self.bearer_challenge(headers) else { return Ok(basic) };
+        let parameter = |wanted| {
+            let found = challenge.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value.to_unescaped())
+        };
         let realm =
             parameter("realm").filter(|realm| realm.starts_with("https://") || is_loopback(realm));
         let realm =
             realm.ok_or_else(|| bad("the registry names no HTTPS address to get a token from"))?;
         let scope = format!("repository:{}:pull", self.repository);
-        let asked = [("service", parameter("service").unwrap_or("")), ("scope", &scope)];
+        let service = parameter("service").unwrap_or_default();
+        let asked = [("service", service.as_str()), ("scope", &scope)];
         let response = match &credentials {
             Some(Credentials::Token(token)) => {
                 let grant = [
@@ -130,42 +170,99 @@ impl Registry {
                     ("client_id", "plimsoll"),
                     ("refresh_token", token),
                 ];
-                self.agent.post(realm).send_form(asked.into_iter().chain(grant))
+                self.agent.post(&realm).send_form(asked.into_iter().chain(grant))
             }
             _ => basic
                 .iter()
-                .fold(self.agent.get(realm).query_pairs(asked), |r, value| {
+                .fold(self.agent.get(&realm).query_pairs(asked), |r, value| {
                     r.header("Authorization", value)
                 })
                 .call(),
         };
-        let response = response
-            .map_err(|cause| io::Error::other(format!("{realm:?} did not answer: {cause}")))?;
-        let Granted { token, access_token } =
-            manifest::parse(&manifest::read(self.body(response)?)?)?;
+        let response = response.map_err(|cause| self.unanswered(&format!("{realm:?}"), cause))?;
+        let Granted { token, access_token } = manifest::parse(&self.read_document(response)?)?;
         Ok(token.or(access_token).map(|token| format!("Bearer {token}")))
     }
 
-    fn body(&self, response: Response<Body>) -> io::Result<Box<dyn Read>> {
-        let (host, status) = (&self.host, response.status());
-        match status.as_u16() {
-            200 => Ok(Box::new(response.into_body().into_reader())),
-            401 | 403 => Err(bad(format!(
-                "{host} denies access: check the name, or run `docker login {host}`"
-            ))),
-            404 => Err(bad(format!("{host} has no such image: check the name and the tag"))),
-            _ => Err(io::Error::other(format!("{host} answered {status}: try again later"))),
+    /// A response can have several `WWW-Authenticate` headers, and each can hold several challenges.
+    fn bearer_challenge<'a>(&self, headers: &'a HeaderMap) -> Option<ChallengeRef<'a>> {
+        let values = headers.get_all("WWW-Authenticate").iter().flat_map(|value| value.to_str());
+        for parsed in values.flat_map(ChallengeParser::new) {
+            match parsed {
+                Ok(found) if found.scheme.eq_ignore_ascii_case("bearer") => return Some(found),
+                Ok(_) => {}
+                Err(cause) => {
+                    let problem = format!("its WWW-Authenticate header is malformed: {cause}");
+                    self.state.borrow_mut().login_problem.get_or_insert(problem);
+                }
+            }
         }
+        None
+    }
+
+    pub(crate) fn body(&self, response: Response<Body>) -> Result<Box<dyn Read>, Failure> {
+        let (host, status) = (&self.host, response.status());
+        let refusal = match status.as_u16() {
+            200 | 206 => return Ok(Box::new(response.into_body().into_reader())),
+            401 | 403 => {
+                format!("{host} denies access: check the name, or run `docker login {host}`")
+            }
+            404 => format!("{host} has no such image: check the name and the tag"),
+            408 | 429 | 500 | 502..=504 => {
+                return Err(Failure::Transient {
+                    cause: io::Error::other(format!("{host} answered {status}")),
+                    retry_after: retry::retry_after(response.headers(), SystemTime::now()),
+                });
+            }
+            _ => {
+                let why = format!("{host} answered {status}: try again later");
+                return Err(io::Error::other(why).into());
+            }
+        };
+        Err(Failure::Permanent(match &self.state.borrow().login_problem {
+            Some(problem) => bad(format!("{refusal}. Also, {problem}")),
+            None => bad(refusal),
+        }))
+    }
+
+    /// The failure of an answer that broke off.
+    pub(crate) fn cut(&self, cause: io::Error) -> Failure {
+        Failure::transient(io::Error::other(format!("{}'s answer broke off: {cause}", self.host)))
+    }
+
+    /// A registry that has never been reached is most likely misspelled, so that fails at once.
+    fn unanswered(&self, who: &str, cause: ureq::Error) -> Failure {
+        use io::ErrorKind::{
+            BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, UnexpectedEof,
+        };
+        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout};
+        let has_answered = self.state.borrow().has_answered;
+        let is_transient = match &cause {
+            Io(cause) => match cause.kind() {
+                BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => true,
+                // This is how a bad certificate is reported.
+                InvalidData => false,
+                _ => has_answered,
+            },
+            ConnectionFailed | HostNotFound | Timeout(_) => has_answered,
+            _ => false,
+        };
+        let cause = io::Error::other(format!("{who} did not answer: {cause}"));
+        if is_transient { Failure::transient(cause) } else { Failure::Permanent(cause) }
     }
 }
 
 impl Source for Registry {
     fn manifest(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
-        self.get("manifests", name)
+        self.document("manifests", name)
+    }
+
+    fn layer(&mut self, name: &str, size: u64) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(Download::new(self.clone(), name, size)))
     }
 
     fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
-        self.get("blobs", name)
+        self.document("blobs", name)
     }
 }
 
@@ -220,8 +317,9 @@ mod tests {
             scheme: "http",
             host: serve(serve(String::new())),
             repository: "r".into(),
-            authorization: Some("Bearer t".into()),
+            state: Rc::default(),
         };
+        registry.state.borrow_mut().authorization = Some("Bearer t".into());
         assert!(registry.blob("here").is_ok());
         assert!(registry.blob("away").is_err_and(|cause| cause.to_string().contains("denies")));
         let is_own = |url| is_same_origin(&Uri::from_static("https://a"), &Uri::from_static(url));

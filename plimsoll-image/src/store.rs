@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::builder::{Builder, Built, Listener, Progress};
 use crate::digest::Digest;
-use crate::{bad, manifest, os};
+use crate::{bad, if_present, manifest, os};
 
 const VERSION: u32 = 1;
 
@@ -96,6 +96,7 @@ impl Store {
     /// Adds an image from a registry, under its `reference`, such as `python:3.12-slim`.
     ///
     /// It uses the credentials of `docker login`. Only a registry on loopback may speak plain HTTP.
+    /// It tries again if the registry is busy, and resumes a layer whose connection was cut.
     #[cfg(feature = "registry")]
     pub fn pull(&self, reference: &str) -> Result<Image> {
         let pulled = self.add(reference, |builder| {
@@ -115,10 +116,14 @@ impl Store {
     }
 
     /// The image with this name or digest. It stays on disk for as long as the value lives.
+    ///
+    /// Where the exact name is not stored, `tools` finds `tools:latest`, and the reverse.
     pub fn get(&self, name: &str) -> Result<Image> {
         let found = self.lock(File::lock_shared).and_then(|_lock| match Digest::parse(name) {
             Ok(digest) => self.lease(&digest),
-            Err(_) => self.lease(&Digest::parse(&read::<Listed>(&self.name_file(name))?.digest)?),
+            Err(_) => {
+                self.lease(&Digest::parse(&read::<Listed>(&self.find_name_file(name)?)?.digest)?)
+            }
         });
         found.map_err(|cause| missing("use", name, cause))
     }
@@ -128,10 +133,11 @@ impl Store {
         self.names().map_err(|cause| failed("list the images", cause))
     }
 
-    /// Removes a name. Its image goes too, unless it has another name or is in use.
+    /// Removes a name, which is found as by [`get`](Store::get). Its image goes too, unless it has another
+    /// name or is in use.
     pub fn remove(&self, name: &str) -> Result<()> {
         let removed = self.lock(File::lock).and_then(|_lock| {
-            fs::remove_file(self.name_file(name))?;
+            fs::remove_file(self.find_name_file(name)?)?;
             self.sweep()
         });
         removed.map_err(|cause| missing("remove", name, cause))
@@ -235,7 +241,8 @@ impl Store {
     }
 
     fn names(&self) -> io::Result<Vec<Listed>> {
-        let files = fs::read_dir(self.path.join("names")).into_iter().flatten();
+        // A failure must not pass for an empty list, since `sweep` would then remove every image.
+        let files = if_present(fs::read_dir(self.path.join("names")))?.into_iter().flatten();
         let read = files.map(|file| read::<Listed>(&file?.path()));
         let still_there =
             |read: &io::Result<_>| !matches!(read, Err(e) if e.kind() == io::ErrorKind::NotFound);
@@ -251,6 +258,21 @@ impl Store {
 
     fn image_folder(&self, digest: &Digest) -> PathBuf {
         self.path.join("images").join(digest.hex())
+    }
+
+    /// The file of this name if it is stored, and otherwise of the name with or without `:latest`.
+    fn find_name_file(&self, name: &str) -> io::Result<PathBuf> {
+        let exact = self.name_file(name);
+        if exact.try_exists()? {
+            return Ok(exact);
+        }
+        // A colon before the last slash comes before a registry's port.
+        let has_tag = |name: &str| name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        Ok(match name.strip_suffix(":latest") {
+            Some(bare) if !has_tag(bare) => self.name_file(bare),
+            None if !has_tag(name) => self.name_file(&format!("{name}:latest")),
+            _ => exact,
+        })
     }
 
     fn name_file(&self, name: &str) -> PathBuf {

@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use sha2::{Digest as _, Sha256};
 
+use crate::if_present;
+
 /// What one layer has put in the root.
 #[derive(Default)]
 pub(crate) struct Own {
@@ -36,7 +38,7 @@ impl Own {
     }
 
     pub(crate) fn hide_children(&mut self, folder: &Path) -> io::Result<()> {
-        let is_folder = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let is_folder = if_present(folder.symlink_metadata())?.is_some_and(|found| found.is_dir());
         if !is_folder || !self.cleared.insert(folder) {
             return Ok(());
         }
@@ -59,10 +61,10 @@ impl PathSet {
 
 /// Removes whatever is there, and follows no link.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
+    match if_present(path.symlink_metadata())? {
+        Some(found) if found.is_dir() => fs::remove_dir_all(path),
+        Some(_) => fs::remove_file(path),
+        None => Ok(()),
     }
 }
 
@@ -84,6 +86,17 @@ mod tests {
             own.hide_children(folder.path()).unwrap();
             assert_eq!(lower.exists(), !is_walked);
         }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_failed_lookup_is_not_taken_for_a_missing_name() {
+        let folder = tempfile::tempdir().unwrap();
+        crate::os::symlink("loop", folder.path().join("loop")).unwrap();
+        let unreachable = folder.path().join("loop/lower");
+        assert!(remove(&unreachable).is_err());
+        assert!(Own::default().hide_children(&unreachable).is_err());
+        remove(&folder.path().join("missing/lower")).unwrap();
     }
 
     #[test]

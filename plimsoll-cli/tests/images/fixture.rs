@@ -61,6 +61,10 @@ pub(crate) struct Written {
 
 /// Writes an index in which this machine's image comes second. With `zstd`, so is each second layer.
 pub(crate) fn write(folder: &Path, layers: &[Vec<Item>], zstd: bool) -> Written {
+    write_tars(folder, &Vec::from_iter(layers.iter().map(|items| tar(items))), zstd)
+}
+
+pub(crate) fn write_tars(folder: &Path, tars: &[Vec<u8>], zstd: bool) -> Written {
     fs::create_dir_all(folder.join("blobs/sha256")).unwrap();
     let path = |descriptor: &Value| {
         folder.join("blobs/sha256").join(&descriptor["digest"].as_str().unwrap()[7..])
@@ -70,7 +74,6 @@ pub(crate) fn write(folder: &Path, layers: &[Vec<Item>], zstd: bool) -> Written 
         fs::write(path(&descriptor), bytes).unwrap();
         descriptor
     };
-    let tars: Vec<_> = layers.iter().map(|items| tar(items)).collect();
     let packed = tars.iter().enumerate().map(|(number, tar)| {
         if zstd && number % 2 == 1 {
             return put("layer.v1.tar+zstd", &zstd::encode_all(&tar[..], 1).unwrap());

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
 mod fixture;
+mod mock;
+mod pulls;
 mod registry;
 
 use std::fs;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fixture::{Item, file, link};
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use plimsoll::image::Store;
 use plimsoll::{Plimsoll, ProcessSandbox, Sandbox, Tier};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks, eventually, open_folder};
@@ -23,13 +26,17 @@ fn main() -> ExitCode {
     let add = |suite: Suite, backend: Arc<dyn Sandbox>| checks!(suite, backend.name(), backend; a_pulled_image_runs_with_its_layers_and_variables);
     let above_process = Plimsoll::built_in().into_iter().filter(|b| b.tier() > Tier::Process);
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
-    checks!(above_process.fold(Suite::new(), add), "store", process;
+    checks!(pulls::add(above_process.fold(Suite::new(), add)), "store", process;
         every_form_of_one_image_gives_one_digest,
         a_corrupt_or_oversized_layer_leaves_the_store_sound,
         no_layer_writes_outside_its_root,
         a_token_is_fetched_and_an_interrupted_pull_is_swept,
         two_writers_agree_and_an_image_in_use_outlives_its_name,
         the_process_tier_refuses_an_image,
+        a_name_without_a_tag_stands_for_latest,
+        names_that_cannot_be_read_are_not_an_empty_list,
+        a_layer_may_lack_its_last_padding_but_not_its_content,
+        a_folder_that_changes_during_its_import_brings_in_nothing_from_outside,
     )
     .run()
 }
@@ -55,6 +62,10 @@ impl Shell {
         command
             .current_dir(self.here.path())
             .env("PLIMSOLL_STORE", &self.store)
+            .env(
+                "PATH",
+                format!("{}:{}", self.here.path().display(), std::env::var("PATH").unwrap()),
+            )
             .env("DOCKER_CONFIG", self.here.path());
         command.args(arguments.split(' ')).stdin(Stdio::null());
         command
@@ -272,5 +283,97 @@ async fn the_process_tier_refuses_an_image(_: Subject) -> Outcome {
     fixture::write(&shell.path("layout"), &layers(), true);
     shell.succeeds("image import layout tools");
     shell.fails("run --backend process --floor process --image tools true", "cannot run an image");
+    Ok(())
+}
+
+async fn a_name_without_a_tag_stands_for_latest(_: Subject) -> Outcome {
+    let shell = Shell::new();
+    let store = Store::open(&shell.store).unwrap();
+    let add = |name: &str| {
+        fs::write(shell.path("root.tar"), fixture::tar(&[file("name", name)])).unwrap();
+        store.import(shell.path("root.tar"), name).unwrap();
+    };
+    let found = |name| Some(fs::read_to_string(store.get(name).ok()?.root().join("name")).unwrap());
+    ["a", "b:latest", "c", "c:latest", "d:1", "host:5000/e:latest"].into_iter().for_each(add);
+    for (asked, stored) in [
+        ("a:latest", Some("a")),
+        ("b", Some("b:latest")),
+        ("c", Some("c")),
+        ("c:latest", Some("c:latest")),
+        ("host:5000/e", Some("host:5000/e:latest")),
+        ("a:1", None),
+        ("d", None),
+        ("d:1:latest", None),
+    ] {
+        assert_eq!(found(asked).as_deref(), stored, "{asked}");
+    }
+    shell.succeeds("image remove b");
+    shell.succeeds("image remove c");
+    assert_eq!((found("b"), found("c").as_deref()), (None, Some("c:latest")));
+    Ok(())
+}
+
+async fn names_that_cannot_be_read_are_not_an_empty_list(_: Subject) -> Outcome {
+    let shell = Shell::new();
+    assert_eq!(shell.succeeds("image list"), "");
+    fs::create_dir(&shell.store).unwrap();
+    // A loop of links is an error that root gets too.
+    std::os::unix::fs::symlink("names", shell.store.join("names")).unwrap();
+    shell.fails("image list", "cannot list the images");
+    Ok(())
+}
+
+async fn a_layer_may_lack_its_last_padding_but_not_its_content(_: Subject) -> Outcome {
+    let shell = Shell::new();
+    let whole = fixture::tar(&[file("first", "1"), file("last", "content")]);
+    let end = 3 * 512 + "content".len();
+    for length in [end, end + 100, 4 * 512, 4 * 512 + 100] {
+        let digest =
+            fixture::write_tars(&shell.path("layout"), &[whole[..length].into()], false).digest;
+        assert_eq!(shell.succeeds("image import layout tools"), digest);
+        let image = Store::open(&shell.store).unwrap().get("tools").unwrap();
+        assert_eq!(fs::read(image.root().join("last")).unwrap(), b"content");
+    }
+    fixture::write_tars(&shell.path("layout"), &[whole[..end - 1].into()], false);
+    shell.fails("image import layout tools", "cut short");
+
+    // No digest says that a bare archive is whole.
+    fs::write(shell.path("root.tar"), &whole[..512 + 100]).unwrap();
+    shell.fails("image import root.tar tools", "cut short");
+    Ok(())
+}
+
+async fn a_folder_that_changes_during_its_import_brings_in_nothing_from_outside(
+    _: Subject,
+) -> Outcome {
+    let shell = Shell::new();
+    for (folder, content) in [("root/sub", "public"), ("outside", "secret")] {
+        fs::create_dir_all(shell.path(folder)).unwrap();
+        for number in 0..20 {
+            fs::write(shell.path(&format!("{folder}/{number}")), content).unwrap();
+        }
+    }
+    std::os::unix::fs::symlink(shell.path("outside"), shell.path("link")).unwrap();
+    let store = Store::open(&shell.store).unwrap();
+    let (is_over, mut leaks) = (AtomicBool::new(false), 0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let (sub, link) = (shell.path("root/sub"), shell.path("link"));
+            while !is_over.load(SeqCst) {
+                renameat2(AT_FDCWD, &sub, AT_FDCWD, &link, RenameFlags::RENAME_EXCHANGE).unwrap();
+            }
+        });
+        // An import that meets the link fails, which is right too.
+        let import = || shell.command("image import root tools").output().unwrap().status;
+        for _ in (0..100).filter(|_| import().success()) {
+            let image = store.get("tools").unwrap();
+            let sub = image.root().join("sub");
+            let is_secret =
+                |n: u32| fs::read(sub.join(n.to_string())).is_ok_and(|c| c == b"secret");
+            leaks += usize::from(!sub.is_symlink() && (0..20).any(is_secret));
+        }
+        is_over.store(true, SeqCst);
+    });
+    assert_eq!(leaks, 0);
     Ok(())
 }

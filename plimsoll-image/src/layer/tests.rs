@@ -150,7 +150,7 @@ fn refusal(items: &[Item<'_>]) -> String {
 fn applied(layers: &[&[Item<'_>]]) -> io::Result<TempDir> {
     let folder = tempfile::tempdir()?;
     let mut root = Root::new(folder.path().join("root"), 1 << 30)?;
-    layers.iter().try_for_each(|items| root.apply(&archive(items)[..]))?;
+    layers.iter().try_for_each(|items| root.apply(&archive(items)[..]).map(drop))?;
     Ok(folder)
 }
 

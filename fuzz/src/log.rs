@@ -15,7 +15,7 @@ pub(crate) fn feed(bytes: &[u8]) -> bool {
     let sealed = reseal(bytes);
     let passed = [bytes, &sealed].map(|bytes| Verifier::new(Tier::Container).check(bytes).ok());
     if let Some(verified) = passed[0].as_ref().filter(|verified| verified.signer.is_some()) {
-        let lines = String::from_utf8_lossy(bytes).replace('\u{feff}', "");
+        let lines = encoding_rs::UTF_8.decode(bytes).0.replace('\u{feff}', "");
         let lines = lines.lines().map(str::trim).filter(|line| !line.is_empty());
         assert!(
             lines.eq(SIGNED.lines().take(verified.records as usize)),

@@ -5,22 +5,33 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
+use encoding_rs::UTF_8;
+
 use crate::os;
 
 const LONGEST: u64 = 1 << 20;
 
-/// The text of a regular file, without its BOM and with LF for CRLF.
+/// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    if !path.metadata()?.is_file() {
+    let mut options = File::options();
+    // Otherwise a FIFO would block the call until something wrote to it.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+    let file = options.read(true).open(path)?;
+    if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    if File::open(path)?.take(LONGEST + 1).read_to_end(&mut bytes)? as u64 > LONGEST {
+    if file.take(LONGEST + 1).read_to_end(&mut bytes)? as u64 > LONGEST {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| io::Error::other("it is not UTF-8 text: save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(io::Error::other("it is not UTF-8 text: save it as UTF-8"));
+    }
+    // An editor can add a second BOM, which is no part of a policy's digest either.
+    let (text, _) = UTF_8.decode_with_bom_removal(text.as_bytes());
+    Ok(text.replace("\r\n", "\n"))
 }
 
 /// A reader sees the old file or the new one, also after a crash.

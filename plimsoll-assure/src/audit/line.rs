@@ -86,7 +86,8 @@ fn ending(hash: &str, signature: Option<&str>) -> String {
 impl Line {
     /// The error is worded to follow "line 7".
     pub(crate) fn open(bytes: &[u8]) -> Result<Line, String> {
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii();
+        let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+        let bytes = text.as_bytes().trim_ascii();
         let version =
             bytes.strip_prefix(br#"{"version":"#).and_then(|r| r.split(|b| *b == b',').next());
         match version.and_then(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok()) {
@@ -98,7 +99,9 @@ impl Line {
             format!("is damaged: {}", plimsoll_core::internal::clip(&cause.to_string(), 200))
         })?;
         let body = bytes.strip_suffix(ending(&line.hash, line.signature.as_deref()).as_bytes());
-        if body.map(digest::of).as_ref() != Some(&line.hash)
+        // A malformed byte decodes as U+FFFD, and must not pass for one that was written.
+        if is_malformed
+            || body.map(digest::of).as_ref() != Some(&line.hash)
             || line.key.is_some() != line.signature.is_some()
         {
             return Err("was edited: it does not match its hash".into());
@@ -111,5 +114,20 @@ impl Line {
         let signature = bytes.and_then(|bytes| Signature::from_slice(&bytes).ok());
         let message = format!("{CONTEXT}{}", self.hash);
         signature.is_some_and(|signature| key.verify_strict(message.as_bytes(), &signature).is_ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_byte_does_not_pass_for_a_replacement_character() {
+        let body = "{\"version\":1,\"seq\":1,\"event\":\"\u{fffd}\"";
+        let line = format!("{body}{}", ending(&digest::of(body), None));
+        assert!(Line::open(format!("\u{feff}{line}").as_bytes()).is_ok());
+        let (before, after) = line.split_once('\u{fffd}').unwrap();
+        let changed = [before.as_bytes(), b"\xff", after.as_bytes()].concat();
+        assert!(Line::open(&changed).unwrap_err().contains("was edited"));
     }
 }

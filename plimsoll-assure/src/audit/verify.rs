@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use ed25519_dalek::VerifyingKey;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use plimsoll_core::internal::{clip, shortfall};
 use plimsoll_core::{Error, ErrorKind, ExecutionResult, Floor, Result, Tier};
 use serde::Serialize;
@@ -92,12 +93,14 @@ impl Verifier {
     }
 
     /// Checks a stream. Memory does not grow with the length of a log.
-    pub fn check(&self, mut stream: impl Read) -> Result<Verified> {
+    pub fn check(&self, stream: impl Read) -> Result<Verified> {
+        // UTF-8 passes through unrepaired, so a damaged byte still fails its line's hash.
+        let mut stream =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
         let mut first = Vec::new();
         let found =
             stream.by_ref().take(64).read_to_end(&mut first).map_err(unread).and_then(|_| {
-                let first = first.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&first);
-                let whole = BufReader::with_capacity(1 << 16, first.chain(stream));
+                let whole = BufReader::with_capacity(1 << 16, first.as_slice().chain(stream));
                 match first.windows(5).any(|word| word == br#""seq""#) {
                     true => self.check_log(whole),
                     false => self.check_results(whole),

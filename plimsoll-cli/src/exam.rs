@@ -1,6 +1,8 @@
 //! `plimsoll exam`.
 
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use plimsoll::assure::{Exam, Grade, Grades, Verdict};
@@ -35,9 +37,11 @@ impl Sit {
     pub(crate) async fn perform(self) -> Result<u8> {
         let exam = self.jobs.map(usize::from).into_iter().fold(Exam::load(&self.exam)?, Exam::jobs);
         let exam = self.walls.class.iter().fold(exam, Exam::class);
-        let grades = exam.grade(self.walls.plimsoll(exam.floor())?, &self.submission).await?;
-        let unsaved = self.junit.as_ref().and_then(|path| {
-            let cause = std::fs::write(path, grades.to_junit()).err()?;
+        let sandbox = self.walls.plimsoll(exam.floor())?;
+        let junit = self.junit.as_deref().map(JunitFile::open);
+        let grades = exam.grade(sandbox, &self.submission).await?;
+        let unsaved = self.junit.as_ref().zip(junit).and_then(|(path, junit)| {
+            let cause = junit.and_then(|junit| junit.write(&grades.to_junit())).err()?;
             Some(Error::new(ErrorKind::FileTransfer, format!("cannot write {path:?}: {cause}")))
         });
         match self.json {
@@ -51,6 +55,56 @@ impl Sit {
             }
             None => u8::from(!grades.passed),
         })
+    }
+}
+
+/// It is opened before any case runs, since a submission with a writable grant could put a link in its place.
+struct JunitFile<'a> {
+    path: &'a Path,
+    file: File,
+    /// A file that was made for an exam that then failed is removed again.
+    is_unused: bool,
+}
+
+impl JunitFile<'_> {
+    fn open(path: &Path) -> io::Result<JunitFile<'_>> {
+        let is_unused = !path.try_exists()?;
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        Ok(JunitFile { path, file, is_unused })
+    }
+
+    fn write(mut self, xml: &str) -> io::Result<()> {
+        self.is_unused = false;
+        if !self.is_in_place()? {
+            return Err(io::Error::other(
+                "it was replaced during the exam: keep it out of writable grants",
+            ));
+        }
+        if self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
+        }
+        self.file.write_all(xml.as_bytes())
+    }
+
+    #[cfg(unix)]
+    fn is_in_place(&self) -> io::Result<bool> {
+        use std::os::unix::fs::MetadataExt;
+        let (opened, now) = (self.file.metadata()?, self.path.metadata()?);
+        Ok((opened.dev(), opened.ino()) == (now.dev(), now.ino()))
+    }
+
+    #[cfg(not(unix))]
+    fn is_in_place(&self) -> io::Result<bool> {
+        self.path.try_exists()
+    }
+}
+
+impl Drop for JunitFile<'_> {
+    fn drop(&mut self) {
+        if self.is_unused && self.is_in_place().unwrap_or(false) {
+            // It is empty, and the exam's own error is the one to report.
+            let _ = fs::remove_file(self.path);
+        }
     }
 }
 

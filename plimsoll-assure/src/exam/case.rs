@@ -1,11 +1,15 @@
 //! One case of an exam.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 
 use plimsoll_core::internal::Bounds;
 
+use super::source::Source;
 use crate::document::{Reading, Table, Value};
 use crate::limits::Stated;
+
+/// What a checker finds in its working folder.
+const RESERVED_NAMES: [&str; 4] = ["input", "output", "expected", "collected"];
 
 #[derive(Debug)]
 pub(super) struct Case {
@@ -17,21 +21,25 @@ pub(super) struct Case {
 }
 
 /// What the top of the file says for all cases, and a case may say for itself.
+///
+/// A case's `files` and `checker_files` are only those that it adds to the top's.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
     pub(super) command: Vec<String>,
-    pub(super) files: Vec<PathBuf>,
+    pub(super) files: Vec<Source>,
     pub(super) collect: Vec<String>,
     pub(super) checker: Vec<String>,
-    pub(super) checker_files: Vec<PathBuf>,
+    pub(super) checker_files: Vec<Source>,
     pub(super) is_exact: bool,
     pub(super) limits: Bounds,
+    /// One of the reserved names, if a file here or at the top has it.
+    reserved_name: Option<OsString>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Content {
     Text(String),
-    File(PathBuf),
+    File(Source),
 }
 
 impl Case {
@@ -45,7 +53,7 @@ impl Case {
             expected: Content::read(table, "expected", "expected_file"),
             settings: Settings::read(table, usual),
         };
-        if case.settings.command.is_empty() {
+        if case.settings.command.first().is_none_or(String::is_empty) {
             table.complain_unless_told(
                 "it has no command: add `command = [\"python3\", \"{submission}\"]` at the top",
             );
@@ -62,21 +70,17 @@ impl Case {
         {
             table.complain("its `args` would be lost: put \"$@\" into the command's line");
         }
-        let is_taken = |path: &&PathBuf| {
-            ["input", "output", "expected", "collected"].iter().any(|own| path.ends_with(own))
-        };
-        let Settings { files, checker_files, checker, .. } = &case.settings;
-        if let Some(path) =
-            files.iter().chain(checker_files).find(is_taken).filter(|_| !checker.is_empty())
+        if let Some(name) = &case.settings.reserved_name
+            && !case.settings.checker.is_empty()
         {
-            table.complain(format!("a checker is given a file of the name of {path:?}: rename it"));
+            table.complain(format!("a checker is given a file of the name of {name:?}: rename it"));
         }
         case
     }
 
-    pub(super) fn answers(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn answers(&self) -> impl Iterator<Item = &Source> {
         let expected = match &self.expected {
-            Some(Content::File(path)) => Some(path),
+            Some(Content::File(source)) => Some(source),
             _ => None,
         };
         expected.into_iter().chain(&self.settings.checker_files)
@@ -87,13 +91,19 @@ impl Settings {
     pub(super) fn read(table: &mut Table<'_>, usual: &Settings) -> Settings {
         let collect = table.list("collect", Value::word);
         let compare = table.get("compare", |value| value.choice(["lines", "exact"]));
+        let own_command = table.get("command", command);
+        let files = table.list("files", existing);
+        let checker = table.get("checker", command);
+        let checker_files = table.list("checker_files", existing);
+        let mut names = files.iter().chain(&checker_files).map(|source| &source.name);
+        let reserved_name = names.find(|name| RESERVED_NAMES.iter().any(|own| name == own));
         Settings {
-            command: table.get("command", command).unwrap_or_else(|| usual.command.clone()),
-            files: [usual.files.clone(), table.list("files", existing)].concat(),
+            reserved_name: reserved_name.or(usual.reserved_name.as_ref()).cloned(),
+            command: own_command.unwrap_or_else(|| usual.command.clone()),
+            files,
             collect: if collect.is_empty() { usual.collect.clone() } else { collect },
-            checker: table.get("checker", command).unwrap_or_else(|| usual.checker.clone()),
-            checker_files: [usual.checker_files.clone(), table.list("checker_files", existing)]
-                .concat(),
+            checker: checker.unwrap_or_else(|| usual.checker.clone()),
+            checker_files,
             is_exact: compare.map_or(usual.is_exact, |how| how == "exact"),
             limits: Stated::read(table, usual.limits.clone()).bounds,
         }
@@ -116,22 +126,16 @@ impl Content {
 
     /// It blocks.
     pub(super) fn bytes(&self) -> plimsoll_core::Result<Vec<u8>> {
-        let read = |path: &PathBuf| match path.metadata()? {
-            found if found.is_file() && found.len() <= 256 << 20 => std::fs::read(path),
-            _ => Err(std::io::Error::other("it is no regular file of at most 256 MiB")),
-        };
         match self {
             Content::Text(text) => Ok(text.clone().into()),
-            Content::File(path) => read(path).map_err(|cause| {
-                plimsoll_core::Error::invalid(format!("cannot read {path:?}: {cause}"))
-            }),
+            Content::File(source) => source.read(),
         }
     }
 }
 
-fn existing(value: Value<'_>) -> Reading<PathBuf> {
+fn existing(value: Value<'_>) -> Reading<Source> {
     let path = value.path()?;
-    path.metadata().map_err(|cause| format!("cannot use {path:?}: {cause}")).map(|_| path)
+    Source::resolve(&path).map_err(|cause| format!("cannot use {path:?}: {cause}"))
 }
 
 /// One string is a line for the shell.

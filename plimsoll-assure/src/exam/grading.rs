@@ -1,15 +1,20 @@
 //! One submission, taking one exam.
 
+use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_core::internal::{clip, off_executor};
 use plimsoll_core::{
-    Command, Error, ErrorKind, ExecutionResult, Request, Result, Runner, Spec, Termination,
+    Command, Error, ErrorKind, ExecutionResult, Image, Request, Result, Runner, Spec, Termination,
 };
 use plimsoll_image::Store;
 
 use super::case::{Case, Content};
+use super::paper::Paper;
+use super::source::{OpenSource, Source};
 use super::{Exam, Grade, Verdict};
 
 /// What every sandbox sees of the host, unless it has an image.
@@ -20,9 +25,20 @@ const MOST_COLLECTED: u64 = 64 << 20;
 pub(super) struct Sitting {
     exam: Exam,
     runner: Runner,
-    submission: PathBuf,
+    submission: OpenSource,
+    /// The `files` of every case.
+    files: Vec<OpenSource>,
     /// What `{submission}` stands for.
     name: String,
+}
+
+/// What the host gives one case.
+struct Inputs {
+    stdin: Vec<u8>,
+    expected: Vec<u8>,
+    image: Option<Image>,
+    /// The case's own `files`.
+    files: Vec<OpenSource>,
 }
 
 impl Sitting {
@@ -32,19 +48,12 @@ impl Sitting {
         let submission =
             found.map_err(|cause| Error::invalid(format!("cannot grade {given:?}: {cause}")))?;
         let paper = &exam.paper;
-        let inputs = paper
-            .cases
-            .iter()
-            .flat_map(|case| &case.settings.files)
-            .flat_map(|path| path.canonicalize());
-        let system = IN_VIEW
-            .iter()
-            .filter(|_| paper.image.is_none() && exam.class.is_none())
-            .map(PathBuf::from);
-        for shown in inputs.chain(system).chain([submission.clone()]) {
-            if let Some(answer) =
-                paper.answers.iter().find(|a| a.starts_with(&shown) || shown.starts_with(a))
-            {
+        let settings = paper.cases.iter().map(|case| &case.settings).chain([&paper.usual]);
+        let inputs = settings.flat_map(|settings| &settings.files).map(|source| &*source.real);
+        let system =
+            IN_VIEW.iter().filter(|_| paper.image.is_none() && exam.class.is_none()).map(Path::new);
+        for shown in inputs.chain(system).chain([&*submission]) {
+            if let Some(answer) = paper.answer_seen_through(shown) {
                 return Err(Error::invalid(format!(
                     "the submission would see {answer:?}, which has answers, through {shown:?}: keep them apart"
                 )));
@@ -59,73 +68,157 @@ impl Sitting {
         } else {
             name.replacen('-', "_", name.starts_with('-').into())
         };
-        Ok(Sitting { exam, runner, submission, name })
+        let submission = Source { name: name.clone().into(), real: submission }.open()?;
+        let files = paper.usual.files.iter().map(Source::open).collect::<Result<_>>()?;
+        Ok(Sitting { exam, runner, submission, files, name })
     }
 
     pub(super) async fn grade(&self, index: usize) -> Result<Grade> {
+        let paper = Arc::clone(&self.exam.paper);
+        let inputs = off_executor(move || Inputs::read(&paper, index)).await?;
         let case = &self.exam.paper.cases[index];
-        let (stdin, expected, image) =
-            (case.stdin.clone(), case.expected.clone(), self.exam.paper.image.clone());
-        let (stdin, expected, image) = off_executor(move || {
-            let [stdin, expected] =
-                [stdin, expected].map(|content| content.as_ref().map(Content::bytes).transpose());
-            let image = image.map(|name| Store::open_default()?.get(&name)).transpose()?;
-            Ok((stdin?.unwrap_or_default(), expected?.unwrap_or_default(), image))
-        })
-        .await?;
-        let spec = |spec: Spec| {
-            let spec = image.iter().cloned().fold(spec.floor(self.exam.floor()), Spec::image);
-            self.exam.class.iter().fold(spec, Spec::class)
-        };
-
         let (settings, limits) = (&case.settings, &case.settings.limits);
         let words = settings.command.iter().map(|word| word.replace("{submission}", &self.name));
-        let mut own = limits.apply(command(words.chain(case.args.clone()))).stdin(stdin.clone());
-        if limits.max_output.is_none() && expected.len() > 8 << 20 {
-            own = own.max_output(2 * expected.len() as u64);
-        }
-        let hidden = self.exam.paper.answers.iter().filter(|_| self.exam.class.is_some());
-        let request = Request::from_parts(hidden.fold(spec(limits.spec.clone()), Spec::hide), own);
-        let request = settings.files.iter().fold(
-            request.copy_as(&self.name, &self.submission).max_collected(MOST_COLLECTED),
-            bring,
-        );
-        let result =
-            match self.runner.run(settings.collect.iter().fold(request, Request::collect)).await {
-                Err(error) if is_submissions_fault(&error, case) => {
-                    return Ok(Grade::new(&case.name, Verdict::Crash, error.to_string(), None));
-                }
-                ran => ran?,
-            };
+        let words: Vec<_> = words.chain(case.args.clone()).collect();
+
+        let request = self.request(case, &inputs, command(words.clone()), Some(&self.submission));
+        let result = match self.runner.run(request).await {
+            Ok(result) => result,
+            Err(error) if is_submissions_program(&error, case) => {
+                return Ok(Grade::new(&case.name, Verdict::Crash, error.to_string(), None));
+            }
+            Err(error) => {
+                let control = self.request(case, &inputs, Command::new("true").args(words), None);
+                let detail = format!(
+                    "it cannot be copied in: {}",
+                    self.blame(error, control, &inputs).await?
+                );
+                return Ok(Grade::new(&case.name, Verdict::Crash, detail, None));
+            }
+        };
 
         let (verdict, detail) = match by_ending(&result, limits.cpu_time()) {
             Some(judged) => judged,
             None if settings.checker.is_empty() => {
-                compare(result.stdout(), &expected, settings.is_exact)
+                compare(result.stdout(), &inputs.expected, settings.is_exact)
             }
-            None => {
-                let checker = Request::from_parts(
-                    spec(Spec::new()),
-                    command(settings.checker.clone()).args(&case.args),
-                );
-                let checker =
-                    settings.files.iter().chain(&settings.checker_files).fold(checker, bring);
-                let checker = checker
-                    .file("input", stdin)
-                    .file("expected", expected)
-                    .file("output", result.stdout())
-                    .file("collected/.keep", "");
-                // In a folder of their own, so that none can stand in for a file or a module of the checker's.
-                let checker = result.files().iter().fold(checker, |checker, file| {
-                    checker.file(
-                        Path::new("collected").join(&file.name),
-                        file.bytes.clone().unwrap_or_default(),
-                    )
-                });
-                by_checker(&self.runner.run(checker).await?)
-            }
+            None => self.check(index, &inputs, &result).await?,
         };
         Ok(Grade::new(&case.name, verdict, detail, Some(&result)))
+    }
+
+    fn request(
+        &self,
+        case: &Case,
+        inputs: &Inputs,
+        command: Command,
+        submission: Option<&OpenSource>,
+    ) -> Request {
+        let (settings, limits) = (&case.settings, &case.settings.limits);
+        let spec = |spec| self.spec(spec, inputs);
+        let mut own = limits.apply(command).stdin(inputs.stdin.clone());
+        if limits.max_output.is_none() && inputs.expected.len() > 8 << 20 {
+            own = own.max_output(2 * inputs.expected.len() as u64);
+        }
+        let hidden = self.exam.paper.answers.iter().filter(|_| self.exam.class.is_some());
+        let request = Request::from_parts(hidden.fold(spec(limits.spec.clone()), Spec::hide), own);
+        let mut request = request.max_collected(MOST_COLLECTED);
+        for source in submission.into_iter().chain(&self.files).chain(&inputs.files) {
+            request = source.copy_into(request);
+        }
+        settings.collect.iter().fold(request, Request::collect)
+    }
+
+    /// Has the case's checker judge `result`.
+    async fn check(
+        &self,
+        index: usize,
+        inputs: &Inputs,
+        result: &ExecutionResult,
+    ) -> Result<(Verdict, String)> {
+        let paper = Arc::clone(&self.exam.paper);
+        // These are not held open, since a checker can have more files than a process may open.
+        let own_files = off_executor(move || {
+            let sources = paper.usual.checker_files.iter();
+            let sources = sources.chain(&paper.cases[index].settings.checker_files);
+            sources.map(|source| source.open().map(|_| source.clone())).collect::<Result<Vec<_>>>()
+        })
+        .await?;
+        let case = &self.exam.paper.cases[index];
+        let with_case_files = |command: Command| {
+            let mut request =
+                Request::from_parts(self.spec(Spec::new(), inputs), command.args(&case.args));
+            for source in self.files.iter().chain(&inputs.files) {
+                request = source.copy_into(request);
+            }
+            for source in &own_files {
+                request = request.copy_as(&source.name, &source.real);
+            }
+            request
+                .file("input", inputs.stdin.clone())
+                .file("expected", inputs.expected.clone())
+                .file("collected/.keep", "")
+        };
+
+        let words = &case.settings.checker;
+        let mut request = with_case_files(command(words.clone())).file("output", result.stdout());
+        // In a folder of their own, so that none can stand in for a file or a module of the checker's.
+        for file in result.files() {
+            let name = Path::new("collected").join(&file.name);
+            request = request.file(name, file.bytes.clone().unwrap_or_default());
+        }
+        match self.runner.run(request).await {
+            Ok(checker) => Ok(by_checker(&checker)),
+            Err(error) => {
+                let control = with_case_files(Command::new("true").args(words));
+                let error = self.blame(error, control, inputs).await?;
+                Ok((
+                    Verdict::WrongAnswer,
+                    format!("its output cannot be given to the checker: {error}"),
+                ))
+            }
+        }
+    }
+
+    fn spec(&self, spec: Spec, inputs: &Inputs) -> Spec {
+        let spec = inputs.image.iter().cloned().fold(spec.floor(self.exam.floor()), Spec::image);
+        self.exam.class.iter().fold(spec, Spec::class)
+    }
+
+    /// Returns the error's text if the submission's files caused it, and otherwise the error itself.
+    ///
+    /// The exam's own files or settings can cause the same errors. So the submission is blamed only if
+    /// `control` starts, which is the same request without its files and with a program that does nothing.
+    async fn blame(&self, mut error: Error, control: Request, inputs: &Inputs) -> Result<String> {
+        let is_at_fault = could_be_files(&error)
+            && match self.runner.run(control).await {
+                Ok(_) => true,
+                // An image need not have the program, and the files go in first.
+                Err(error) => is_missing_program(&error),
+            };
+        for source in [&self.submission].into_iter().chain(&self.files).chain(&inputs.files) {
+            error = source.explain(error);
+        }
+        match error.kind() {
+            _ if !is_at_fault => Err(error),
+            ErrorKind::Closed => Ok("the sandbox was lost, and files count as its memory".into()),
+            _ => Ok(error.to_string()),
+        }
+    }
+}
+
+impl Inputs {
+    /// It blocks.
+    fn read(paper: &Paper, index: usize) -> Result<Inputs> {
+        let case = &paper.cases[index];
+        let bytes =
+            |content: &Option<Content>| content.as_ref().map_or(Ok(Vec::new()), Content::bytes);
+        Ok(Inputs {
+            image: paper.image.as_ref().map(|name| Store::open_default()?.get(name)).transpose()?,
+            stdin: bytes(&case.stdin)?,
+            expected: bytes(&case.expected)?,
+            files: case.settings.files.iter().map(Source::open).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -134,20 +227,35 @@ fn command(words: impl IntoIterator<Item = String>) -> Command {
     Command::new(words.next().unwrap_or_default()).args(words)
 }
 
-/// A file or a folder, under its own name.
-fn bring(request: Request, path: &PathBuf) -> Request {
-    request.copy_as(path.file_name().unwrap_or_default(), path)
+fn is_missing_program(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::ProgramNotFound | ErrorKind::ProgramNotExecutable)
 }
 
-fn is_submissions_fault(error: &Error, case: &Case) -> bool {
+fn is_submissions_program(error: &Error, case: &Case) -> bool {
     let program = &case.settings.command[0];
-    match error.kind() {
-        ErrorKind::ProgramNotFound | ErrorKind::ProgramNotExecutable => {
-            program.contains("{submission}") || program.starts_with("./")
-        }
-        // It has a folder or a link where the case has a file, or the other way round.
-        kind => kind == ErrorKind::FileTransfer && !case.settings.files.is_empty(),
+    is_missing_program(error) && (program.contains("{submission}") || program.starts_with("./"))
+}
+
+/// Whether files can cause this error by their size, their number or their names. A host that cannot read
+/// them is not the submission's fault.
+fn could_be_files(error: &Error) -> bool {
+    use io::ErrorKind::{
+        AlreadyExists, DirectoryNotEmpty, FileTooLarge, InvalidFilename, IsADirectory,
+        NotADirectory, StorageFull,
+    };
+    // Under gVisor, files that pass the memory limit end the whole sandbox.
+    if error.kind() == ErrorKind::Closed {
+        return true;
     }
+    let cause =
+        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Arc<io::Error>>());
+    matches!(error.kind(), ErrorKind::InvalidRequest | ErrorKind::FileTransfer)
+        && cause.is_none_or(|cause| match cause.kind() {
+            StorageFull | FileTooLarge | InvalidFilename => true,
+            // It has a folder or a link where the case has a file, or the other way round.
+            AlreadyExists | DirectoryNotEmpty | IsADirectory | NotADirectory => true,
+            _ => false,
+        })
 }
 
 fn by_ending(result: &ExecutionResult, cpu_time: Option<Duration>) -> Option<(Verdict, String)> {
@@ -211,15 +319,16 @@ fn last_words(result: &ExecutionResult) -> String {
 
 /// The detail quotes the submission's line and never the answer's, since grades may go back to its author.
 fn compare(output: &[u8], expected: &[u8], is_exact: bool) -> (Verdict, String) {
+    let [output, expected] =
+        [output, expected].map(|bytes| if is_exact { bytes.into() } else { as_utf8(bytes) });
     let lines = |text| {
         let text: &[u8] = if is_exact { text } else { <[u8]>::trim_ascii_end(text) };
-        let text = text.strip_prefix(b"\xef\xbb\xbf").filter(|_| !is_exact).unwrap_or(text);
         let lines = text
             .split(|byte| *byte == b'\n')
             .map(move |line| if is_exact { line } else { line.trim_ascii_end() });
         lines.map(Some).chain([None])
     };
-    match (1..).zip(lines(output).zip(lines(expected))).find(|(_, (own, due))| own != due) {
+    match (1..).zip(lines(&output).zip(lines(&expected))).find(|(_, (own, due))| own != due) {
         None => (Verdict::Pass, String::new()),
         Some((number, (None, _))) => {
             (Verdict::WrongAnswer, format!("the output ends before line {number}"))
@@ -228,5 +337,15 @@ fn compare(output: &[u8], expected: &[u8], is_exact: bool) -> (Verdict, String) 
             let line = clip(&String::from_utf8_lossy(line), 80);
             (Verdict::WrongAnswer, format!("line {number} is wrong: {line:?}"))
         }
+    }
+}
+
+/// Text without its BOM, from UTF-8 or UTF-16. Anything else is kept as it is, since replacing its malformed
+/// bytes would make different answers equal.
+fn as_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (Cow::Borrowed(text), _, false) => text.as_bytes().into(),
+        (Cow::Owned(text), _, false) => text.into_bytes().into(),
+        (_, _, true) => bytes.into(),
     }
 }

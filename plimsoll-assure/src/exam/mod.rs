@@ -5,6 +5,7 @@ mod grades;
 mod grading;
 mod junit;
 mod paper;
+mod source;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -14,6 +14,8 @@ pub(super) struct Paper {
     pub(super) name: String,
     pub(super) floor: Tier,
     pub(super) image: Option<String>,
+    /// What the top of the file says.
+    pub(super) usual: Settings,
     pub(super) cases: Vec<Case>,
     /// The real paths of the files that hold answers: this one, expected outputs and checkers.
     pub(super) answers: BTreeSet<PathBuf>,
@@ -21,9 +23,9 @@ pub(super) struct Paper {
 
 impl Paper {
     pub(super) fn load(path: &Path) -> Result<Paper> {
-        let text = storage::read_text(path);
-        let text = text
-            .map_err(|cause| Error::invalid(format!("cannot read the exam {path:?}: {cause}")))?;
+        let unreadable = |cause| Error::invalid(format!("cannot read the exam {path:?}: {cause}"));
+        let text = storage::read_text(path).map_err(unreadable)?;
+        let real = path.canonicalize().map_err(unreadable)?;
         document::read(path, &text, |top| {
             top.version(1);
             let own_name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -46,9 +48,17 @@ impl Paper {
                     "there is no case: add [[case]], with `expected` or a `checker` below it",
                 );
             }
-            let answers = cases.iter().flat_map(Case::answers).map(PathBuf::as_path).chain([path]);
-            let answers = answers.flat_map(Path::canonicalize).collect();
-            Paper { name, floor: floor.unwrap_or(Tier::Vm), image, cases, answers }
+            let answers = cases.iter().flat_map(Case::answers).chain(&usual.checker_files);
+            let answers = answers.map(|source| source.real.clone()).chain([real]).collect();
+            Paper { name, floor: floor.unwrap_or(Tier::Vm), image, usual, cases, answers }
         })
+    }
+
+    /// A file or folder with answers that lies within the real path `shown`, or holds it.
+    pub(super) fn answer_seen_through(&self, shown: &Path) -> Option<&PathBuf> {
+        // Paths sort by their components, so everything beneath one comes right after it.
+        let next = self.answers.range(shown.to_owned()..).next();
+        let beneath = next.filter(|answer| answer.starts_with(shown));
+        beneath.or_else(|| shown.ancestors().find_map(|above| self.answers.get(above)))
     }
 }

@@ -14,6 +14,9 @@ use crate::wire::{Address, MOST_TUNNELS, Report, TUNNEL_PIECE, TunnelNews, Tunne
 pub(crate) struct Tunnels {
     open: BTreeMap<u64, Tunnel>,
     last_id: u64,
+    /// The last `accept` failed, as for lack of file descriptors. The listener stays readable then, so
+    /// it is tried again only after something else has happened.
+    is_stalled: bool,
 }
 
 struct Tunnel {
@@ -45,7 +48,8 @@ impl Tunnels {
             let wanted = reads | if tunnel.undelivered.is_empty() { 0 } else { WRITABLE };
             Watch::new((wanted != 0).then_some(&tunnel.socket), wanted)
         });
-        tunnels.chain([Watch::new(listener.filter(|_| self.open.len() < MOST_TUNNELS), READABLE)])
+        let has_room = self.open.len() < MOST_TUNNELS && !self.is_stalled;
+        tunnels.chain([Watch::new(listener.filter(|_| has_room), READABLE)])
     }
 
     /// Acts on what [`Tunnels::watches`] saw.
@@ -56,14 +60,31 @@ impl Tunnels {
                 host.queue(&Report::Tunnel { id: *id, news });
             }
         }
-        let listener = listener.filter(|_| seen.last().is_some_and(|watch| watch.seen != 0));
-        if let Some(Ok((socket, _))) = listener.map(TcpListener::accept)
-            && socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok()
+        self.is_stalled = false;
+        if let Some(listener) = listener
+            && seen.last().is_some_and(|watch| watch.seen != 0)
         {
-            self.last_id += 1;
-            self.open
-                .insert(self.last_id, Tunnel { socket, is_wanted: false, undelivered: Vec::new() });
-            host.queue(&Report::Tunnel { id: self.last_id, news: TunnelNews::Opened });
+            self.accept_waiting(listener, host);
+        }
+    }
+
+    /// Takes all that wait: a caller that finds the listener's queue full tries again only after a second.
+    fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Link) {
+        for _ in self.open.len()..MOST_TUNNELS {
+            let socket = match listener.accept() {
+                Ok((socket, _)) => socket,
+                Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => continue,
+                Err(cause) => {
+                    self.is_stalled = cause.kind() != ErrorKind::WouldBlock;
+                    return;
+                }
+            };
+            if socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok() {
+                self.last_id += 1;
+                let tunnel = Tunnel { socket, is_wanted: false, undelivered: Vec::new() };
+                self.open.insert(self.last_id, tunnel);
+                host.queue(&Report::Tunnel { id: self.last_id, news: TunnelNews::Opened });
+            }
         }
     }
 }

@@ -28,8 +28,9 @@ pub const PIECE_COST: usize = 64;
 pub const LAST_OUTPUT: usize = 8 << 20;
 /// How much input for one command may be waiting in the supervisor.
 pub const INPUT_WINDOW: usize = 2 * CHUNK;
-/// How many connections to the gateway are served at once.
-pub const MOST_TUNNELS: usize = 64;
+/// How many connections to the gateway are served at once. Each takes a file descriptor in the
+/// supervisor and one in the host, and both may have only 1,024.
+pub const MOST_TUNNELS: usize = 256;
 /// The most bytes of such a connection in one message.
 pub const TUNNEL_PIECE: usize = 64 << 10;
 

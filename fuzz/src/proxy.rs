@@ -62,6 +62,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let seeds = [
         "CONNECT b.a.invalid:443 HTTP/1.1\r\nHost: b\r\n\r\n",
         "GET http://[::1]:9/a?b HTTP/1.1\r\nConnection: a, b\r\n\r\nGET http://u@B.a.invalid./ HTTP/1.0\r\n\r\n",
+        "GET https://b.a.invalid/a HTTP/1.1\r\nHost: b\r\n\r\n",
         "GET /crm/all/../one/%61?a=1&b HTTP/1.1\r\nContent-Length: 1\r\n\r\na",
         "POST http://127.0.0.2:61080/crm/all/./a//%c3%a9/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
     ];

@@ -4,21 +4,22 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Either, Full, Limited};
-use hyper::body::{Bytes, Incoming};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use plimsoll_core::backend::Tunnel;
 use plimsoll_core::internal::clip;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
-use crate::gate::{Errands, Reply, Stop, Visit, denied, strip_hop_by_hop};
+use crate::gate::{Reply, Stop, Visit, denied, strip_hop_by_hop};
 use crate::path::Path;
+use crate::reply::{self, Held, MAX_HELD};
 use crate::{Service, upstream};
 
-const LONGEST_BODY: usize = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(300);
+/// Until the head of the reply has come.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Headers by which a server could take another method or path, or send a reply in unreadable parts.
 const OVERRIDES: [&str; 10] = [
@@ -33,18 +34,6 @@ const OVERRIDES: [&str; 10] = [
     "x-original",
     "x-rewrite",
 ];
-
-/// A reply keeps its room until the code has been sent all of it.
-struct Held {
-    body: Bytes,
-    _room: Option<OwnedSemaphorePermit>,
-}
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
-    }
-}
 
 pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> Result<Reply, Stop> {
     let (gate, (mut head, body)) = (visit.gate, request.into_parts());
@@ -74,12 +63,7 @@ pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> R
     let target = format!("{}{query}", if target.is_empty() { "/" } else { &target });
     head.uri = target.parse().map_err(|_| denied("the URL is too long"))?;
 
-    let room = gate.replies.clone().acquire_owned().await.ok();
-    let body = Limited::new(body, LONGEST_BODY).collect().await;
-    let too_long = |_| {
-        Stop::Denied(StatusCode::PAYLOAD_TOO_LARGE, "the body broke off, or is over 16 MiB".into())
-    };
-    let body = Full::new(body.map_err(too_long)?.to_bytes());
+    let body = read_body(visit, body).await?;
     let spend = |made: u32| (made < service.max_calls).then(|| made + 1);
     if gate.calls[index].fetch_update(Relaxed, Relaxed, spend).is_err() {
         let why = format!("the budget of {} calls to this service is spent", service.max_calls);
@@ -89,21 +73,35 @@ pub(crate) async fn call(visit: &mut Visit<'_>, request: Request<Incoming>) -> R
 
     dress(&mut head.headers, service);
     head.version = hyper::Version::HTTP_11;
-    let fetched = tokio::time::timeout(
-        PATIENCE,
-        fetch(service, Request::from_parts(head, body), visit.errands),
-    );
-    let fetched = fetched.await.map_err(io::Error::from).flatten();
-    let reply =
-        fetched.map_err(|cause| Stop::Failed(format!("the service did not answer: {cause}")))?;
-    let (own, reply) =
-        (service.clone(), reply.map(|body| Bytes::from_owner(Held { body, _room: room })));
-    let screened = tokio::task::spawn_blocking(move || screen(&own, reply)).await;
-    let why = match screened.unwrap_or(Err("could not be checked")) {
-        Ok(reply) => return Ok(reply),
-        Err(why) => format!("the call was made, and its reply is withheld: it {why}"),
-    };
-    Err(Stop::Denied(StatusCode::BAD_GATEWAY, why))
+    let stream = open(visit, service).await;
+    let stream =
+        stream.map_err(|cause| Stop::Unsent(format!("the service did not answer: {cause}")))?;
+    // A redirect is a reply like any other: it is never followed.
+    let sent = upstream::exchange(stream, Request::from_parts(head, body), visit.errands);
+    let reply = timeout(CALL_TIMEOUT, sent).await.map_err(io::Error::from).flatten();
+    let reply = reply.map_err(|cause| {
+        Stop::Failed(format!("the call was made, and the service did not answer: {cause}"))
+    })?;
+    if !service.secrets.is_empty() && !is_plain(reply.headers()) {
+        return Err(reply::withheld("is compressed, so it cannot be checked for the secret"));
+    }
+    let secrets = service.secrets.iter().map(|(.., echoes)| echoes.clone()).collect();
+    let mut reply = reply::screen(visit, reply, secrets).await?;
+    // A cookie can be a credential of its own.
+    reply.headers_mut().remove(header::SET_COOKIE);
+    Ok(reply)
+}
+
+/// Reads the code's body whole, within the bytes that the sandbox may have waiting to be sent.
+async fn read_body(visit: &Visit<'_>, body: Incoming) -> Result<Full<Bytes>, Stop> {
+    let most = body.size_hint().exact().unwrap_or(u64::MAX).min(MAX_HELD as u64);
+    let mut permit = visit.gate.request_bytes.clone().acquire_many_owned(most as u32).await.ok();
+    let body = Limited::new(body, MAX_HELD).collect().await.map_err(|_| {
+        Stop::Denied(StatusCode::PAYLOAD_TOO_LARGE, "the body broke off, or is over 16 MiB".into())
+    })?;
+    let bytes = Vec::from(body.to_bytes());
+    let needed = permit.as_mut().and_then(|permit| permit.split(bytes.len()));
+    Ok(Full::new(Bytes::from_owner(Held { bytes, _permit: needed })))
 }
 
 fn dress(headers: &mut HeaderMap, service: &Service) {
@@ -123,47 +121,22 @@ fn dress(headers: &mut HeaderMap, service: &Service) {
     }
 }
 
-/// A redirect is a reply like any other: it is never followed.
-async fn fetch(
-    service: &Service,
-    request: Request<Full<Bytes>>,
-    errands: &Errands,
-) -> io::Result<Response<Bytes>> {
-    let stream = upstream::connect(&upstream::resolve(&service.destination).await?).await?;
-    let stream: Box<dyn Tunnel> = match service.trust.clone() {
-        Some(trust) => trust.secure(&service.destination.host, stream).await?,
-        None => Box::new(stream),
+async fn open(visit: &Visit<'_>, service: &Service) -> io::Result<Box<dyn Tunnel>> {
+    let destination = &service.destination;
+    let stream = match visit.gate.egress.proxy_for(destination, false) {
+        Some(proxy) => upstream::tunnel_through(visit, proxy, destination).await?,
+        None => upstream::connect(visit.gate, destination).await?,
     };
-    let (head, body) = upstream::exchange(stream, request, errands).await?.into_parts();
-    let body = Limited::new(body, LONGEST_BODY).collect().await;
-    let body = body.map_err(|_| io::Error::other("its reply broke off, or is over 16 MiB"))?;
-    Ok(Response::from_parts(head, body.to_bytes()))
+    match service.trust.clone() {
+        Some(trust) => trust.secure(&destination.host, stream).await,
+        None => Ok(stream),
+    }
 }
 
-/// Builds a new reply, so that a reason phrase or a trailer carries nothing in.
-fn screen(service: &Service, reply: Response<Bytes>) -> Result<Reply, &'static str> {
-    let (mut head, body) = reply.into_parts();
+fn is_plain(headers: &HeaderMap) -> bool {
     let codings = [(header::CONTENT_ENCODING, "identity"), (header::TRANSFER_ENCODING, "chunked")];
-    let is_plain = |(name, plain): &(_, &str)| {
-        head.headers
-            .get_all(name)
-            .iter()
-            .all(|value| value.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
-    };
-    if !service.secrets.is_empty() && !codings.iter().all(is_plain) {
-        return Err("is compressed, so it cannot be checked for the secret");
-    }
-    let headers = head.headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-    if headers
-        .chain([&body[..]])
-        .any(|text| service.secrets.iter().any(|(.., echoes)| echoes.are_in(text)))
-    {
-        return Err("has the secret in it");
-    }
-    strip_hop_by_hop(&mut head.headers);
-    // A cookie can be a credential of its own.
-    head.headers.remove(header::SET_COOKIE);
-    let mut screened = Response::new(Either::Left(Full::new(body)));
-    (*screened.status_mut(), *screened.headers_mut()) = (head.status, head.headers);
-    Ok(screened)
+    codings.iter().all(|(name, plain)| {
+        let mut values = headers.get_all(name).iter();
+        values.all(|value| value.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+    })
 }

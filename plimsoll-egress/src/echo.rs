@@ -3,7 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::memmem;
-use percent_encoding::percent_decode;
+
+/// The most bytes that [`decode_first`] looks at: a `%` and two digits, each as `&#0000037;`.
+pub(crate) const MAX_ESCAPE: usize = 30;
 
 /// Each form of one secret, folded.
 #[derive(Clone)]
@@ -11,6 +13,19 @@ pub(crate) struct Echoes(Vec<Vec<u8>>);
 
 impl Echoes {
     pub(crate) fn of(secret: &[u8]) -> Echoes {
+        let mut forms = Echoes::encode(secret);
+        // It may have been given with its scheme, which an echo could leave out.
+        if let Some(last) = secret.rsplit(|byte| *byte == b' ').next()
+            && last.len() >= 8
+        {
+            forms.extend(Echoes::encode(last));
+        }
+        forms.sort();
+        forms.dedup();
+        Echoes(forms)
+    }
+
+    fn encode(secret: &[u8]) -> Vec<Vec<u8>> {
         let hex: String = secret.iter().map(|byte| format!("{byte:02x}")).collect();
         let mut forms = vec![secret.to_vec(), hex.into()];
         // Inside a longer text, its base64 depends on where it starts, and its neighbours blur both ends.
@@ -21,28 +36,56 @@ impl Echoes {
             let own = text.get((shift * 8).div_ceil(6)..(shift + secret.len()) * 8 / 6);
             forms.extend(own.filter(|own| own.len() >= 8).map(Into::into));
         }
-        let mut forms: Vec<_> = forms.iter().map(|form| fold(form)).collect();
-        forms.sort();
-        forms.dedup();
-        Echoes(forms)
+        forms.iter().map(|form| fold(form)).collect()
+    }
+
+    pub(crate) fn forms(&self) -> &[Vec<u8>] {
+        &self.0
     }
 
     pub(crate) fn are_in(&self, text: &[u8]) -> bool {
-        let decoded: Vec<_> = percent_decode(&unescape(text)).collect();
-        [text, &decoded]
-            .map(fold)
-            .iter()
-            .any(|text| self.0.iter().any(|form| memmem::find(text, form).is_some()))
+        let (mut decoded, mut rest) = (Vec::new(), text);
+        while !rest.is_empty() {
+            let (byte, length) = decode_first(rest);
+            decoded.push(byte);
+            rest = &rest[length..];
+        }
+        self.are_in_folded(&fold(text)) || self.are_in_folded(&fold(&decoded))
+    }
+
+    pub(crate) fn are_in_folded(&self, text: &[u8]) -> bool {
+        self.0.iter().any(|form| memmem::find(text, form).is_some())
     }
 }
 
+pub(crate) fn fold(text: &[u8]) -> Vec<u8> {
+    text.iter().copied().filter_map(fold_byte).collect()
+}
+
 /// Letter case, wrapped lines, UTF-16's zero bytes and backslashes hide nothing.
-fn fold(text: &[u8]) -> Vec<u8> {
-    text.iter().filter(|byte| !b"\0\r\n\\".contains(byte)).map(u8::to_ascii_lowercase).collect()
+pub(crate) fn fold_byte(byte: u8) -> Option<u8> {
+    (!matches!(byte, b'\0' | b'\r' | b'\n' | b'\\')).then_some(byte.to_ascii_lowercase())
+}
+
+/// The first byte of a text that is not empty, with the escapes of JSON or HTML undone and then those of
+/// a URL, and how many bytes stood for it.
+pub(crate) fn decode_first(text: &[u8]) -> (u8, usize) {
+    let digit = |at: usize| {
+        let (byte, length) = unescape_first(text.get(at..).filter(|rest| !rest.is_empty())?);
+        Some((char::from(byte).to_digit(16)? as u8, at + length))
+    };
+    let (byte, length) = unescape_first(text);
+    if byte == b'%'
+        && let Some((high, next)) = digit(length)
+        && let Some((low, end)) = digit(next)
+    {
+        return (high << 4 | low, end);
+    }
+    (byte, length)
 }
 
 /// Undoes JSON's and HTML's escapes of ASCII.
-fn unescape(mut text: &[u8]) -> Vec<u8> {
+fn unescape_first(text: &[u8]) -> (u8, usize) {
     const NAMED: [(&str, u8); 4] =
         [("&amp;", b'&'), ("&lt;", b'<'), ("&gt;", b'>'), ("&quot;", b'"')];
     let escape = |text: &[u8]| {
@@ -63,13 +106,7 @@ fn unescape(mut text: &[u8]) -> Vec<u8> {
             _ => None,
         }
     };
-    let mut plain = Vec::with_capacity(text.len());
-    while let Some(first) = text.first() {
-        let (byte, length) = escape(text).unwrap_or((*first, 1));
-        plain.push(byte);
-        text = &text[length..];
-    }
-    plain
+    escape(text).unwrap_or((text[0], 1))
 }
 
 #[cfg(test)]

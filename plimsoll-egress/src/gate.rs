@@ -2,22 +2,27 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::io;
 use std::net::{SocketAddr, SocketAddrV4};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use plimsoll_core::NetworkRequest;
 use plimsoll_core::backend::{Tunnel, async_trait};
 use plimsoll_core::internal::{Gate, Logbook, clip, lock};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use crate::dns::Resolver;
+use crate::reply::MAX_HELD;
 use crate::rule::Destination;
 use crate::{Egress, broker, proxy};
 
@@ -34,18 +39,30 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
-pub(crate) type Reply = Response<Either<Full<Bytes>, Incoming>>;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
+/// A sandbox gets 256 connections. Those beyond this many are closed after their reply, so that idle
+/// ones cannot keep a new one waiting.
+const MAX_KEPT_ALIVE: usize = 192;
+/// How many bodies of the largest size a sandbox may have in the host's memory, each way.
+const MAX_LARGE_BODIES: usize = 4;
+
+pub(crate) type Reply = Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, io::Error>>>;
 
 pub(crate) struct OpenGate {
     pub(crate) egress: Arc<Egress>,
     own: Destination,
-    log: Arc<dyn Logbook>,
-    /// What each name resolved to, once checked.
+    pub(crate) log: Arc<dyn Logbook>,
+    pub(crate) resolver: Resolver,
+    /// What each name resolved to, if that passed the check.
     pub(crate) pins: Mutex<HashMap<Destination, Vec<SocketAddr>>>,
     /// For each service.
     pub(crate) calls: Vec<AtomicU32>,
-    /// A service's reply is held whole, so only a few are fetched or unread at once.
-    pub(crate) replies: Arc<Semaphore>,
+    /// One permit for each byte of the requests that wait to be sent to a service.
+    pub(crate) request_bytes: Arc<Semaphore>,
+    /// One permit for each reply of which much is held.
+    pub(crate) large_replies: Arc<Semaphore>,
+    /// One permit for each connection that may be kept alive.
+    kept_alive: Semaphore,
 }
 
 /// One request, with its entry in the log.
@@ -53,12 +70,16 @@ pub(crate) struct Visit<'a> {
     pub(crate) gate: &'a OpenGate,
     pub(crate) errands: &'a Errands,
     pub(crate) entry: NetworkRequest,
+    /// The one that the code speaks.
+    pub(crate) version: Version,
 }
 
 /// Why a request gets no answer from upstream.
 pub(crate) enum Stop {
     Denied(StatusCode, String),
-    /// It was allowed, and that is in the log.
+    /// It was allowed, and that is in the log. Nothing of it was sent, so it is safe to try again.
+    Unsent(String),
+    /// It was allowed, and may have been acted on.
     Failed(String),
 }
 
@@ -80,12 +101,16 @@ impl OpenGate {
             log,
             pins: Mutex::default(),
             calls,
-            replies: Semaphore::new(4).into(),
+            resolver: Resolver::of_system(),
+            request_bytes: Semaphore::new(MAX_LARGE_BODIES * MAX_HELD).into(),
+            large_replies: Semaphore::new(MAX_LARGE_BODIES).into(),
+            kept_alive: Semaphore::new(MAX_KEPT_ALIVE),
         }
     }
 
     async fn answer(&self, request: Request<Incoming>, errands: &Errands) -> Reply {
-        let mut visit = Visit { gate: self, errands, entry: NetworkRequest::default() };
+        let (entry, version) = (NetworkRequest::default(), request.version());
+        let mut visit = Visit { gate: self, errands, entry, version };
         visit.entry.method = clip(request.method().as_str(), 20);
         let is_local = request.uri().authority().is_none()
             || request.method() != Method::CONNECT
@@ -100,9 +125,10 @@ impl OpenGate {
             true => broker::call(&mut visit, request).await,
             false => proxy::relay(&mut visit, request).await,
         };
+        let may_retry = matches!(outcome, Err(Stop::Unsent(_)));
         let (status, why) = match outcome {
             Ok(reply) => return reply,
-            Err(Stop::Failed(why)) => (StatusCode::BAD_GATEWAY, why),
+            Err(Stop::Unsent(why) | Stop::Failed(why)) => (StatusCode::BAD_GATEWAY, why),
             Err(Stop::Denied(status, why)) => {
                 visit.entry.reason = Some(why.clone());
                 // It is denied either way.
@@ -113,6 +139,10 @@ impl OpenGate {
         let mut reply = Response::new(Either::Left(format!("plimsoll: {why}\n").into()));
         *reply.status_mut() = status;
         reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        if !may_retry {
+            // The SDKs of OpenAI and Anthropic repeat a POST after a 429 or a 502, unless told this.
+            reply.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
         // Of a refused tunnel, most clients show only the status line.
         hyper::ext::ReasonPhrase::try_from(why)
             .into_iter()
@@ -124,14 +154,30 @@ impl OpenGate {
 #[async_trait]
 impl Gate for OpenGate {
     async fn serve(self: Arc<Self>, tunnel: Box<dyn Tunnel>) {
+        let mut tunnel = BufReader::new(tunnel);
+        let Ok(Ok(start)) = tokio::time::timeout(HEAD_TIMEOUT, tunnel.fill_buf()).await else {
+            return;
+        };
+        // BusyBox's wget shuts down its sending side after asking for an https URL. Any other client
+        // that does so has left, and its request is given up.
+        let target = start.split(|byte| *byte == b' ').nth(1);
+        let may_half_close = target.is_some_and(|target| target.starts_with(b"https://"));
         let errands = Errands::default();
+        let keep_alive = self.kept_alive.try_acquire();
         let answer = hyper::service::service_fn(|request| async {
-            Ok::<_, Infallible>(self.answer(request, &errands).await)
+            let is_connect = Request::method(&request) == Method::CONNECT;
+            let mut reply = self.answer(request, &errands).await;
+            let is_tunnel = is_connect && reply.status().is_success();
+            if keep_alive.is_err() && !is_tunnel {
+                reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(reply)
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         server
             .timer(TokioTimer::new())
-            .header_read_timeout(Duration::from_secs(60))
+            .header_read_timeout(HEAD_TIMEOUT)
+            .half_close(may_half_close)
             .max_buf_size(128 << 10);
         if server.serve_connection(TokioIo::new(tunnel), answer).with_upgrades().await.is_ok() {
             let mut left = std::mem::take(&mut *lock(&errands.0));

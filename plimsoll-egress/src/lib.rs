@@ -20,11 +20,16 @@
 
 mod address;
 mod broker;
+mod dns;
 mod echo;
 mod gate;
+mod host_proxy;
 mod path;
 mod proxy;
+mod race;
+mod reply;
 mod rule;
+mod scanner;
 mod service;
 mod upstream;
 
@@ -32,9 +37,10 @@ use std::any::Any;
 use std::net::SocketAddrV4;
 use std::sync::Arc;
 
+use host_proxy::{HostProxy, Proxy};
 use plimsoll_core::internal::{Gate, Gateway, Logbook, network};
 use plimsoll_core::{Error, Network, Result};
-use rule::{Destination, Rule};
+use rule::{Destination, OWN_NAMES, Rule};
 pub use service::Service;
 
 /// The hosts and services that code may reach. Give it to `Spec::network` or `Request::network`.
@@ -43,6 +49,7 @@ pub use service::Service;
 pub struct Egress {
     rules: Vec<Rule>,
     services: Vec<Service>,
+    host_proxy: Option<Arc<HostProxy>>,
 }
 
 impl Egress {
@@ -83,6 +90,22 @@ impl Egress {
         Ok(self)
     }
 
+    /// Connects through the proxy that this process's `http_proxy`, `https_proxy`, `all_proxy` and
+    /// `no_proxy` name now. If they name none, it connects directly. A proxy that it cannot use, such as
+    /// a SOCKS proxy, is an error.
+    ///
+    /// The allow-list still decides. But the proxy resolves names itself, so it must keep an allowed name
+    /// from leading to a private address.
+    pub fn host_proxy(mut self) -> Result<Egress> {
+        let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        self.host_proxy = Some(HostProxy::read(variable)?);
+        Ok(self)
+    }
+
+    fn proxy_for(&self, destination: &Destination, is_plain_http: bool) -> Option<&Proxy> {
+        self.host_proxy.as_ref()?.route(destination, is_plain_http)
+    }
+
     fn allows(&self, destination: &Destination) -> bool {
         self.rules.iter().any(|rule| rule.allows(destination))
     }
@@ -97,8 +120,8 @@ impl From<Egress> for Network {
 impl Gateway for Egress {
     fn variables(&self, address: SocketAddrV4) -> Vec<(String, String)> {
         // The sandbox's own servers are reached directly, unless a rule means the host's by that name.
-        let is_listed = |name: &&str| self.rules.iter().any(|rule| rule.names(name));
-        let own = ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_listed(name));
+        let is_listed = |name: &&str| self.rules.iter().any(|rule| rule.is_bypassed_by(name));
+        let own = OWN_NAMES.into_iter().filter(|name| !is_listed(name));
         let direct = own.fold(address.ip().to_string(), |list, name| format!("{list},{name}"));
         let proxy = format!("http://{address}");
         // curl reads only some in lower case, and others read only upper case.
@@ -117,11 +140,12 @@ impl Gateway for Egress {
         if let Some(service) = asked.services.first() {
             return Err(format!("a service of the request's own ({:?})", service.name));
         }
+        if asked.host_proxy.is_some() && self.host_proxy.is_none() {
+            return Err("the host's proxy, which needs `host_proxy = true`".into());
+        }
         match asked.rules.iter().find(|own| !self.rules.iter().any(|rule| rule.covers(own))) {
             Some(rule) => Err(format!("the host {rule}")),
-            None => {
-                Ok(Egress { rules: asked.rules.clone(), services: self.services.clone() }.into())
-            }
+            None => Ok(Egress { rules: asked.rules.clone(), ..self.clone() }.into()),
         }
     }
 

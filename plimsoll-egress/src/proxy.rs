@@ -1,53 +1,158 @@
 //! Relays a request, or a tunnel, to an allowed host.
 
+use std::io;
 use std::net::SocketAddr;
 
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
-use hyper::{Method, Request, Response, Uri, Version, header};
+use hyper::{Method, Request, Response, StatusCode, Uri, Version, header};
 use hyper_util::rt::TokioIo;
+use plimsoll_core::backend::Tunnel;
 use plimsoll_core::internal::{clip, lock};
 
+use crate::dns::LookupError;
+use crate::echo::Echoes;
 use crate::gate::{Reply, Stop, Visit, denied, strip_hop_by_hop};
+use crate::host_proxy::Proxy;
 use crate::rule::Destination;
-use crate::{address, upstream};
+use crate::upstream::Trust;
+use crate::{address, race, reply, upstream};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Tunnel,
+    Http,
+    /// An `https` URL with no `CONNECT`, as BusyBox's wget sends. The host speaks TLS for the client.
+    Https,
+}
 
 pub(crate) async fn relay(
     visit: &mut Visit<'_>,
-    mut request: Request<Incoming>,
+    request: Request<Incoming>,
 ) -> Result<Reply, Stop> {
-    let (uri, is_tunnel) = (request.uri().clone(), request.method() == Method::CONNECT);
-    let destination = Destination::of(&uri, (!is_tunnel).then_some(80));
+    let uri = request.uri();
+    let (kind, usual_port) = match uri.scheme_str() {
+        _ if request.method() == Method::CONNECT => (Some(Kind::Tunnel), None),
+        Some("http") => (Some(Kind::Http), Some(80)),
+        Some("https") => (Some(Kind::Https), Some(443)),
+        _ => (None, Some(80)),
+    };
+    let destination = Destination::of(uri, usual_port);
     visit.entry.target = destination
         .as_ref()
         .map_or_else(|| clip(uri.host().unwrap_or(""), 200), ToString::to_string);
-    let destination = destination.filter(|_| is_tunnel || uri.scheme_str() == Some("http"));
-    let destination =
-        destination.ok_or_else(|| denied("the proxy takes an http URL, or CONNECT HOST:PORT"))?;
+    let (Some(kind), Some(destination)) = (kind, destination) else {
+        return Err(denied("the proxy takes an http or https URL, or CONNECT HOST:PORT"));
+    };
     // Before it is resolved, since a name can carry data out.
     if !visit.gate.egress.allows(&destination) {
-        return Err(denied(format!("{destination} is not on the allow-list (--allow-host)")));
+        return Err(unlisted(&destination));
+    }
+    let proxy = visit.gate.egress.proxy_for(&destination, kind == Kind::Http);
+    let next_hop = proxy.filter(|_| kind == Kind::Http);
+    if next_hop.is_some() && request.method() == Method::TRACE {
+        return Err(denied("TRACE would show what is sent to the host's proxy"));
     }
     // For the same reason it is logged and counted first.
     visit.allow().await?;
-    let addresses = locate(visit, &destination).await?;
-    let unreachable = |cause| Stop::Failed(format!("{destination} did not answer: {cause}"));
-    let mut stream = upstream::connect(&addresses).await.map_err(|cause| {
-        lock(&visit.gate.pins).remove(&destination);
-        unreachable(cause)
-    })?;
-
-    if is_tunnel {
-        let upgraded = hyper::upgrade::on(request);
-        visit.errands.run(async move {
-            if let Ok(inside) = upgraded.await {
-                // However it ends, both ends see that.
-                let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(inside), &mut stream).await;
-            }
-        });
-        return Ok(Response::new(Either::Left(Full::default())));
+    let stream = open(visit, &destination, kind, proxy).await?;
+    match kind {
+        Kind::Tunnel => Ok(splice(visit, request, stream)),
+        Kind::Http | Kind::Https => forward(visit, request, stream, next_hop).await,
     }
+}
+
+fn unlisted(destination: &Destination) -> Stop {
+    if !destination.host.is_the_sandbox() {
+        return denied(format!("{destination} is not on the allow-list (--allow-host)"));
+    }
+    denied(format!(
+        "{destination} is not on the allow-list, where it would mean the host. Reach the sandbox's \
+         own server without the proxy: unset http_proxy and https_proxy for that client"
+    ))
+}
+
+/// For plain HTTP through a proxy, the stream ends at that proxy. Many allow `CONNECT` only to port 443.
+async fn open(
+    visit: &Visit<'_>,
+    destination: &Destination,
+    kind: Kind,
+    proxy: Option<&Proxy>,
+) -> Result<Box<dyn Tunnel>, Stop> {
+    let gate = visit.gate;
+    let addresses = locate(visit, destination, proxy.is_some()).await?;
+    let stream: io::Result<Box<dyn Tunnel>> = match proxy {
+        Some(proxy) if kind == Kind::Http => upstream::connect_to_proxy(gate, proxy).await,
+        Some(proxy) => upstream::tunnel_through(visit, proxy, destination).await,
+        None => race::connect(&addresses).await.map(|stream| Box::new(stream) as _),
+    };
+    let stream = stream.map_err(|cause| {
+        lock(&gate.pins).remove(destination);
+        unreachable(destination, cause)
+    })?;
+    if kind != Kind::Https {
+        return Ok(stream);
+    }
+    let secured = Trust::of_system().secure(&destination.host, stream).await;
+    secured.map_err(|cause| unreachable(destination, cause))
+}
+
+fn unreachable(destination: &Destination, cause: io::Error) -> Stop {
+    Stop::Unsent(format!("{destination} did not answer: {cause}"))
+}
+
+/// A name is resolved once for a sandbox, and again only if its addresses stop answering.
+async fn locate(
+    visit: &Visit<'_>,
+    destination: &Destination,
+    is_proxied: bool,
+) -> Result<Vec<SocketAddr>, Stop> {
+    // A name that was left to the proxy has no addresses, and plain HTTP may take another route.
+    let pinned = lock(&visit.gate.pins).get(destination).cloned();
+    let found = match pinned.filter(|pinned| is_proxied || !pinned.is_empty()) {
+        Some(pinned) => Ok(pinned),
+        None => visit.gate.resolver.resolve(destination).await,
+    };
+    let found = match found {
+        Ok(found) => found,
+        // Behind a proxy, a host often cannot resolve outside names at all.
+        Err(LookupError::NoAnswer) if is_proxied => Vec::new(),
+        Err(LookupError::NoAnswer) => {
+            return Err(denied(format!("the name of {destination} does not resolve")));
+        }
+        Err(busy @ LookupError::Busy) => return Err(unreachable(destination, busy.into())),
+    };
+    let usable = address::usable(&visit.gate.egress, &found);
+    // A proxy picks among the addresses itself, so all of them must be usable.
+    if usable.len() < if is_proxied { found.len() } else { 1 } {
+        return Err(denied(format!(
+            "{destination} resolves to a loopback, private or link-local address, which must be listed too"
+        )));
+    }
+    lock(&visit.gate.pins).insert(destination.clone(), found);
+    Ok(usable)
+}
+
+fn splice(visit: &Visit<'_>, request: Request<Incoming>, mut stream: Box<dyn Tunnel>) -> Reply {
+    let upgraded = hyper::upgrade::on(request);
+    visit.errands.run(async move {
+        if let Ok(inside) = upgraded.await {
+            // However it ends, both ends see that.
+            let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(inside), &mut stream).await;
+        }
+    });
+    Response::new(Either::Left(Full::default()))
+}
+
+/// `proxy` is the other end of `stream`, if that is not the destination.
+async fn forward(
+    visit: &Visit<'_>,
+    mut request: Request<Incoming>,
+    stream: Box<dyn Tunnel>,
+    proxy: Option<&Proxy>,
+) -> Result<Reply, Stop> {
+    let uri = request.uri().clone();
     let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
     strip_hop_by_hop(request.headers_mut());
     if is_chunked {
@@ -61,26 +166,84 @@ pub(crate) async fn relay(
     let host = uri.authority().and_then(|authority| authority.as_str().parse().ok());
     request
         .headers_mut()
-        .insert(header::HOST, host.ok_or_else(|| Stop::Failed("the host cannot be named".into()))?);
-    *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-    let mut reply =
-        upstream::exchange(stream, request, visit.errands).await.map_err(unreachable)?;
+        .insert(header::HOST, host.ok_or_else(|| Stop::Unsent("the host cannot be named".into()))?);
+    if proxy.is_none() {
+        *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    }
+    let login = proxy.and_then(|proxy| proxy.login.as_ref());
+    if let Some(login) = login {
+        request.headers_mut().insert(header::PROXY_AUTHORIZATION, login.clone());
+    }
+
+    let failed = |cause| Stop::Failed(format!("{} did not answer: {cause}", visit.entry.target));
+    let mut reply = upstream::exchange(stream, request, visit.errands).await.map_err(failed)?;
+    if proxy.is_some() && reply.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        return Err(failed(upstream::proxy_refusal(reply.status())));
+    }
+    // A proxy's error page can quote the request that it got.
+    if let Some(login) = login.filter(|_| reply.status().as_u16() >= 400) {
+        let secret = login.as_bytes().strip_prefix(b"Basic ").unwrap_or(login.as_bytes());
+        return reply::screen(visit, reply, vec![Echoes::of(secret)]).await;
+    }
     strip_hop_by_hop(reply.headers_mut());
     *reply.version_mut() = Version::HTTP_11;
-    Ok(reply.map(Either::Right))
+    Ok(reply.map(|body| Either::Right(body.map_err(io::Error::other).boxed_unsync())))
 }
 
-/// A name is resolved once for a sandbox, and again only if its addresses stop answering.
-async fn locate(visit: &Visit<'_>, destination: &Destination) -> Result<Vec<SocketAddr>, Stop> {
-    if let Some(pinned) = lock(&visit.gate.pins).get(destination) {
-        return Ok(pinned.clone());
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use plimsoll_core::NetworkRequest;
+    use plimsoll_core::backend::async_trait;
+    use plimsoll_core::internal::Logbook;
+    use tokio::sync::Semaphore;
+
+    use super::*;
+    use crate::Egress;
+    use crate::dns::Resolver;
+    use crate::gate::{Errands, OpenGate};
+
+    struct NoLog;
+
+    #[async_trait]
+    impl Logbook for NoLog {
+        async fn note(&self, _: NetworkRequest) -> plimsoll_core::Result<()> {
+            Ok(())
+        }
     }
-    let found = upstream::resolve(destination).await;
-    let found = found.map_err(|_| denied(format!("the name of {destination} does not resolve")))?;
-    match address::usable(&visit.gate.egress, &found) {
-        usable if usable.is_empty() => Err(denied(format!(
-            "{destination} resolves to a loopback, private or link-local address, which must be listed too"
-        ))),
-        usable => Ok(lock(&visit.gate.pins).entry(destination.clone()).or_insert(usable).clone()),
+
+    /// The resolver is a stand-in, and nothing is connected to.
+    #[tokio::test]
+    async fn a_proxy_gets_no_name_that_the_host_knows_to_be_private() {
+        static SLOTS: Semaphore = Semaphore::const_new(1);
+        let address = "127.0.0.2:1".parse().unwrap();
+        let mut gate = OpenGate::new(Egress::new().into(), address, Arc::new(NoLog));
+        gate.resolver = Resolver::new(&SLOTS, |name, port| {
+            let (public, private) = (([1, 1, 1, 1], port).into(), ([10, 0, 0, 1], port).into());
+            match name {
+                "public.invalid" => Ok(vec![public]),
+                "private.invalid" => Ok(vec![private]),
+                "both.invalid" => Ok(vec![public, private]),
+                _ => Err(io::ErrorKind::NotFound.into()),
+            }
+        });
+        let (errands, entry) = (Errands::default(), NetworkRequest::default());
+        let visit = Visit { gate: &gate, errands: &errands, entry, version: Version::HTTP_11 };
+        // Each name is asked for by both routes, so that what one pins cannot serve the other wrongly.
+        for (name, is_proxied, is_usable) in [
+            ("public.invalid", true, true),
+            ("public.invalid", false, true),
+            ("private.invalid", true, false),
+            ("private.invalid", false, false),
+            ("both.invalid", false, true),
+            ("both.invalid", true, false),
+            ("unknown.invalid", true, true),
+            ("unknown.invalid", false, false),
+        ] {
+            let destination = Destination::of(&name.parse().unwrap(), Some(443)).unwrap();
+            let located = locate(&visit, &destination, is_proxied).await;
+            assert_eq!(located.is_ok(), is_usable, "{name} {is_proxied}");
+        }
     }
 }

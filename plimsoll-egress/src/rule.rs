@@ -6,6 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use hyper::Uri;
 
 const USUAL_PORTS: [u16; 2] = [80, 443];
+/// The names by which code calls its own sandbox. The last is the sandbox's host name.
+pub(crate) const OWN_NAMES: [&str; 5] = ["localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox"];
 const FORM: &str = "write HOST or HOST:PORT, such as pypi.org, *.example.com or 10.0.0.7:8080";
 
 /// A host and a port that code has named.
@@ -43,6 +45,21 @@ impl Host {
         let is_number = name.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit());
         (name.len() <= 253 && name.split('.').all(is_label) && !is_number)
             .then_some(Host::Name(name))
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self {
+            Host::Name(name) => name == "localhost",
+            Host::Address(address) => address.is_loopback(),
+        }
+    }
+
+    /// Whether it leads to the sandbox itself, if code connects to it without the proxy.
+    pub(crate) fn is_the_sandbox(&self) -> bool {
+        match self {
+            Host::Name(name) => OWN_NAMES.contains(&&**name),
+            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
+        }
     }
 }
 
@@ -116,8 +133,13 @@ impl Rule {
         }
     }
 
-    pub(crate) fn names(&self, host: &str) -> bool {
-        Host::parse(host).as_ref() == Some(&self.destination.host)
+    /// Whether this entry of `no_proxy` would keep a client from the rule's host. Some clients match
+    /// any name that ends with the entry.
+    pub(crate) fn is_bypassed_by(&self, entry: &str) -> bool {
+        match &self.destination.host {
+            Host::Name(name) => name.ends_with(entry),
+            address => Host::parse(entry).as_ref() == Some(address),
+        }
     }
 }
 
@@ -184,6 +206,13 @@ mod tests {
         ] {
             assert!(Rule::parse(bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn no_proxy_must_leave_out_the_end_of_a_listed_name() {
+        let is_bypassed = |rule, entry| Rule::parse(rule).unwrap()[0].is_bypassed_by(entry);
+        assert!(is_bypassed("api.sandbox", "sandbox") && is_bypassed("[::1]:8", "::1"));
+        assert!(!is_bypassed("sandbox.test", "sandbox") && !is_bypassed("10.0.0.0", "0.0.0.0"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::echo::Echoes;
 use crate::path::Path;
-use crate::rule::{Destination, Host};
+use crate::rule::Destination;
 use crate::upstream::Trust;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -59,11 +59,7 @@ impl Service {
         };
         let destination =
             Destination::of(&uri, Some(if is_tls { 443 } else { 80 })).ok_or_else(malformed)?;
-        let is_loopback = match &destination.host {
-            Host::Name(name) => name == "localhost",
-            Host::Address(address) => address.is_loopback(),
-        };
-        if !is_tls && !is_loopback {
+        if !is_tls && !destination.host.is_loopback() {
             return Err(refuse("its secret would travel in the clear: use https"));
         }
         let authority = uri.authority().and_then(|authority| authority.as_str().parse().ok());
@@ -112,9 +108,7 @@ impl Service {
         let mut value =
             value.ok_or_else(|| refuse("it is empty, or is not one line of text".into()))?;
         value.set_sensitive(true);
-        // It may have been given with its scheme, which an echo could leave out.
-        let own = secret.rsplit(' ').next().filter(|last| last.len() >= 8).unwrap_or(secret);
-        self.secrets.push((name, value, Echoes::of(own.as_bytes())));
+        self.secrets.push((name, value, Echoes::of(secret.as_bytes())));
         Ok(self)
     }
 

@@ -1,26 +1,28 @@
 //! The host's own connections.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
-use hyper::body::{Body, Incoming};
-use hyper::{Request, Response};
+use http_body_util::Empty;
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use plimsoll_core::backend::Tunnel;
 use rustls_platform_verifier::BuilderVerifierExt;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
-use crate::gate::Errands;
+use crate::gate::{Errands, OpenGate, Visit};
+use crate::host_proxy::Proxy;
+use crate::race;
 use crate::rule::{Destination, Host};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For TLS, and for a proxy's answer to `CONNECT`.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whose certificates a service may show. The system's are read when first needed.
 #[derive(Default)]
@@ -44,7 +46,7 @@ impl Trust {
     pub(crate) async fn secure(
         self: Arc<Self>,
         host: &Host,
-        stream: TcpStream,
+        stream: Box<dyn Tunnel>,
     ) -> io::Result<Box<dyn Tunnel>> {
         let config = tokio::task::spawn_blocking(move || {
             self.config.get_or_init(|| self.configure()).clone()
@@ -53,11 +55,8 @@ impl Trust {
             Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
             Host::Address(address) => (*address).into(),
         };
-        Ok(Box::new(
-            TlsConnector::from(config.await?.map_err(io::Error::other)?)
-                .connect(name, stream)
-                .await?,
-        ))
+        let connector = TlsConnector::from(config.await?.map_err(io::Error::other)?);
+        Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, connector.connect(name, stream)).await??))
     }
 
     fn configure(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
@@ -71,31 +70,50 @@ impl Trust {
     }
 }
 
-pub(crate) async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
-    match &destination.host {
-        Host::Address(address) => Ok(vec![SocketAddr::new(*address, destination.port)]),
-        Host::Name(name) => {
-            Ok(timeout(PATIENCE, tokio::net::lookup_host((&**name, destination.port)))
-                .await??
-                .collect())
-        }
-    }
+/// For a destination that the host chose, so its addresses are not checked.
+pub(crate) async fn connect(
+    gate: &OpenGate,
+    destination: &Destination,
+) -> io::Result<Box<dyn Tunnel>> {
+    Ok(Box::new(race::connect(&gate.resolver.resolve(destination).await?).await?))
 }
 
-/// Takes addresses and never a name, so what was checked is what is reached.
-pub(crate) async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
-    let mut failure = io::ErrorKind::AddrNotAvailable.into();
-    for address in addresses.iter().take(8) {
-        match timeout(PATIENCE, TcpStream::connect(address))
-            .await
-            .map_err(io::Error::from)
-            .flatten()
-        {
-            Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
-            Err(cause) => failure = cause,
+pub(crate) async fn connect_to_proxy(
+    gate: &OpenGate,
+    proxy: &Proxy,
+) -> io::Result<Box<dyn Tunnel>> {
+    let stream = match connect(gate, &proxy.destination).await {
+        Ok(stream) if proxy.is_tls => {
+            Trust::of_system().secure(&proxy.destination.host, stream).await
         }
+        other => other,
+    };
+    stream.map_err(|cause| io::Error::other(format!("cannot reach the host's proxy: {cause}")))
+}
+
+/// A stream to `destination`, which the proxy opens.
+pub(crate) async fn tunnel_through(
+    visit: &Visit<'_>,
+    proxy: &Proxy,
+    destination: &Destination,
+) -> io::Result<Box<dyn Tunnel>> {
+    let target = destination.to_string();
+    let mut request = Request::connect(&target).header(header::HOST, &target);
+    if let Some(login) = &proxy.login {
+        request = request.header(header::PROXY_AUTHORIZATION, login);
     }
-    Err(failure)
+    let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+    let stream = connect_to_proxy(visit.gate, proxy).await?;
+    let reply = timeout(HANDSHAKE_TIMEOUT, exchange(stream, request, visit.errands)).await??;
+    if !reply.status().is_success() {
+        return Err(proxy_refusal(reply.status()));
+    }
+    Ok(Box::new(TokioIo::new(hyper::upgrade::on(reply).await.map_err(io::Error::other)?)))
+}
+
+/// Only the status is passed on, since the proxy's own words could quote its login.
+pub(crate) fn proxy_refusal(status: StatusCode) -> io::Error {
+    io::Error::other(format!("the host's proxy answered {status}"))
 }
 
 /// One request, on a connection of its own.
@@ -110,6 +128,6 @@ where
     let opened = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await;
     let (mut sender, connection) = opened.map_err(io::Error::other)?;
     // Its failure is the request's or the body's too.
-    errands.run(async { drop(connection.await) });
+    errands.run(async { drop(connection.with_upgrades().await) });
     sender.send_request(request).await.map_err(io::Error::other)
 }

@@ -1,0 +1,222 @@
+//! Passes on the body of a reply that must not show a secret.
+//!
+//! A body is held whole where that costs the code nothing, since a fault can then still become a 502.
+//! Otherwise it is streamed, and a fault cuts the connection.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::{Body, Bytes, Frame, Incoming};
+use hyper::header::{self, HeaderMap};
+use hyper::{Response, StatusCode, Version};
+use plimsoll_core::NetworkRequest;
+use plimsoll_core::internal::Logbook;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use crate::echo::Echoes;
+use crate::gate::{Reply, Stop, Visit, strip_hop_by_hop};
+use crate::scanner::{Scanner, SecretFound};
+
+pub(crate) const MAX_HELD: usize = 16 << 20;
+/// To hold more than this, a reply needs one of the sandbox's few permits.
+const MAX_HELD_FREELY: usize = 256 << 10;
+/// A reply of unknown length that has not ended by then is taken for a stream.
+const GATHER_TIMEOUT: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Bytes that keep their share of the sandbox's memory until they have been sent.
+pub(crate) struct Held {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// Reads a body through the scanner.
+struct Reader {
+    /// `None` once it has ended.
+    body: Option<Incoming>,
+    scanner: Scanner,
+    /// What has been checked, and not yet taken.
+    checked: Vec<u8>,
+    permits: Arc<Semaphore>,
+    permit: Option<OwnedSemaphorePermit>,
+    log: Arc<dyn Logbook>,
+    entry: NetworkRequest,
+}
+
+enum Fault {
+    /// Why, after "it".
+    Withheld(&'static str),
+    Broken(&'static str),
+}
+
+/// The body that the code is sent. It has no trailers.
+struct Streamed(Option<NextPiece>);
+
+type NextPiece = Pin<Box<dyn Future<Output = io::Result<Option<(Bytes, Reader)>>> + Send>>;
+
+/// Builds a new reply, so that a reason phrase or a trailer carries nothing in.
+pub(crate) async fn screen(
+    visit: &Visit<'_>,
+    reply: Response<Incoming>,
+    secrets: Vec<Echoes>,
+) -> Result<Reply, Stop> {
+    let (mut head, body) = reply.into_parts();
+    let has_secret = |text: &[u8]| secrets.iter().any(|secret| secret.are_in(text));
+    if head
+        .headers
+        .iter()
+        .any(|(name, value)| has_secret(name.as_ref()) || has_secret(value.as_bytes()))
+    {
+        return Err(Fault::from(SecretFound).into());
+    }
+    if head.headers.contains_key(header::TRANSFER_ENCODING) {
+        head.headers.remove(header::CONTENT_LENGTH);
+    }
+    strip_hop_by_hop(&mut head.headers);
+
+    let is_event_stream = has_type(&head.headers, "text/event-stream");
+    let is_stream = is_event_stream || has_type(&head.headers, "application/x-ndjson");
+    let has_length = body.size_hint().exact().is_some();
+    // HTTP/1.0 has no chunks, so without a length its client would take a cut for the end.
+    let can_cut = has_length || visit.version != Version::HTTP_10;
+    let mut reader = Reader {
+        body: Some(body),
+        scanner: Scanner::new(secrets, is_event_stream),
+        checked: Vec::new(),
+        permits: visit.gate.large_replies.clone(),
+        permit: None,
+        log: visit.gate.log.clone(),
+        entry: visit.entry.clone(),
+    };
+    if !can_cut || has_length && !is_stream {
+        reader.gather().await?;
+    } else if !is_stream && let Ok(gathered) = timeout(GATHER_TIMEOUT, reader.gather()).await {
+        gathered?;
+    }
+    let body = match reader.body {
+        None => Either::Left(Full::new(reader.take())),
+        Some(_) if can_cut => Either::Right(Streamed::new(reader).boxed_unsync()),
+        Some(_) => return Err(Fault::Broken("is over 16 MiB: ask with HTTP/1.1").into()),
+    };
+    let mut screened = Response::new(body);
+    (*screened.status_mut(), *screened.headers_mut()) = (head.status, head.headers);
+    Ok(screened)
+}
+
+/// `why` follows "it".
+pub(crate) fn withheld(why: &str) -> Stop {
+    let why = format!("the call was made, and its reply is withheld: it {why}");
+    Stop::Denied(StatusCode::BAD_GATEWAY, why)
+}
+
+fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
+    let value = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let media_type = value.and_then(|value| value.split(';').next());
+    media_type.is_some_and(|own| own.trim().eq_ignore_ascii_case(wanted))
+}
+
+impl Reader {
+    /// Reads to the end, or until too much is held. Cancelling it loses nothing.
+    async fn gather(&mut self) -> Result<(), Fault> {
+        while self.body.is_some() && (self.checked.is_empty() || self.holds() <= MAX_HELD) {
+            self.read().await?;
+        }
+        Ok(())
+    }
+
+    async fn next_piece(mut self) -> io::Result<Option<(Bytes, Reader)>> {
+        while self.checked.is_empty() && self.body.is_some() {
+            let Err(fault) = self.read().await else { continue };
+            if let Fault::Withheld(why) = fault {
+                self.entry.reason = Some(format!(
+                    "the call was made, and the rest of its reply is withheld: it {why}"
+                ));
+                // It is withheld either way.
+                let _ = self.log.note(self.entry).await;
+            }
+            // After an error the server sends nothing more, so it must first get to send the status.
+            tokio::task::yield_now().await;
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        Ok((!self.checked.is_empty()).then(|| (self.take(), self)))
+    }
+
+    async fn read(&mut self) -> Result<(), Fault> {
+        if self.scanner.held() > MAX_HELD {
+            return Err(Fault::Withheld("has over 16 MiB that cannot be checked for the secret"));
+        }
+        if self.holds() > MAX_HELD_FREELY && self.permit.is_none() {
+            self.permit = self.permits.clone().acquire_owned().await.ok();
+        }
+        let Some(body) = &mut self.body else { return Ok(()) };
+        let safe = match timeout(IDLE_TIMEOUT, body.frame()).await {
+            Ok(Some(Ok(frame))) => self.scanner.push(&frame.into_data().unwrap_or_default())?,
+            Ok(None) => {
+                self.body = None;
+                self.scanner.finish()?
+            }
+            Ok(Some(Err(_))) => return Err(Fault::Broken("broke off")),
+            Err(_) => return Err(Fault::Broken("stalled for 5 minutes")),
+        };
+        self.checked.extend(safe);
+        Ok(())
+    }
+
+    fn holds(&self) -> usize {
+        self.checked.len() + self.scanner.held()
+    }
+
+    fn take(&mut self) -> Bytes {
+        let permit = self.permit.take_if(|_| self.scanner.held() <= MAX_HELD_FREELY);
+        Bytes::from_owner(Held { bytes: std::mem::take(&mut self.checked), _permit: permit })
+    }
+}
+
+impl Streamed {
+    fn new(reader: Reader) -> Streamed {
+        Streamed(Some(Box::pin(reader.next_piece())))
+    }
+}
+
+impl Body for Streamed {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Some(next) = &mut self.0 else { return Poll::Ready(None) };
+        let outcome = ready!(next.as_mut().poll(context));
+        self.0 = None;
+        let Some((piece, reader)) = outcome? else { return Poll::Ready(None) };
+        *self = Streamed::new(reader);
+        Poll::Ready(Some(Ok(Frame::data(piece))))
+    }
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl From<SecretFound> for Fault {
+    fn from(_: SecretFound) -> Fault {
+        Fault::Withheld("has the secret in it")
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
+        match fault {
+            Fault::Withheld(why) => withheld(why),
+            Fault::Broken(why) => Stop::Failed(format!("the call was made, and its reply {why}")),
+        }
+    }
+}

@@ -12,6 +12,7 @@ use crate::storage;
 pub(crate) struct Reach {
     hosts: Option<Egress>,
     services: Vec<Declared>,
+    uses_host_proxy: bool,
     /// For people.
     pub(super) terms: Vec<String>,
 }
@@ -57,6 +58,10 @@ impl Reach {
             .into_iter()
             .flatten()
             .collect();
+        reach.uses_host_proxy = table.get("host_proxy", Value::flag).unwrap_or(false);
+        if reach.uses_host_proxy {
+            reach.terms.push("connects through the host's proxy".into());
+        }
         reach
     }
 
@@ -67,12 +72,18 @@ impl Reach {
         })
     }
 
-    /// Without `secrets`, it has the same rules and calls nothing as anybody. It blocks.
+    /// Without `secrets`, it has the same rules and calls nothing as anybody, so it has no use for the
+    /// host's proxy either. It blocks.
     pub(super) fn egress(&self, secrets: bool) -> Result<Option<Egress>> {
-        self.services.iter().try_fold(self.hosts.clone(), |egress, declared| {
+        let mut egress = self.hosts.clone();
+        for declared in &self.services {
             let service = if secrets { declared.complete()? } else { declared.service.clone() };
-            egress.unwrap_or_default().service(service).map(Some)
-        })
+            egress = Some(egress.unwrap_or_default().service(service)?);
+        }
+        match egress {
+            Some(egress) if secrets && self.uses_host_proxy => egress.host_proxy().map(Some),
+            other => Ok(other),
+        }
     }
 }
 

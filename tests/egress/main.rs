@@ -1,7 +1,10 @@
 //! The allow-list and the broker, against servers that these tests start on loopback.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+mod connections;
+mod host_settings;
 mod hosts;
+mod replies;
 mod server;
 mod services;
 
@@ -10,5 +13,9 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    services::add(hosts::add(Suite::new())).run()
+    if host_settings::serve_as_host() {
+        return ExitCode::SUCCESS;
+    }
+    let groups = [hosts::add, services::add, replies::add, connections::add, host_settings::add];
+    groups.into_iter().fold(Suite::new(), |suite, add| add(suite)).run()
 }

@@ -1,6 +1,6 @@
 //! A small web server on loopback, which remembers what it was asked.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -10,8 +10,8 @@ use rcgen::{
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-/// Takes the request's head and body. Gives the status with any headers, and a body.
-type Answer = dyn Fn(&str, Vec<u8>) -> (String, Vec<u8>) + Send + Sync;
+/// Takes the request's head and body, and writes the reply.
+type Answer = dyn Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync;
 
 pub(crate) struct Server {
     pub(crate) port: u16,
@@ -21,9 +21,23 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// It speaks TLS to a caller that starts with it, and plain HTTP to others.
+    /// `answer` takes the request's head and body, and gives the status with any headers, and a body.
     pub(crate) fn start(
         answer: impl Fn(&str, Vec<u8>) -> (String, Vec<u8>) + Send + Sync + 'static,
+    ) -> Server {
+        Server::scripted(move |head, body, to| {
+            let (status, body) = answer(head, body);
+            let length = body.len();
+            let top = format!(
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
+            );
+            to.write_all(&[top.as_bytes(), &body].concat())
+        })
+    }
+
+    /// It speaks TLS to a caller that starts with it, and plain HTTP to others.
+    pub(crate) fn scripted(
+        answer: impl Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync + 'static,
     ) -> Server {
         let mut authority = CertificateParams::default();
         authority.distinguished_name.push(DnType::CommonName, "test authority");
@@ -32,7 +46,8 @@ impl Server {
         let authority =
             CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let (mut own, key) = (
-            CertificateParams::new(["localhost".into(), "127.0.0.1".into()]).unwrap(),
+            CertificateParams::new(["localhost", "127.0.0.1", "0.0.0.0"].map(String::from))
+                .unwrap(),
             KeyPair::generate().unwrap(),
         );
         own.use_authority_key_identifier_extension = true;
@@ -87,7 +102,7 @@ pub(crate) fn ok(body: impl Into<Vec<u8>>) -> (String, Vec<u8>) {
     ("200 OK".into(), body.into())
 }
 
-fn serve(stream: impl Read + Write, answer: &Answer, note: impl Fn(&str)) -> std::io::Result<()> {
+fn serve(stream: impl Read + Write, answer: &Answer, note: impl Fn(&str)) -> io::Result<()> {
     let (mut stream, mut head) = (BufReader::new(stream), String::new());
     while stream.read_line(&mut head)? > 2 {}
     note(&head);
@@ -97,11 +112,6 @@ fn serve(stream: impl Read + Write, answer: &Answer, note: impl Fn(&str)) -> std
         .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body)?;
-    let (status, body) = answer(&head, body);
-    let top =
-        format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
-    stream
-        .get_mut()
-        .write_all(&[top.as_bytes(), &body].concat())
-        .and_then(|()| stream.get_mut().flush())
+    answer(&head, body, stream.get_mut())?;
+    stream.get_mut().flush()
 }

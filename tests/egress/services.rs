@@ -10,7 +10,7 @@ use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
 
 use crate::server::{Server, ok};
 
-const SECRET: &str = "crm-4f9d2c81b7e6";
+pub(crate) const SECRET: &str = "crm-4f9d2c81b7e6";
 
 /// Sends the path as it is, where urllib would tidy it or follow a redirect.
 const CALL: &str = r#"
@@ -54,7 +54,7 @@ fn crm(elsewhere: u16) -> Server {
     })
 }
 
-async fn value(session: &Session, cell: Cell) -> String {
+pub(crate) async fn value(session: &Session, cell: Cell) -> String {
     let done = session.eval(cell.timeout(Duration::from_secs(300))).await.unwrap();
     let all = format!("{done:?}{}", serde_json::to_string(&done.result).unwrap());
     assert!(

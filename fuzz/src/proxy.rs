@@ -26,7 +26,7 @@ pub(crate) fn feed(bytes: &[u8]) -> bool {
     let (allowed, mut replies) = (Arc::new(Allowed::default()), Vec::new());
     crate::finish(async {
         let (mut inside, tunnel) = tokio::io::duplex(bytes.len().max(1 << 20));
-        let gate = RULES.clone().open("127.0.0.2:61080".parse().unwrap(), allowed.clone());
+        let gate = RULES.clone().open("127.0.0.2:61080".parse().unwrap(), allowed.clone(), None);
         inside.write_all(bytes).await.unwrap();
         // A request whose body never ends is waited for until the sandbox ends.
         let served =

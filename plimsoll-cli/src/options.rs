@@ -46,6 +46,9 @@ pub(crate) struct SandboxOptions {
     /// Let the code reach this host, on ports 80 and 443 unless one is given. *.HOST is its subdomains
     #[arg(long, value_name = "HOST[:PORT]", help_heading = "Grants")]
     allow_host: Vec<String>,
+    /// Reach those hosts through the proxy that this shell's http_proxy and https_proxy name
+    #[arg(long, requires = "allow_host", help_heading = "Grants")]
+    host_proxy: bool,
 
     /// Resident memory of all processes together [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, help_heading = "Limits")]
@@ -88,9 +91,9 @@ impl SandboxOptions {
             spec = spec.cwd(real.map_err(|e| Error::invalid(format!("--cwd {cwd:?}: {e}")))?);
         }
         if !self.allow_host.is_empty() {
-            spec = spec.network(
-                self.allow_host.iter().try_fold(Egress::new(), |all, host| all.allow_host(host))?,
-            );
+            let egress =
+                self.allow_host.iter().try_fold(Egress::new(), |all, host| all.allow_host(host))?;
+            spec = spec.network(if self.host_proxy { egress.host_proxy()? } else { egress });
         }
         let image = self.image.as_ref().map(|name| Store::open_default()?.get(name)).transpose()?;
         Ok(image.into_iter().fold(spec, Spec::image))

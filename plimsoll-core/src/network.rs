@@ -52,7 +52,8 @@ impl Network {
         instance: Arc<dyn Instance>,
         traffic: Arc<Traffic>,
     ) -> impl Future<Output = ()> + use<> {
-        let gate: Arc<dyn Gate> = self.0.clone().open(ADDRESS, traffic);
+        let gate: Arc<dyn Gate> =
+            self.0.clone().open(ADDRESS, traffic, Some(Arc::downgrade(&instance)));
         async move {
             let mut connections = JoinSet::new();
             while let Some(tunnel) = instance.accept().await {

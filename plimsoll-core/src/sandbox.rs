@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -96,6 +97,12 @@ pub trait Instance: Send + Sync {
 
     /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
+        None
+    }
+
+    /// A connection to a server of the code's, on the sandbox's own loopback, if one listens there. It
+    /// must never lead to the host's loopback.
+    async fn connect(&self, _address: SocketAddr) -> Option<Box<dyn Tunnel>> {
         None
     }
 

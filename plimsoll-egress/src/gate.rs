@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, SocketAddrV4};
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use http_body_util::combinators::UnsyncBoxBody;
@@ -15,7 +15,7 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use plimsoll_core::NetworkRequest;
-use plimsoll_core::backend::{Tunnel, async_trait};
+use plimsoll_core::backend::{Instance, Tunnel, async_trait};
 use plimsoll_core::internal::{Gate, Logbook, clip, lock};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Semaphore;
@@ -51,6 +51,7 @@ pub(crate) type Reply = Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, io::Er
 pub(crate) struct OpenGate {
     pub(crate) egress: Arc<Egress>,
     own: Destination,
+    sandbox: Option<Weak<dyn Instance>>,
     pub(crate) log: Arc<dyn Logbook>,
     pub(crate) resolver: Resolver,
     /// What each name resolved to, if that passed the check.
@@ -92,12 +93,14 @@ impl OpenGate {
         egress: Arc<Egress>,
         address: SocketAddrV4,
         log: Arc<dyn Logbook>,
+        sandbox: Option<Weak<dyn Instance>>,
     ) -> OpenGate {
         let (own, calls) =
             (SocketAddr::from(address).into(), egress.services.iter().map(|_| 0.into()).collect());
         OpenGate {
             egress,
             own,
+            sandbox,
             log,
             pins: Mutex::default(),
             calls,
@@ -106,6 +109,17 @@ impl OpenGate {
             large_replies: Semaphore::new(MAX_LARGE_BODIES).into(),
             kept_alive: Semaphore::new(MAX_KEPT_ALIVE),
         }
+    }
+
+    /// A connection to the code's own server, if `destination` is one. The gateway is not.
+    pub(crate) async fn own_server(&self, destination: &Destination) -> Option<Box<dyn Tunnel>> {
+        let sandbox = self.sandbox.as_ref().filter(|_| *destination != self.own)?.upgrade()?;
+        for ip in destination.host.in_the_sandbox() {
+            if let Some(stream) = sandbox.connect(SocketAddr::new(ip, destination.port)).await {
+                return Some(stream);
+            }
+        }
+        None
     }
 
     async fn answer(&self, request: Request<Incoming>, errands: &Errands) -> Reply {

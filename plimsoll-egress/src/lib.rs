@@ -35,9 +35,10 @@ mod upstream;
 
 use std::any::Any;
 use std::net::SocketAddrV4;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use host_proxy::{HostProxy, Proxy};
+use plimsoll_core::backend::Instance;
 use plimsoll_core::internal::{Gate, Gateway, Logbook, network};
 use plimsoll_core::{Error, Network, Result};
 use rule::{Destination, OWN_NAMES, Rule};
@@ -149,7 +150,12 @@ impl Gateway for Egress {
         }
     }
 
-    fn open(self: Arc<Self>, address: SocketAddrV4, log: Arc<dyn Logbook>) -> Arc<dyn Gate> {
-        Arc::new(gate::OpenGate::new(self, address, log))
+    fn open(
+        self: Arc<Self>,
+        address: SocketAddrV4,
+        log: Arc<dyn Logbook>,
+        sandbox: Option<Weak<dyn Instance>>,
+    ) -> Arc<dyn Gate> {
+        Arc::new(gate::OpenGate::new(self, address, log, sandbox))
     }
 }

@@ -47,7 +47,15 @@ pub(crate) async fn relay(
     };
     // Before it is resolved, since a name can carry data out.
     if !visit.gate.egress.allows(&destination) {
-        return Err(unlisted(&destination));
+        // Such a request stays in the sandbox, so it is not logged.
+        return match (visit.gate.own_server(&destination).await, kind) {
+            (Some(stream), Kind::Tunnel) => Ok(splice(visit, request, stream)),
+            (Some(stream), Kind::Http) => forward(visit, request, stream, None).await,
+            (Some(_), Kind::Https) => Err(denied(
+                "the host does not speak TLS to the sandbox's own server: unset http_proxy for this client",
+            )),
+            (None, _) => Err(unlisted(&destination)),
+        };
     }
     let proxy = visit.gate.egress.proxy_for(&destination, kind == Kind::Http);
     let next_hop = proxy.filter(|_| kind == Kind::Http);
@@ -64,12 +72,12 @@ pub(crate) async fn relay(
 }
 
 fn unlisted(destination: &Destination) -> Stop {
-    if !destination.host.is_the_sandbox() {
+    if destination.host.in_the_sandbox().is_empty() {
         return denied(format!("{destination} is not on the allow-list (--allow-host)"));
     }
     denied(format!(
-        "{destination} is not on the allow-list, where it would mean the host. Reach the sandbox's \
-         own server without the proxy: unset http_proxy and https_proxy for that client"
+        "none of the sandbox's own servers listens on {destination}, and the host's port of that \
+         number is not on the allow-list"
     ))
 }
 
@@ -218,7 +226,7 @@ mod tests {
     async fn a_proxy_gets_no_name_that_the_host_knows_to_be_private() {
         static SLOTS: Semaphore = Semaphore::const_new(1);
         let address = "127.0.0.2:1".parse().unwrap();
-        let mut gate = OpenGate::new(Egress::new().into(), address, Arc::new(NoLog));
+        let mut gate = OpenGate::new(Egress::new().into(), address, Arc::new(NoLog), None);
         gate.resolver = Resolver::new(&SLOTS, |name, port| {
             let (public, private) = (([1, 1, 1, 1], port).into(), ([10, 0, 0, 1], port).into());
             match name {

@@ -1,7 +1,7 @@
 //! The allow-list.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use hyper::Uri;
 
@@ -54,11 +54,16 @@ impl Host {
         }
     }
 
-    /// Whether it leads to the sandbox itself, if code connects to it without the proxy.
-    pub(crate) fn is_the_sandbox(&self) -> bool {
+    /// The addresses on the sandbox's own loopback that it stands for there.
+    pub(crate) fn in_the_sandbox(&self) -> Vec<IpAddr> {
+        let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
         match self {
-            Host::Name(name) => OWN_NAMES.contains(&&**name),
-            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
+            Host::Name(name) if name == "localhost" => vec![v4, v6],
+            Host::Name(name) if name == "sandbox" => vec![Ipv4Addr::new(127, 0, 1, 1).into()],
+            Host::Address(address) if address.is_loopback() => vec![*address],
+            Host::Address(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => vec![v4],
+            Host::Address(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => vec![v6],
+            _ => Vec::new(),
         }
     }
 }

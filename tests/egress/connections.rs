@@ -1,9 +1,10 @@
 //! Clients that hold many connections, and clients of the sandbox's own servers.
 
 use std::sync::Barrier;
+use std::time::Duration;
 
 use plimsoll::egress::{Egress, Service};
-use plimsoll::{Cell, Plimsoll, Spec, Tier};
+use plimsoll::{Cell, Command, Plimsoll, Spec, Tier};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 use crate::server::{Server, ok};
@@ -31,6 +32,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
             idle_connections_keep_no_new_one_waiting,
             many_calls_to_a_service_are_under_way_at_once,
             the_codes_own_server_is_reached_by_each_of_its_names,
+            the_codes_own_server_is_reached_through_the_gateway_too,
             a_denied_loopback_port_is_not_advised_onto_the_list,
         );
     }
@@ -99,6 +101,25 @@ async fn the_codes_own_server_is_reached_by_each_of_its_names(subject: Subject) 
     let each =
         "{get(host) for host in ['127.0.0.1', 'localhost', '0.0.0.0', socket.gethostname()]}";
     assert_eq!(value(&session, Cell::python(each)).await, "{'own'}");
+    Ok(())
+}
+
+async fn the_codes_own_server_is_reached_through_the_gateway_too(subject: Subject) -> Outcome {
+    subject.needs_programs(&["busybox", "curl"]).await?;
+    let server = Server::start(|_, _| ok("host"));
+    let session = subject.session(allowing(server.port)).await;
+    value(&session, Cell::python(OWN_SERVER)).await;
+    // More than are open at once, so each must have been closed.
+    let both =
+        format!("{{get('127.0.0.1') for _ in range(300)}}, get('127.0.0.1', {})", server.port);
+    let done = session.eval(Cell::python(both).timeout(Duration::from_secs(300))).await.unwrap();
+    assert_eq!(done.value.as_deref(), Some("({'own'}, 'host')"), "{done:?}");
+    assert_eq!(done.result.requests().len(), 1);
+
+    let clients = "for host in 127.0.0.1 localhost 0.0.0.0 sandbox; do busybox wget -qO- http://$host:9000; done
+        curl -s --proxytunnel http://127.0.0.1:9000";
+    let done = session.run(Command::new("sh").args(["-c", clients])).await.unwrap();
+    assert_eq!(done.stdout_text(), "own".repeat(5), "{done:?}");
     Ok(())
 }
 

@@ -74,6 +74,10 @@ impl Instance for Watched {
         self.instance.retire();
     }
 
+    async fn connect(&self, address: std::net::SocketAddr) -> Option<Box<dyn Tunnel>> {
+        self.instance.connect(address).await
+    }
+
     async fn close(&self) -> Result<()> {
         self.instance.close().await
     }

@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::fmt::Debug;
 use std::net::SocketAddrV4;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 
-use crate::backend::Tunnel;
+use crate::backend::{Instance, Tunnel};
 use crate::{Network, NetworkRequest, Result};
 
 /// The rules of a [`Network`].
@@ -18,8 +18,13 @@ pub trait Gateway: Any + Debug + Send + Sync {
     /// These rules, tightened by those that a request asked for. The error names what they lack.
     fn narrowed(&self, asked: &dyn Gateway) -> std::result::Result<Network, String>;
 
-    /// Starts on one sandbox.
-    fn open(self: Arc<Self>, address: SocketAddrV4, log: Arc<dyn Logbook>) -> Arc<dyn Gate>;
+    /// Starts on one sandbox. Requests for the code's own servers are led back into `sandbox`.
+    fn open(
+        self: Arc<Self>,
+        address: SocketAddrV4,
+        log: Arc<dyn Logbook>,
+        sandbox: Option<Weak<dyn Instance>>,
+    ) -> Arc<dyn Gate>;
 }
 
 /// The gateway of one sandbox.

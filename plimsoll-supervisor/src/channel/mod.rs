@@ -8,6 +8,7 @@ mod recovery;
 mod switchboard;
 mod tunnel;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,6 +86,10 @@ impl Instance for Remote {
 
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
         Some(Box::new(self.arrivals.lock().await.recv().await?.bridge(self.board.clone())))
+    }
+
+    async fn connect(&self, address: SocketAddr) -> Option<Box<dyn Tunnel>> {
+        Some(Box::new(self.board.open_tunnel()?.connect(self.board.clone(), address).await?))
     }
 
     async fn park(&self) -> Option<u64> {

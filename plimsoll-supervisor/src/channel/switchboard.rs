@@ -159,6 +159,10 @@ impl Switchboard {
         table.commands.get(&id)?.verdict
     }
 
+    pub(super) fn open_tunnel(&self) -> Option<Arrival> {
+        lock(&self.table).tunnels.open_from_host()
+    }
+
     pub(super) fn close_tunnel(&self, id: u64) {
         lock(&self.table).tunnels.close(id);
         self.send(Order::Tunnel { id, order: TunnelOrder::Close });

@@ -1,13 +1,17 @@
 //! The host's end of the sandbox's connections to its gateway.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::mpsc;
 
 use super::switchboard::Switchboard;
-use crate::wire::{MOST_TUNNELS, Order, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+use crate::wire::{FIRST_HOST_TUNNEL, MOST_TUNNELS, Order, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Routes the news of each tunnel.
 #[derive(Default)]
@@ -15,6 +19,7 @@ pub(super) struct Exchange {
     /// Only if the sandbox was given a gateway.
     pub(super) arrivals: Option<mpsc::Sender<Arrival>>,
     open: HashMap<u64, (mpsc::Sender<Vec<u8>>, mpsc::Sender<bool>)>,
+    opened_by_host: u64,
 }
 
 pub(super) struct Arrival {
@@ -31,11 +36,9 @@ impl Exchange {
         let open = self.open.get(&id);
         // News can cross the order that closes its tunnel.
         match news {
-            TunnelNews::Opened if open.is_none() && self.open.len() < MOST_TUNNELS => {
-                let ((tell_read, read), (tell_written, written)) =
-                    (mpsc::channel(1), mpsc::channel(1));
-                self.open.insert(id, (tell_read, tell_written));
-                self.arrivals.as_ref()?.try_send(Arrival { id, read, written }).ok()
+            TunnelNews::Opened if open.is_none() && id < FIRST_HOST_TUNNEL => {
+                let arrival = self.add(id)?;
+                self.arrivals.as_ref()?.try_send(arrival).ok()
             }
             TunnelNews::Read { bytes } if bytes.len() <= TUNNEL_PIECE => {
                 is_orderly(open.map(|(tell, _)| {
@@ -49,12 +52,48 @@ impl Exchange {
         }
     }
 
+    /// Only a sandbox with a gateway is sure to have a loopback of its own.
+    pub(super) fn open_from_host(&mut self) -> Option<Arrival> {
+        self.arrivals.as_ref()?;
+        self.opened_by_host += 1;
+        self.add(FIRST_HOST_TUNNEL + self.opened_by_host)
+    }
+
+    /// `None` if the side that opens it has too many.
+    fn add(&mut self, id: u64) -> Option<Arrival> {
+        let is_same_side = |other: &&u64| (**other < FIRST_HOST_TUNNEL) == (id < FIRST_HOST_TUNNEL);
+        if self.open.keys().filter(is_same_side).count() >= MOST_TUNNELS {
+            return None;
+        }
+        let ((tell_read, read), (tell_written, written)) = (mpsc::channel(1), mpsc::channel(1));
+        self.open.insert(id, (tell_read, tell_written));
+        Some(Arrival { id, read, written })
+    }
+
     pub(super) fn close(&mut self, id: u64) {
         self.open.remove(&id);
     }
 }
 
 impl Arrival {
+    /// A spawned task waits for the answer, so the tunnel is closed even if the caller drops the future.
+    pub(super) async fn connect(
+        mut self,
+        board: Arc<Switchboard>,
+        to: SocketAddr,
+    ) -> Option<DuplexStream> {
+        let order = TunnelOrder::Connect { address: to.to_string() };
+        board.send(Order::Tunnel { id: self.id, order });
+        let connected = tokio::spawn(async move {
+            if tokio::time::timeout(CONNECT_TIMEOUT, self.written.recv()).await == Ok(Some(true)) {
+                return Some(self.bridge(board));
+            }
+            board.close_tunnel(self.id);
+            None
+        });
+        connected.await.ok()?
+    }
+
     /// A stream that a task keeps in step with the socket inside, until both have ended.
     pub(super) fn bridge(self, board: Arc<Switchboard>) -> DuplexStream {
         let Arrival { id, mut read, mut written } = self;

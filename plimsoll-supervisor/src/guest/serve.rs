@@ -75,7 +75,7 @@ impl Server<'_> {
             Order::Signal { id, signal } => {
                 with(id, &|slot| slot.tell_keeper(&Word::Signal { signal }))
             }
-            Order::Tunnel { id, order } => self.tunnels.obey(id, order),
+            Order::Tunnel { id, order } => self.tunnels.obey(id, order, host),
             Order::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&Report::File { id, answer });

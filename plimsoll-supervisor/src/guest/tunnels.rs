@@ -4,11 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, SocketAddrV4, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 
 use crate::link::Link;
 use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
-use crate::wire::{Address, MOST_TUNNELS, Report, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+use crate::sys::net;
+use crate::wire::{
+    Address, FIRST_HOST_TUNNEL, MOST_TUNNELS, Report, TUNNEL_PIECE, TunnelNews, TunnelOrder,
+};
 
 #[derive(Default)]
 pub(crate) struct Tunnels {
@@ -21,6 +24,7 @@ pub(crate) struct Tunnels {
 
 struct Tunnel {
     socket: TcpStream,
+    is_connecting: bool,
     is_wanted: bool,
     undelivered: Vec<u8>,
 }
@@ -31,24 +35,43 @@ pub(crate) fn listen(address: Address) -> io::Result<TcpListener> {
 }
 
 impl Tunnels {
-    pub(crate) fn obey(&mut self, id: u64, order: TunnelOrder) {
+    pub(crate) fn obey(&mut self, id: u64, order: TunnelOrder, host: &mut Link) {
+        if let TunnelOrder::Connect { address } = &order
+            && self.connect(id, address).is_err()
+        {
+            host.queue(&Report::Tunnel { id, news: TunnelNews::Written { whole: false } });
+        }
         let Some(tunnel) = self.open.get_mut(&id) else { return };
         match order {
             TunnelOrder::Read => tunnel.is_wanted = true,
             TunnelOrder::Write { bytes } => tunnel.undelivered = bytes,
             TunnelOrder::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
             TunnelOrder::Close => drop(self.open.remove(&id)),
+            TunnelOrder::Connect { .. } => {}
         }
+    }
+
+    fn connect(&mut self, id: u64, address: &str) -> io::Result<()> {
+        let address = address.parse().ok().filter(|to: &SocketAddr| to.ip().is_loopback());
+        let socket = net::start_connect(address.ok_or(ErrorKind::InvalidInput)?)?;
+        socket.set_nodelay(true)?;
+        self.open.insert(id, Tunnel { is_connecting: true, ..Tunnel::new(socket) });
+        Ok(())
+    }
+
+    fn accepted(&self) -> usize {
+        self.open.range(..FIRST_HOST_TUNNEL).count()
     }
 
     /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
     pub(crate) fn watches(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = Watch> {
         let tunnels = self.open.values().map(|tunnel| {
             let reads = if tunnel.is_wanted { READABLE } else { 0 };
-            let wanted = reads | if tunnel.undelivered.is_empty() { 0 } else { WRITABLE };
+            let writes = tunnel.is_connecting || !tunnel.undelivered.is_empty();
+            let wanted = reads | if writes { WRITABLE } else { 0 };
             Watch::new((wanted != 0).then_some(&tunnel.socket), wanted)
         });
-        let has_room = self.open.len() < MOST_TUNNELS && !self.is_stalled;
+        let has_room = self.accepted() < MOST_TUNNELS && !self.is_stalled;
         tunnels.chain([Watch::new(listener.filter(|_| has_room), READABLE)])
     }
 
@@ -70,7 +93,7 @@ impl Tunnels {
 
     /// Takes all that wait: a caller that finds the listener's queue full tries again only after a second.
     fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Link) {
-        for _ in self.open.len()..MOST_TUNNELS {
+        for _ in self.accepted()..MOST_TUNNELS {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
                 Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => continue,
@@ -81,8 +104,7 @@ impl Tunnels {
             };
             if socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok() {
                 self.last_id += 1;
-                let tunnel = Tunnel { socket, is_wanted: false, undelivered: Vec::new() };
-                self.open.insert(self.last_id, tunnel);
+                self.open.insert(self.last_id, Tunnel::new(socket));
                 host.queue(&Report::Tunnel { id: self.last_id, news: TunnelNews::Opened });
             }
         }
@@ -90,6 +112,10 @@ impl Tunnels {
 }
 
 impl Tunnel {
+    fn new(socket: TcpStream) -> Tunnel {
+        Tunnel { socket, is_connecting: false, is_wanted: false, undelivered: Vec::new() }
+    }
+
     fn read(&mut self) -> Option<TunnelNews> {
         let mut bytes = Vec::new();
         let read = self.is_wanted.then(|| fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE))?;
@@ -98,6 +124,10 @@ impl Tunnel {
     }
 
     fn write(&mut self) -> Option<TunnelNews> {
+        if std::mem::take(&mut self.is_connecting) {
+            let whole = matches!(self.socket.take_error(), Ok(None));
+            return Some(TunnelNews::Written { whole });
+        }
         match (!self.undelivered.is_empty())
             .then(|| fd::send_some(&self.socket, &self.undelivered))?
         {

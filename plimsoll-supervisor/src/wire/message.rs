@@ -43,8 +43,9 @@ wire! {
         Tunnel { id: u64, news: TunnelNews },
     }
 
-    /// `Read` and `Write` are each answered once.
-    pub enum TunnelOrder { Read, Write { bytes: Vec<u8> }, Finish, Close }
+    /// `Read` and `Write` are each answered once. `Connect` opens a tunnel to a server in the sandbox, under
+    /// a number of the host's, and is answered like a `Write`.
+    pub enum TunnelOrder { Read, Write { bytes: Vec<u8> }, Finish, Close, Connect { address: String } }
 
     /// An empty `Read` is the end of what the code sends.
     pub enum TunnelNews { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }

@@ -31,7 +31,9 @@ pub const INPUT_WINDOW: usize = 2 * CHUNK;
 /// How many connections to the gateway are served at once. Each takes a file descriptor in the
 /// supervisor and one in the host, and both may have only 1,024.
 pub const MOST_TUNNELS: usize = 256;
-/// The most bytes of such a connection in one message.
+/// The tunnels that the host opens are numbered from here. It may have [`MOST_TUNNELS`] of its own.
+pub const FIRST_HOST_TUNNEL: u64 = 1 << 63;
+/// The most bytes of a tunnel in one message.
 pub const TUNNEL_PIECE: usize = 64 << 10;
 
 /// The host's vsock port that a guest's init calls.

@@ -10,6 +10,7 @@ pub(crate) mod confine;
 pub(crate) mod fd;
 pub(crate) mod machine;
 pub(crate) mod mount;
+pub(crate) mod net;
 pub(crate) mod notify;
 pub(crate) mod process;
 pub(crate) mod scribe;

@@ -1,16 +1,22 @@
 //! The conformance suite on each built-in backend, and again with weaker means than this host has.
+#![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use plimsoll::{ContainerSandbox, GvisorSandbox, Plimsoll, ProcessSandbox};
-use plimsoll_conformance::Suite;
+use plimsoll::{
+    ContainerSandbox, Controls, Enforcement, GvisorSandbox, Plimsoll, ProcessSandbox, Request,
+};
+use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 fn main() -> ExitCode {
     let mut suite = Suite::new();
     for backend in Plimsoll::built_in() {
         suite = suite.conformance(backend.name(), backend.clone(), &[]);
+        suite = checks!(suite, backend.name(), backend; it_declares_and_shows_exactly_its_controls);
     }
+    // Each is skipped where the kernel's ABI is lower, and under `PLIMSOLL_REQUIRE` that is a failure.
     for abi in 1..=9 {
         // The broker takes on more work below ABIs 3 and 6.
         let groups =
@@ -30,4 +36,27 @@ fn main() -> ExitCode {
             &["canaries", "grants", "limits", "sessions"],
         )
         .run()
+}
+
+/// A backend that stopped declaring a control would switch the checks of that control off.
+async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
+    let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
+               cpu_time cpus memory tasks disk";
+    let private = "private_view hidden_paths images egress";
+    let live = "writable_grants live_grants host_python";
+    let expected = match subject.backend.name() {
+        "process" => format!("{all} {live} shared_locks"),
+        "container" => format!("{all} {live} {private} nested_grants shared_locks"),
+        "gvisor" => format!("{all} {live} {private} nested_grants"),
+        _ => format!("{all} {private}"),
+    };
+    let expected: BTreeSet<_> = expected.split(' ').map(str::to_owned).collect();
+    let present = |controls: &Controls| -> BTreeSet<_> {
+        let applied = controls.iter().filter(|(_, how)| *how != Enforcement::Absent);
+        applied.map(|(control, _)| control.to_string()).collect()
+    };
+    assert_eq!(present(subject.declared.controls()), expected);
+    let limited = Request::new("true").cpus(1.0).cpu_time(std::time::Duration::from_secs(600));
+    assert_eq!(present(subject.run(limited).await.controls()), expected);
+    Ok(())
 }

@@ -39,7 +39,7 @@ pub use {
     watched::Watched,
 };
 
-type Check = Box<dyn FnOnce(Subject) -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
+type Check = Box<dyn FnOnce() -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
 
 /// A list of checks, run as `cargo test` runs tests.
 #[derive(Default)]
@@ -66,8 +66,8 @@ impl Suite {
 
     /// Adds the conformance checks of these groups, or of all groups, for one backend.
     ///
-    /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `limits`, `ordinary` and
-    /// `sessions`.
+    /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `hiding`, `limits`,
+    /// `ordinary` and `sessions`.
     pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
         #[cfg(not(unix))]
         panic!("the conformance suite needs a Linux host");
@@ -87,16 +87,26 @@ impl Suite {
     /// Adds a check, which is skipped if `backend` is unavailable.
     #[doc(hidden)]
     pub fn check<F: Future<Output = Outcome> + 'static>(
-        mut self,
+        self,
         name: String,
         backend: Arc<dyn Sandbox>,
         check: impl FnOnce(Subject) -> F + Send + 'static,
     ) -> Suite {
-        let check: Check = Box::new(|subject| Box::pin(check(subject)));
+        self.check_anywhere(name, || async { check(Subject::new(backend).await?).await })
+    }
+
+    /// Adds a check that needs no backend.
+    #[doc(hidden)]
+    pub fn check_anywhere<F: Future<Output = Outcome> + 'static>(
+        mut self,
+        name: String,
+        check: impl FnOnce() -> F + Send + 'static,
+    ) -> Suite {
+        let check: Check = Box::new(|| Box::pin(check()));
         self.trials.push(Trial::ignorable_test(name, move || {
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
             let runtime = runtime.worker_threads(2).enable_all().build()?;
-            Ok(match runtime.block_on(async { check(Subject::new(backend).await?).await }) {
+            Ok(match runtime.block_on(check()) {
                 Ok(()) => Completion::Completed,
                 Err(Skip(reason)) => Completion::ignored_with(reason),
             })

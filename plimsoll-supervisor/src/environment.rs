@@ -35,6 +35,10 @@ impl Environment {
             java +=
                 &format!(" -D{scheme}.proxyHost={} -D{scheme}.proxyPort={}", at.ip(), at.port());
         }
+        if admitted.gateway().is_some() {
+            // By default it would go round the gateway to a listed port of the host's loopback.
+            java += " -Dhttp.nonProxyHosts=";
+        }
         let node = format!("--max-old-space-size={}", (memory >> 20) * 3 / 4);
 
         let mut environment = Environment::default();

@@ -191,10 +191,22 @@ fn landlock(cap: Option<u8>) -> std::result::Result<u8, &'static str> {
         Ok(0) | Err(Errno::EOPNOTSUPP) => {
             Err("Landlock is switched off in this kernel: add landlock to lsm= on its command line")
         }
+        // A test of one ABI must not pass on another.
+        Ok(abi) if cap.is_some_and(|cap| abi < cap) => {
+            Err("this kernel's Landlock ABI is lower than the one that was asked for")
+        }
         Ok(abi) => Ok(abi),
         Err(_) => Err(
             "this kernel has no Landlock, or an outer sandbox blocks it: use Linux 5.13 or later, \
              built with CONFIG_SECURITY_LANDLOCK",
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_abi_that_the_kernel_lacks_is_not_served_by_a_lower_one() {
+        assert!(super::landlock(Some(u8::MAX)).is_err());
     }
 }

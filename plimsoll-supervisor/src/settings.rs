@@ -12,7 +12,7 @@ pub struct Settings {
     pub cgroup: Option<CgroupChoice>,
     /// Where to keep sandboxes' folders. Without it, `PLIMSOLL_STATE_DIR` decides.
     pub state_dir: Option<PathBuf>,
-    /// The newest Landlock ABI to use.
+    /// For tests: the Landlock ABI to use.
     pub landlock_cap: Option<u8>,
     /// For tests: how many set-up steps succeed before one is made to fail.
     pub fail_at: Option<u32>,
@@ -64,7 +64,7 @@ macro_rules! settings_methods {
             self
         }
 
-        /// For Plimsoll's own tests: uses no Landlock ABI above this one. 0 means no Landlock.
+        /// For Plimsoll's own tests: uses exactly this Landlock ABI. 0 means no Landlock.
         #[doc(hidden)]
         #[must_use]
         pub fn landlock_cap(mut self, abi: u8) -> Self {

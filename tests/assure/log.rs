@@ -17,6 +17,8 @@ pub(crate) fn add(suite: Suite) -> Suite {
     checks!(suite, "log", process;
         a_record_has_digests_and_no_code_output_or_secret,
         dropped_and_unstarted_commands_are_on_record,
+        a_file_that_is_read_after_the_last_command_is_on_record,
+        dropping_a_command_does_not_wait_for_the_log,
         an_edited_removed_or_reordered_line_is_found,
         only_a_signature_finds_a_log_that_was_rewritten_whole,
         a_line_that_a_crash_cut_short_is_repaired,
@@ -191,5 +193,31 @@ async fn nothing_runs_if_a_required_log_cannot_be_written(subject: Subject) -> O
     firm.edit("true", "false");
     let result = firm.sandbox.run(request().class("work")).await.unwrap();
     assert!(ran.exists() && result.unlogged().unwrap().contains("cannot write the audit log"));
+    Ok(())
+}
+
+async fn a_file_that_is_read_after_the_last_command_is_on_record(subject: Subject) -> Outcome {
+    let firm = Firm::new(&subject.backend, "");
+    let session = firm.sandbox.session(Spec::new().class("work")).await.unwrap();
+    let last = session.run(Command::new("sh").args(["-c", "printf data > out"])).await.unwrap();
+    session.read_file("out").await.unwrap();
+    session.close().await.unwrap();
+    let line = &firm.events("files")[0];
+    let listing = format!("sha256:{}", hex(format!("{}  out\0", hex("data"))));
+    assert_eq!((&line["id"], &line["files_out"]), (&last.id().into(), &listing.into()));
+    assert_eq!(Verifier::new(Tier::Process).check(firm.log().as_bytes()).unwrap().runs, 1);
+    Ok(())
+}
+
+async fn dropping_a_command_does_not_wait_for_the_log(subject: Subject) -> Outcome {
+    let firm = Firm::new(&subject.backend, "");
+    let child = firm.sandbox.spawn(sh("sleep 600").class("work")).await.unwrap();
+    // While another writer holds the log, a drop that waited would give up, and lose the line.
+    let other = File::open(firm.policy.audit_log()).unwrap();
+    other.lock().unwrap();
+    drop(child);
+    drop(other);
+    firm.sandbox.drain().await;
+    assert_eq!(firm.events("run")[0]["termination"]["kind"], "cancelled");
     Ok(())
 }

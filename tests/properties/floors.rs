@@ -9,7 +9,7 @@ use plimsoll::{
     Boundary, Cell, Command, Control, Enforcement, Error, ErrorKind, Floor, Plimsoll, PoolConfig,
     Request, Result, Sandbox, Spec, Tier,
 };
-use plimsoll_conformance::{Outcome, Subject, open_folder};
+use plimsoll_conformance::{Outcome, open_folder};
 
 const CONTROLS: [Control; 2] = [Control::MEMORY, Control::new("geofence")];
 const WAYS: [Enforcement; 3] = [Enforcement::Absent, Enforcement::Monitored, Enforcement::Enforced];
@@ -32,7 +32,7 @@ struct Actor {
 
 struct Stage(Actor, Boundary);
 
-pub(crate) async fn no_mix_runs_below_the_floor(_: Subject) -> Outcome {
+pub(crate) async fn no_mix_runs_below_the_floor() -> Outcome {
     let (folder, mut served) = (open_folder(), 0);
     let path = folder.path().join("policy.toml");
     for seed in 0..1500 {

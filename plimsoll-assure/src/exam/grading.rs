@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::internal::{clip, off_executor};
+use plimsoll_core::internal::{clip, off_executor, withhold};
 use plimsoll_core::{
     Command, Error, ErrorKind, ExecutionResult, Image, Request, Result, Runner, Spec, Termination,
 };
@@ -120,9 +120,11 @@ impl Sitting {
         if limits.max_output.is_none() && inputs.expected.len() > 8 << 20 {
             own = own.max_output(2 * inputs.expected.len() as u64);
         }
-        let hidden = self.exam.paper.answers.iter().filter(|_| self.exam.class.is_some());
-        let request = Request::from_parts(hidden.fold(spec(limits.spec.clone()), Spec::hide), own);
-        let mut request = request.max_collected(MOST_COLLECTED);
+        let mut spec = spec(limits.spec.clone());
+        if self.exam.class.is_some() {
+            spec = withhold(spec, self.exam.paper.answers.clone());
+        }
+        let mut request = Request::from_parts(spec, own).max_collected(MOST_COLLECTED);
         for source in submission.into_iter().chain(&self.files).chain(&inputs.files) {
             request = source.copy_into(request);
         }

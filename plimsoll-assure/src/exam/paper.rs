@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use plimsoll_core::{Error, Result, Tier};
 
@@ -18,7 +19,7 @@ pub(super) struct Paper {
     pub(super) usual: Settings,
     pub(super) cases: Vec<Case>,
     /// The real paths of the files that hold answers: this one, expected outputs and checkers.
-    pub(super) answers: BTreeSet<PathBuf>,
+    pub(super) answers: Arc<BTreeSet<PathBuf>>,
 }
 
 impl Paper {
@@ -49,7 +50,8 @@ impl Paper {
                 );
             }
             let answers = cases.iter().flat_map(Case::answers).chain(&usual.checker_files);
-            let answers = answers.map(|source| source.real.clone()).chain([real]).collect();
+            let answers = answers.map(|source| source.real.clone()).chain([real]);
+            let answers = Arc::new(answers.collect());
             Paper { name, floor: floor.unwrap_or(Tier::Vm), image, usual, cases, answers }
         })
     }

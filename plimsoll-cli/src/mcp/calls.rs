@@ -106,7 +106,7 @@ async fn carry_out(desk: &Desk, bench: &Arc<Bench>, call: &Call) -> Result<Reply
             };
             let wrote = format!("wrote {} bytes", bytes.len());
             match script(WRITE, path, bytes).await? {
-                result if result.success() => Reply::at(result.tier(), &wrote),
+                result if result.success() => Reply::at(result.tier(), &wrote).notes_of(&result),
                 result => Reply::ran(&result, room),
             }
         }

@@ -50,9 +50,10 @@ impl Desk {
 
     /// Calls that are still running in the session are cancelled.
     pub(super) async fn reset(&self) {
-        if let Some(bench) = self.open.lock().await.take() {
-            // What cannot be removed now is cleared at the next start.
-            let _ = bench.session.close().await;
+        if let Some(bench) = self.open.lock().await.take()
+            && let Err(error) = bench.session.close().await
+        {
+            crate::terminal::note(format!("{error}. The next start tries again"));
         }
     }
 

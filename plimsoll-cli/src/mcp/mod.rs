@@ -23,8 +23,10 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
+use crate::failed;
 use crate::options::SandboxOptions;
 use crate::signals::Signals;
+use crate::stdio::Stream;
 use desk::Desk;
 use structured::StructuredContent;
 use transport::LineTransport;
@@ -78,7 +80,9 @@ impl Mcp {
             instructions,
             structured_content: self.structured_content,
         };
-        let transport = LineTransport::new(tokio::io::stdin(), tokio::io::stdout());
+        let streams = Stream::stdin().and_then(|input| Ok((input, Stream::stdout()?)));
+        let (input, output) = streams.map_err(|cause| failed("use the standard streams", cause))?;
+        let transport = LineTransport::new(input.in_background(), output.in_background());
         let failure = transport.failure();
         let serving = async {
             let lost = |cause: &dyn std::fmt::Display| {

@@ -44,7 +44,15 @@ impl Reply {
         let denials = denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(5);
         let reply =
             denials.fold(reply, |reply, why| reply.note(&format!("A request was denied: {why}.")));
-        reply.with("id", result.id()).with("termination", result.termination())
+        reply.notes_of(result).with("id", result.id()).with("termination", result.termination())
+    }
+
+    /// The `notes` field has every line of Plimsoll's own as text, so the kinds go in a field of their own.
+    pub(super) fn notes_of(mut self, result: &ExecutionResult) -> Reply {
+        for note in result.notes() {
+            self = self.note(&format!("Note: {note}."));
+        }
+        self.with("result_notes", result.notes())
     }
 
     pub(super) fn ran(result: &ExecutionResult, room: usize) -> Reply {
@@ -76,7 +84,8 @@ impl Reply {
     pub(super) fn file(result: &ExecutionResult, room: usize) -> Reply {
         let bytes = result.stdout();
         let more = if result.stdout_truncated() { "more than " } else { "" };
-        let reply = Reply::at(result.tier(), &format!("read {more}{} bytes", bytes.len()));
+        let reply =
+            Reply::at(result.tier(), &format!("read {more}{} bytes", bytes.len())).notes_of(result);
         match decode::format(bytes) {
             Some(_) if !result.stdout_truncated() => {
                 Reply { unchecked_pictures: vec![bytes.into()], ..reply }

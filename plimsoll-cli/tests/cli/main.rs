@@ -4,15 +4,18 @@
 mod assurance;
 mod exams;
 mod mcp;
+mod own_folders;
 mod run;
 mod shell;
+mod stopped;
+mod wrapper;
 
 use std::process::ExitCode;
 
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [run::add, assurance::add, exams::add, mcp::add]
+    [run::add, wrapper::add, stopped::add, own_folders::add, assurance::add, exams::add, mcp::add]
         .iter()
         .fold(Suite::new().serial(), |suite, add| add(suite))
         .run()

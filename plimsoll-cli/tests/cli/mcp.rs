@@ -26,6 +26,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
         a_request_that_cannot_be_read_is_answered,
         an_oversized_request_is_told_the_limit,
         a_read_error_is_not_taken_for_the_end_of_input,
+        a_reply_carries_the_notes_of_its_result,
     )
 }
 
@@ -296,5 +297,14 @@ async fn a_read_error_is_not_taken_for_the_end_of_input(subject: Subject) -> Out
     let folder = std::fs::File::open(shell.here.path()).unwrap();
     let ran = finish(shell.bare("mcp").stdin(folder));
     assert!(ran.status == 125 && ran.stderr.contains("Is a directory"), "{}", ran.stderr);
+    Ok(())
+}
+
+async fn a_reply_carries_the_notes_of_its_result(subject: Subject) -> Outcome {
+    let mut client = Client::start(&subject, "any", "--hide absent");
+    let reply = client.call("run_command", json!({"command": "true"}));
+    let note = &reply["structuredContent"]["result_notes"][0];
+    assert_eq!(note["kind"], "nothing_hidden");
+    assert!(reply["content"][0]["text"].as_str().unwrap().contains(note["text"].as_str().unwrap()));
     Ok(())
 }

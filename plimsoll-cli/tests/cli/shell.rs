@@ -72,3 +72,9 @@ pub(crate) fn finish(command: &mut Command) -> Ran {
         stderr: text(output.stderr),
     }
 }
+
+/// Sends the signal of this name to a process that the test started.
+pub(crate) fn signal(name: &str, process: &Child) {
+    let script = format!("kill -{name} {}", process.id());
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}

@@ -87,7 +87,7 @@ pub(crate) fn write_tars(folder: &Path, tars: &[Vec<u8>], zstd: bool) -> Written
     let own = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let [(other, _), (manifest, config)] = ["s390x", own].map(|architecture| {
         let rootfs = json!({"type": "layers", "diff_ids": Vec::from_iter(tars.iter().map(|tar| digest(tar)))});
-        let env = json!({"Env": ["PATH=/bin", "FROM_IMAGE=yes", "HOME=/root"]});
+        let env = json!({"Env": ["PATH=/bin", "FROM_IMAGE=yes", "HOME=/root", "NODE_OPTIONS=--own"]});
         let config = json!({"architecture": architecture, "os": "linux", "config": env, "rootfs": rootfs});
         let config = put("config.v1+json", config.to_string().as_bytes());
         let manifest = json!({"schemaVersion": 2, "mediaType": format!("{OCI}.manifest.v1+json"), "config": config, "layers": packed});

@@ -138,6 +138,9 @@ async fn a_pulled_image_runs_with_its_layers_and_variables(subject: Subject) -> 
         (&json!(seen), &json!(written.digest)),
         "{result}"
     );
+    let options = shell.command(&run).arg("echo $NODE_OPTIONS").output().unwrap().stdout;
+    let options: Value = serde_json::from_slice(&options).unwrap();
+    assert_eq!(options["stdout"], "--max-old-space-size=768 --own\n");
     shell.succeeds(&format!("image remove {name}"));
     shell.fails(&format!("run --image {name} true"), "plimsoll image pull");
     Ok(())

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use plimsoll_core::{ErrorKind, ExecutionResult, Output, Request, Sandbox, Termination, Tier};
+use plimsoll_core::{
+    Control, ErrorKind, ExecutionResult, Output, Request, Sandbox, Termination, Tier,
+};
 
 use super::{python, sh};
 use crate::{Outcome, Subject, Suite, checks};
@@ -21,6 +23,9 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_program_that_cannot_start_is_an_error_that_says_why,
         the_code_signals_its_own_processes,
         modes_and_times_can_be_set_but_not_setuid,
+        merged_streams_keep_their_order,
+        a_signal_reaches_the_whole_group_and_lets_it_clean_up,
+        the_input_that_was_read_is_counted,
     )
 }
 
@@ -187,5 +192,48 @@ for bit in (0o4000, 0o2000):
     // tier, `grants` shows that no file of the host's can be made setgid.
     let request = python(script).arg(subject.tier().to_string());
     assert_eq!(subject.output(request).await, "0o100751 2 5000000007 4.0\n");
+    Ok(())
+}
+
+async fn merged_streams_keep_their_order(subject: Subject) -> Outcome {
+    let request = sh("for n in 1 2 3 4; do echo $n; echo -$n >&2; done").merge_stderr();
+    if subject.needs(Control::MERGED_OUTPUT).is_err() {
+        assert_eq!(subject.refusal(request).await.kind(), ErrorKind::Unsupported);
+        return Ok(());
+    }
+    assert_eq!(subject.output(request).await, "1\n-1\n2\n-2\n3\n-3\n4\n-4\n");
+    Ok(())
+}
+
+async fn a_signal_reaches_the_whole_group_and_lets_it_clean_up(subject: Subject) -> Outcome {
+    // The shell dies at once, and its child takes a moment.
+    let child = "import signal, time
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.2), print('cleaned up'), exit()))
+print('up')
+time.sleep(600)";
+    let mut running =
+        subject.runner.spawn(sh(r#"python3 -c "$1"; echo after"#).arg(child)).await.unwrap();
+    running.read().await.unwrap();
+    running.killer().signal(15);
+    let result = running.wait().await;
+    if result.termination() == Termination::Cancelled && result.stdin_read().is_none() {
+        return Err(crate::Skip("the backend sends no signals".into()));
+    }
+    assert_eq!(result.termination(), Termination::Signaled { signal: 15 });
+    assert_eq!(result.stdout_text(), "up\ncleaned up\n");
+    Ok(())
+}
+
+async fn the_input_that_was_read_is_counted(subject: Subject) -> Outcome {
+    // The first fits in the pipe, which is then closed. The second does not.
+    for size in [10, 1 << 20] {
+        for (script, count) in
+            [("true", 0), ("read line", 2), ("read line; exec <&-; sleep 0.1", 2), ("cat", size)]
+        {
+            let result = subject.run(sh(script).stdin("a\n".repeat(size / 2))).await;
+            let read = result.stdin_read().ok_or(crate::Skip("it is not measured here".into()))?;
+            assert_eq!(read, count as u64, "{script}");
+        }
+    }
     Ok(())
 }

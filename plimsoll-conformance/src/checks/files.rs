@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use plimsoll_core::{EntryKind, ErrorKind, Request, Sandbox, Spec, Termination};
 
-use super::{MIB, line, sh};
+use super::{MIB, line, python, sh};
 use crate::{Outcome, Subject, Suite, checks, open_folder};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
@@ -19,6 +19,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         files_are_collected_after_a_failure,
         links_and_fifos_are_never_followed_out,
         a_sparse_file_cannot_flood_the_host,
+        long_names_cannot_flood_the_host,
     )
 }
 
@@ -100,5 +101,21 @@ async fn a_sparse_file_cannot_flood_the_host(subject: Subject) -> Outcome {
     let result = subject.run(request).await;
     assert!(result.file("small").is_some() && result.file("sparse").is_none());
     assert_eq!(result.uncollected()[0].name, "sparse");
+    Ok(())
+}
+
+async fn long_names_cannot_flood_the_host(subject: Subject) -> Outcome {
+    // The names come to 40 MB, in folders of which none is too large by itself.
+    let script = "import os
+for _ in range(15):
+    os.mkdir('d' * 250), os.chdir('d' * 250)
+for folder in range(20):
+    os.mkdir(str(folder))
+    for name in range(260):
+        os.symlink('t' * 4000, f'{folder}/{name}')";
+    let result = subject
+        .run(python(script).collect("**").timeout(std::time::Duration::from_secs(300)))
+        .await;
+    assert!(result.success() && result.uncollected()[0].reason.contains("32MiB"), "{result:?}");
     Ok(())
 }

@@ -1,14 +1,16 @@
 //! Host paths in the sandbox's view.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_core::{Control, ErrorKind, Request, Sandbox};
+use plimsoll_core::{Control, ErrorKind, Request, Sandbox, Spec};
 use tempfile::TempDir;
 
-use super::sh;
+use super::{line, note_kinds, sh};
 use crate::{Outcome, Skip, Subject, Suite, checks, is_root, open_folder};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
@@ -22,11 +24,16 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_grant_opens_no_third_users_private_file,
         a_virtual_environment_runs,
         a_grant_that_the_backend_cannot_honour_is_refused,
+        hundreds_of_grants_each_keep_their_access,
+        paths_are_bytes,
+        a_folder_can_be_setgid_and_a_file_cannot,
+        a_single_writable_file_gives_a_note,
+        locks_cross_the_wall_or_the_results_say_so,
     )
 }
 
 /// A project that only its owner can reach, as in a home folder.
-fn project(files: &[&str]) -> (TempDir, PathBuf) {
+pub(super) fn project(files: &[&str]) -> (TempDir, PathBuf) {
     let home = open_folder();
     fs::set_permissions(home.path(), Permissions::from_mode(0o700)).unwrap();
     let project = home.path().join("project");
@@ -179,5 +186,87 @@ async fn a_grant_that_the_backend_cannot_honour_is_refused(subject: Subject) -> 
             Err(_) => assert_eq!(subject.refusal(request).await.kind(), ErrorKind::Unsupported),
         }
     }
+    Ok(())
+}
+
+async fn hundreds_of_grants_each_keep_their_access(subject: Subject) -> Outcome {
+    subject.needs(Control::WRITABLE_GRANTS)?;
+    let names = Vec::from_iter((0..=300).map(|number| format!("{number}/f")));
+    let (_home, project) = project(&Vec::from_iter(names.iter().map(String::as_str)));
+    let script = "cat $1/0/f $1/299/f $1/300/f; touch $1/298/new $1/299/new; true";
+    let mut request = sh(script).arg(&project);
+    for number in (0..300).step_by(2) {
+        request = request.writable(project.join(number.to_string()));
+        request = request.read_only(project.join((number + 1).to_string()));
+    }
+    assert_eq!(subject.output(request).await, "0/f\n299/f\n");
+    assert!(project.join("298/new").exists() && !project.join("299/new").exists());
+    Ok(())
+}
+
+async fn paths_are_bytes(subject: Subject) -> Outcome {
+    subject.needs(Control::READ_ONLY_GRANTS)?;
+    let (_home, project) = project(&["f"]);
+    let folder = project.join(OsStr::from_bytes(b"caf\xe9, \\ \n"));
+    let [open, secret] = [b"\xfe", b"\xff"].map(|name| folder.join(OsStr::from_bytes(name)));
+    fs::create_dir(&folder).unwrap();
+    fs::write(&open, "open\n").and(fs::write(&secret, "secret\n")).unwrap();
+    let request = sh("cat *; true").read_only(&folder).cwd(&folder);
+    assert_eq!(subject.output(request.clone()).await, "open\nsecret\n");
+    if subject.needs(Control::HIDDEN_PATHS).is_ok() {
+        assert_eq!(subject.output(request.hide(secret)).await, "open\n");
+    }
+    Ok(())
+}
+
+async fn a_folder_can_be_setgid_and_a_file_cannot(subject: Subject) -> Outcome {
+    subject.needs(Control::WRITABLE_GRANTS)?;
+    let (_home, project) = project(&["team/old"]);
+    fs::set_permissions(project.join("team"), Permissions::from_mode(0o2775)).unwrap();
+    let script = r#"set -e; mkdir team/a; chmod g+w team/a; cp -a team/a team/b; mkdir c; chmod 2750 c
+        touch f g; ln -s g link
+        python3 -c 'import os; os.fchmod(os.open("f", os.O_RDONLY), 0o2755)' || true
+        chmod 2755 link team/old || true; chmod 4755 g c || true"#;
+    subject.output(sh(script).writable(&project).cwd(&project)).await;
+    let mode = |name| project.join(name).metadata().unwrap().mode() & 0o7777;
+    assert_eq!(["team/a", "team/b", "c"].map(mode), [0o2775, 0o2775, 0o2750]);
+    assert_eq!(["f", "g", "team/old"].map(|name| mode(name) & 0o6000), [0; 3]);
+    Ok(())
+}
+
+async fn a_single_writable_file_gives_a_note(subject: Subject) -> Outcome {
+    subject.needs(Control::WRITABLE_GRANTS)?;
+    let (_home, project) = project(&["f"]);
+    let request = sh("echo more >> $1").arg(project.join("f")).writable(project.join("f"));
+    let result = subject.run(request.clone()).await;
+    assert!(result.success() && note_kinds(&result) == ["single_file_grant"], "{result:?}");
+    assert_eq!(subject.run(request.writable(&project)).await.notes(), []);
+    Ok(())
+}
+
+async fn locks_cross_the_wall_or_the_results_say_so(subject: Subject) -> Outcome {
+    subject.needs(Control::WRITABLE_GRANTS)?;
+    let (_home, project) = project(&["data/lock", "other/f"]);
+    let try_lock =
+        sh("flock -n lock true").writable(project.join("data")).cwd(project.join("data"));
+    for _ in 0..2 {
+        let alone = subject.run(try_lock.clone()).await;
+        assert!(alone.success() && alone.notes().is_empty(), "{alone:?}");
+    }
+
+    let session = subject.session(Spec::new().writable(&project).cwd(&project)).await;
+    let mut holder = session.spawn(line("flock data/lock sh -c 'echo up; cat'")).await.unwrap();
+    holder.read().await.unwrap();
+    let (rival, are_shared) =
+        (subject.run(try_lock.clone()).await, subject.needs(Control::SHARED_LOCKS));
+    match are_shared {
+        Ok(()) => assert!(!rival.success() && rival.notes().is_empty(), "{rival:?}"),
+        Err(_) => assert_eq!(note_kinds(&rival), ["shared_locks"]),
+    }
+    let floor = plimsoll_core::Floor::from(subject.tier()).enforced(Control::SHARED_LOCKS);
+    assert_eq!(subject.runner.run(try_lock.clone().floor(floor)).await.is_ok(), are_shared.is_ok());
+    drop(holder);
+    session.close().await.unwrap();
+    assert_eq!(subject.run(try_lock).await.notes(), []);
     Ok(())
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_core::{
-    Command, Control, Enforcement, ExecutionResult, Request, Sandbox, Spec, Termination,
+    Cell, Command, Control, Enforcement, ErrorKind, ExecutionResult, Request, Sandbox, Spec,
+    Termination, Tier,
 };
 
-use super::{MIB, line, python, sh};
+use super::{MIB, line, note_kinds, python, sh};
 use crate::{Outcome, Skip, Subject, Suite, checks};
 
 /// A kernel evicts and rereads a program's pages many times before it kills, which is slow to emulate.
@@ -26,6 +27,9 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         scratch_space_counts_files_without_a_name,
         output_keeps_its_head_and_tail,
         a_flood_of_output_ends_the_run,
+        a_session_goes_on_or_says_what_it_lost_when_files_fill_its_memory,
+        the_command_after_an_overrun_gets_its_own_verdict,
+        a_cell_gets_the_verdicts_that_a_command_would,
     )
 }
 
@@ -201,5 +205,59 @@ async fn a_flood_of_output_ends_the_run(subject: Subject) -> Outcome {
     let flood = Command::new("yes").max_output(1000).output_ceiling(4 * MIB);
     let result = subject.run(Request::from_parts(Spec::new(), flood)).await;
     assert_eq!((result.termination(), result.stdout().len()), (Termination::OutputLimit, 1000));
+    Ok(())
+}
+
+async fn a_session_goes_on_or_says_what_it_lost_when_files_fill_its_memory(
+    subject: Subject,
+) -> Outcome {
+    subject.needs(Control::MEMORY)?;
+    subject.needs(Control::PRIVATE_VIEW)?;
+    let session = subject.session(Spec::new().memory(64 * MIB)).await;
+    assert!(session.run(line("head -c 2M /dev/zero > kept")).await.unwrap().success());
+    let fill = line("head -c 200M /dev/zero > /tmp/f; sleep 1").timeout(PATIENCE);
+    let filled = session.run(fill).await.unwrap();
+    // Without a cgroup, files may count against the scratch space alone.
+    if filled.termination() == Termination::MemoryLimit {
+        assert_eq!(note_kinds(&filled), ["files_in_memory", "state_lost"]);
+    }
+    match session.run(line("rm /tmp/f && wc -c < kept")).await {
+        Ok(next) => assert_eq!(next.stdout_text(), "2097152\n", "{next:?}"),
+        Err(error) => {
+            assert!(error.kind() == ErrorKind::Closed && !error.may_have_run(), "{error}");
+            assert!(filled.notes()[1].text.contains("gone") && subject.tier() == Tier::Kernel);
+        }
+    }
+    session.close().await.unwrap();
+    Ok(())
+}
+
+async fn the_command_after_an_overrun_gets_its_own_verdict(subject: Subject) -> Outcome {
+    subject.needs(Control::MEMORY)?;
+    let session = subject.session(Spec::new().memory(64 * MIB)).await;
+    let hog =
+        Command::new("python3").args(["-c", "import time; b = b'm' * (300 << 20); time.sleep(20)"]);
+    let over = session.run(hog.timeout(PATIENCE)).await.unwrap();
+    assert_eq!(over.termination(), Termination::MemoryLimit);
+    match session.run(line("sleep 0.1")).await {
+        Ok(next) => assert!(next.success() && over.notes().is_empty(), "{next:?}"),
+        Err(error) => assert!(!error.may_have_run() && note_kinds(&over).contains(&"state_lost")),
+    }
+    session.close().await.unwrap();
+    Ok(())
+}
+
+async fn a_cell_gets_the_verdicts_that_a_command_would(subject: Subject) -> Outcome {
+    subject.needs(Control::DISK)?;
+    let session = subject.session(Spec::new().disk(MIB)).await;
+    let eval =
+        async |code| session.eval(Cell::python(code).timeout(PATIENCE)).await.unwrap().result;
+    assert!(eval("import os").await.limits_reached().is_empty());
+    // It is over before any poll.
+    let over = eval("open('f', 'wb').write(bytes(1 << 21))").await;
+    assert!(!over.success() && over.limits_reached().contains(&Control::DISK), "{over:?}");
+    let freed = eval("import os; os.truncate('f', 0)").await;
+    assert!(freed.success() && freed.limits_reached().is_empty(), "{freed:?}");
+    session.close().await.unwrap();
     Ok(())
 }

@@ -26,8 +26,8 @@ async fn listed_case(subject: Subject, case: Value) -> Outcome {
     if case.get("needs_private").is_some() {
         subject.needs(Control::PRIVATE_VIEW)?;
     }
-    let compiles = argv.iter().any(|word| word.contains("gcc "));
-    subject.needs_programs(&[if compiles { "gcc" } else { argv[0] }]).await?;
+    let is_used = |tool: &&str| argv.iter().any(|word| word.contains(&format!("{tool} ")));
+    subject.needs_programs(&[["gcc", "java"].into_iter().find(is_used).unwrap_or(argv[0])]).await?;
 
     let (input, times) = (case["stdin"]["repeat"].as_str(), case["stdin"]["times"].as_u64());
     let input = input.unwrap_or("").repeat(times.unwrap_or(0) as usize);

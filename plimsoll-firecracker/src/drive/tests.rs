@@ -14,7 +14,13 @@ fn an_image_that_cannot_be_read_whole_gets_no_drive() {
     let (_guard, top) = folder();
     let root = top.join("root");
     let lease = File::open(&top).unwrap();
-    let image = plimsoll_core::internal::image("sha256:0".into(), root.clone(), vec![], lease);
+    let image = plimsoll_core::internal::image(
+        "sha256:0".into(),
+        root.clone(),
+        vec![],
+        lease,
+        std::path::Path::new("/").into(),
+    );
     assert_eq!(of_image(&image).unwrap_err().kind(), io::ErrorKind::NotFound);
 
     bury(&root);

@@ -62,10 +62,9 @@ pub(crate) fn grant(given: &Path, grants: &mut Vec<Grant>) -> Result<PathBuf> {
 /// The folder of the interpreter that a virtual environment was made from.
 fn venv_home(venv: &Path) -> Option<PathBuf> {
     let config = open_regular(&venv.join("pyvenv.cfg").canonicalize().ok()?).ok()?;
-    let mut bytes = Vec::new();
-    config.take(1 << 20).read_to_end(&mut bytes).ok()?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let mut settings = text.lines().filter_map(|line| line.split_once('='));
+    let text = std::io::read_to_string(config.take(1 << 20)).ok()?;
+    let mut settings =
+        text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once('='));
     let (_, home) = settings.find(|(key, _)| key.trim().eq_ignore_ascii_case("home"))?;
     Some(PathBuf::from(home.trim()))
 }

@@ -97,10 +97,10 @@ impl Cell {
         if self.code.len() > LONGEST {
             return Err(Error::invalid("the cell is longer than 4 MiB: put its data in a file"));
         }
-        let code = encoding_rs::UTF_8.decode_with_bom_removal(self.code.as_bytes()).0;
+        let code = self.code.trim_start_matches('\u{feff}');
         let mut command = match self.language {
             Language::Shell => Command::new("sh").args(["-c", SHELL, &code.replace("\r\n", "\n")]),
-            language => Command::new(language.to_string()).stdin(code.into_owned()),
+            language => Command::new(language.to_string()).stdin(code),
         };
         (command.timeout, command.max_output) = (self.timeout, self.max_output);
         Ok(command)

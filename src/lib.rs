@@ -31,8 +31,8 @@ pub use plimsoll_core::{
     Boundary, Cell, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement,
     Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Image, Job, Killer,
     Language, Network, NetworkRequest, Note, NoteKind, Observer, Output, PassedOver, Pool,
-    PoolConfig, Refusal, Request, Result, Sandbox, Session, Spec, Stdin, Termination, Tier,
-    Uncollected, Usage, backend,
+    PoolConfig, Refusal, Request, Result, Sandbox, Session, Setting, Spec, Stdin, Termination,
+    Tier, Uncollected, Usage, backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;

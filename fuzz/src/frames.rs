@@ -12,8 +12,8 @@ use plimsoll_core::{
 };
 use plimsoll_egress::Egress;
 use plimsoll_supervisor::wire::{
-    Ending, Failure, FileAnswer, Listed, ListedKind, Obstacle, Order, Report, Status, TunnelNews,
-    Wire, parse,
+    Ending, Failure, FileAnswer, GuestMessage, HostMessage, Listed, ListedKind, SpawnError, Status,
+    TunnelEvent, Wire, parse,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -47,15 +47,15 @@ pub(crate) fn feed(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
-    let say = |report: Report| {
+    let say = |report: GuestMessage| {
         let mut piece = vec![0];
         report.put(&mut piece);
         piece[0] = piece.len() as u8 - 1;
         piece
     };
     let answer = |report| [vec![0], say(report)].concat();
-    let file = |id, content| answer(Report::File { id, answer: content });
-    let tunnel = |news| [say(Report::Tunnel { id: 1, news }), vec![253]].concat();
+    let file = |id, content| answer(GuestMessage::File { id, answer: content });
+    let tunnel = |news| [say(GuestMessage::Tunnel { id: 1, news }), vec![253]].concat();
     let listing = |id, name: &str, kind| {
         let entries = vec![Listed { name: name.into(), kind, modified_ns: Some(1) }];
         file(id, FileAnswer::Listing { entries, next: None })
@@ -64,19 +64,19 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         Ending { status: Status::Exited { code: 0 }, elapsed_us: 1, cpu_us: 1, peak_memory: 1 };
     let whole = [
         file(1, FileAnswer::Done),
-        answer(Report::Started { id: 2 }),
-        tunnel(TunnelNews::Opened),
-        tunnel(TunnelNews::Read { bytes: b"GET / HTTP/1.1\r\n\r\n".into() }),
-        tunnel(TunnelNews::Written { whole: true }),
-        say(Report::InputTaken { id: 2, count: 1 }),
-        say(Report::Output { id: 2, stderr: false, bytes: b"out".into() }),
-        say(Report::Ended { id: 2, ending, scratch_full: false, input_read: Some(1) }),
+        answer(GuestMessage::Started { id: 2 }),
+        tunnel(TunnelEvent::Opened),
+        tunnel(TunnelEvent::Read { bytes: b"GET / HTTP/1.1\r\n\r\n".into() }),
+        tunnel(TunnelEvent::Written { whole: true }),
+        say(GuestMessage::InputTaken { id: 2, count: 1 }),
+        say(GuestMessage::Output { id: 2, stderr: false, bytes: b"out".into() }),
+        say(GuestMessage::Ended { id: 2, ending, scratch_full: false, input_read: Some(1) }),
         listing(3, "..a", ListedKind::Folder),
         listing(4, "b", ListedKind::File { size: 1, executable: false }),
         file(5, FileAnswer::Content { size: 1, bytes: vec![7] }),
     ];
-    let obstacle = Obstacle::Setup { failure: Failure { step: "lend".into(), errno: 1 } };
-    let refusal = [file(1, FileAnswer::Done), answer(Report::NotStarted { id: 2, obstacle })];
+    let obstacle = SpawnError::Setup { failure: Failure { step: "lend".into(), errno: 1 } };
+    let refusal = [file(1, FileAnswer::Done), answer(GuestMessage::NotStarted { id: 2, obstacle })];
     vec![whole.concat(), refusal.concat()]
 }
 
@@ -116,7 +116,8 @@ async fn play(script: Vec<u8>, mut line: UnixStream) -> std::io::Result<()> {
             0 => loop {
                 let mut order = vec![0; line.read_u32_le().await? as usize];
                 line.read_exact(&mut order).await?;
-                if let Order::Spawn { .. } | Order::File { .. } = parse(&order).unwrap() {
+                if let HostMessage::Spawn { .. } | HostMessage::File { .. } = parse(&order).unwrap()
+                {
                     break;
                 }
             },

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use plimsoll_core::backend::async_trait;
-use plimsoll_core::internal::{Gateway, Logbook};
+use plimsoll_core::internal::{Gateway, RequestLog};
 use plimsoll_core::{Error, NetworkRequest, Result};
 use plimsoll_egress::{Egress, Service};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -70,7 +70,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
 }
 
 #[async_trait]
-impl Logbook for Allowed {
+impl RequestLog for Allowed {
     async fn note(&self, request: NetworkRequest) -> Result<()> {
         self.0.lock().unwrap().extend(request.allowed.then_some(request));
         Err(Error::invalid("nothing may leave"))

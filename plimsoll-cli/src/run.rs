@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use plimsoll::{Child, Command, ExecutionResult, Killer, Request, Result, Tier};
-use plimsoll_core::internal::{off_executor, units};
+use plimsoll_core::internal::{run_blocking, units};
 
 use crate::input::Input;
 use crate::options::SandboxOptions;
@@ -142,7 +142,7 @@ impl Run {
         }
         let (json, globs) = (self.json, self.collect.clone());
         // A reader that stalls blocks this, and signals must still be heard.
-        off_executor(move || {
+        run_blocking(move || {
             result.notes().iter().for_each(|note| terminal::note(&note.text));
             if json {
                 terminal::print_json(&result)?;

@@ -9,7 +9,7 @@ use plimsoll_core::{Boundary, Control, Enforcement, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::ruleset::{Ruleset, Use};
 use plimsoll_supervisor::view::{self, Layout, Share};
-use plimsoll_supervisor::wire::{Entry, NAMESPACES, Sight, View};
+use plimsoll_supervisor::wire::{Entry, NAMESPACES, Observation, View};
 use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
 
 use crate::ContainerSandbox;
@@ -94,7 +94,7 @@ impl Raise for Wall {
         })
     }
 
-    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
         confirm_confined(sight, view::USER.uid)?;
         let around = view::surroundings(sight)?;
         let host_uid = launch.host.code_user(&launch.admitted).uid;

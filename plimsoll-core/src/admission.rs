@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::cells::Interpreter;
 use crate::defaults::Defaults;
 use crate::grant::{self, Access, Grant, GrantIndex};
-use crate::internal::{Case, off_executor};
+use crate::internal::{SandboxAudit, run_blocking};
 use crate::lease::Lifetimes;
 use crate::limits::Limits;
 use crate::sandbox::Instance;
@@ -186,7 +186,7 @@ impl Resolved {
     pub(crate) async fn admit(
         &self,
         backend: &Arc<dyn Sandbox>,
-        case: Option<&Arc<dyn Case>>,
+        case: Option<&Arc<dyn SandboxAudit>>,
     ) -> Result<Boundary> {
         let (tier, floor) = (backend.tier(), self.floor.tier());
         if tier < floor {
@@ -197,7 +197,7 @@ impl Resolved {
         self.check(tier, &declared)?;
         let Some(case) = case.cloned() else { return Ok(declared) };
         let name = backend.name().to_owned();
-        off_executor(move || case.admit(&name, &declared).map(|()| declared))
+        run_blocking(move || case.admit(&name, &declared).map(|()| declared))
             .await
             .map_err(Error::nothing_ran)
     }
@@ -206,7 +206,7 @@ impl Resolved {
     pub(crate) async fn launch(
         &self,
         backend: &Arc<dyn Sandbox>,
-        case: Option<&Arc<dyn Case>>,
+        case: Option<&Arc<dyn SandboxAudit>>,
     ) -> Result<Launched> {
         let (tier, declared) = (backend.tier(), self.admit(backend, case).await?);
         let instance = backend.open(Admitted(self.clone())).await?;

@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use crate::internal::{Direction, Tally, off_executor};
+use crate::internal::{CommandAudit, Direction, run_blocking};
 use crate::removals::Removals;
 use crate::{ExecutionResult, Result};
 
 /// Without a policy it is empty, and does nothing.
-pub(crate) struct CommandAudit {
-    pub(crate) tally: Option<Arc<dyn Tally>>,
+pub(crate) struct PendingAudit {
+    pub(crate) tally: Option<Arc<dyn CommandAudit>>,
     pub(crate) background: Removals,
 }
 
 /// Writes its line wherever it is dropped, since an executor that shuts down drops its work.
 struct LastLine {
-    tally: Arc<dyn Tally>,
+    tally: Arc<dyn CommandAudit>,
     result: ExecutionResult,
 }
 
-impl CommandAudit {
+impl PendingAudit {
     pub(crate) fn saw(&self, direction: Direction, bytes: &[u8]) {
         if let Some(tally) = &self.tally {
             tally.saw(direction, bytes);
@@ -28,7 +28,7 @@ impl CommandAudit {
     pub(crate) async fn finish(&mut self, result: &mut ExecutionResult) -> Result<()> {
         let Some(tally) = self.tally.take() else { return Ok(()) };
         let line = LastLine { tally, result: result.without_content() };
-        off_executor(move || line.tally.finish(&line.result)).await
+        run_blocking(move || line.tally.finish(&line.result)).await
     }
 
     /// For a command that was dropped, so that nobody waits.
@@ -48,7 +48,7 @@ impl CommandAudit {
     }
 }
 
-impl Drop for CommandAudit {
+impl Drop for PendingAudit {
     fn drop(&mut self) {
         if let Some(tally) = self.tally.take() {
             self.background.drop_in_background(tally);

@@ -6,11 +6,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use crate::audit::CommandAudit;
+use crate::audit::PendingAudit;
 use crate::capture::Capture;
 use crate::files::Collection;
 use crate::guard::{GRACE, guard};
-use crate::internal::{Direction, Tally, timeout_at};
+use crate::internal::{CommandAudit, Direction, timeout_at};
 use crate::lease::Busy;
 use crate::network::Traffic;
 use crate::observer::Observers;
@@ -33,7 +33,7 @@ pub struct Child {
     result: ExecutionResult,
     /// Taken when the result is reported, so that it is reported once.
     observers: Option<Observers>,
-    audit: CommandAudit,
+    audit: PendingAudit,
     /// With where this command's share begins.
     traffic: (Arc<Traffic>, usize),
     busy: Option<Busy>,
@@ -45,7 +45,7 @@ pub struct Child {
 pub(crate) struct Opening {
     pub(crate) result: ExecutionResult,
     pub(crate) observers: Observers,
-    pub(crate) audit: CommandAudit,
+    pub(crate) audit: PendingAudit,
     pub(crate) traffic: Arc<Traffic>,
     /// Whether further commands may follow in this sandbox.
     pub(crate) is_lasting: bool,
@@ -54,7 +54,7 @@ pub(crate) struct Opening {
 /// A command's standard input. Dropping it ends the input.
 pub struct Stdin {
     process: Arc<dyn Process>,
-    tally: Option<Arc<dyn Tally>>,
+    tally: Option<Arc<dyn CommandAudit>>,
 }
 
 /// Kills or signals a [`Child`] from another task.

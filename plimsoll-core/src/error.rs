@@ -2,6 +2,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::message;
+use crate::message::Message;
+use crate::setting::Setting;
+
 /// The result of a Plimsoll call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,7 +19,7 @@ pub struct Error {
     kind: ErrorKind,
     #[serde(default = "assume_it_ran")]
     may_have_run: bool,
-    message: String,
+    message: Message,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     passed_over: Vec<PassedOver>,
     #[serde(skip)]
@@ -77,13 +81,24 @@ pub struct PassedOver {
 impl Error {
     /// An error after which code may have run. See [`Error::nothing_ran`].
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        let message = message.into();
+        Error::from_message(kind, message.into().into())
+    }
+
+    /// For Plimsoll's own crates: like [`Error::new`], with a message that can name settings.
+    #[doc(hidden)]
+    pub fn from_message(kind: ErrorKind, message: Message) -> Error {
         Error { kind, may_have_run: true, message, passed_over: Vec::new(), source: None }
     }
 
     /// An [`ErrorKind::InvalidRequest`], found before anything ran.
     pub fn invalid(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::InvalidRequest, message).nothing_ran()
+    }
+
+    /// For Plimsoll's own crates: like [`Error::invalid`], with a message that can name settings.
+    #[doc(hidden)]
+    pub fn invalid_setting(message: Message) -> Error {
+        Error::from_message(ErrorKind::InvalidRequest, message).nothing_ran()
     }
 
     /// States that the failed call started none of the caller's code.
@@ -110,6 +125,31 @@ impl Error {
         self.may_have_run
     }
 
+    /// The settings that the message names as the cause or the fix, in its order.
+    pub fn settings(&self) -> impl Iterator<Item = Setting> {
+        self.message.settings()
+    }
+
+    /// The message, with each of those settings called what `name` calls it.
+    ///
+    /// ```
+    /// # use plimsoll_core::{Request, Runner, Setting, Tier};
+    /// # tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+    /// let error = Runner::new(Tier::Vm).run(Request::new("true")).await.unwrap_err();
+    /// assert!(error.settings().eq([Setting::FLOOR]));
+    /// assert!(error.worded(|setting| format!("{}=", setting.as_str())).contains("(floor=)"));
+    /// # })
+    /// ```
+    pub fn worded(&self, name: impl Fn(Setting) -> String) -> String {
+        self.message.worded(name)
+    }
+
+    /// For Plimsoll's own crates: the message, to be quoted in another.
+    #[doc(hidden)]
+    pub fn message(&self) -> Message {
+        self.message.clone()
+    }
+
     /// For a refusal: each backend that was considered.
     pub fn passed_over(&self) -> &[PassedOver] {
         &self.passed_over
@@ -117,13 +157,21 @@ impl Error {
 
     /// Adds a second failure to the message.
     pub(crate) fn also(self, other: &Error) -> Error {
-        Error { message: format!("{self}\nAlso, {other}"), ..self }
+        Error { message: message![self.message(), "\nAlso, ", other.message()], ..self }
     }
 
-    pub(crate) fn refusal(kind: ErrorKind, headline: String, passed: Vec<PassedOver>) -> Error {
-        let message = passed.iter().fold(headline, |message, PassedOver { backend, reason }| {
-            format!("{message}\n  {backend}: {reason}")
-        });
-        Error { passed_over: passed, ..Error::new(kind, message).nothing_ran() }
+    /// `passed` has each backend's name, and the error for which it was passed over.
+    pub(crate) fn refusal(
+        kind: ErrorKind,
+        headline: Message,
+        passed: Vec<(String, Error)>,
+    ) -> Error {
+        let mut refusal = Error::from_message(kind, headline).nothing_ran();
+        for (backend, error) in passed {
+            refusal.message =
+                message![refusal.message, format!("\n  {backend}: "), error.message()];
+            refusal.passed_over.push(PassedOver { backend, reason: error.to_string() });
+        }
+        refusal
     }
 }

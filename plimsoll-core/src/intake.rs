@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::admission::Resolved;
-use crate::internal::off_executor;
+use crate::internal::run_blocking;
 use crate::observer::Observers;
 use crate::pool::Shelf;
 use crate::{Command, Error, Result, Runner, Session, Spec, selection};
@@ -30,7 +30,7 @@ impl Intake<'_> {
         let mut observers = Observers { listed: runner.observers.clone(), case: None };
         if let Some(overseer) = runner.overseer.clone() {
             let class = spec.class.clone();
-            let case = off_executor(move || Ok(overseer.open_case(class.as_deref()))).await?;
+            let case = run_blocking(move || Ok(overseer.open_audit(class.as_deref()))).await?;
             if let Ok(Some(bounds)) = case.bounds() {
                 spec = spec.floor(bounds.spec.floor.clone());
             }
@@ -56,7 +56,7 @@ impl Intake<'_> {
         {
             return Resolved::new(spec);
         }
-        let resolved = off_executor(move || {
+        let resolved = run_blocking(move || {
             match case.as_ref().map(|case| case.bounds()).transpose()?.flatten() {
                 Some(bounds) => bounds.confine(spec),
                 None => Resolved::new(spec),

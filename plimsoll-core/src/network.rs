@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use crate::internal::{Case, Gate, Gateway, Logbook, lock, off_executor};
+use crate::internal::{Gateway, RequestLog, SandboxAudit, SandboxGateway, lock, run_blocking};
 use crate::sandbox::Instance;
 use crate::{Error, ErrorKind, Result};
 
@@ -40,7 +40,7 @@ pub struct NetworkRequest {
 /// The requests of one sandbox.
 #[derive(Default)]
 pub(crate) struct Traffic {
-    case: Option<Arc<dyn Case>>,
+    case: Option<Arc<dyn SandboxAudit>>,
     /// With how many of them a result has had.
     requests: Mutex<(Vec<NetworkRequest>, usize)>,
 }
@@ -52,7 +52,7 @@ impl Network {
         instance: Arc<dyn Instance>,
         traffic: Arc<Traffic>,
     ) -> impl Future<Output = ()> + use<> {
-        let gate: Arc<dyn Gate> =
+        let gate: Arc<dyn SandboxGateway> =
             self.0.clone().open(ADDRESS, traffic, Some(Arc::downgrade(&instance)));
         async move {
             let mut connections = JoinSet::new();
@@ -79,7 +79,7 @@ impl Hash for Network {
 }
 
 impl Traffic {
-    pub(crate) fn new(case: Option<Arc<dyn Case>>) -> Arc<Traffic> {
+    pub(crate) fn new(case: Option<Arc<dyn SandboxAudit>>) -> Arc<Traffic> {
         Arc::new(Traffic { case, requests: Mutex::default() })
     }
 
@@ -98,7 +98,7 @@ impl Traffic {
 }
 
 #[async_trait::async_trait]
-impl Logbook for Traffic {
+impl RequestLog for Traffic {
     async fn note(&self, mut request: NetworkRequest) -> Result<()> {
         let spent = || format!("the sandbox has made {MOST_REQUESTS} requests, and gets no more");
         let deny = |request: &mut NetworkRequest, why| {
@@ -115,7 +115,7 @@ impl Logbook for Traffic {
             requests.len() - 1
         };
         if let Some(case) = self.case.clone() {
-            let logged = off_executor(move || case.requested(&request)).await;
+            let logged = run_blocking(move || case.requested(&request)).await;
             logged
                 .inspect_err(|error| deny(&mut lock(&self.requests).0[index], error.to_string()))?;
         }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::internal::{Case, off_executor};
+use crate::internal::{SandboxAudit, run_blocking};
 use crate::{Error, ExecutionResult, Floor, Result};
 
 /// Hears of every result and every refusal, for logs and metrics.
@@ -33,7 +33,7 @@ pub struct Refusal<'a> {
 #[derive(Clone)]
 pub(crate) struct Observers {
     pub(crate) listed: Vec<Arc<dyn Observer>>,
-    pub(crate) case: Option<Arc<dyn Case>>,
+    pub(crate) case: Option<Arc<dyn SandboxAudit>>,
 }
 
 impl Observers {
@@ -70,7 +70,7 @@ impl Observers {
         };
         if let Some(case) = self.case.clone() {
             let (floor, told) = (floor.clone(), error.clone());
-            match off_executor(move || case.refused(&floor, &told)).await {
+            match run_blocking(move || case.refused(&floor, &told)).await {
                 Err(unlogged) if unlogged.kind() != error.kind() => error = error.also(&unlogged),
                 _ => {}
             }

@@ -5,7 +5,7 @@ use crate::admission::Resolved;
 use crate::capacity::Capacity;
 use crate::cells::Purpose;
 use crate::intake::Intake;
-use crate::internal::Overseer;
+use crate::internal::PolicyHook;
 use crate::pool::Shelves;
 use crate::removals::Removals;
 use crate::{
@@ -22,7 +22,7 @@ pub struct Runner {
     pub(crate) floor: Floor,
     pub(crate) backends: Vec<Arc<dyn Sandbox>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
-    pub(crate) overseer: Option<Arc<dyn Overseer>>,
+    pub(crate) overseer: Option<Arc<dyn PolicyHook>>,
     pub(crate) capacity: Arc<Capacity>,
     pub(crate) shelves: Arc<Shelves>,
     pub(crate) removals: Removals,

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::admission::{Launched, Resolved};
-use crate::internal::Case;
-use crate::{Error, ErrorKind, PassedOver, Result, Sandbox};
+use crate::internal::SandboxAudit;
+use crate::{Error, ErrorKind, Result, Sandbox, Setting, message};
 
 /// Launches on the first backend that passes both checks. A refusal says why each other did not.
 pub(crate) async fn launch(
     backends: &[Arc<dyn Sandbox>],
     spec: &Resolved,
-    case: Option<&Arc<dyn Case>>,
+    case: Option<&Arc<dyn SandboxAudit>>,
 ) -> Result<Launched> {
     let (mut kind, mut passed) = (ErrorKind::FloorNotMet, Vec::new());
     for backend in backends {
@@ -26,23 +26,27 @@ pub(crate) async fn launch(
             ErrorKind::Unavailable | ErrorKind::FloorNotMet => {}
             _ => return Err(error),
         }
-        passed.push(PassedOver { backend: backend.name().into(), reason: error.to_string() });
+        passed.push((backend.name().into(), error));
     }
     let floor = spec.floor.tier();
     let headline = match kind {
-        ErrorKind::NotAccepted => format!(
+        ErrorKind::NotAccepted => message![format!(
             "the class {:?} requires acceptance, and no backend has one that holds, so nothing ran. Run \
              `plimsoll accept`",
             spec.class.as_deref().unwrap_or_default()
-        ),
+        )],
         ErrorKind::Unsupported => {
-            format!("no backend at the {floor} floor can serve this request, so nothing ran")
+            message![format!(
+                "no backend at the {floor} floor can serve this request, so nothing ran"
+            )]
         }
-        _ if backends.iter().all(|backend| backend.tier() < floor) => format!(
-            "no backend reaches the {floor} floor, so nothing ran. Use a stronger backend, or lower the \
-             floor (--floor) if a weaker wall will do"
-        ),
-        _ => format!("no backend reaches the {floor} floor on this host, so nothing ran"),
+        _ if backends.iter().all(|backend| backend.tier() < floor) => message![
+            format!("no backend reaches the {floor} floor, so nothing ran. "),
+            "Use a stronger backend, or lower the floor (",
+            Setting::FLOOR,
+            ") if a weaker wall will do",
+        ],
+        _ => message![format!("no backend reaches the {floor} floor on this host, so nothing ran")],
     };
     Err(Error::refusal(kind, headline, passed))
 }

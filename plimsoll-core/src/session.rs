@@ -6,12 +6,12 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use crate::admission::{self, Launched, Resolved};
-use crate::audit::CommandAudit;
+use crate::audit::PendingAudit;
 use crate::cells::{Interpreter, Purpose, Reply, Tray, Turn};
 use crate::child::Opening;
 use crate::files::{Entry, EntryKind, Name};
 use crate::intake::Entered;
-use crate::internal::{lock, off_executor, random_id};
+use crate::internal::{lock, random_id, run_blocking};
 use crate::lease::Lease;
 use crate::network::Traffic;
 use crate::observer::Observers;
@@ -123,7 +123,7 @@ impl Session {
         let (_busy, mut bytes) = (self.lease.busy()?, Vec::new());
         self.instance.get(&Name::of_file(name)?, self.spec.limits.disk(), &mut bytes).await?;
         if let Some(case) = self.observers.case.clone() {
-            off_executor(move || case.file_was_read()).await?;
+            run_blocking(move || case.file_was_read()).await?;
         }
         Ok(bytes)
     }
@@ -262,11 +262,11 @@ impl Session {
             .evidence
             .extend(self.ticket.as_ref().map(|_| ("launch".into(), "from a pool".into())));
         let (observers, traffic) = (self.observers.clone(), self.traffic.clone());
-        let audit = CommandAudit { tally: None, background: self.removals.clone() };
+        let audit = PendingAudit { tally: None, background: self.removals.clone() };
         let mut opening =
             Opening { result, observers, audit, traffic, is_lasting: self.is_lasting };
         let Some(case) = self.observers.case.clone() else { return Ok((opening, command)) };
-        let announced = off_executor(move || {
+        let announced = run_blocking(move || {
             opening.audit.tally = Some(case.start(&opening.result, &command)?);
             Ok((opening, command))
         });

@@ -16,7 +16,7 @@ use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use plimsoll_core::NetworkRequest;
 use plimsoll_core::backend::{Instance, Tunnel, async_trait};
-use plimsoll_core::internal::{Gate, Logbook, clip, lock};
+use plimsoll_core::internal::{RequestLog, SandboxGateway, clip, lock};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -52,7 +52,7 @@ pub(crate) struct OpenGate {
     pub(crate) egress: Arc<Egress>,
     own: Destination,
     sandbox: Option<Weak<dyn Instance>>,
-    pub(crate) log: Arc<dyn Logbook>,
+    pub(crate) log: Arc<dyn RequestLog>,
     pub(crate) resolver: Resolver,
     /// What each name resolved to, if that passed the check.
     pub(crate) pins: Mutex<HashMap<Destination, Vec<SocketAddr>>>,
@@ -92,7 +92,7 @@ impl OpenGate {
     pub(crate) fn new(
         egress: Arc<Egress>,
         address: SocketAddrV4,
-        log: Arc<dyn Logbook>,
+        log: Arc<dyn RequestLog>,
         sandbox: Option<Weak<dyn Instance>>,
     ) -> OpenGate {
         let (own, calls) =
@@ -166,7 +166,7 @@ impl OpenGate {
 }
 
 #[async_trait]
-impl Gate for OpenGate {
+impl SandboxGateway for OpenGate {
     async fn serve(self: Arc<Self>, tunnel: Box<dyn Tunnel>) {
         let mut tunnel = BufReader::new(tunnel);
         let Ok(Ok(start)) = tokio::time::timeout(HEAD_TIMEOUT, tunnel.fill_buf()).await else {

@@ -39,7 +39,7 @@ use std::sync::{Arc, Weak};
 
 use host_proxy::{HostProxy, Proxy};
 use plimsoll_core::backend::Instance;
-use plimsoll_core::internal::{Gate, Gateway, Logbook, network};
+use plimsoll_core::internal::{Gateway, RequestLog, SandboxGateway, network};
 use plimsoll_core::{Error, Network, Result};
 use rule::{Destination, OWN_NAMES, Rule};
 pub use service::Service;
@@ -153,9 +153,9 @@ impl Gateway for Egress {
     fn open(
         self: Arc<Self>,
         address: SocketAddrV4,
-        log: Arc<dyn Logbook>,
+        log: Arc<dyn RequestLog>,
         sandbox: Option<Weak<dyn Instance>>,
-    ) -> Arc<dyn Gate> {
+    ) -> Arc<dyn SandboxGateway> {
         Arc::new(gate::OpenGate::new(self, address, log, sandbox))
     }
 }

@@ -204,7 +204,7 @@ mod tests {
 
     use plimsoll_core::NetworkRequest;
     use plimsoll_core::backend::async_trait;
-    use plimsoll_core::internal::Logbook;
+    use plimsoll_core::internal::RequestLog;
     use tokio::sync::Semaphore;
 
     use super::*;
@@ -215,7 +215,7 @@ mod tests {
     struct NoLog;
 
     #[async_trait]
-    impl Logbook for NoLog {
+    impl RequestLog for NoLog {
         async fn note(&self, _: NetworkRequest) -> plimsoll_core::Result<()> {
             Ok(())
         }

@@ -14,7 +14,7 @@ use hyper::body::{Body, Bytes, Frame, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::{Response, StatusCode, Version};
 use plimsoll_core::NetworkRequest;
-use plimsoll_core::internal::Logbook;
+use plimsoll_core::internal::RequestLog;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
@@ -44,7 +44,7 @@ struct Reader {
     checked: Vec<u8>,
     permits: Arc<Semaphore>,
     permit: Option<OwnedSemaphorePermit>,
-    log: Arc<dyn Logbook>,
+    log: Arc<dyn RequestLog>,
     entry: NetworkRequest,
 }
 

@@ -8,9 +8,9 @@ use plimsoll_core::backend::{Access, Admitted, Instance, Limits};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Image, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::view::{self, Share};
-use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Rlimit, Sight, View};
+use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Observation, Rlimit, View};
 use plimsoll_supervisor::{
-    Host, Launch, Log, Raise, confirm, confirm_confined, failed, off_executor, unavailable,
+    Host, Launch, Log, Raise, confirm, confirm_confined, failed, run_blocking, unavailable,
 };
 use tokio::net::UnixStream;
 
@@ -56,7 +56,7 @@ struct Wall {
 
 pub(crate) async fn declare(backend: &FirecrackerSandbox) -> Result<Boundary> {
     let (own, host) = (backend.clone(), backend.settings.host().await?.clone());
-    let parts = off_executor(move || {
+    let parts = run_blocking(move || {
         let parts = Parts::find(&own, &host)?;
         host.allows_namespaces().map(|()| parts)
     });
@@ -78,7 +78,7 @@ pub(crate) async fn open(
 ) -> Result<Box<dyn Instance>> {
     let host = backend.settings.host().await?;
     let (own, own_host) = (backend.clone(), host.clone());
-    let planned = off_executor(move || Ok((Wall::new(&own, &own_host, &admitted)?, admitted)));
+    let planned = run_blocking(move || Ok((Wall::new(&own, &own_host, &admitted)?, admitted)));
     let (wall, admitted) = planned.await?;
     Launch::open(host, admitted, wall).await
 }
@@ -107,7 +107,7 @@ impl Wall {
     async fn pack_grants(&self, launch: &Launch) -> Result<()> {
         let Some(granted) = self.granted.clone() else { return Ok(()) };
         let (caller, borrower) = (launch.host.caller, launch.borrower());
-        off_executor(move || {
+        run_blocking(move || {
             let filled = drive::fill(&granted.1, &granted.0, caller, borrower);
             filled.map_err(|cause| failed("pack the grants into a drive", cause))
         })
@@ -228,7 +228,7 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
         confirm_confined(sight, view::USER.uid)?;
         let around = view::surroundings(sight)?;
         // The guest may well be the same build as the host's kernel, but never the same boot.

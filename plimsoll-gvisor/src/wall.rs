@@ -8,8 +8,8 @@ use plimsoll_core::backend::{Access, Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Tier};
 use plimsoll_supervisor::filter::Profile;
 use plimsoll_supervisor::view::{self, Layout, Share};
-use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Plan, Sight, View};
-use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined, off_executor};
+use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Observation, Plan, View};
+use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined, run_blocking};
 
 use crate::bundle::{self, Bundle};
 use crate::mounts::GrantMounts;
@@ -46,7 +46,7 @@ pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<
 /// runsc as it is right now, and the folder of its further programs if it has one.
 async fn find(backend: &GvisorSandbox) -> Result<(Arc<Runsc>, Option<PathBuf>)> {
     let named = backend.named.clone();
-    off_executor(move || {
+    run_blocking(move || {
         let runsc = Runsc::find(named.as_deref())?;
         let companions =
             Some(runsc.tool.path.with_file_name(COMPANIONS)).filter(|path| path.exists());
@@ -137,7 +137,7 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
         confirm_confined(sight, view::USER.uid)?;
         let (around, Kernel { release, version }) = (view::surroundings(sight)?, &sight.kernel);
         let host_uid = self.sentry_uid.unwrap_or_default();

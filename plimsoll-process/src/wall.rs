@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, chown};
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
 use plimsoll_supervisor::view::{self, Layout};
-use plimsoll_supervisor::wire::{Brokering, Entry, Sight, View};
+use plimsoll_supervisor::wire::{Brokering, Entry, Observation, View};
 use plimsoll_supervisor::{
     Environment, Host, Launch, Raise, confirm, confirm_confined, unavailable,
 };
@@ -103,7 +103,7 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary> {
+    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
         confirm_confined(sight, launch.host.code_user(&launch.admitted).uid)?;
         confirm([(sight.root_closed, "Landlock was not in force")])?;
 

@@ -14,7 +14,7 @@ use crate::cgroup::Parents;
 use crate::claim::FAILED_REMOVALS;
 use crate::state::{StateFolder, StateRoot};
 use crate::wire::Ids;
-use crate::{CgroupChoice, Settings, descriptors, off_executor, sys, unavailable};
+use crate::{CgroupChoice, Settings, descriptors, run_blocking, sys, unavailable};
 
 /// Who a root caller's code is to the host's kernel.
 pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
@@ -56,7 +56,7 @@ impl Settings {
         descriptors::enough_to_launch()?;
         let survey = || {
             let settings = self.clone();
-            off_executor(move || Host::survey(&settings).map(Arc::new))
+            run_blocking(move || Host::survey(&settings).map(Arc::new))
         };
         self.host.get_or_try_init(survey).await
     }

@@ -40,7 +40,7 @@ cfg_if::cfg_if! {
         pub use channel::host_end;
         pub use environment::Environment;
         pub use host::{Host, NOBODY};
-        pub use launch::{Launch, Raise, confirm, confirm_confined, failed, off_executor, unavailable};
+        pub use launch::{Launch, Raise, confirm, confirm_confined, failed, run_blocking, unavailable};
         pub use log::Log;
         pub use program::PROGRAM;
         pub use state::StateFolder;

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use plimsoll_core::{Command, Error, ErrorKind};
 
-use crate::wire::{Failure, Obstacle};
+use crate::wire::{Failure, SpawnError};
 
 /// Blocks on the host's file system. Names from the sandbox are quoted, so they stay text.
-pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
+pub(crate) fn explain(obstacle: SpawnError, command: &Command) -> Error {
     let program = Path::new(&command.get_argv()[0]);
     let error = match obstacle {
-        Obstacle::Setup { failure } => return failed(&failure),
-        Obstacle::NoFolder { errno } => {
+        SpawnError::Setup { failure } => return failed(&failure),
+        SpawnError::NoFolder { errno } => {
             let (folder, cause) = (command.get_cwd().unwrap_or(Path::new("")), os(errno));
             let fix = if folder.is_absolute() { "--ro or --rw" } else { "--copy" };
             Error::invalid(format!(
@@ -20,12 +20,12 @@ pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
             ))
             .with_source(cause)
         }
-        Obstacle::NotInView => {
+        SpawnError::NotInView => {
             let message =
                 format!("{program:?} is not in the sandbox's view. {}", grant_for(program));
             Error::new(ErrorKind::ProgramNotFound, message)
         }
-        Obstacle::NoInterpreter { name } => {
+        SpawnError::NoInterpreter { name } => {
             let why = match name {
                 Some(name) if name.to_string_lossy().ends_with('\r') => {
                     "its lines end in CRLF. Save it with LF line ends".to_owned()
@@ -43,7 +43,7 @@ pub(crate) fn explain(obstacle: Obstacle, command: &Command) -> Error {
                 format!("cannot execute {program:?}: {why}"),
             )
         }
-        Obstacle::NotExecutable { errno } => {
+        SpawnError::NotExecutable { errno } => {
             let (cause, fix) = (
                 os(errno),
                 match errno {

@@ -5,7 +5,7 @@ use plimsoll_core::internal::lock;
 use plimsoll_core::{Error, ErrorKind, Result};
 
 use crate::cgroup::Cgroup;
-use crate::launch::off_executor;
+use crate::launch::run_blocking;
 use crate::runtime::Runtime;
 use crate::state::StateFolder;
 
@@ -36,7 +36,7 @@ impl Remains {
     /// Returns once all is gone, whoever removed it.
     pub(crate) async fn remove(&self) -> Result<()> {
         let removal = Removal(self.parts.clone());
-        let removed = off_executor(move || removal.carry_out()).await;
+        let removed = run_blocking(move || removal.carry_out()).await;
         self.handed_over.store(true, Ordering::Relaxed);
         removed
     }

@@ -15,7 +15,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Error, Result, Sandbox};
 use serde::Serialize;
 
@@ -110,7 +110,7 @@ impl Acceptance {
     #[cfg(target_os = "linux")]
     async fn test(self) -> Result<Outcome> {
         let policy = self.policy.clone();
-        let written = off_executor(move || policy.current()).await?;
+        let written = run_blocking(move || policy.current()).await?;
         canaries::check_address(self.address)?;
         let backends = self.chosen_backends()?;
         let mut classes = match &self.class {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nix::unistd::{User, geteuid};
-use plimsoll_core::internal::{Bounds, lock, off_executor, oversee, random_id};
+use plimsoll_core::internal::{Bounds, lock, oversee, random_id, run_blocking};
 use plimsoll_core::{ErrorKind, Runner, Sandbox, Session, Spec, Tier};
 
 use super::canaries::Canaries;
@@ -39,7 +39,7 @@ impl Trial {
         address: IpAddr,
     ) -> Result<Report, String> {
         let (own, copy) = (policy.clone(), class.clone());
-        let bounds = off_executor(move || copy.bounds_without_secrets(&own))
+        let bounds = run_blocking(move || copy.bounds_without_secrets(&own))
             .await
             .map_err(|e| e.to_string())?;
         let (tier, declared) = (backend.tier(), witness::admission(backend, &bounds.spec).await?);
@@ -109,7 +109,7 @@ impl Trial {
         work: impl FnOnce(&Trial) -> Attempt<T> + Send + 'static,
     ) -> Attempt<T> {
         let trial = self.clone();
-        off_executor(move || Ok(work(&trial))).await?
+        run_blocking(move || Ok(work(&trial))).await?
     }
 
     fn blank_report(&self) -> Attempt<Report> {

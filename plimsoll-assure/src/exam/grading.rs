@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::internal::{clip, off_executor, withhold};
+use plimsoll_core::internal::{clip, run_blocking, withhold};
 use plimsoll_core::{
     Command, Error, ErrorKind, ExecutionResult, Image, Request, Result, Runner, Spec, Termination,
 };
@@ -75,7 +75,7 @@ impl Sitting {
 
     pub(super) async fn grade(&self, index: usize) -> Result<Grade> {
         let paper = Arc::clone(&self.exam.paper);
-        let inputs = off_executor(move || Inputs::read(&paper, index)).await?;
+        let inputs = run_blocking(move || Inputs::read(&paper, index)).await?;
         let case = &self.exam.paper.cases[index];
         let (settings, limits) = (&case.settings, &case.settings.limits);
         let words = settings.command.iter().map(|word| word.replace("{submission}", &self.name));
@@ -140,7 +140,7 @@ impl Sitting {
     ) -> Result<(Verdict, String)> {
         let paper = Arc::clone(&self.exam.paper);
         // These are not held open, since a checker can have more files than a process may open.
-        let own_files = off_executor(move || {
+        let own_files = run_blocking(move || {
             let sources = paper.usual.checker_files.iter();
             let sources = sources.chain(&paper.cases[index].settings.checker_files);
             sources.map(|source| source.open().map(|_| source.clone())).collect::<Result<Vec<_>>>()

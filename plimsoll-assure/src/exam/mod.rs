@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use grades::{Grade, Grades, Verdict};
 use paper::Paper;
-use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Error, Result, Runner, Tier};
 use tokio::task::JoinSet;
 
@@ -65,7 +65,7 @@ impl Exam {
         let (exam, runner, submission) =
             (self.clone(), sandbox.as_ref().clone(), submission.as_ref().to_owned());
         let sitting =
-            Arc::new(off_executor(move || grading::Sitting::new(exam, runner, submission)).await?);
+            Arc::new(run_blocking(move || grading::Sitting::new(exam, runner, submission)).await?);
         let (mut waiting, mut running, mut graded) =
             (0..self.paper.cases.len(), JoinSet::new(), Vec::new());
         loop {

@@ -6,7 +6,9 @@ mod tally;
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Instance;
-use plimsoll_core::internal::{Bounds, Case, Overseer, Tally, clip, lock, random_id};
+use plimsoll_core::internal::{
+    Bounds, CommandAudit, PolicyHook, SandboxAudit, clip, lock, random_id,
+};
 use plimsoll_core::{
     Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
 };
@@ -40,8 +42,8 @@ struct Docket {
     listings: Arc<Listings>,
 }
 
-impl Overseer for Enforcer {
-    fn open_case(&self, name: Option<&str>) -> Arc<dyn Case> {
+impl PolicyHook for Enforcer {
+    fn open_audit(&self, name: Option<&str>) -> Arc<dyn SandboxAudit> {
         let current = self.0.current();
         // A refusal for a broken policy goes to the log that the last good one named.
         let written = current.clone().unwrap_or_else(|_| self.0.latest());
@@ -55,8 +57,8 @@ impl Overseer for Enforcer {
     }
 }
 
-impl Overseer for Examiner {
-    fn open_case(&self, name: Option<&str>) -> Arc<dyn Case> {
+impl PolicyHook for Examiner {
+    fn open_audit(&self, name: Option<&str>) -> Arc<dyn SandboxAudit> {
         Docket::open(&self.0, self.1.clone(), name, Ok(None))
     }
 }
@@ -85,7 +87,7 @@ impl Docket {
         journal: Arc<Journal>,
         name: Option<&str>,
         terms: Result<Option<(Class, Bounds)>>,
-    ) -> Arc<dyn Case> {
+    ) -> Arc<dyn SandboxAudit> {
         let (name, (admitted, latest_run, listings)) =
             (name.map(|name| clip(name, 100)), Default::default());
         Arc::new(Docket {
@@ -122,7 +124,7 @@ impl Docket {
     }
 }
 
-impl Case for Docket {
+impl SandboxAudit for Docket {
     fn bounds(&self) -> Result<Option<&Bounds>> {
         let terms = self.terms.as_ref().map_err(Error::clone)?;
         Ok(terms.as_ref().map(|(_, bounds)| bounds))
@@ -141,7 +143,7 @@ impl Case for Docket {
         Box::new(files::Watched { instance, listings: self.listings.clone() })
     }
 
-    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn Tally>> {
+    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>> {
         let admitted = lock(&self.admitted).clone();
         let (backend, declared) =
             admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))?;

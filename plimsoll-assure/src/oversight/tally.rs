@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use plimsoll_core::internal::{Direction, Tally};
+use plimsoll_core::internal::{CommandAudit, Direction};
 use plimsoll_core::{Command, ExecutionResult, Result};
 
 use super::{Journal, Listings, lock};
@@ -44,7 +44,7 @@ impl Open {
     }
 }
 
-impl Tally for Open {
+impl CommandAudit for Open {
     fn saw(&self, direction: Direction, bytes: &[u8]) {
         lock(&self.streams[direction as usize]).add(bytes);
     }

@@ -12,7 +12,7 @@ cfg_if::cfg_if! {
 
 use std::sync::Arc;
 
-use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Result, Sandbox};
 
 use crate::Policy;
@@ -33,13 +33,13 @@ pub async fn review_page(
 #[cfg(target_os = "linux")]
 async fn make_page(policy: &Policy, backends: Vec<Arc<dyn Sandbox>>) -> Result<String> {
     let own = policy.clone();
-    let written = off_executor(move || own.current()).await?;
+    let written = run_blocking(move || own.current()).await?;
     let mut classes = Vec::new();
     for class in &written.classes {
         classes.push(standing::ClassStanding::find(policy, &written, class, &backends).await?);
     }
     let policy = policy.clone();
-    off_executor(move || {
+    run_blocking(move || {
         let mut places = vec![
             ("the policy".to_owned(), policy.path().to_owned()),
             ("the audit log".to_owned(), written.log.path.clone()),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Result, Sandbox, Tier};
 
 use crate::accept::witness;
@@ -43,7 +43,7 @@ impl ClassStanding {
         backends: &[Arc<dyn Sandbox>],
     ) -> Result<ClassStanding> {
         let (own, copy) = (policy.clone(), class.clone());
-        let bounds = off_executor(move || copy.bounds_without_secrets(&own))
+        let bounds = run_blocking(move || copy.bounds_without_secrets(&own))
             .await
             .map_err(|e| e.to_string());
         let mut asked = Vec::new();
@@ -59,7 +59,7 @@ impl ClassStanding {
         asked.sort_by_key(|(_, tier, _)| *tier);
 
         let (policy, written, class) = (policy.clone(), written.clone(), class.clone());
-        off_executor(move || {
+        run_blocking(move || {
             let bounds = bounds.unwrap_or_default();
             let mut images = Vec::from_iter(bounds.image().cloned());
             let (mut backends, mut places) = (Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 
 use plimsoll::Result;
-use plimsoll_core::internal::off_executor;
+use plimsoll_core::internal::run_blocking;
 use tokio::sync::Semaphore;
 
 use super::decode::{self, Verdict};
@@ -22,7 +22,7 @@ static DECODER: Semaphore = Semaphore::const_new(1);
 
 pub(super) async fn check(bytes: Vec<u8>) -> Result<Verdict> {
     let permit = DECODER.acquire().await;
-    off_executor(move || {
+    run_blocking(move || {
         // A cancelled call must not free the place while its decoder runs.
         let _permit = permit;
         run_decoder(&bytes).map_err(|cause| failed("run the picture decoder", cause))

@@ -10,7 +10,7 @@ use super::pattern::Pattern;
 use super::{Entry, EntryKind, Folder, MOST_ENTRIES, Name};
 use crate::grant::lookup_failed;
 use crate::internal::units::{Size, Time};
-use crate::internal::{off_executor, random_id, timeout};
+use crate::internal::{random_id, run_blocking, timeout};
 use crate::sandbox::Instance;
 use crate::{Error, ErrorKind, Result};
 
@@ -152,11 +152,11 @@ impl Collection {
         executable: bool,
     ) -> Result<u64> {
         let target = into.join(name.as_path());
-        let (partial, file) = off_executor(move || Partial::create(target, executable)).await?;
+        let (partial, file) = run_blocking(move || Partial::create(target, executable)).await?;
         let mut file = tokio::fs::File::from_std(file);
         let size = instance.get(name, self.room, &mut file).await?;
         file.flush().await.map_err(|cause| unwritten(&partial.target, cause))?;
-        off_executor(move || partial.complete()).await.map(|()| size)
+        run_blocking(move || partial.complete()).await.map(|()| size)
     }
 }
 

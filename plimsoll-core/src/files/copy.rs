@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pattern::Pattern;
 use super::{Entry, EntryKind, Folder, Input, MOST_ENTRIES, Name, check_fits};
 use crate::grant::{Stamp, lookup_failed};
-use crate::internal::off_executor;
+use crate::internal::run_blocking;
 use crate::sandbox::Instance;
 use crate::{Error, Result};
 
@@ -53,7 +53,7 @@ impl Inputs {
             match content {
                 Content::Bytes(bytes) => instance.put(&entry, &mut &bytes[..]).await?,
                 Content::File(file) => {
-                    let file = off_executor(move || {
+                    let file = run_blocking(move || {
                         file.open().map_err(|cause| lookup_failed("copy", &file.path, cause))
                     });
                     instance.put(&entry, &mut tokio::fs::File::from_std(file.await?)).await?;

@@ -19,7 +19,7 @@ pub use entry::{Entry, EntryKind, Name};
 
 use folder::Folder;
 
-use crate::internal::off_executor;
+use crate::internal::run_blocking;
 use crate::{Error, Result};
 
 /// The most names that one request copies in, or looks at to collect.
@@ -53,7 +53,7 @@ impl Transfers {
                 Collection::new(&self.collects, self.into, self.room.unwrap_or(disk).min(disk))?,
             ))
         };
-        let prepared = if touches_host { off_executor(prepare).await } else { prepare() };
+        let prepared = if touches_host { run_blocking(prepare).await } else { prepare() };
         prepared.map_err(Error::nothing_ran)
     }
 }

@@ -22,21 +22,21 @@ pub trait Gateway: Any + Debug + Send + Sync {
     fn open(
         self: Arc<Self>,
         address: SocketAddrV4,
-        log: Arc<dyn Logbook>,
+        log: Arc<dyn RequestLog>,
         sandbox: Option<Weak<dyn Instance>>,
-    ) -> Arc<dyn Gate>;
+    ) -> Arc<dyn SandboxGateway>;
 }
 
 /// The gateway of one sandbox.
 #[async_trait]
-pub trait Gate: Send + Sync {
+pub trait SandboxGateway: Send + Sync {
     /// Serves one connection to its end.
     async fn serve(self: Arc<Self>, tunnel: Box<dyn Tunnel>);
 }
 
 /// Where requests are noted.
 #[async_trait]
-pub trait Logbook: Send + Sync {
+pub trait RequestLog: Send + Sync {
     /// Call it before a request is let through. After an error, it must not be.
     async fn note(&self, request: NetworkRequest) -> Result<()>;
 }

@@ -14,16 +14,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use bounds::Bounds;
 pub use clock::timeout;
 pub(crate) use clock::timeout_at;
-pub use gateway::{Gate, Gateway, Logbook};
-pub use oversight::{Case, Direction, Overseer, Tally};
+pub use gateway::{Gateway, RequestLog, SandboxGateway};
+pub use oversight::{CommandAudit, Direction, PolicyHook, SandboxAudit};
 pub use private::{DANGERS, image, network, oversee, shortfall, withhold};
 
 pub use crate::files::open_regular;
+pub use crate::message::Message;
 
 use crate::{Error, ErrorKind, Result};
 
 /// Runs work that blocks.
-pub async fn off_executor<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| {

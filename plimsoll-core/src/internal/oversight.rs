@@ -9,13 +9,13 @@ use crate::backend::Instance;
 use crate::{Boundary, Command, Error, ExecutionResult, Floor, NetworkRequest, Result};
 
 /// A policy, as a [`Runner`](crate::Runner) sees it.
-pub trait Overseer: Send + Sync {
+pub trait PolicyHook: Send + Sync {
     /// Starts to oversee one sandbox. It cannot fail, since a refusal must be logged too.
-    fn open_case(&self, class: Option<&str>) -> Arc<dyn Case>;
+    fn open_audit(&self, class: Option<&str>) -> Arc<dyn SandboxAudit>;
 }
 
 /// The oversight of one sandbox.
-pub trait Case: Send + Sync {
+pub trait SandboxAudit: Send + Sync {
     /// What the class allows, if that is to be applied. It does not block.
     fn bounds(&self) -> Result<Option<&Bounds>>;
 
@@ -26,7 +26,7 @@ pub trait Case: Send + Sync {
     fn watch(&self, instance: Box<dyn Instance>) -> Box<dyn Instance>;
 
     /// Asked before each command. `record` has its id and its wall.
-    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn Tally>>;
+    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>>;
 
     /// The code made this request of its network. An error denies it.
     fn requested(&self, request: &NetworkRequest) -> Result<()>;
@@ -39,7 +39,7 @@ pub trait Case: Send + Sync {
 }
 
 /// The oversight of one command. It is dropped unfinished if the command never starts.
-pub trait Tally: Send + Sync {
+pub trait CommandAudit: Send + Sync {
     /// Bytes of one of its streams. It does not block.
     fn saw(&self, direction: Direction, bytes: &[u8]);
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Gateway, Overseer};
+use super::{Gateway, PolicyHook};
 use crate::{Controls, Danger, Floor, Image, Network, Runner, Spec, Tier};
 
 /// Every danger.
@@ -28,7 +28,7 @@ pub fn network(gateway: Arc<dyn Gateway>) -> Network {
 }
 
 /// Puts every request of `runner` under a policy.
-pub fn oversee(runner: Runner, overseer: Arc<dyn Overseer>) -> Runner {
+pub fn oversee(runner: Runner, overseer: Arc<dyn PolicyHook>) -> Runner {
     Runner { overseer: Some(overseer), ..runner }
 }
 

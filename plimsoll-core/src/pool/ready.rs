@@ -10,7 +10,7 @@ use crate::admission::{Launched, Resolved};
 use crate::cells::Interpreter;
 use crate::grant::Stamp;
 use crate::intake::Intake;
-use crate::internal::{Case, off_executor};
+use crate::internal::{SandboxAudit, run_blocking};
 use crate::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Runner, Spec, selection};
 
 pub(crate) struct Ready {
@@ -63,7 +63,11 @@ impl Ready {
     }
 
     /// Passes the checks of a launch again, but for the launch itself, and starts its clocks.
-    pub(super) async fn revive(&self, spec: &Resolved, case: Option<&Arc<dyn Case>>) -> bool {
+    pub(super) async fn revive(
+        &self,
+        spec: &Resolved,
+        case: Option<&Arc<dyn SandboxAudit>>,
+    ) -> bool {
         let Launched { backend, declared, instance, interpreters } = &self.launched;
         !self.is_too_old()
             && self.spec.is_same_sandbox(spec)
@@ -79,7 +83,7 @@ async fn stamps(declared: &Boundary) -> Result<Vec<Stamp>> {
     if tops.is_empty() {
         return Ok(Vec::new());
     }
-    off_executor(move || {
+    run_blocking(move || {
         let inside =
             tops.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
         let all = inside.chain(tops.iter().cloned());

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 use super::PoolConfig;
 use super::ready::Ready;
 use crate::admission::{Launched, Resolved};
-use crate::internal::{Case, lock};
+use crate::internal::{SandboxAudit, lock};
 use crate::observer::Observers;
 use crate::removals::Removals;
 use crate::{Error, Result, Runner, Spec};
@@ -75,7 +75,7 @@ impl Shelf {
     pub(crate) async fn take(
         self: &Arc<Self>,
         spec: &Resolved,
-        case: Option<&Arc<dyn Case>>,
+        case: Option<&Arc<dyn SandboxAudit>>,
     ) -> Option<(Launched, Ticket)> {
         loop {
             let mut taken = None;

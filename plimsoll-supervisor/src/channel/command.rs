@@ -10,12 +10,12 @@ use plimsoll_core::{Command, Control, Error, ErrorKind, Note, Output, Result, Te
 use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 
 use super::switchboard::{Switchboard, closed};
-use crate::launch::off_executor;
+use crate::launch::run_blocking;
 use crate::meter::Mark;
 use crate::obstacle;
 use crate::wire::{
-    CHUNK, Ending, Exec, FileAction, FileAnswer, INPUT_WINDOW, LAST_OUTPUT, OUTPUT_WINDOW,
-    Obstacle, Order, PIECE_COST, Status,
+    CHUNK, Ending, Exec, FileAction, FileAnswer, HostMessage, INPUT_WINDOW, LAST_OUTPUT,
+    OUTPUT_WINDOW, PIECE_COST, SpawnError, Status,
 };
 
 /// The most output that an honest supervisor has outstanding.
@@ -35,7 +35,7 @@ pub(super) struct Handle {
 }
 
 pub(super) struct Line {
-    start: Option<oneshot::Sender<Option<Obstacle>>>,
+    start: Option<oneshot::Sender<Option<SpawnError>>>,
     output: mpsc::UnboundedSender<Output>,
     exit: oneshot::Sender<Exit>,
     flow: Closing,
@@ -77,12 +77,12 @@ pub(super) async fn spawn(
     let (output, exit) = (Mutex::new((pieces, 0)), Mutex::new(exited));
     let handle = Handle { id, board: board.clone(), flow, output, exit, cell: Default::default() };
     let backstop_ms = (command.get_timeout() + BACKSTOP).as_millis() as u64;
-    board.send(Order::Spawn { id, exec, backstop_ms });
+    board.send(HostMessage::Spawn { id, exec, backstop_ms });
     match started.await.map_err(|_| closed())? {
         None => Ok(handle),
         Some(obstacle) => {
             let command = command.clone();
-            off_executor(move || Err(obstacle::explain(obstacle, &command))).await
+            run_blocking(move || Err(obstacle::explain(obstacle, &command))).await
         }
     }
 }
@@ -94,13 +94,13 @@ impl Process for Handle {
             let room = self.flow.input.acquire_many(chunk.len() as u32).await;
             room.map_err(|_| Error::new(ErrorKind::Closed, "the program's input is closed"))?
                 .forget();
-            self.board.send(Order::Input { id: self.id, bytes: chunk.to_vec() });
+            self.board.send(HostMessage::Input { id: self.id, bytes: chunk.to_vec() });
         }
         Ok(())
     }
 
     fn close_stdin(&self) {
-        self.board.send(Order::EndInput { id: self.id });
+        self.board.send(HostMessage::EndInput { id: self.id });
     }
 
     async fn read(&self) -> Option<Output> {
@@ -111,7 +111,7 @@ impl Process for Handle {
         if *uncredited >= OUTPUT_WINDOW / 4 {
             let cost = std::mem::take(uncredited);
             self.flow.unread.fetch_sub(cost, Relaxed);
-            self.board.send(Order::Credit { id: self.id, cost: cost as u32 });
+            self.board.send(HostMessage::Credit { id: self.id, cost: cost as u32 });
         }
         Some(piece)
     }
@@ -124,7 +124,7 @@ impl Process for Handle {
     async fn review(&self, exit: &mut Exit) {
         if self.board.meter.scratch.is_some() {
             let board = self.board.clone();
-            let verdict = off_executor(move || Ok(board.meter.check_disk_at_rest())).await;
+            let verdict = run_blocking(move || Ok(board.meter.check_disk_at_rest())).await;
             if let Termination::Exited { .. } | Termination::Signaled { .. } = exit.termination {
                 exit.termination = verdict.ok().flatten().unwrap_or(exit.termination);
             }
@@ -132,15 +132,15 @@ impl Process for Handle {
     }
 
     fn kill(&self) {
-        self.board.send(Order::Kill { id: self.id });
+        self.board.send(HostMessage::Kill { id: self.id });
     }
 
     fn interrupt(&self) {
-        self.board.send(Order::Interrupt { id: self.id, after_ms: 0 });
+        self.board.send(HostMessage::Interrupt { id: self.id, after_ms: 0 });
     }
 
     fn signal(&self, signal: i32) -> bool {
-        self.board.send(Order::Signal { id: self.id, signal });
+        self.board.send(HostMessage::Signal { id: self.id, signal });
         true
     }
 
@@ -148,12 +148,12 @@ impl Process for Handle {
         *lock(&self.cell) = (self.board.meter.mark(), self.board.writers.conflict());
         // It is interrupted even if the host has stalled. Between cells, a driver ignores that.
         let after_ms = (timeout + BACKSTOP).as_millis() as u64;
-        self.board.send(Order::Interrupt { id: self.id, after_ms });
+        self.board.send(HostMessage::Interrupt { id: self.id, after_ms });
     }
 
     async fn end_cell(&self, exit: &mut Exit) {
         let board = &self.board;
-        board.send(Order::Interrupt { id: self.id, after_ms: u64::MAX });
+        board.send(HostMessage::Interrupt { id: self.id, after_ms: u64::MAX });
         if board.meter.scratch.is_none()
             && let Ok(FileAnswer::Space { is_full: true }) =
                 board.ask_scratch(FileAction::CheckSpace).await
@@ -184,7 +184,7 @@ impl Line {
         self.start.take().map(|start| drop(start.send(None)))
     }
 
-    pub(super) fn refused(mut self, obstacle: Obstacle) -> Option<()> {
+    pub(super) fn refused(mut self, obstacle: SpawnError) -> Option<()> {
         self.start.take().map(|start| drop(start.send(Some(obstacle))))
     }
 

@@ -9,7 +9,7 @@ use plimsoll_core::{Entry, EntryKind, Error, ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::switchboard::Switchboard;
-use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind, Order};
+use crate::wire::{CHUNK, FileAction, FileAnswer, HostMessage, Listed, ListedKind};
 
 const MOST_LISTED: usize = 200_000;
 const MAX_NAME_BYTES: usize = 32 << 20;
@@ -107,7 +107,7 @@ struct Request<'a> {
 
 impl Request<'_> {
     async fn ask(&self, action: FileAction) -> Result<FileAnswer> {
-        match self.board.ask(|id| Order::File { id, name: self.name.into(), action }).await? {
+        match self.board.ask(|id| HostMessage::File { id, name: self.name.into(), action }).await? {
             FileAnswer::NotRegular => Err(self.refuse("it is not a regular file")),
             FileAnswer::Failed { errno } => Err(self.failed(io::Error::from_raw_os_error(errno))),
             answer => Ok(answer),

@@ -1,7 +1,7 @@
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::unix::OwnedReadHalf;
 
-use crate::wire::{self, HEADER, Report};
+use crate::wire::{self, GuestMessage, HEADER};
 
 /// Reads the supervisor's reports.
 pub(crate) struct Incoming {
@@ -15,7 +15,7 @@ impl Incoming {
     }
 
     /// `None` at the channel's end, and for bytes that are no report. It is not cancel-safe.
-    pub(crate) async fn next(&mut self) -> Option<Report> {
+    pub(crate) async fn next(&mut self) -> Option<GuestMessage> {
         let mut header = [0; HEADER];
         self.socket.read_exact(&mut header).await.ok()?;
         let length = wire::frame_length(header)?;

@@ -20,8 +20,8 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::Environment;
-use crate::launch::off_executor;
-use crate::wire::MOST_TUNNELS;
+use crate::launch::run_blocking;
+use crate::wire::MAX_TUNNELS;
 pub(crate) use incoming::Incoming;
 pub(crate) use monitor::MonitorLink;
 pub(crate) use switchboard::HostSide;
@@ -51,7 +51,7 @@ impl Remote {
         host_side: HostSide,
         has_gateway: bool,
     ) -> Remote {
-        let (announce, arrivals) = mpsc::channel(MOST_TUNNELS);
+        let (announce, arrivals) = mpsc::channel(MAX_TUNNELS);
         let board = Switchboard::start(from, to, host_side, has_gateway.then_some(announce));
         Remote { board, boundary, environment, arrivals: arrivals.into() }
     }
@@ -96,13 +96,13 @@ impl Instance for Remote {
         self.board.set_parked(true);
         self.board.writers.withdraw();
         let board = self.board.clone();
-        off_executor(move || Ok(board.meter.footprint())).await.ok()?
+        run_blocking(move || Ok(board.meter.footprint())).await.ok()?
     }
 
     async fn unpark(&self) -> bool {
         let board = self.board.clone();
         let has_budget = board.meter.limits.cpu_time().is_some();
-        (!has_budget || off_executor(move || board.meter.start()).await.is_ok())
+        (!has_budget || run_blocking(move || board.meter.start()).await.is_ok())
             && self.board.writers.announce().is_ok()
             && self.board.set_parked(false)
     }

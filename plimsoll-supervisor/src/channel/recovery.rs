@@ -9,7 +9,7 @@ use plimsoll_core::internal::clip;
 use plimsoll_core::{Note, NoteKind, Result};
 
 use super::switchboard::Switchboard;
-use crate::launch::off_executor;
+use crate::launch::run_blocking;
 use crate::wire::{FileAction, FileAnswer};
 
 /// The room that is made for the next command, or a quarter of the limit if that is less.
@@ -67,7 +67,7 @@ pub(super) fn lost_notes() -> Vec<Note> {
 
 /// Until then, the next command would get this one's verdict.
 async fn memory_is_released(board: Arc<Switchboard>) -> Result<bool> {
-    off_executor(move || {
+    run_blocking(move || {
         let began = Instant::now();
         while !board.meter.is_within_memory() {
             if began.elapsed() > RELEASE_TIMEOUT {

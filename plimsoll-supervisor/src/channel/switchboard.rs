@@ -15,7 +15,9 @@ use super::tunnel::{Arrival, Exchange};
 use super::{Incoming, MonitorLink};
 use crate::meter::Meter;
 use crate::remains::Remains;
-use crate::wire::{self, FileAction, FileAnswer, Limit, Order, PolledLimits, Report, TunnelOrder};
+use crate::wire::{
+    self, FileAction, FileAnswer, GuestMessage, HostMessage, Limit, PolledLimits, TunnelRequest,
+};
 use crate::writers::Writers;
 
 /// What a launch leaves on the host, besides the channel.
@@ -29,7 +31,7 @@ pub(crate) struct HostSide {
 
 pub(super) struct Switchboard {
     /// Windows and one-at-a-time requests bound what waits here.
-    orders: mpsc::UnboundedSender<Order>,
+    orders: mpsc::UnboundedSender<HostMessage>,
     table: Mutex<Table>,
     busy: watch::Sender<bool>,
     /// In a pool only preloaded modules can be running, so polls are rare.
@@ -111,7 +113,7 @@ impl Switchboard {
         board
     }
 
-    pub(super) fn send(&self, order: Order) {
+    pub(super) fn send(&self, order: HostMessage) {
         // If the task is gone, the caller learns it from the answer that never comes.
         let _ = self.orders.send(order);
     }
@@ -132,7 +134,7 @@ impl Switchboard {
         Ok(id)
     }
 
-    pub(super) async fn ask(&self, order: impl FnOnce(u64) -> Order) -> Result<FileAnswer> {
+    pub(super) async fn ask(&self, order: impl FnOnce(u64) -> HostMessage) -> Result<FileAnswer> {
         let (tell, answer) = oneshot::channel();
         {
             let (mut table, id) = self.next_id()?;
@@ -149,7 +151,7 @@ impl Switchboard {
 
     /// A request on the scratch space as a whole.
     pub(super) async fn ask_scratch(&self, action: FileAction) -> Result<FileAnswer> {
-        self.ask(|id| Order::File { id, name: Default::default(), action }).await
+        self.ask(|id| HostMessage::File { id, name: Default::default(), action }).await
     }
 
     /// The limit that this command is being killed for, if any.
@@ -165,7 +167,7 @@ impl Switchboard {
 
     pub(super) fn close_tunnel(&self, id: u64) {
         lock(&self.table).tunnels.close(id);
-        self.send(Order::Tunnel { id, order: TunnelOrder::Close });
+        self.send(HostMessage::Tunnel { id, order: TunnelRequest::Close });
     }
 
     fn next_id(&self) -> Result<(MutexGuard<'_, Table>, u64)> {
@@ -176,26 +178,30 @@ impl Switchboard {
     }
 
     /// `None` for a report that an honest supervisor never sends, which ends the sandbox.
-    fn route(&self, report: Report) -> Option<()> {
+    fn route(&self, report: GuestMessage) -> Option<()> {
         let mut table = lock(&self.table);
         match report {
-            Report::Launching { .. }
-            | Report::Hello { .. }
-            | Report::Ready { .. }
-            | Report::Failed { .. } => return None,
-            Report::Started { id } => table.commands.get_mut(&id)?.started()?,
-            Report::Output { id, stderr, bytes } => {
+            GuestMessage::Launching { .. }
+            | GuestMessage::Hello { .. }
+            | GuestMessage::Ready { .. }
+            | GuestMessage::Failed { .. } => return None,
+            GuestMessage::Started { id } => table.commands.get_mut(&id)?.started()?,
+            GuestMessage::Output { id, stderr, bytes } => {
                 table.commands.get(&id)?.output(stderr, bytes)?
             }
-            Report::InputTaken { id, count } => table.commands.get(&id)?.input_taken(count)?,
-            Report::InputClosed { id } => table.commands.get(&id)?.input_closed(),
-            Report::NotStarted { id, obstacle } => table.commands.remove(&id)?.refused(obstacle)?,
-            Report::Ended { id, ending, scratch_full, input_read } => {
+            GuestMessage::InputTaken { id, count } => {
+                table.commands.get(&id)?.input_taken(count)?
+            }
+            GuestMessage::InputClosed { id } => table.commands.get(&id)?.input_closed(),
+            GuestMessage::NotStarted { id, obstacle } => {
+                table.commands.remove(&id)?.refused(obstacle)?
+            }
+            GuestMessage::Ended { id, ending, scratch_full, input_read } => {
                 self.hear_monitor(&mut table);
                 table.commands.remove(&id)?.ended(&ending, scratch_full, input_read, self);
             }
-            Report::Tunnel { id, news } => table.tunnels.route(id, news)?,
-            Report::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
+            GuestMessage::Tunnel { id, news } => table.tunnels.route(id, news)?,
+            GuestMessage::File { id, answer } => drop(table.files.remove(&id)?.send(answer)),
         }
         let busy = !table.commands.is_empty();
         if self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy) {
@@ -256,7 +262,7 @@ impl Switchboard {
     fn end_commands(&self, table: &mut Table, newest: u64, verdict: Termination) {
         for (id, line) in table.commands.iter_mut().filter(|(id, _)| **id <= newest) {
             line.verdict.get_or_insert(verdict);
-            self.send(Order::Kill { id: *id });
+            self.send(HostMessage::Kill { id: *id });
         }
     }
 
@@ -271,7 +277,7 @@ impl Switchboard {
     }
 
     /// The monitor hears of a command before the supervisor does, so none ever runs unwatched.
-    async fn send_all(&self, mut queue: mpsc::UnboundedReceiver<Order>, to: OwnedWriteHalf) {
+    async fn send_all(&self, mut queue: mpsc::UnboundedReceiver<HostMessage>, to: OwnedWriteHalf) {
         let (mut orders, mut bytes, mut to) = (Vec::new(), Vec::new(), Some(to));
         let mut told = PolledLimits::default();
         loop {

@@ -9,7 +9,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::mpsc;
 
 use super::switchboard::Switchboard;
-use crate::wire::{FIRST_HOST_TUNNEL, MOST_TUNNELS, Order, TUNNEL_PIECE, TunnelNews, TunnelOrder};
+use crate::wire::{
+    FIRST_HOST_TUNNEL, HostMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -30,22 +32,22 @@ pub(super) struct Arrival {
 
 impl Exchange {
     /// `None` for news that an honest supervisor never sends.
-    pub(super) fn route(&mut self, id: u64, news: TunnelNews) -> Option<()> {
+    pub(super) fn route(&mut self, id: u64, news: TunnelEvent) -> Option<()> {
         let is_orderly = |sent: Option<bool>| sent.unwrap_or(true).then_some(());
         let is_full = |error| matches!(error, mpsc::error::TrySendError::Full(()));
         let open = self.open.get(&id);
         // News can cross the order that closes its tunnel.
         match news {
-            TunnelNews::Opened if open.is_none() && id < FIRST_HOST_TUNNEL => {
+            TunnelEvent::Opened if open.is_none() && id < FIRST_HOST_TUNNEL => {
                 let arrival = self.add(id)?;
                 self.arrivals.as_ref()?.try_send(arrival).ok()
             }
-            TunnelNews::Read { bytes } if bytes.len() <= TUNNEL_PIECE => {
+            TunnelEvent::Read { bytes } if bytes.len() <= TUNNEL_PIECE => {
                 is_orderly(open.map(|(tell, _)| {
                     !tell.try_reserve().map(|room| room.send(bytes)).is_err_and(is_full)
                 }))
             }
-            TunnelNews::Written { whole } => is_orderly(open.map(|(_, tell)| {
+            TunnelEvent::Written { whole } => is_orderly(open.map(|(_, tell)| {
                 !tell.try_reserve().map(|room| room.send(whole)).is_err_and(is_full)
             })),
             _ => None,
@@ -62,7 +64,7 @@ impl Exchange {
     /// `None` if the side that opens it has too many.
     fn add(&mut self, id: u64) -> Option<Arrival> {
         let is_same_side = |other: &&u64| (**other < FIRST_HOST_TUNNEL) == (id < FIRST_HOST_TUNNEL);
-        if self.open.keys().filter(is_same_side).count() >= MOST_TUNNELS {
+        if self.open.keys().filter(is_same_side).count() >= MAX_TUNNELS {
             return None;
         }
         let ((tell_read, read), (tell_written, written)) = (mpsc::channel(1), mpsc::channel(1));
@@ -82,8 +84,8 @@ impl Arrival {
         board: Arc<Switchboard>,
         to: SocketAddr,
     ) -> Option<DuplexStream> {
-        let order = TunnelOrder::Connect { address: to.to_string() };
-        board.send(Order::Tunnel { id: self.id, order });
+        let order = TunnelRequest::Connect { address: to.to_string() };
+        board.send(HostMessage::Tunnel { id: self.id, order });
         let connected = tokio::spawn(async move {
             if tokio::time::timeout(CONNECT_TIMEOUT, self.written.recv()).await == Ok(Some(true)) {
                 return Some(self.bridge(board));
@@ -100,10 +102,10 @@ impl Arrival {
         let (near, far) = tokio::io::duplex(TUNNEL_PIECE);
         let (mut from, mut to) = tokio::io::split(near);
         tokio::spawn(async move {
-            let order = |order| board.send(Order::Tunnel { id, order });
+            let order = |order| board.send(HostMessage::Tunnel { id, order });
             let outward = async {
                 loop {
-                    order(TunnelOrder::Read);
+                    order(TunnelRequest::Read);
                     let bytes = read.recv().await.ok_or(())?;
                     if bytes.is_empty() || to.write_all(&bytes).await.is_err() {
                         return to.shutdown().await.map_err(drop);
@@ -114,10 +116,10 @@ impl Arrival {
                 loop {
                     let mut bytes = Vec::with_capacity(TUNNEL_PIECE);
                     if from.read_buf(&mut bytes).await.map_err(drop)? == 0 {
-                        order(TunnelOrder::Finish);
+                        order(TunnelRequest::Finish);
                         return Ok(());
                     }
-                    order(TunnelOrder::Write { bytes });
+                    order(TunnelRequest::Write { bytes });
                     written.recv().await.filter(|whole| *whole).ok_or(())?;
                 }
             };

@@ -9,12 +9,12 @@ use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Failure, Obstacle, Rlimit, Sight};
+use crate::wire::{Failure, Observation, Rlimit, SpawnError};
 use crate::{exec, sight};
 
 wire! {
     /// What comes out of the door.
-    pub(crate) enum Greeting { Confined { sight: Sight }, Stopped { obstacle: Obstacle } }
+    pub(crate) enum Greeting { Confined { sight: Observation }, Stopped { obstacle: SpawnError } }
 }
 
 /// Runs in a fork of the keeper.
@@ -36,7 +36,7 @@ pub(crate) fn run(
             let Some(program) = door.receive() else { process::exit(1) };
             exec::attempt(&program)
         }
-        Err(failure) => Obstacle::Setup { failure },
+        Err(failure) => SpawnError::Setup { failure },
     };
     door.send(&Greeting::Stopped { obstacle });
     process::exit(1)

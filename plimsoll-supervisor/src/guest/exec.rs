@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 
 use crate::sys::fd::{self, O_DIRECTORY, O_NONBLOCK, O_RDONLY};
 use crate::sys::{self, EACCES, ENOENT, ENOTDIR, process};
-use crate::wire::{Exec, Failure, Obstacle};
+use crate::wire::{Exec, Failure, SpawnError};
 
 /// Returns only if nothing was executed.
-pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> Obstacle {
+pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnError {
     if *merge_stderr && let Err(cause) = fd::install(std::io::stdout(), 2) {
         let failure =
             Failure { step: "merge the standard streams".into(), errno: sys::errno(&cause) };
-        return Obstacle::Setup { failure };
+        return SpawnError::Setup { failure };
     }
     // Landlock lets a process enter any folder, so it is opened first.
     if let Some(Err(cause)) =
         cwd.as_ref().map(|cwd| fd::enter(fd::open(cwd, O_RDONLY | O_DIRECTORY)?))
     {
-        return Obstacle::NoFolder { errno: sys::errno(&cause) };
+        return SpawnError::NoFolder { errno: sys::errno(&cause) };
     }
-    let Some(program) = argv.first() else { return Obstacle::NotInView };
+    let Some(program) = argv.first() else { return SpawnError::NotInView };
     let candidates: Vec<PathBuf> = if program.as_bytes().contains(&b'/') {
         vec![program.into()]
     } else {
@@ -36,21 +36,21 @@ pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> Obstacle 
     for path in &candidates {
         match sys::errno(&process::execute(path, argv, env)) {
             errno @ (ENOENT | ENOTDIR | EACCES) => first = first.or_else(|| explain(path, errno)),
-            errno => return Obstacle::NotExecutable { errno },
+            errno => return SpawnError::NotExecutable { errno },
         }
     }
-    first.unwrap_or(Obstacle::NotInView)
+    first.unwrap_or(SpawnError::NotInView)
 }
 
 /// `None` if the file itself is out of view.
-fn explain(path: &Path, errno: i32) -> Option<Obstacle> {
+fn explain(path: &Path, errno: i32) -> Option<SpawnError> {
     let mut file = fd::open(path, O_RDONLY | O_NONBLOCK).ok()?;
     if !file.metadata().ok()?.is_file() || !fd::may_execute(path) {
-        return Some(Obstacle::NotExecutable { errno });
+        return Some(SpawnError::NotExecutable { errno });
     }
     let mut head = [0; 256];
     let length = file.read(&mut head).unwrap_or(0);
     let words = head[..length].strip_prefix(b"#!").map(|line| line.split(|b| b" \t\n".contains(b)));
     let name = words.and_then(|mut words| words.find(|word| !word.is_empty()));
-    Some(Obstacle::NoInterpreter { name: name.map(|name| OsStr::from_bytes(name).into()) })
+    Some(SpawnError::NoInterpreter { name: name.map(|name| OsStr::from_bytes(name).into()) })
 }

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, PipeWriter, Write};
 
 use crate::link::Link;
 use crate::sys::fd::{self, O_NONBLOCK, O_RDONLY, WRITABLE, Watch};
-use crate::wire::Report;
+use crate::wire::GuestMessage;
 
 pub(crate) struct Input {
     pipe: Option<PipeWriter>,
@@ -47,7 +47,7 @@ impl Input {
             Ok(count) => {
                 self.waiting.drain(..count);
                 self.written += count as u64;
-                host.queue(&Report::InputTaken { id, count: count as u32 });
+                host.queue(&GuestMessage::InputTaken { id, count: count as u32 });
                 if self.has_ended && self.waiting.is_empty() {
                     self.close();
                 }
@@ -55,7 +55,7 @@ impl Input {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
             Err(_) => {
                 self.close();
-                host.queue(&Report::InputClosed { id });
+                host.queue(&GuestMessage::InputClosed { id });
             }
         }
     }

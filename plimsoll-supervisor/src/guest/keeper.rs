@@ -11,7 +11,7 @@ use crate::step::step;
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid, Reaped};
 use crate::tree;
-use crate::wire::{Ending, Failure, Obstacle, Status};
+use crate::wire::{Ending, Failure, SpawnError, Status};
 
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -47,7 +47,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
             attend(&mut control, &events, command, broker, &mut times)
         }
         Err(failure) => {
-            door.send(&Greeting::Stopped { obstacle: Obstacle::Setup { failure } });
+            door.send(&Greeting::Stopped { obstacle: SpawnError::Setup { failure } });
             Status::Killed
         }
     };

@@ -13,14 +13,14 @@ use crate::setup::Sandbox;
 use crate::step::{self, step};
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Reaped};
-use crate::wire::{Exec, Failure, Report};
+use crate::wire::{Exec, Failure, GuestMessage};
 
 /// Returns `Ok` when the runtime has ended.
 pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
     let (mut broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     let Some(runtime) = step("fork the runtime", process::fork)? else {
         let Err(failure) = become_runtime(host, sandbox, exec, hatch);
-        host.send(&Report::Failed { failure });
+        host.send(&GuestMessage::Failed { failure });
         process::exit(1)
     };
     drop(hatch);
@@ -46,7 +46,7 @@ fn become_runtime(
     step("hand the channel to the runtime", || fd::install(&*host, 0))?;
     confined::raise_wall(sandbox, hatch)?;
     step(format_args!("execute {:?}", exec.argv[0]), || {
-        host.send(&Report::Launching { fail_in: step::left() });
+        host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);
         Err(process::execute(exec.argv[0].as_ref(), &exec.argv, &exec.env))
     })

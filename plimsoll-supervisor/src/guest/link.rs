@@ -83,7 +83,7 @@ impl Link {
     pub(crate) fn next<T: Wire>(&mut self) -> Option<T> {
         let (header, rest) = self.inbox.split_first_chunk()?;
         let length =
-            Some(u32::from_le_bytes(*header) as usize).filter(|n| *n <= wire::LONGEST_PLAN);
+            Some(u32::from_le_bytes(*header) as usize).filter(|n| *n <= wire::MAX_PLAN_BYTES);
         let message = match length {
             Some(length) => wire::parse(rest.get(..length)?),
             None => None,

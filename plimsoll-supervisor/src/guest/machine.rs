@@ -11,7 +11,7 @@ use crate::step::step;
 use crate::sys::mount::{self, NO_DEVICES, NO_SETUID, READ_ONLY};
 use crate::sys::{self, machine, process};
 use crate::wire::{
-    DRIVES, Ending, Failure, Ids, MODULES, Machine, Plan, Report, Status, VSOCK_PORT, View,
+    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, Status, VSOCK_PORT, View,
 };
 
 /// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
@@ -33,7 +33,7 @@ pub(crate) fn boot() -> (Link, Plan) {
     // A snapshot is taken while it waits, and breaks the connection. Each restored copy calls again.
     loop {
         if let Ok(mut channel) = machine::call_host(VSOCK_PORT).map(Link::new) {
-            channel.send(&Report::Hello { kernel: process::kernel() });
+            channel.send(&GuestMessage::Hello { kernel: process::kernel() });
             if let Some(plan) = channel.receive() {
                 return (channel, plan);
             }

@@ -41,7 +41,7 @@ use std::os::fd::AsFd;
 
 use link::Link;
 use sys::{fd, process};
-use wire::{Failure, Plan, Report};
+use wire::{Failure, GuestMessage, Plan};
 
 fn run() -> ! {
     fd::close_others(&[]);
@@ -62,7 +62,7 @@ fn run() -> ! {
     };
     let Some((mut channel, plan)) = started else { process::exit(1) };
     if let Err(failure) = carry_out(plan, &mut channel, to_monitor) {
-        channel.send(&Report::Failed { failure });
+        channel.send(&GuestMessage::Failed { failure });
         // If a machine's init left, the machine would stop before the report is out.
         while channel.receive::<Plan>().is_some() {}
     }
@@ -79,7 +79,7 @@ fn carry_out(plan: Plan, channel: &mut Link, to_monitor: Option<Link>) -> Result
         return launcher::run(channel, &sandbox, runtime);
     }
     let (first, sight) = slot::Slot::open_observed(&sandbox)?;
-    channel.send(&Report::Ready { sight });
+    channel.send(&GuestMessage::Ready { sight });
     serve::until_closed(channel, &sandbox, first);
     Ok(())
 }
@@ -89,7 +89,7 @@ fn take_plan(greets: bool) -> Option<(Link, Plan)> {
     let mut channel = Link::new(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
     fd::install(std::io::stderr(), 0).ok()?;
     if greets {
-        channel.send(&Report::Hello { kernel: process::kernel() });
+        channel.send(&GuestMessage::Hello { kernel: process::kernel() });
     }
     channel.receive().map(|plan| (channel, plan))
 }

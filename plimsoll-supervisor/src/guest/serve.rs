@@ -10,7 +10,7 @@ use crate::slot::{Progress, Slot, WATCHES};
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Reaped};
 use crate::tunnels::Tunnels;
-use crate::wire::{Obstacle, Order, Report};
+use crate::wire::{GuestMessage, HostMessage, SpawnError};
 
 /// Returns when the channel ends, or when a keeper is lost.
 pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
@@ -61,32 +61,32 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    fn obey(&mut self, order: Order, host: &mut Link) {
+    fn obey(&mut self, order: HostMessage, host: &mut Link) {
         // An order can cross the report that its command has ended.
         let mut with = |id, act: &dyn Fn(&mut Slot)| self.slots.get_mut(&id).map_or((), act);
         match order {
-            Order::Input { id, bytes } => with(id, &|slot| slot.input.feed(&bytes)),
-            Order::EndInput { id } => with(id, &|slot| slot.input.end()),
-            Order::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
-            Order::Kill { id } => with(id, &|slot| slot.tell_keeper(&Word::Kill)),
-            Order::Interrupt { id, after_ms } => {
+            HostMessage::Input { id, bytes } => with(id, &|slot| slot.input.feed(&bytes)),
+            HostMessage::EndInput { id } => with(id, &|slot| slot.input.end()),
+            HostMessage::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
+            HostMessage::Kill { id } => with(id, &|slot| slot.tell_keeper(&Word::Kill)),
+            HostMessage::Interrupt { id, after_ms } => {
                 with(id, &|slot| slot.tell_keeper(&Word::Interrupt { after_ms }))
             }
-            Order::Signal { id, signal } => {
+            HostMessage::Signal { id, signal } => {
                 with(id, &|slot| slot.tell_keeper(&Word::Signal { signal }))
             }
-            Order::Tunnel { id, order } => self.tunnels.obey(id, order, host),
-            Order::File { id, name, action } => {
+            HostMessage::Tunnel { id, order } => self.tunnels.obey(id, order, host),
+            HostMessage::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
-                host.queue(&Report::File { id, answer });
+                host.queue(&GuestMessage::File { id, answer });
             }
-            Order::Spawn { id, exec, backstop_ms } => {
+            HostMessage::Spawn { id, exec, backstop_ms } => {
                 match self.spare.take().map_or_else(|| Slot::open(self.sandbox, false), Ok) {
                     Ok(slot) => self.slots.entry(id).or_insert(slot).start(&exec, backstop_ms),
                     Err(failure) => {
-                        host.queue(&Report::NotStarted {
+                        host.queue(&GuestMessage::NotStarted {
                             id,
-                            obstacle: Obstacle::Setup { failure },
+                            obstacle: SpawnError::Setup { failure },
                         });
                     }
                 }

@@ -5,11 +5,11 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::sys::fd::{self, O_DIRECTORY, O_RDONLY};
 use crate::sys::{self, confine, process};
-use crate::wire::{NAMESPACES, Sight, Surroundings};
+use crate::wire::{NAMESPACES, Observation, Surroundings};
 
-pub(crate) fn take(looks_around: bool) -> Sight {
+pub(crate) fn take(looks_around: bool) -> Observation {
     let root = fd::open("/", O_RDONLY | O_DIRECTORY);
-    Sight {
+    Observation {
         kernel: process::kernel(),
         uid: confine::getuid(),
         capabilities: confine::capabilities(),

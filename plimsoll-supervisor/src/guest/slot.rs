@@ -13,7 +13,8 @@ use crate::sys;
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid};
 use crate::wire::{
-    CHUNK, Exec, Failure, LAST_OUTPUT, OUTPUT_WINDOW, Obstacle, PIECE_COST, Report, Sight,
+    CHUNK, Exec, Failure, GuestMessage, LAST_OUTPUT, OUTPUT_WINDOW, Observation, PIECE_COST,
+    SpawnError,
 };
 
 pub(crate) const WATCHES: usize = 5;
@@ -40,11 +41,11 @@ pub(crate) enum Progress {
 
 impl Slot {
     /// Opens the first slot, and waits for what its confined process sees.
-    pub(crate) fn open_observed(sandbox: &Sandbox) -> Result<(Slot, Sight), Failure> {
+    pub(crate) fn open_observed(sandbox: &Sandbox) -> Result<(Slot, Observation), Failure> {
         let mut slot = Slot::open(sandbox, true)?;
         match slot.door.as_mut().and_then(Link::receive) {
             Some(Greeting::Confined { sight }) => Ok((slot, sight)),
-            Some(Greeting::Stopped { obstacle: Obstacle::Setup { failure } }) => Err(failure),
+            Some(Greeting::Stopped { obstacle: SpawnError::Setup { failure } }) => Err(failure),
             _ => Err(Failure { step: "hear from the confined process".into(), errno: sys::ESRCH }),
         }
     }
@@ -124,7 +125,7 @@ impl Slot {
         if (ready(0) || ending.is_some())
             && let Some(obstacle) = self.answer_door(id, host, ending.is_some())
         {
-            host.queue(&Report::NotStarted { id, obstacle });
+            host.queue(&GuestMessage::NotStarted { id, obstacle });
             return Progress::Over;
         }
         if ready(1) {
@@ -145,7 +146,7 @@ impl Slot {
                     .for_each(|memory| memory.amend(&mut ending, self.memory_kills));
                 let (scratch_full, input_read) =
                     (fd::is_full(&sandbox.work), self.input.bytes_read());
-                host.queue(&Report::Ended { id, ending, scratch_full, input_read });
+                host.queue(&GuestMessage::Ended { id, ending, scratch_full, input_read });
                 Progress::Over
             }
             None if self.control.ended() => Progress::Lost,
@@ -153,7 +154,7 @@ impl Slot {
         }
     }
 
-    fn answer_door(&mut self, id: u64, host: &mut Link, ended: bool) -> Option<Obstacle> {
+    fn answer_door(&mut self, id: u64, host: &mut Link, ended: bool) -> Option<SpawnError> {
         let door = self.door.as_mut()?;
         door.flush();
         door.fill(false);
@@ -162,7 +163,7 @@ impl Slot {
         }
         if ended || door.ended() {
             self.door = None;
-            host.queue(&Report::Started { id });
+            host.queue(&GuestMessage::Started { id });
         }
         None
     }
@@ -177,7 +178,7 @@ impl Slot {
                 Ok(0) | Err(_) => self.outputs[stream] = None,
                 Ok(count) => {
                     self.unread += count + PIECE_COST;
-                    host.queue(&Report::Output { id, stderr: stream == 1, bytes });
+                    host.queue(&GuestMessage::Output { id, stderr: stream == 1, bytes });
                 }
             }
         }

@@ -10,7 +10,7 @@ use crate::link::Link;
 use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
 use crate::sys::net;
 use crate::wire::{
-    Address, FIRST_HOST_TUNNEL, MOST_TUNNELS, Report, TUNNEL_PIECE, TunnelNews, TunnelOrder,
+    Address, FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
 };
 
 #[derive(Default)]
@@ -35,19 +35,19 @@ pub(crate) fn listen(address: Address) -> io::Result<TcpListener> {
 }
 
 impl Tunnels {
-    pub(crate) fn obey(&mut self, id: u64, order: TunnelOrder, host: &mut Link) {
-        if let TunnelOrder::Connect { address } = &order
+    pub(crate) fn obey(&mut self, id: u64, order: TunnelRequest, host: &mut Link) {
+        if let TunnelRequest::Connect { address } = &order
             && self.connect(id, address).is_err()
         {
-            host.queue(&Report::Tunnel { id, news: TunnelNews::Written { whole: false } });
+            host.queue(&GuestMessage::Tunnel { id, news: TunnelEvent::Written { whole: false } });
         }
         let Some(tunnel) = self.open.get_mut(&id) else { return };
         match order {
-            TunnelOrder::Read => tunnel.is_wanted = true,
-            TunnelOrder::Write { bytes } => tunnel.undelivered = bytes,
-            TunnelOrder::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
-            TunnelOrder::Close => drop(self.open.remove(&id)),
-            TunnelOrder::Connect { .. } => {}
+            TunnelRequest::Read => tunnel.is_wanted = true,
+            TunnelRequest::Write { bytes } => tunnel.undelivered = bytes,
+            TunnelRequest::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
+            TunnelRequest::Close => drop(self.open.remove(&id)),
+            TunnelRequest::Connect { .. } => {}
         }
     }
 
@@ -71,7 +71,7 @@ impl Tunnels {
             let wanted = reads | if writes { WRITABLE } else { 0 };
             Watch::new((wanted != 0).then_some(&tunnel.socket), wanted)
         });
-        let has_room = self.accepted() < MOST_TUNNELS && !self.is_stalled;
+        let has_room = self.accepted() < MAX_TUNNELS && !self.is_stalled;
         tunnels.chain([Watch::new(listener.filter(|_| has_room), READABLE)])
     }
 
@@ -80,7 +80,7 @@ impl Tunnels {
         for ((id, tunnel), _) in self.open.iter_mut().zip(seen).filter(|(_, watch)| watch.seen != 0)
         {
             for news in [tunnel.read(), tunnel.write()].into_iter().flatten() {
-                host.queue(&Report::Tunnel { id: *id, news });
+                host.queue(&GuestMessage::Tunnel { id: *id, news });
             }
         }
         self.is_stalled = false;
@@ -93,7 +93,7 @@ impl Tunnels {
 
     /// Takes all that wait: a caller that finds the listener's queue full tries again only after a second.
     fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Link) {
-        for _ in self.accepted()..MOST_TUNNELS {
+        for _ in self.accepted()..MAX_TUNNELS {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
                 Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => continue,
@@ -105,7 +105,7 @@ impl Tunnels {
             if socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok() {
                 self.last_id += 1;
                 self.open.insert(self.last_id, Tunnel::new(socket));
-                host.queue(&Report::Tunnel { id: self.last_id, news: TunnelNews::Opened });
+                host.queue(&GuestMessage::Tunnel { id: self.last_id, news: TunnelEvent::Opened });
             }
         }
     }
@@ -116,17 +116,17 @@ impl Tunnel {
         Tunnel { socket, is_connecting: false, is_wanted: false, undelivered: Vec::new() }
     }
 
-    fn read(&mut self) -> Option<TunnelNews> {
+    fn read(&mut self) -> Option<TunnelEvent> {
         let mut bytes = Vec::new();
         let read = self.is_wanted.then(|| fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE))?;
         self.is_wanted = read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
-        (!self.is_wanted).then_some(TunnelNews::Read { bytes })
+        (!self.is_wanted).then_some(TunnelEvent::Read { bytes })
     }
 
-    fn write(&mut self) -> Option<TunnelNews> {
+    fn write(&mut self) -> Option<TunnelEvent> {
         if std::mem::take(&mut self.is_connecting) {
             let whole = matches!(self.socket.take_error(), Ok(None));
-            return Some(TunnelNews::Written { whole });
+            return Some(TunnelEvent::Written { whole });
         }
         match (!self.undelivered.is_empty())
             .then(|| fd::send_some(&self.socket, &self.undelivered))?
@@ -134,7 +134,7 @@ impl Tunnel {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => None,
             sent => {
                 self.undelivered.drain(..*sent.as_ref().unwrap_or(&self.undelivered.len()));
-                self.undelivered.is_empty().then_some(TunnelNews::Written { whole: sent.is_ok() })
+                self.undelivered.is_empty().then_some(TunnelEvent::Written { whole: sent.is_ok() })
             }
         }
     }

@@ -17,7 +17,7 @@ use tokio::net::unix::OwnedWriteHalf;
 
 use super::{Launch, Raise, failed};
 use crate::channel::Incoming;
-use crate::wire::{self, Entry, Report, Wire};
+use crate::wire::{self, Entry, GuestMessage, Wire};
 use crate::{diagnosis, obstacle};
 
 /// How long a sandbox gets for each answer while it comes up.
@@ -88,7 +88,7 @@ impl Launch {
             let next =
                 async { if let Some(report) = early.take() { report } else { from.next().await } };
             let what = match timeout(PATIENCE, next).await.ok_or(()) {
-                Ok(Some(Report::Launching { fail_in })) if !greeted && !has_launched => {
+                Ok(Some(GuestMessage::Launching { fail_in })) if !greeted && !has_launched => {
                     (self.plan.fail_in, has_launched) = (fail_in, true);
                     tokio::select! {
                         biased;
@@ -102,7 +102,7 @@ impl Launch {
                     }
                     continue;
                 }
-                Ok(Some(Report::Hello { kernel })) if !greeted => {
+                Ok(Some(GuestMessage::Hello { kernel })) if !greeted => {
                     wall.greet(self, &kernel)?;
                     greeted = true;
                     let sent = async { to.write_all(&framed(&self.plan)?).await };
@@ -110,11 +110,11 @@ impl Launch {
                     sent.flatten().map_err(|cause| failed("send the sandbox's plan", cause))?;
                     continue;
                 }
-                Ok(Some(Report::Ready { sight })) if greeted => {
+                Ok(Some(GuestMessage::Ready { sight })) if greeted => {
                     self.meter.start()?;
                     return Ok((wall.observe(self, &sight)?, from, to));
                 }
-                Ok(Some(Report::Failed { failure })) => {
+                Ok(Some(GuestMessage::Failed { failure })) => {
                     let planned =
                         if greeted { Some(&self.plan) } else { self.runtime_plan.as_ref() };
                     let entry = planned.and_then(|plan| Some(plan.view.as_ref()?.entry));
@@ -142,7 +142,7 @@ impl Launch {
 fn framed(plan: &impl Wire) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     wire::frame(plan, &mut bytes);
-    match bytes.len() <= wire::LONGEST_PLAN {
+    match bytes.len() <= wire::MAX_PLAN_BYTES {
         true => Ok(bytes),
         false => Err(io::Error::other("there are too many grants: grant their parent folder")),
     }

@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use plimsoll_core::backend::{Admitted, Instance};
-pub use plimsoll_core::internal::off_executor;
 use plimsoll_core::internal::retry_while_busy;
+pub use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Boundary, Error, ErrorKind, Note, Result};
 
 use tokio::net::UnixStream;
@@ -22,7 +22,7 @@ use crate::channel::{HostSide, MonitorLink, Remote};
 use crate::meter::Meter;
 use crate::remains::Remains;
 use crate::runtime::Runtime;
-use crate::wire::{Kernel, Mount, Plan, Sight};
+use crate::wire::{Kernel, Mount, Observation, Plan};
 use crate::writers::Writers;
 use crate::{Environment, Host, Log, descriptors, program};
 
@@ -35,7 +35,7 @@ pub trait Raise: Send + 'static {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()>;
 
     /// Compares what the sandbox saw with the host, and says which wall that is.
-    fn observe(&self, launch: &Launch, sight: &Sight) -> Result<Boundary>;
+    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary>;
 
     /// Drives a runtime that has just been executed, if it makes a channel of its own.
     fn connect(
@@ -109,7 +109,7 @@ impl Launch {
             remains: Remains::default(),
             admitted,
         };
-        let prepared = off_executor(move || {
+        let prepared = run_blocking(move || {
             launch.host.sweep();
             let channel = wall.prepare(&mut launch).and_then(|()| launch.send_plan());
             launch.writers =
@@ -234,7 +234,7 @@ pub fn confirm<'a>(signs: impl IntoIterator<Item = (bool, &'a str)>) -> Result<(
 }
 
 /// The signs that every wall shows.
-pub fn confirm_confined(sight: &Sight, uid: u32) -> Result<()> {
+pub fn confirm_confined(sight: &Observation, uid: u32) -> Result<()> {
     confirm([
         (sight.uid == uid, "the code would have run as another user than planned"),
         (sight.capabilities == 0, "the code would have had capabilities"),

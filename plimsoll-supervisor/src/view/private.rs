@@ -5,7 +5,7 @@ use std::path::Path;
 use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
 use super::{Layout, Share, git, granted, system};
-use crate::wire::{Address, Entry, Ids, Mount, Sight, Surroundings, View};
+use crate::wire::{Address, Entry, Ids, Mount, Observation, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
 /// Who the code is, inside.
@@ -53,7 +53,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 /// What the confined process saw around it, if that was nothing but its own sandbox.
-pub fn surroundings(sight: &Sight) -> Result<&Surroundings> {
+pub fn surroundings(sight: &Observation) -> Result<&Surroundings> {
     let unseen =
         || Error::new(ErrorKind::FloorNotMet, "at launch, the sandbox had no /proc to look at");
     let around = sight.surroundings.as_ref().ok_or_else(unseen)?;

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use super::LONGEST_FRAME;
+use super::MAX_FRAME_BYTES;
 
 /// The length of a frame's header.
 pub const HEADER: usize = 4;
@@ -37,7 +37,7 @@ pub fn frame(message: &impl Wire, out: &mut Vec<u8>) {
 
 /// The length that a header announces, unless it is too long.
 pub fn frame_length(header: [u8; HEADER]) -> Option<usize> {
-    Some(u32::from_le_bytes(header) as usize).filter(|length| *length <= LONGEST_FRAME)
+    Some(u32::from_le_bytes(header) as usize).filter(|length| *length <= MAX_FRAME_BYTES)
 }
 
 /// The message that fills `body` exactly.
@@ -190,18 +190,18 @@ fn put_slice<T: Wire>(items: &[T], out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::{HEADER, frame, frame_length, parse};
-    use crate::wire::Report;
+    use crate::wire::GuestMessage;
 
     #[test]
     fn a_message_reads_back_and_no_part_of_it_does() {
-        let report = Report::Output { id: 7, stderr: true, bytes: b"\xff\0".to_vec() };
+        let report = GuestMessage::Output { id: 7, stderr: true, bytes: b"\xff\0".to_vec() };
         let mut bytes = Vec::new();
         frame(&report, &mut bytes);
         let body = &bytes[HEADER..];
         assert_eq!(frame_length(bytes[..HEADER].try_into().unwrap()), Some(body.len()));
         assert_eq!(parse(body), Some(report));
-        assert!((0..body.len()).all(|end| parse::<Report>(&body[..end]).is_none()));
-        assert_eq!(parse::<Report>(&[body, &[0]].concat()), None);
+        assert!((0..body.len()).all(|end| parse::<GuestMessage>(&body[..end]).is_none()));
+        assert_eq!(parse::<GuestMessage>(&[body, &[0]].concat()), None);
     }
 
     #[test]

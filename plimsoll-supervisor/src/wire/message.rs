@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 wire! {
     /// From the host. `id` names a command or a file request, and is never used twice.
-    pub enum Order {
+    pub enum HostMessage {
         /// Past `backstop_ms` the command is killed, even if the host has stalled.
         Spawn { id: u64, exec: Exec, backstop_ms: u64 },
         Input { id: u64, bytes: Vec<u8> },
@@ -17,21 +17,21 @@ wire! {
         Interrupt { id: u64, after_ms: u64 },
         /// A signal to the command's process group.
         Signal { id: u64, signal: i32 },
-        Tunnel { id: u64, order: TunnelOrder },
+        Tunnel { id: u64, order: TunnelRequest },
         File { id: u64, name: PathBuf, action: FileAction },
     }
 
     /// From the supervisor.
-    pub enum Report {
+    pub enum GuestMessage {
         /// The runtime is about to be executed.
         Launching { fail_in: Option<u32> },
         /// The supervisor behind a runtime waits for its plan.
         Hello { kernel: Kernel },
         /// The wall is up, and a confined process waits for the first command.
-        Ready { sight: Sight },
+        Ready { sight: Observation },
         Failed { failure: Failure },
         Started { id: u64 },
-        NotStarted { id: u64, obstacle: Obstacle },
+        NotStarted { id: u64, obstacle: SpawnError },
         Output { id: u64, stderr: bool, bytes: Vec<u8> },
         /// This much of the input window is free again.
         InputTaken { id: u64, count: u32 },
@@ -40,15 +40,15 @@ wire! {
         Ended { id: u64, ending: Ending, scratch_full: bool, input_read: Option<u64> },
         File { id: u64, answer: FileAnswer },
         /// Tunnels are numbered by the supervisor.
-        Tunnel { id: u64, news: TunnelNews },
+        Tunnel { id: u64, news: TunnelEvent },
     }
 
     /// `Read` and `Write` are each answered once. `Connect` opens a tunnel to a server in the sandbox, under
     /// a number of the host's, and is answered like a `Write`.
-    pub enum TunnelOrder { Read, Write { bytes: Vec<u8> }, Finish, Close, Connect { address: String } }
+    pub enum TunnelRequest { Read, Write { bytes: Vec<u8> }, Finish, Close, Connect { address: String } }
 
     /// An empty `Read` is the end of what the code sends.
-    pub enum TunnelNews { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }
+    pub enum TunnelEvent { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }
 
     /// A program to execute.
     #[derive(Default)]
@@ -68,7 +68,7 @@ wire! {
     }
 
     /// Why a program was not executed.
-    pub enum Obstacle {
+    pub enum SpawnError {
         Setup { failure: Failure },
         NoFolder { errno: i32 },
         NotInView,
@@ -88,7 +88,7 @@ wire! {
     pub struct Kernel { release: String, version: String }
 
     /// What the confined process sees of itself, just before it would execute the code.
-    pub struct Sight {
+    pub struct Observation {
         kernel: Kernel,
         uid: u32,
         capabilities: u64,

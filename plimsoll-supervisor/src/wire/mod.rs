@@ -15,9 +15,9 @@ pub use monitor::*;
 pub use plan::*;
 
 /// The longest message that the host accepts.
-pub const LONGEST_FRAME: usize = 4 << 20;
+pub const MAX_FRAME_BYTES: usize = 4 << 20;
 /// The longest message that the supervisor accepts. A plan grows with the number of grants.
-pub const LONGEST_PLAN: usize = 256 << 20;
+pub const MAX_PLAN_BYTES: usize = 256 << 20;
 /// The most bytes of a stream or a file in one message.
 pub const CHUNK: usize = 256 << 10;
 /// How much output of one command may be on its way to the caller.
@@ -30,8 +30,8 @@ pub const LAST_OUTPUT: usize = 8 << 20;
 pub const INPUT_WINDOW: usize = 2 * CHUNK;
 /// How many connections to the gateway are served at once. Each takes a file descriptor in the
 /// supervisor and one in the host, and both may have only 1,024.
-pub const MOST_TUNNELS: usize = 256;
-/// The tunnels that the host opens are numbered from here. It may have [`MOST_TUNNELS`] of its own.
+pub const MAX_TUNNELS: usize = 256;
+/// The tunnels that the host opens are numbered from here. It may have [`MAX_TUNNELS`] of its own.
 pub const FIRST_HOST_TUNNEL: u64 = 1 << 63;
 /// The most bytes of a tunnel in one message.
 pub const TUNNEL_PIECE: usize = 64 << 10;

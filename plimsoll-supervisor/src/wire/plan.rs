@@ -20,7 +20,7 @@ wire! {
         wall: Wall,
         /// The wall and the descriptors come in a second message, while the view is being built.
         wall_follows: bool,
-        /// Whether [`Sight`](super::Sight) includes the surroundings, which takes a `/proc`.
+        /// Whether [`Observation`](super::Observation) includes the surroundings, which takes a `/proc`.
         looks_around: bool,
         /// A runtime to execute behind this wall, instead of serving commands.
         runtime: Option<Exec>,

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use plimsoll::{Child, Command, ExecutionResult, Killer, Request, Result, Tier};
@@ -20,6 +20,8 @@ use crate::{failed, terminal};
 const DEFAULT_CEILING: u64 = 1 << 30;
 /// How long a program gets to clean up after a signal that asks it to stop.
 const GRACE: Duration = Duration::from_secs(3);
+/// A parent such as `timeout` passes a Ctrl-C on, so one that comes this soon is the same one again.
+const ECHO: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -66,8 +68,7 @@ impl Run {
         let (sandbox, mut request) =
             (self.sandbox.walls.plimsoll(Tier::Container)?, self.request()?);
         // Where both streams go to one place, only one pipe can keep their order.
-        if !self.json && self.max_output.is_none() && is_same_file(sinks[0].file(), sinks[1].file())
-        {
+        if !self.json && is_same_file(sinks[0].file(), sinks[1].file()) {
             request = request.merge_stderr();
         }
         let mut signals = Signals::for_program()?;
@@ -186,7 +187,11 @@ async fn pass_signals(signals: &mut Signals, program: &Killer) -> i32 {
         let signal = signals.next().await;
         program.signal(signal);
         if signals::asks_to_stop(signal) {
-            let _ = tokio::time::timeout(GRACE, signals.stop()).await;
+            let first = Instant::now();
+            let second = async {
+                while !signals::asks_to_stop(signals.next().await) || first.elapsed() < ECHO {}
+            };
+            let _ = tokio::time::timeout(GRACE, second).await;
             return signal;
         }
     }

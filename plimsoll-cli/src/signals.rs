@@ -54,11 +54,11 @@ impl Signals {
         .await
     }
 
-    /// The number of the next signal that asks to stop.
+    /// The number of the next signal that ends this process while it has no program.
     pub(crate) async fn stop(&mut self) -> i32 {
         loop {
             match self.next().await {
-                signal if asks_to_stop(signal) => return signal,
+                signal if !matches!(signal, SIGUSR1 | SIGUSR2) => return signal,
                 _ => {}
             }
         }
@@ -77,6 +77,7 @@ impl Signals {
     }
 }
 
+/// Programs also use `SIGHUP` to reload and `SIGQUIT` to dump their threads, and then carry on.
 pub(crate) fn asks_to_stop(signal: i32) -> bool {
-    !matches!(signal, SIGUSR1 | SIGUSR2)
+    matches!(signal, SIGINT | SIGTERM)
 }

@@ -95,13 +95,13 @@ pub(crate) struct Paths {
 
 impl Paths {
     /// Blocks on the file system if the spec names paths.
-    pub(crate) fn look_up(spec: &Spec) -> Result<Paths> {
+    pub(crate) fn look_up(spec: &Spec, inherited: &[Grant]) -> Result<Paths> {
         let mut grants = Vec::new();
         for (path, access) in spec.grants.iter().filter(|(_, access)| *access != Access::Hidden) {
             grants.extend(Grant::resolve(path, *access)?);
         }
         let mut notes = Vec::from_iter(single_file_note(&grants));
-        let (hidden, unmatched) = hide::resolve(spec, &grants)?;
+        let (hidden, unmatched) = hide::resolve(spec, &grants, inherited)?;
         grants.extend(hidden);
         notes.extend(unmatched);
         let python = spec.python.as_ref().map(|given| python::grant(given, &mut grants));
@@ -112,7 +112,7 @@ impl Paths {
 impl Resolved {
     /// Blocks on the file system if the spec names paths.
     pub(crate) fn new(spec: Spec) -> Result<Resolved> {
-        let mut paths = Paths::look_up(&spec)?;
+        let mut paths = Paths::look_up(&spec, &[])?;
         paths.grants.extend(hide::withheld_in_view(&spec.withheld, &paths.grants, &spec.dangers)?);
         Resolved::with_paths(spec, paths)
     }

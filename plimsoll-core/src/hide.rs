@@ -1,6 +1,6 @@
 //! Turns the paths and globs that a caller hides into rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, DirEntry};
 use std::io;
@@ -16,9 +16,19 @@ const MAX_NAMED_IN_NOTE: usize = 5;
 /// The parts of the host that a sandbox can see with no grant.
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"];
 
-/// The rules for what `spec` hides, given what it has `shown`, and a note if a pattern hides nothing.
-pub(crate) fn resolve(spec: &Spec, shown: &[Grant]) -> Result<(Vec<Grant>, Option<Note>)> {
-    let (index, mut search) = (GrantIndex::new(shown), Search { names_left: MAX_NAMES });
+/// The rules for what `spec` hides, and a note if a pattern hides nothing.
+///
+/// It has `shown` some paths itself, and has `inherited` the rules of its class.
+pub(crate) fn resolve(
+    spec: &Spec,
+    shown: &[Grant],
+    inherited: &[Grant],
+) -> Result<(Vec<Grant>, Option<Note>)> {
+    let named_grants = GrantIndex::new(shown);
+    let all = [inherited, shown].concat();
+    let index = GrantIndex::new(&all);
+    let on_the_way: HashSet<_> = all.iter().flat_map(|grant| grant.path().ancestors()).collect();
+    let mut names_left = MAX_NAMES;
     let (mut rules, mut unmatched) = (Vec::new(), Vec::new());
     for (pattern, _) in spec.grants.iter().filter(|(_, access)| *access == Access::Hidden) {
         let failed = |cause| lookup_failed("hide", pattern, cause);
@@ -29,19 +39,27 @@ pub(crate) fn resolve(spec: &Spec, shown: &[Grant]) -> Result<(Vec<Grant>, Optio
             let starts = [&spec.defaults.cwd, &spec.command_cwd].into_iter().flatten();
             bases.extend(starts.filter(|folder| folder.is_absolute()).cloned());
         }
+        // The caller's folder can be anywhere, even `/`, so a relative glob looks at the grants alone.
+        let is_relevant = |folder: &Path| {
+            let leads_to_grant =
+                |real: PathBuf| on_the_way.contains(&*real) || index.access_at(&real).is_some();
+            pattern.is_absolute() || folder.canonicalize().is_ok_and(leads_to_grant)
+        };
+        let mut search = Search { names_left: &mut names_left, is_relevant: &is_relevant };
         let mut has_matched = false;
         for base in bases {
             for path in search.expand(base, pattern).map_err(failed)? {
                 let Some(rule) = Grant::resolve(&path, Access::Hidden)? else { continue };
                 // A path that is granted by name is an exception to a glob.
-                if path != named && index.get(rule.path()).is_some() {
+                if path != named && named_grants.get(rule.path()).is_some() {
                     has_matched = true;
                     continue;
                 }
-                // The caller's own folder may have a file of that name that was never meant.
-                let is_in_view = index.access_at(rule.path()).is_some() || spec.class.is_some();
-                has_matched |= pattern.is_absolute() || is_in_view;
-                rules.push(rule);
+                let is_meant = pattern.is_absolute() || index.access_at(rule.path()).is_some();
+                has_matched |= is_meant;
+                if is_meant || path == named {
+                    rules.push(rule);
+                }
             }
         }
         if !has_matched {
@@ -80,16 +98,18 @@ fn note(unmatched: &[&PathBuf]) -> Option<Note> {
     }
     let text = format!(
         "--hide {names} hides nothing: there is no such file or folder in a grant. A relative name \
-         starts from the caller's folder and from --cwd, and **/NAME matches at any depth"
+         starts from the caller's folder and from --cwd, and **/NAME matches at any depth. For copies, use --exclude"
     );
     Some(Note::new(NoteKind::NOTHING_HIDDEN, text))
 }
 
-struct Search {
-    names_left: usize,
+struct Search<'a> {
+    names_left: &'a mut usize,
+    /// Whether a folder is to be listed.
+    is_relevant: &'a dyn Fn(&Path) -> bool,
 }
 
-impl Search {
+impl Search<'_> {
     /// The paths that `pattern` could stand for. Each part also stands for itself, since a file's name
     /// can have `*` or `[` in it.
     fn expand(&mut self, base: PathBuf, pattern: &Path) -> io::Result<BTreeSet<PathBuf>> {
@@ -128,14 +148,17 @@ impl Search {
 
     /// A folder that cannot be listed is an error: the code might still open a file in it by name.
     fn list(&mut self, folder: &Path) -> io::Result<Vec<DirEntry>> {
-        let listed = fs::read_dir(folder).and_then(|all| all.take(self.names_left + 1).collect());
+        if !(self.is_relevant)(folder) {
+            return Ok(Vec::new());
+        }
+        let listed = fs::read_dir(folder).and_then(|all| all.take(*self.names_left + 1).collect());
         let entries: Vec<_> = match listed {
             Err(cause) if is_missing(&cause) || is_closed_to_caller(folder) => Vec::new(),
             listed => {
                 listed.map_err(|e| io::Error::other(format!("cannot list {folder:?}: {e}")))?
             }
         };
-        self.names_left = self.names_left.checked_sub(entries.len()).ok_or_else(|| {
+        *self.names_left = self.names_left.checked_sub(entries.len()).ok_or_else(|| {
             io::Error::other(format!("it has over {MAX_NAMES} names to search: narrow the glob"))
         })?;
         Ok(entries)

@@ -7,6 +7,7 @@ use plimsoll_core::backend::Admitted;
 
 use crate::wire::Exec;
 
+pub(crate) const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The variables that every command of a sandbox starts with.
@@ -71,7 +72,15 @@ impl Environment {
 
     pub(crate) fn exec(&self, command: &Command) -> Exec {
         let defaults = self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
-        let merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
+        let mut merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
+        // This one keeps git from committing hidden files, so the caller's own value adds to it.
+        let name = OsStr::new(GIT_SETTINGS);
+        let own = command.get_env().find(|(own, value)| *own == name && !value.is_empty());
+        let git = self.0.get(name).map(|ours| match own {
+            Some((_, own)) => [own, ours].join(OsStr::new(" ")),
+            None => ours.clone(),
+        });
+        merged.extend(git.as_deref().map(|value| (name, value)));
         let env = merged.into_iter().map(|(name, value)| [name, value].join(OsStr::new("=")));
         let cwd = command.get_cwd().map(Path::to_owned);
         Exec {

@@ -1,5 +1,6 @@
 //! A tool's reply: short text for the model, and the same as fields for programs.
 
+use plimsoll::Termination::{CpuLimit, DiskLimit, MemoryLimit, TaskLimit};
 use plimsoll::{Error, Evaluation, ExecutionResult, Language, Tier};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde::Serialize;
@@ -40,6 +41,10 @@ impl Reply {
     pub(super) fn ended(result: &ExecutionResult) -> Reply {
         let mut reply = Reply::at(result.tier(), &result.termination().to_string());
         reply.is_error = !result.success();
+        if let MemoryLimit | CpuLimit | TaskLimit | DiskLimit = result.termination() {
+            reply = reply
+                .note("That limit is the whole sandbox's, so jobs and variables may be gone too.");
+        }
         let denials = result.requests().iter().filter_map(|request| request.reason.as_ref());
         let denials = denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(5);
         let reply =

@@ -47,10 +47,12 @@ fn start(command: &mut Command) -> Child {
 async fn a_signal_is_passed_on_and_the_program_has_the_last_word(subject: Subject) -> Outcome {
     let shell = Shell::new(&subject);
     for name in ["INT", "TERM", "USR1"] {
-        let script =
-            format!("trap 'echo cleaned up; exit 7' {name}; echo up; while :; do sleep 0.1; done");
+        let script = format!(
+            "trap 'sleep 0.3; echo cleaned up; exit 7' {name}; echo up; while :; do sleep 0.1; done"
+        );
         let host = start(shell.command("", &script).stderr(Stdio::null()));
-        signal(name, &host);
+        // A parent such as `timeout` repeats the signal that the whole group got.
+        (0..if name == "INT" { 2 } else { 1 }).for_each(|_| signal(name, &host));
         let output = host.wait_with_output().unwrap();
         assert_eq!(
             (output.status.code(), &output.stdout[..]),

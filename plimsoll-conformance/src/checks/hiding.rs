@@ -8,7 +8,7 @@ use std::sync::Arc;
 use plimsoll_core::{Command, Control, Request, Sandbox, Spec};
 
 use super::grants::project;
-use super::{note_kinds, sh};
+use super::{line, note_kinds, sh};
 use crate::{Outcome, Subject, Suite, checks};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
@@ -18,7 +18,8 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_pattern_that_hides_nothing_gives_a_note,
         hundreds_of_hidden_paths_all_hold,
         a_commit_keeps_what_is_hidden,
-        a_commit_fails_where_the_repository_has_its_own_filter,
+        a_commit_that_would_change_what_is_hidden_is_refused,
+        a_relative_glob_hides_nothing_outside_the_grants,
     )
 }
 
@@ -106,7 +107,9 @@ async fn a_commit_keeps_what_is_hidden(subject: Subject) -> Outcome {
         }
         on_host(
             &project,
-            &format!("git init -q {init}; git add -A; git commit -qm 0; git update-index {index}"),
+            &format!(
+                "git init -q {init}; git add -A; git commit -qm 0; git update-index {index}; echo x > .env.new"
+            ),
         );
         let script = format!(
             "{GIT}; cat .env secrets/key; \
@@ -117,31 +120,47 @@ async fn a_commit_keeps_what_is_hidden(subject: Subject) -> Outcome {
         );
         let request =
             sh(&script).writable(&project).cwd(&project).writable(project.join("secrets/public"));
-        let result = subject.run(request.hide(".env").hide("deploy*").hide("secrets")).await;
+        let request = request.env("GIT_CONFIG_PARAMETERS", "'color.ui=never'");
+        let result = subject.run(request.hide(".env*").hide("deploy*").hide("secrets")).await;
         assert!(result.success() && result.stdout().is_empty(), "{result:?}");
         assert_eq!(note_kinds(&result), ["hidden_in_git"]);
         let changed = on_host(&project, "git diff --name-only HEAD~4 HEAD; git status --short");
-        assert_eq!(changed, "code\nsecrets/public/doc\n", "{index}");
+        assert_eq!(changed, "code\nsecrets/public/doc\n?? .env.new\n", "{index}");
     }
     Ok(())
 }
 
-async fn a_commit_fails_where_the_repository_has_its_own_filter(subject: Subject) -> Outcome {
+async fn a_commit_that_would_change_what_is_hidden_is_refused(subject: Subject) -> Outcome {
     subject.needs(Control::HIDDEN_PATHS)?;
     subject.needs(Control::WRITABLE_GRANTS)?;
     subject.needs_programs(&["git"]).await?;
-    let (_home, project) = project(&[".env", "code"]);
-    on_host(
-        &project,
-        "echo '.env filter=crypt' > .gitattributes; git init -q; git add -A; git commit -qm 0",
-    );
-    let script = format!("{GIT}; echo 1 > code; git commit -qam 1 || git commit -qm 1 code");
-    subject.output(sh(&script).writable(&project).cwd(&project).hide(".env")).await;
-    assert_eq!(on_host(&project, "git diff --name-only HEAD~ HEAD"), "code\n");
+    let (_home, project) = project(&[".env", "code", "secrets/old"]);
+    let own_hook = r"printf '#!/bin/sh\necho hooked >> $1\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg";
+    on_host(&project, &format!("git init -q; {own_hook}; git add -A; git commit -qm 0"));
+    let spec = Spec::new().writable(&project).cwd(&project).hide(".env").hide("secrets");
+    let session = subject.session(spec).await;
+    // The sandbox has no stand-in for this file.
+    on_host(&project, "echo new > secrets/new; git add secrets; git commit -qm 1");
+    for attempt in ["git commit --no-verify -qam 2", "yes | git add -p .env; git commit -qm 2"] {
+        let refused = session.run(line(&format!("{GIT}; echo 2 > code; {attempt}"))).await.unwrap();
+        assert!(!refused.success() && refused.stderr_text().contains("hidden"), "{refused:?}");
+    }
+    assert!(session.run(line(&format!("{GIT}; git commit -qm 2 code"))).await.unwrap().success());
+    session.close().await.unwrap();
+    assert_eq!(on_host(&project, "git log -1 --name-only --format=%s"), "2 hooked\n\ncode\n");
 
     // Without the repository in view, there is nothing to protect or to warn of.
     let request = sh("cat .env").writable(&project).cwd(&project).hide(".env").hide(".git");
     let result = subject.run(request).await;
     assert!(result.success() && result.notes().is_empty(), "{result:?}");
+    Ok(())
+}
+
+async fn a_relative_glob_hides_nothing_outside_the_grants(subject: Subject) -> Outcome {
+    subject.needs(Control::HIDDEN_PATHS)?;
+    let (_home, project) = project(&["bin/tool"]);
+    std::os::unix::fs::symlink("/bin/cat", project.join("bin/cat")).unwrap();
+    let request = sh("cat bin/tool; echo ran | cat").read_only(&project).cwd(&project);
+    assert_eq!(subject.output(request.hide("bin/*")).await, "ran\n");
     Ok(())
 }

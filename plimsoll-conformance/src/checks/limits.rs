@@ -215,7 +215,8 @@ async fn a_session_goes_on_or_says_what_it_lost_when_files_fill_its_memory(
     subject.needs(Control::PRIVATE_VIEW)?;
     let session = subject.session(Spec::new().memory(64 * MIB)).await;
     assert!(session.run(line("head -c 2M /dev/zero > kept")).await.unwrap().success());
-    let fill = line("head -c 200M /dev/zero > /tmp/f; sleep 1").timeout(PATIENCE);
+    let fill = line("exec 9> /tmp/f; chmod 600 kept; head -c 200M /dev/zero >&9; sleep 1")
+        .timeout(PATIENCE);
     let filled = session.run(fill).await.unwrap();
     // Without a cgroup, files may count against the scratch space alone.
     if filled.termination() == Termination::MemoryLimit {

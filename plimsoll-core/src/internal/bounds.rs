@@ -76,7 +76,8 @@ impl Bounds {
         let network = network.map_err(|what| self.forbid(what, "allow_hosts"))?;
 
         // Real paths are compared, and then used, so a link that changes meanwhile gains nothing.
-        let (mut paths, mut own) = (Paths::look_up(class)?, Paths::look_up(&asked)?);
+        let mut paths = Paths::look_up(class, &[])?;
+        let mut own = Paths::look_up(&asked, &paths.grants)?;
         own.grants.extend(hide::withheld_in_view(&asked.withheld, &paths.grants, &class.dangers)?);
         let allowed = GrantIndex::new(&paths.grants);
         for grant in &own.grants {

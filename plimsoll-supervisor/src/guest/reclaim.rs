@@ -21,7 +21,7 @@ const LARGE_BYTES: u64 = 1 << 20;
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
 const MAX_NAMED: usize = 10;
 
-/// Empties files that have changed within `age`, the large and the newest first, until `keep` bytes remain.
+/// Empties files that were written within `age`, the large and the newest first, until `keep` bytes remain.
 ///
 /// Older files are never touched: there was room to start a command beside them.
 pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswer> {
@@ -33,7 +33,7 @@ pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswe
     let before: u64 = files.values().map(|file| size(file) + INODE_BYTES).sum();
 
     let since = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age + CLOCK_SLACK);
-    let changed = |file: &Metadata| Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
+    let changed = |file: &Metadata| Duration::new(file.mtime() as u64, file.mtime_nsec() as u32);
     let mut recent: Vec<_> =
         files.values().filter(|f| size(f) > 0 && changed(f) >= since).collect();
     recent.sort_by_key(|file| Reverse((size(file) >= LARGE_BYTES, changed(file))));

@@ -1,7 +1,7 @@
 //! Keeps git from committing a hidden file as empty, or a hidden folder's files as deleted.
 //!
 //! Each tracked file gets an empty stand-in with its mode, and a clean filter hands git the content that
-//! its index already has. Where that cannot work the stand-in is unreadable, so git fails and changes nothing.
+//! its index already has. So an ordinary commit leaves them alone, and a hook refuses any that would not.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -23,12 +23,21 @@ pub(super) const CONFIG: &str = "/.sandbox-git/config";
 
 const FILTER: &str = "[filter \"sandbox-hidden\"]\n\tclean = git cat-file blob :%f\n\tsmudge = cat\n\
                       \trequired = true\n";
-const ATTRIBUTES: &str = " filter=sandbox-hidden -text -ident -working-tree-encoding\n";
-const NO_ATTRIBUTES: &str = " !filter !text !ident !working-tree-encoding\n";
+const ATTRIBUTES: &str =
+    " sandbox-hidden filter=sandbox-hidden -text -ident -working-tree-encoding\n";
+const NO_ATTRIBUTES: &str = " !sandbox-hidden !filter !text !ident !working-tree-encoding\n";
+const HOOKS: &str = "/.sandbox-git/hooks";
+const HOOK: &str = include_str!("../../data/git-hook");
+/// The hooks that git runs in a work tree. The first is the file, and the others are links to it.
+#[rustfmt::skip]
+const HOOK_NAMES: [&str; 14] = [
+    "prepare-commit-msg", "pre-commit", "pre-merge-commit", "commit-msg", "post-commit", "pre-rebase",
+    "post-checkout", "post-merge", "pre-push", "post-rewrite", "applypatch-msg", "pre-applypatch",
+    "post-applypatch", "pre-auto-gc",
+];
 const MAX_SETTINGS_BYTES: usize = 1 << 20;
 
 const FILE_TYPE: u32 = 0o170_000;
-const REGULAR: u32 = 0o100_000;
 const SUBMODULE: u32 = 0o160_000;
 
 /// What the sandbox needs beyond the stand-ins.
@@ -42,7 +51,10 @@ struct Repository {
     git_dir: PathBuf,
     is_writable: bool,
     tracked: Tracked,
+    /// For the hidden paths that it tracks.
     attributes: Vec<u8>,
+    /// For the hidden files that it does not, which `git add` would take as empty.
+    excludes: Vec<u8>,
 }
 
 /// The repositories that hidden paths lie in. Each thing is looked at once, however many they are.
@@ -52,15 +64,14 @@ struct Survey<'a> {
     git_dirs: HashMap<PathBuf, Option<PathBuf>>,
     /// By the top of the work tree.
     repositories: BTreeMap<PathBuf, Repository>,
-    names_filter: HashMap<PathBuf, bool>,
 }
 
 /// Gives the hidden ones of `shares` their stand-ins. They must be sorted.
 pub(super) fn protect(shares: &mut [Share]) -> Result<Protection> {
     let paths: Vec<_> = shares.iter().map(|share| (share.path.clone(), share.access)).collect();
     let rules: Rules<'_> = paths.iter().map(|(path, access)| (path.as_path(), *access)).collect();
-    let (git_dirs, repositories, names_filter) = Default::default();
-    let mut survey = Survey { rules: &rules, git_dirs, repositories, names_filter };
+    let (git_dirs, repositories) = Default::default();
+    let mut survey = Survey { rules: &rules, git_dirs, repositories };
     let (mut first, mut count) = (None, 0);
     for share in shares {
         let is_in_view =
@@ -89,31 +100,25 @@ impl Survey<'_> {
     fn hide(&mut self, share: &mut Share) -> Result<usize> {
         let Some(top) = self.work_tree_of(&share.path)? else { return Ok(0) };
         let relative = share.path.strip_prefix(&top).unwrap_or(&share.path).to_owned();
-        let repository = &self.repositories[&top];
+        let Some(repository) = self.repositories.get_mut(&top) else { return Ok(0) };
         let mut files = git_index::beneath(&repository.tracked, &relative);
         files.retain(|(path, _)| self.rules.access_at(&top.join(path)) == Access::Hidden);
-        if files.is_empty() || !repository.is_writable {
+        if !repository.is_writable {
             return Ok(files.len());
         }
-        let local_attributes = repository.git_dir.join("info/attributes");
+        if !files.is_empty() {
+            repository.set_attributes(&relative, ATTRIBUTES);
+        } else if !share.is_folder() {
+            repository.excludes.extend([b"/", &as_pattern(&relative)[..], b"\n"].concat());
+        }
         for (path, git_mode) in &files {
             let path = top.join(path);
-            // A repository's own attributes come before ours, and a filter there would replace ours.
-            let folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(&top));
-            let sources: Vec<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
-            let has_filter =
-                sources.iter().chain([&local_attributes]).any(|file| self.names_filter(file));
             let stand_in = match git_mode & FILE_TYPE {
                 SUBMODULE => StandIn::Folder,
-                REGULAR if has_filter => StandIn::Unreadable,
-                REGULAR if path == share.path => StandIn::with_mode(share.found.mode()),
-                REGULAR => StandIn::with_mode(*git_mode),
-                _ => StandIn::Unreadable,
+                _ if path == share.path => StandIn::with_mode(share.found.mode()),
+                _ => StandIn::with_mode(*git_mode),
             };
             share.stand_ins.push((path, stand_in));
-        }
-        if let Some(repository) = self.repositories.get_mut(&top) {
-            repository.set_attributes(&relative, ATTRIBUTES);
         }
         Ok(files.len())
     }
@@ -144,8 +149,13 @@ impl Survey<'_> {
                     Err(cause) if is_writable => return Err(unreadable(&git_dir, cause)),
                     tracked => tracked.unwrap_or_default(),
                 };
-                let repository =
-                    Repository { git_dir, is_writable, tracked, attributes: Vec::new() };
+                let repository = Repository {
+                    git_dir,
+                    is_writable,
+                    tracked,
+                    attributes: Vec::new(),
+                    excludes: Vec::new(),
+                };
                 self.repositories.insert(top.into(), repository);
             }
             return Ok(Some(top.into()));
@@ -153,32 +163,36 @@ impl Survey<'_> {
         Ok(None)
     }
 
-    fn names_filter(&mut self, attributes: &Path) -> bool {
-        // What is hidden is not there for git to read.
-        self.rules.access_at(attributes) != Access::Hidden
-            && *self.names_filter.entry(attributes.into()).or_insert_with(|| {
-                match git_index::read_file(attributes, MAX_SETTINGS_BYTES) {
-                    Ok(text) => text.windows(6).any(|word| word == b"filter"),
-                    Err(cause) => cause.kind() != io::ErrorKind::NotFound,
-                }
-            })
-    }
-
-    /// Each repository gets settings of its own, since attributes name paths from the top of any work tree.
+    /// Each repository gets settings of its own, since patterns start from the top of any work tree.
     fn settings(self) -> Vec<Mount> {
-        let (mut steps, mut config) = (Vec::new(), Vec::new());
-        let protected = self.repositories.into_values().filter(|r| !r.attributes.is_empty());
-        for (number, Repository { git_dir, attributes, .. }) in protected.enumerate() {
-            let (own, own_attributes) =
-                (format!("{CONFIG}-{number}"), format!("{CONFIG}-{number}-attributes"));
-            config.extend(b"[includeIf \"gitdir:");
-            config.extend(quoted(&as_pattern(&git_dir)));
-            config.extend(format!("\"]\n\tpath = {own}\n").bytes());
-            let content = format!("{FILTER}[core]\n\tattributesFile = {own_attributes}\n").into();
-            steps.push(Mount::File { path: own.into(), content });
-            steps.push(Mount::File { path: own_attributes.into(), content: attributes });
+        let (mut steps, mut config, mut has_hooks) = (Vec::new(), Vec::new(), false);
+        for (number, repository) in self.repositories.into_values().enumerate() {
+            let Repository { git_dir, attributes, excludes, .. } = repository;
+            let (own, mut settings) = (format!("{CONFIG}-{number}"), String::new());
+            if !attributes.is_empty() {
+                settings += &format!("{FILTER}[core]\n\thooksPath = {HOOKS}\n");
+                has_hooks = true;
+            }
+            for (key, content) in [("attributesFile", attributes), ("excludesFile", excludes)] {
+                if !content.is_empty() {
+                    settings += &format!("[core]\n\t{key} = {own}-{key}\n");
+                    steps.push(Mount::File { path: format!("{own}-{key}").into(), content });
+                }
+            }
+            if !settings.is_empty() {
+                config.extend(b"[includeIf \"gitdir:");
+                config.extend(quoted(&as_pattern(&git_dir)));
+                config.extend(format!("\"]\n\tpath = {own}\n").bytes());
+                steps.push(Mount::File { path: own.into(), content: settings.into() });
+            }
         }
-        if !steps.is_empty() {
+        if has_hooks {
+            let [hook, links @ ..] = HOOK_NAMES.map(|name| Path::new(HOOKS).join(name));
+            steps.push(Mount::File { path: hook.clone(), content: HOOK.into() });
+            steps.push(Mount::Mode { path: hook.clone(), mode: 0o755 });
+            steps.extend(links.map(|path| Mount::Link { path, target: hook.clone() }));
+        }
+        if !config.is_empty() {
             steps.push(Mount::File { path: CONFIG.into(), content: config });
         }
         steps
@@ -209,7 +223,7 @@ fn git_dir_of(top: &Path) -> Option<PathBuf> {
 /// A glob that matches just this path. No file of git's can hold a line break, so `?` stands for one.
 fn as_pattern(path: &Path) -> Vec<u8> {
     let escape = |byte: &u8| match byte {
-        b'*' | b'?' | b'[' | b'\\' => vec![b'\\', *byte],
+        b'*' | b'?' | b'[' | b' ' | b'\\' => vec![b'\\', *byte],
         b'\n' => vec![b'?'],
         _ => vec![*byte],
     };

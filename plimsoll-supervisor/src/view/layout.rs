@@ -265,16 +265,12 @@ impl Layout {
     }
 
     fn stand_in(&mut self, path: &Path, kind: StandIn) {
-        let mode = match kind {
-            StandIn::Folder => return self.folder(path),
-            StandIn::File => return self.file(path, ""),
-            StandIn::Program => 0o755,
-            StandIn::Unreadable => 0,
-        };
-        let before = self.steps.len();
+        if kind == StandIn::Folder {
+            return self.folder(path);
+        }
         self.file(path, "");
-        if self.steps.len() > before {
-            self.steps.push(Mount::Mode { path: path.into(), mode });
+        if kind == StandIn::Program {
+            self.make(Mount::Mode { path: path.into(), mode: 0o755 });
         }
     }
 
@@ -301,7 +297,10 @@ impl Layout {
     pub fn make(&mut self, step: Mount) {
         let path = step.path().to_owned();
         let (top, around) = self.around(&path);
-        if around == Place::Own && top != path && !self.made.contains_key(path.as_os_str()) {
+        if let Mount::Mode { .. } = step {
+            // Only a name that the view has made itself may be changed.
+            self.steps.extend(self.made.contains_key(path.as_os_str()).then_some(step));
+        } else if around == Place::Own && top != path && !self.made.contains_key(path.as_os_str()) {
             self.made.insert(path.clone().into(), matches!(step, Mount::Folder { .. }));
             path.parent().into_iter().for_each(|parent| self.folder(parent));
             self.steps.push(step);

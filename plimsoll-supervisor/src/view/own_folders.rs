@@ -57,7 +57,7 @@ impl Launch {
     /// The rules that hide the own folders inside these grants.
     pub(super) fn hide_own_folders(&self, grants: &[Share]) -> Result<Vec<Share>> {
         let mut hidden = Vec::new();
-        for OwnFolder { path, holds, .. } in self.own_folders_in(&Rules::of(grants))? {
+        for OwnFolder { path, holds, variable, .. } in self.own_folders_in(&Rules::of(grants))? {
             // Otherwise the code could make it first, and fill it.
             let made = match path == self.state_root() {
                 true => self.host.state.create(),
@@ -68,7 +68,7 @@ impl Launch {
                 share.ok_or_else(|| std::io::Error::other("it was moved just now"))
             });
             hidden.push(
-                share.map_err(|cause| failed(format_args!("hide {holds}, {path:?}"), cause))?,
+                share.map_err(|cause| failed(format_args!("hide {holds} in the grant ({path:?}, unless {variable} names another folder)"), cause))?,
             );
         }
         Ok(hidden)

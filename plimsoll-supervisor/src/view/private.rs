@@ -5,6 +5,7 @@ use std::path::Path;
 use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
 use super::{Layout, Share, git, granted, system};
+use crate::environment::GIT_SETTINGS;
 use crate::wire::{Address, Entry, Ids, Mount, Observation, Surroundings, View};
 use crate::{Environment, Launch, confirm};
 
@@ -152,8 +153,7 @@ impl Launch {
             Path::new("/tmp"),
         );
         if !self.git_settings.is_empty() {
-            self.environment
-                .set("GIT_CONFIG_PARAMETERS", format!("'include.path={}'", git::CONFIG));
+            self.environment.set(GIT_SETTINGS, format!("'include.path={}'", git::CONFIG));
         }
         self.plan.stays_apart = view.entry != Entry::Isolated;
         (self.plan.user, self.plan.work, self.plan.looks_around) = (Some(USER), work.into(), true);

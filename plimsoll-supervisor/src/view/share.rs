@@ -26,7 +26,6 @@ pub struct Share {
 pub(super) enum StandIn {
     File,
     Program,
-    Unreadable,
     Folder,
 }
 

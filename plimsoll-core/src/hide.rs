@@ -49,6 +49,9 @@ pub(crate) fn resolve(
         let mut has_matched = false;
         for base in bases {
             for path in search.expand(base, pattern).map_err(failed)? {
+                if path != named && !path.parent().is_some_and(is_relevant) {
+                    continue;
+                }
                 let Some(rule) = Grant::resolve(&path, Access::Hidden)? else { continue };
                 // A path that is granted by name is an exception to a glob.
                 if path != named && named_grants.get(rule.path()).is_some() {

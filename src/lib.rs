@@ -196,7 +196,7 @@ impl Builder {
     /// Lets `open` sandboxes be in use at once, and `queued` more requests wait for a place.
     ///
     /// Any further one fails with [`ErrorKind::Capacity`]. The defaults are 1024 and 4096. A session
-    /// holds its place until it ends. What waits in a pool holds none.
+    /// holds its place until it ends. Idle pooled sandboxes do not count.
     pub fn capacity(self, open: usize, queued: usize) -> Builder {
         Builder { runner: self.runner.capacity(open, queued), ..self }
     }

@@ -1,5 +1,5 @@
 // @ts-check
-// Runs cells in one node, inside the sandbox. `cells/records.rs` describes the exchange.
+// Runs cells in one node, inside the sandbox. `reply_parser.rs` describes the exchange.
 (() => {
   const fs = require("fs");
   const { Session } = require("inspector");

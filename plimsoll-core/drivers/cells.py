@@ -1,4 +1,4 @@
-"""Runs cells in one Python, inside the sandbox. `cells/records.rs` describes the exchange."""
+"""Runs cells in one Python, inside the sandbox. `reply_parser.rs` describes the exchange."""
 
 import sys
 

@@ -4,83 +4,48 @@
 //! backends. A backend of your own needs only this crate: see [`backend`].
 #![forbid(unsafe_code)]
 
-mod admission;
-mod audit;
-mod boundary;
-mod capacity;
-mod capture;
-mod cells;
-mod child;
-mod command;
-mod control;
-mod danger;
-mod defaults;
+// Each module imports only from those before it. The blank lines keep rustfmt from sorting them.
 mod error;
-mod files;
-mod floor;
-mod grant;
-mod guard;
-mod hide;
-mod image;
-mod intake;
+
+mod os;
+
+mod text;
+
+mod isolation;
+
+mod request;
+
+mod outcome;
+
+mod resolve;
+
+pub mod backend;
+
+mod hooks;
+
+mod launch;
+
+mod session;
+
+mod pool;
+
+mod runner;
+
 #[doc(hidden)]
 pub mod internal;
-mod job;
-mod lease;
-mod limits;
-mod message;
-mod network;
-mod note;
-mod observer;
-mod pool;
-mod python;
-mod record;
-mod removals;
-mod request;
-mod result;
-mod runner;
-mod sandbox;
-mod selection;
-mod session;
-mod setting;
-mod spec;
-mod termination;
-mod tier;
-mod usage;
 
-pub use boundary::Boundary;
-pub use cells::{Cell, Evaluation, Language};
-pub use child::{Child, Killer, Stdin};
-pub use command::Command;
-pub use control::{Control, Controls, Enforcement};
-pub use danger::Danger;
-pub use error::{Error, ErrorKind, PassedOver, Result};
-pub use files::{CollectedFile, Entry, EntryKind, Uncollected};
-pub use floor::Floor;
-pub use image::Image;
-pub use job::Job;
-pub use network::{Network, NetworkRequest};
-pub use note::{Note, NoteKind};
-pub use observer::{Observer, Refusal};
+pub use backend::sandbox::{Output, Sandbox};
+#[doc(hidden)]
+pub use error::Message as __Message;
+pub use error::{Error, ErrorKind, PassedOver, Result, Setting};
+pub use hooks::{Observer, Refusal};
+pub use isolation::{
+    Boundary, Control, Controls, Danger, Enforcement, Floor, Note, NoteKind, Tier,
+};
+pub use outcome::{CollectedFile, Evaluation, ExecutionResult, Termination, Uncollected, Usage};
 pub use pool::{Pool, PoolConfig};
-pub use request::Request;
-pub use result::ExecutionResult;
+pub use request::{
+    Cell, Command, Entry, EntryKind, Image, Language, Network, NetworkRequest, Request, Spec,
+};
 pub use runner::{Check, Runner};
-pub use sandbox::{Output, Sandbox};
-pub use session::Session;
-pub use setting::Setting;
-pub use spec::Spec;
-pub use termination::Termination;
-pub use tier::Tier;
-pub use usage::Usage;
-
-/// What a backend needs besides [`Sandbox`]. Callers who only run code need none of it.
-pub mod backend {
-    pub use async_trait::async_trait;
-
-    pub use crate::admission::Admitted;
-    pub use crate::files::Name;
-    pub use crate::grant::{Access, Grant};
-    pub use crate::limits::Limits;
-    pub use crate::sandbox::{Exit, Instance, Process, Tunnel};
-}
+pub use session::{Child, Job, Killer, Session, Stdin};

@@ -1,17 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::admission::Resolved;
-use crate::capacity::Capacity;
-use crate::cells::Purpose;
-use crate::intake::Intake;
-use crate::internal::PolicyHook;
-use crate::pool::Shelves;
-use crate::removals::Removals;
-use crate::{
-    Boundary, Cell, Child, Error, Evaluation, ExecutionResult, Floor, Observer, Pool, PoolConfig,
-    Request, Result, Sandbox, Session, Spec, Tier, session,
-};
+use crate::backend::sandbox::Sandbox;
+use crate::error::{Error, Result};
+use crate::hooks::Observer;
+use crate::isolation::{Boundary, Floor, Tier};
+use crate::launch::{Capacity, Launcher, PendingLaunch, Reserved, launch_on};
+use crate::outcome::{Evaluation, ExecutionResult};
+use crate::pool::{Pool, PoolConfig, PoolState, Pools};
+use crate::request::{Cell, Request, Spec};
+use crate::resolve::Resolved;
+use crate::session::cells::Purpose;
+use crate::session::files::prepare_transfers;
+use crate::session::{Child, ReadySandbox, Session, TeardownTasks, validate_command};
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
 ///
@@ -19,13 +20,9 @@ use crate::{
 /// backend without depending on the others.
 #[derive(Clone)]
 pub struct Runner {
-    pub(crate) floor: Floor,
-    pub(crate) backends: Vec<Arc<dyn Sandbox>>,
-    pub(crate) observers: Vec<Arc<dyn Observer>>,
-    pub(crate) overseer: Option<Arc<dyn PolicyHook>>,
-    pub(crate) capacity: Arc<Capacity>,
-    pub(crate) shelves: Arc<Shelves>,
-    pub(crate) removals: Removals,
+    pub(crate) launcher: Launcher,
+    pools: Arc<Pools>,
+    teardown: TeardownTasks,
 }
 
 /// What a real launch on one backend showed.
@@ -43,39 +40,39 @@ pub struct Check {
 impl Runner {
     /// A runner with this floor and no backend.
     pub fn new(floor: impl Into<Floor>) -> Runner {
-        Runner {
+        let launcher = Launcher {
             floor: floor.into(),
             backends: Vec::new(),
             observers: Vec::new(),
-            overseer: None,
+            policy: None,
             capacity: Capacity::new(1024, 4096),
-            shelves: Arc::default(),
-            removals: Removals::default(),
-        }
+        };
+        Runner { launcher, pools: Arc::default(), teardown: TeardownTasks::default() }
     }
 
     /// Adds a backend, to be tried after those already added.
     #[must_use]
     pub fn backend(mut self, backend: Arc<dyn Sandbox>) -> Runner {
-        self.backends.push(backend);
+        self.launcher.backends.push(backend);
         // A pool belongs to the backends that filled it.
-        Runner { shelves: Arc::default(), ..self }
+        Runner { pools: Arc::default(), ..self }
     }
 
     /// Adds an observer.
     #[must_use]
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Runner {
-        self.observers.push(observer);
+        self.launcher.observers.push(observer);
         self
     }
 
     /// Lets `open` sandboxes be in use at once, and `queued` more requests wait for a place.
     ///
     /// Any further one fails with [`ErrorKind::Capacity`](crate::ErrorKind::Capacity). The defaults are
-    /// 1024 and 4096. A session holds its place until it ends. What waits in a pool holds none.
+    /// 1024 and 4096. A session holds its place until it ends. Idle pooled sandboxes do not count.
     #[must_use]
-    pub fn capacity(self, open: usize, queued: usize) -> Runner {
-        Runner { capacity: Capacity::new(open, queued), ..self }
+    pub fn capacity(mut self, open: usize, queued: usize) -> Runner {
+        self.launcher.capacity = Capacity::new(open, queued);
+        self
     }
 
     /// Runs one command in a new sandbox. Dropping the future kills it.
@@ -86,48 +83,52 @@ impl Runner {
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
         let Request { spec, command, transfers } = request;
-        let mut intake = Intake::begin(self, spec).await?;
-        intake.start_in_folder_of(&command);
+        let pool = self.pools.find(&spec);
+        let mut pending = self.launcher.begin(spec).await?;
+        pending.start_in_folder_of(&command);
         let started = async {
-            let command = session::settle(command, &intake.observers)?;
-            let mut entered = intake.enter().await?;
-            entered.spec.need_for(&command);
-            let (inputs, collection) = transfers.prepare(entered.spec.limits.disk()).await?;
-            let session = intake.open(entered).await?;
+            let command = validate_command(command, &pending.observers)?;
+            let mut reserved = pending.reserve().await?;
+            reserved.spec.need_for(&command);
+            let (inputs, collection) =
+                prepare_transfers(transfers, reserved.spec.limits.disk()).await?;
+            let session = self.open(&pending, pool, reserved).await?;
             let started = async {
-                inputs.send(session.instance()).await.map_err(Error::nothing_ran)?;
+                inputs.send(session.working_folder()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
             };
             match started.await {
                 Ok(child) => Ok(child.owning(session, collection)),
                 Err(error) => {
-                    intake.observers.closed(session.close().await);
+                    pending.observers.closed(session.close().await);
                     Err(error)
                 }
             }
         };
-        intake.conclude(started.await).await
+        pending.report(started.await).await
     }
 
     /// Runs one cell in a new sandbox, to its end as a script. Dropping the future kills it.
     pub async fn eval(&self, spec: Spec, cell: Cell) -> Result<Evaluation> {
-        let intake = Intake::begin(self, spec).await?;
+        let pool = self.pools.find(&spec);
+        let pending = self.launcher.begin(spec).await?;
         let evaluated = async {
-            let command = session::settle(cell.command()?, &intake.observers)?;
-            let mut session = intake.open(intake.enter().await?).await?;
+            let command = validate_command(cell.command()?, &pending.observers)?;
+            let mut session = self.open(&pending, pool, pending.reserve().await?).await?;
             let evaluated = session.evaluate(cell.language, command, Purpose::Last).await;
-            session.quiesce().await;
-            session.dismiss();
+            session.stop_helpers().await;
+            session.close_in_background();
             evaluated
         };
-        intake.conclude(evaluated.await).await
+        pending.report(evaluated.await).await
     }
 
     /// Opens a sandbox for several commands and cells.
     pub async fn session(&self, spec: Spec) -> Result<Session> {
-        let intake = Intake::begin(self, spec).await?;
-        let opened = async { intake.open(intake.enter().await?).await };
-        intake.conclude(opened.await.map(Session::leased)).await
+        let pool = self.pools.find(&spec);
+        let pending = self.launcher.begin(spec).await?;
+        let opened = async { self.open(&pending, pool, pending.reserve().await?).await };
+        pending.report(opened.await.map(Session::start_clocks)).await
     }
 
     /// Waits until the sandboxes of finished runs are gone, and dropped commands are in the audit log.
@@ -135,20 +136,22 @@ impl Runner {
     /// When a run returns, all of its processes have ended. Its sandbox is removed just after, and a
     /// runtime that is dropped waits for that. So this is needed only before `std::process::exit`.
     pub async fn drain(&self) {
-        self.removals.finished().await;
+        self.teardown.finished().await;
     }
 
     /// Keeps sandboxes of this spec ready, and returns once the pool is full.
     pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
-        Pool::open(self, spec, config).await
+        Pool::open(self.pools.add(spec, config, self.launcher.clone(), self.teardown.clone())?)
+            .await
     }
 
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.
     pub async fn check(&self) -> Vec<Check> {
         let mut checks = Vec::new();
-        for backend in &self.backends {
+        for backend in &self.launcher.backends {
             let outcome = async {
-                let instance = Resolved::new(Spec::new())?.launch(backend, None).await?.instance;
+                let instance =
+                    launch_on(&Resolved::new(Spec::new())?, backend, None).await?.instance;
                 instance.close().await?;
                 Ok(instance.boundary().clone())
             };
@@ -156,6 +159,24 @@ impl Runner {
             checks.push(Check { backend: backend.name().into(), tier: backend.tier(), outcome });
         }
         checks
+    }
+
+    /// Takes a sandbox from the spec's pool, or else launches one.
+    async fn open(
+        &self,
+        pending: &PendingLaunch<'_>,
+        pool: Option<Arc<PoolState>>,
+        reserved: Reserved,
+    ) -> Result<Session> {
+        let pooled = match pool {
+            Some(pool) => pool.take(&reserved.spec, pending.observers.audit.as_ref()).await,
+            None => None,
+        };
+        let sandbox = match pooled {
+            Some(sandbox) => sandbox,
+            None => ReadySandbox::new(pending.launch(&reserved.spec).await?),
+        };
+        Ok(Session::new(sandbox, reserved, pending.observers.clone(), self.teardown.clone()))
     }
 }
 
@@ -167,7 +188,11 @@ impl AsRef<Runner> for Runner {
 
 impl fmt::Debug for Runner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let backends: Vec<_> = self.backends.iter().map(|backend| backend.name()).collect();
-        f.debug_struct("Runner").field("floor", &self.floor).field("backends", &backends).finish()
+        let backends: Vec<_> =
+            self.launcher.backends.iter().map(|backend| backend.name()).collect();
+        f.debug_struct("Runner")
+            .field("floor", &self.launcher.floor)
+            .field("backends", &backends)
+            .finish()
     }
 }

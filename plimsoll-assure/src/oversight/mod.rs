@@ -5,9 +5,8 @@ mod tally;
 
 use std::sync::{Arc, Mutex};
 
-use plimsoll_core::backend::Instance;
 use plimsoll_core::internal::{
-    Bounds, CommandAudit, PolicyHook, SandboxAudit, clip, lock, random_id,
+    Bounds, CommandAudit, Direction, FileAudit, PolicyHook, SandboxAudit, clip, lock, random_id,
 };
 use plimsoll_core::{
     Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
@@ -16,7 +15,7 @@ use plimsoll_core::{
 use crate::audit::{Event, Receipt, Run};
 use crate::policy::Written;
 use crate::{Class, Policy, gate};
-use files::Listings;
+use files::{FileDigest, Listings};
 
 /// Oversees ordinary requests.
 pub(crate) struct Enforcer(pub(crate) Policy);
@@ -139,8 +138,12 @@ impl SandboxAudit for Docket {
         Ok(())
     }
 
-    fn watch(&self, instance: Box<dyn Instance>) -> Box<dyn Instance> {
-        Box::new(files::Watched { instance, listings: self.listings.clone() })
+    fn transfer(&self, direction: Direction) -> Box<dyn FileAudit> {
+        Box::new(FileDigest {
+            listings: self.listings.clone(),
+            direction,
+            content: Default::default(),
+        })
     }
 
     fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>> {

@@ -5,58 +5,62 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::Shelf;
-use super::ready::Ready;
-use crate::internal::units::Size;
-use crate::{Error, Runner};
+use super::state::PoolState;
+use super::warm_sandbox::WarmSandbox;
+use crate::error::{Error, Result};
+use crate::text::units::Size;
 
 /// How often it looks without being asked, and tries again after a failure.
-const PAUSE: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One launch at a time, so that a pool takes one CPU at most.
-pub(super) async fn run(runner: Runner, shelf: Arc<Shelf>) {
+pub(crate) async fn keep_full(pool: Arc<PoolState>) {
     let mut failures = 0;
-    while !shelf.state.borrow().is_shut {
+    while !pool.stock.borrow().is_closed {
         let mut expired = None;
-        shelf.state.send_if_modified(|state| {
-            expired = state.ready.pop_front_if(|ready| ready.is_too_old());
+        pool.stock.send_if_modified(|stock| {
+            expired = stock.ready.pop_front_if(|ready| ready.is_too_old());
             expired.is_some()
         });
-        expired.into_iter().for_each(|ready| shelf.discard(ready));
-        if !shelf.state.borrow().has_room(&shelf.config) {
-            let _ = timeout(PAUSE, shelf.wanted.notified()).await;
+        if let Some(ready) = expired {
+            pool.discard(ready);
+        }
+        if !pool.stock.borrow().has_room(&pool.config) {
+            let _ = timeout(CHECK_INTERVAL, pool.wanted.notified()).await;
             continue;
         }
-        let Err(error) = add(&runner, &shelf).await else {
+        let Err(error) = add(&pool).await else {
             failures = 0;
             continue;
         };
         tracing::warn!(reason = ?error.to_string(), "could not refill a pool");
-        shelf.state.send_modify(|state| state.failure = Some(error));
+        pool.stock.send_modify(|stock| stock.failure = Some(error));
         failures += 1;
         let (mut seen, again) =
-            (shelf.state.subscribe(), Instant::now() + PAUSE * failures.min(30));
+            (pool.stock.subscribe(), Instant::now() + CHECK_INTERVAL * failures.min(30));
         let _ = tokio::time::timeout_at(again, async {
-            seen.wait_for(|state| state.is_shut).await.is_ok()
+            seen.wait_for(|stock| stock.is_closed).await.is_ok()
         })
         .await;
     }
 }
 
-async fn add(runner: &Runner, shelf: &Shelf) -> Result<(), Error> {
-    let ready = Ready::make(runner, &shelf.spec, &shelf.config).await?;
-    let (size, most, mut left) = (ready.memory, shelf.config.max_memory, Some(ready));
-    shelf.state.send_modify(|state| {
-        (state.size, state.failure) = (size, state.failure.take().filter(|_| size > most));
-        if !state.is_shut && state.memory().saturating_add(size) <= most {
-            state.ready.extend(left.take());
+async fn add(pool: &PoolState) -> Result<(), Error> {
+    let ready = WarmSandbox::make(&pool.launcher, &pool.spec, &pool.config).await?;
+    let (size, max_memory, mut left) = (ready.memory, pool.config.max_memory, Some(ready));
+    pool.stock.send_modify(|stock| {
+        (stock.size, stock.failure) = (size, stock.failure.take().filter(|_| size > max_memory));
+        if !stock.is_closed && stock.memory().saturating_add(size) <= max_memory {
+            stock.ready.extend(left.take());
         }
     });
-    left.into_iter().for_each(|ready| shelf.discard(ready));
-    match size > most {
+    if let Some(ready) = left {
+        pool.discard(ready);
+    }
+    match size > max_memory {
         true => Err(Error::invalid(format!(
             "one ready sandbox holds {size} bytes: raise `max_memory` from {}",
-            Size(most)
+            Size(max_memory)
         ))),
         false => Ok(()),
     }

@@ -1,0 +1,47 @@
+use std::net::SocketAddrV4;
+use std::path::Path;
+
+use crate::isolation::{Danger, Floor};
+use crate::request::{GATEWAY_ADDRESS, Grant, Image, Limits};
+use crate::resolve::Resolved;
+
+/// A [`Spec`](crate::Spec) that has passed the floor check for one backend. Only core can make one.
+#[derive(Debug)]
+pub struct Admitted(pub(crate) Resolved);
+
+impl Admitted {
+    /// The floor in force.
+    pub fn floor(&self) -> &Floor {
+        &self.0.floor
+    }
+
+    /// The image to show instead of the host's programs.
+    pub fn image(&self) -> Option<&Image> {
+        self.0.image.as_ref()
+    }
+
+    /// The rules for host paths, parents first.
+    pub fn grants(&self) -> &[Grant] {
+        &self.0.grants
+    }
+
+    /// A granted folder that goes first on `PATH`.
+    pub fn first_on_path(&self) -> Option<&Path> {
+        self.0.first_on_path.as_deref()
+    }
+
+    /// Where on its own loopback the sandbox listens for [`Instance::accept`](super::Instance::accept), if it has a network.
+    pub fn gateway(&self) -> Option<SocketAddrV4> {
+        self.0.network.as_ref().map(|_| GATEWAY_ADDRESS)
+    }
+
+    /// The sandbox's limits.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Whether the caller opted in to `danger`.
+    pub fn allows(&self, danger: &Danger) -> bool {
+        self.0.dangers.contains(danger)
+    }
+}

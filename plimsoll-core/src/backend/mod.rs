@@ -1,0 +1,11 @@
+//! What a backend needs besides [`Sandbox`](crate::Sandbox). Callers who only run code need none of it.
+
+mod admitted;
+pub(crate) mod sandbox;
+
+pub use admitted::Admitted;
+pub use async_trait::async_trait;
+pub use sandbox::{Instance, Process};
+
+pub use crate::outcome::Exit;
+pub use crate::request::{Access, Grant, Limits, Name, Tunnel};

@@ -1,0 +1,71 @@
+//! The points at which a policy can stop a run, and what it is shown for its log.
+//!
+//! Unless a method says otherwise it may block, and core calls it off the executor.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::isolation::{Boundary, Floor};
+use crate::outcome::ExecutionResult;
+use crate::request::{Command, NetworkRequest};
+use crate::resolve::Bounds;
+
+/// A policy, as a [`Runner`](crate::Runner) sees it.
+pub trait PolicyHook: Send + Sync {
+    /// Starts the audit of one sandbox. It cannot fail, since a refusal must be logged too.
+    fn open_audit(&self, class: Option<&str>) -> Arc<dyn SandboxAudit>;
+}
+
+/// The audit of one sandbox.
+pub trait SandboxAudit: Send + Sync {
+    /// What the class allows, if that is to be applied. It does not block.
+    fn bounds(&self) -> Result<Option<&Bounds>>;
+
+    /// Whether this backend may serve. It is asked once the backend has met the floor.
+    fn admit(&self, backend: &str, declared: &Boundary) -> Result<()>;
+
+    /// A regular file is about to move into or out of the sandbox. It does not block.
+    fn transfer(&self, direction: Direction) -> Box<dyn FileAudit>;
+
+    /// Asked before each command. `record` has its id and its wall.
+    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>>;
+
+    /// The code made this request of its network. An error denies it.
+    fn requested(&self, request: &NetworkRequest) -> Result<()>;
+
+    /// The caller has read a file out of a session. After an error, the caller does not get it.
+    fn file_was_read(&self) -> Result<()>;
+
+    /// A request or a command got this error.
+    fn refused(&self, floor: &Floor, error: &Error) -> Result<()>;
+}
+
+/// The audit of one command. It is dropped unfinished if the command never starts.
+pub trait CommandAudit: Send + Sync {
+    /// Bytes of one of its streams. It does not block.
+    fn saw(&self, direction: Direction, bytes: &[u8]);
+
+    /// It has ended. Only the first call counts.
+    fn finish(&self, result: &ExecutionResult) -> Result<()>;
+}
+
+/// The audit of one file that moves. None of its methods blocks.
+pub trait FileAudit: Send {
+    /// The next bytes of the file.
+    fn saw(&mut self, bytes: &[u8]);
+
+    /// All of it has moved.
+    fn finish(self: Box<Self>, name: &Path);
+}
+
+/// One of a command's streams. A file moves `In` or `Out`.
+#[derive(Clone, Copy, Debug)]
+pub enum Direction {
+    /// Standard input.
+    In,
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
+}

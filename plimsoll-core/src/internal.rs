@@ -1,0 +1,54 @@
+//! What Plimsoll's own crates need of core. It is outside the compatibility promise, and nothing in core
+//! imports it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use crate::error::Message;
+pub use crate::hooks::{CommandAudit, Direction, FileAudit, PolicyHook, SandboxAudit};
+use crate::isolation::{Controls, Danger, Floor, Tier};
+pub use crate::os::{
+    lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
+};
+pub use crate::request::{Gateway, Loopback, RequestLog, SandboxGateway};
+use crate::request::{Image, Network, Spec};
+pub use crate::resolve::Bounds;
+use crate::runner::Runner;
+pub use crate::text::{clip, units};
+
+/// Every danger.
+pub const DANGERS: [Danger; 6] = Danger::KNOWN;
+
+/// An unpacked image of a store. `lease` stays open for as long as anything uses the image.
+pub fn image(
+    digest: String,
+    root: PathBuf,
+    env: Vec<(String, String)>,
+    lease: File,
+    store: Arc<Path>,
+) -> Image {
+    Image::new(digest, root, env, lease, store)
+}
+
+/// The network that `gateway` serves.
+pub fn network(gateway: Arc<dyn Gateway>) -> Network {
+    Network(gateway)
+}
+
+/// Puts every request of `runner` under a policy.
+pub fn oversee(mut runner: Runner, policy: Arc<dyn PolicyHook>) -> Runner {
+    runner.launcher.policy = Some(policy);
+    runner
+}
+
+/// Hides those of these real paths that would be in view. The others cost nothing.
+pub fn withhold(spec: Spec, withheld: Arc<BTreeSet<PathBuf>>) -> Spec {
+    Spec { withheld, ..spec }
+}
+
+/// Why a wall of this tier with these controls is below `floor`, if it is.
+pub fn shortfall(floor: &Floor, tier: Tier, controls: &Controls) -> Option<String> {
+    floor.shortfall(tier, controls)
+}

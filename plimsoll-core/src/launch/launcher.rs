@@ -1,0 +1,101 @@
+//! One request for a sandbox, from its spec to a wall that has passed both floor checks.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::capacity::Capacity;
+use super::floor_checks::Launched;
+use super::selection::launch_on_first;
+use crate::backend::sandbox::Sandbox;
+use crate::error::{Error, Result};
+use crate::hooks::{Observer, Observers, PolicyHook};
+use crate::isolation::Floor;
+use crate::os::run_blocking;
+use crate::request::{Command, Spec};
+use crate::resolve::Resolved;
+
+/// What every launch of one runner, and of its pools, goes by.
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    pub(crate) floor: Floor,
+    pub(crate) backends: Vec<Arc<dyn Sandbox>>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    pub(crate) policy: Option<Arc<dyn PolicyHook>>,
+    pub(crate) capacity: Arc<Capacity>,
+}
+
+/// A request that is on its way to a sandbox.
+pub(crate) struct PendingLaunch<'a> {
+    launcher: &'a Launcher,
+    /// Its floor is the highest of its own, the runner's and its class's.
+    spec: Spec,
+    pub(crate) observers: Observers,
+}
+
+/// A request that has its share of the capacity, and whose paths have been looked up.
+pub(crate) struct Reserved {
+    pub(crate) spec: Resolved,
+    pub(crate) permit: OwnedSemaphorePermit,
+}
+
+impl Launcher {
+    /// Works out the floor that is in force for `spec`.
+    pub(crate) async fn begin(&self, spec: Spec) -> Result<PendingLaunch<'_>> {
+        let mut spec = spec.floor(self.floor.clone());
+        let mut observers = Observers { listed: self.observers.clone(), audit: None };
+        if let Some(policy) = self.policy.clone() {
+            let class = spec.class.clone();
+            let audit = run_blocking(move || Ok(policy.open_audit(class.as_deref()))).await?;
+            // An error here comes again from `resolve`, where it can be logged as a refusal.
+            if let Ok(Some(bounds)) = audit.bounds() {
+                spec = spec.floor(bounds.spec.floor.clone());
+            }
+            observers.audit = Some(audit);
+        }
+        Ok(PendingLaunch { launcher: self, spec, observers })
+    }
+}
+
+impl PendingLaunch<'_> {
+    /// Relative hidden paths also start from where the sandbox's one command does.
+    pub(crate) fn start_in_folder_of(&mut self, command: &Command) {
+        self.spec.command_cwd = match (&self.spec.defaults.cwd, command.get_cwd()) {
+            (Some(usual), Some(own)) => Some(usual.join(own)),
+            (_, own) => own.map(Into::into),
+        };
+    }
+
+    /// Validates the spec, holds it to its class, and looks its paths up.
+    pub(crate) async fn resolve(&self) -> Result<Resolved> {
+        let spec = self.spec.clone();
+        let audit = self.observers.audit.clone();
+        let names_paths =
+            !spec.grants.is_empty() || !spec.withheld.is_empty() || spec.python.is_some();
+        if audit.is_none() && !names_paths {
+            return Resolved::new(spec);
+        }
+        let resolved = run_blocking(move || {
+            match audit.as_ref().map(|audit| audit.bounds()).transpose()?.flatten() {
+                Some(bounds) => bounds.confine(spec),
+                None => Resolved::new(spec),
+            }
+        });
+        resolved.await.map_err(Error::nothing_ran)
+    }
+
+    /// Waits for capacity. Paths are looked up only afterwards, so that what is launched is what is there now.
+    pub(crate) async fn reserve(&self) -> Result<Reserved> {
+        let permit = self.launcher.capacity.acquire().await?;
+        Ok(Reserved { permit, spec: self.resolve().await? })
+    }
+
+    pub(crate) async fn launch(&self, spec: &Resolved) -> Result<Launched> {
+        launch_on_first(&self.launcher.backends, spec, self.observers.audit.as_ref()).await
+    }
+
+    /// Reports the outcome if it is an error, and gives it back.
+    pub(crate) async fn report<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.observers.report(&self.spec.floor, self.spec.class.as_deref(), outcome).await
+    }
+}

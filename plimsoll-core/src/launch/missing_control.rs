@@ -1,0 +1,60 @@
+use crate::error::{Error, ErrorKind, Setting};
+use crate::isolation::Control;
+use crate::message;
+
+/// The error for a backend that lacks a control which the request needs, with the way round it.
+pub(crate) fn missing_control(control: &Control) -> Error {
+    let other = ", or another backend";
+    let what = if *control == Control::HIDDEN_PATHS {
+        message![
+            "hide a path (",
+            Setting::HIDE,
+            "); use ",
+            Setting::COPY,
+            " with ",
+            Setting::EXCLUDE,
+            other
+        ]
+    } else if *control == Control::NESTED_GRANTS {
+        message![
+            "keep a path read-only inside a writable one; grant less with ",
+            Setting::WRITABLE,
+            ", or use another backend"
+        ]
+    } else if *control == Control::WRITABLE_GRANTS {
+        message![
+            "grant a writable host folder (",
+            Setting::WRITABLE,
+            "); use ",
+            Setting::COPY,
+            " and ",
+            Setting::COLLECT,
+            other
+        ]
+    } else if *control == Control::READ_ONLY_GRANTS {
+        message!["grant a host folder (", Setting::READ_ONLY, "); use ", Setting::COPY, other]
+    } else if *control == Control::EGRESS {
+        message![
+            "hold the code to an allow-list (",
+            Setting::ALLOW_HOST,
+            ", or a service); use a stronger tier"
+        ]
+    } else if *control == Control::MERGED_OUTPUT {
+        message![
+            "merge standard error into standard output; read the two apart, or use another backend"
+        ]
+    } else if *control == Control::IMAGES {
+        message!["run an image (", Setting::IMAGE, "); use another backend"]
+    } else if *control == Control::HOST_PYTHON {
+        message![
+            "run a Python of the host's (",
+            Setting::PYTHON,
+            "); use an image that has one",
+            other
+        ]
+    } else {
+        message!["apply this limit here; leave the limit out, or use another backend"]
+    };
+    let message = message![format!("it lacks the {control} control, so it cannot "), what];
+    Error::from_message(ErrorKind::Unsupported, message).nothing_ran()
+}

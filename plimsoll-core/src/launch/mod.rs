@@ -1,0 +1,13 @@
+//! The floor checks, the choice of backend, and the bound on open sandboxes.
+//!
+//! Nothing runs without passing through `floor_checks.rs`.
+
+mod capacity;
+mod floor_checks;
+mod launcher;
+mod missing_control;
+mod selection;
+
+pub(crate) use capacity::Capacity;
+pub(crate) use floor_checks::{Launched, admit, check_command, launch_on};
+pub(crate) use launcher::{Launcher, PendingLaunch, Reserved};

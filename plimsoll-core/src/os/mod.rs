@@ -1,0 +1,18 @@
+//! The host's clock, threads, random numbers and files.
+
+mod blocking;
+mod clock;
+mod file_id;
+#[cfg_attr(not(target_os = "linux"), path = "folder_by_path.rs")]
+mod folder;
+mod random;
+mod regular_file;
+pub mod stores;
+
+pub use blocking::{lock, retry_while_busy, run_blocking};
+pub use clock::timeout;
+pub(crate) use clock::timeout_at;
+pub(crate) use file_id::FileId;
+pub(crate) use folder::Folder;
+pub use random::random_id;
+pub use regular_file::open_regular;

@@ -1,0 +1,101 @@
+//! One sandbox that waits, and whether it is still what a launch would give.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::config::PoolConfig;
+use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::SandboxAudit;
+use crate::isolation::{Boundary, Control, Enforcement};
+use crate::launch::{Launched, Launcher, admit};
+use crate::os::{FileId, run_blocking};
+use crate::request::Spec;
+use crate::resolve::Resolved;
+use crate::session::ReadySandbox;
+use crate::session::cells::Interpreter;
+
+pub(crate) struct WarmSandbox {
+    pub(crate) sandbox: ReadySandbox,
+    spec: Resolved,
+    /// Of the files that its backend declared.
+    file_ids: Vec<FileId>,
+    pub(crate) memory: u64,
+    since: Instant,
+}
+
+impl WarmSandbox {
+    /// The spec is resolved anew each time, since the policy and the host's paths may have changed.
+    pub(crate) async fn make(
+        launcher: &Launcher,
+        spec: &Spec,
+        config: &PoolConfig,
+    ) -> Result<WarmSandbox> {
+        let pending = launcher.begin(spec.clone()).await?;
+        let spec = pending.resolve().await?;
+        let launched = pending.launch(&spec).await?;
+        let mut interpreters = [None, None];
+        let prepared = async {
+            let is_live = launched.instance.boundary().controls().get(&Control::LIVE_GRANTS)
+                != Enforcement::Absent;
+            if spec.has_grants() && !is_live {
+                let name = launched.backend.name();
+                let why = format!(
+                    "the {name} backend copies grants at launch, so a pool would show old files"
+                );
+                return Err(Error::new(ErrorKind::Unsupported, why));
+            }
+            for (language, modules) in &config.interpreters {
+                let started = Interpreter::warm(&*launched.instance, *language, &spec, modules);
+                interpreters[*language as usize] = Some(started.await?);
+            }
+            let memory = launched.instance.park().await.unwrap_or(spec.limits.memory());
+            Ok((memory, file_ids(&launched.declared).await?))
+        };
+        match prepared.await {
+            Ok((memory, file_ids)) => {
+                let sandbox = ReadySandbox { launched, interpreters, pool_guard: None };
+                Ok(WarmSandbox { sandbox, spec, file_ids, memory, since: Instant::now() })
+            }
+            Err(error) => {
+                pending.observers.closed(launched.instance.close().await);
+                Err(error.nothing_ran())
+            }
+        }
+    }
+
+    /// Its view of the host's programs is as old as it is.
+    pub(crate) fn is_too_old(&self) -> bool {
+        self.since.elapsed().as_secs() > 600
+    }
+
+    /// Passes the checks of a launch again, but for the launch itself, and starts its clocks.
+    pub(crate) async fn revalidate(
+        &self,
+        spec: &Resolved,
+        audit: Option<&Arc<dyn SandboxAudit>>,
+    ) -> bool {
+        let Launched { backend, declared, instance } = &self.sandbox.launched;
+        !self.is_too_old()
+            && self.spec.is_same_sandbox(spec)
+            && admit(spec, backend, audit).await.is_ok_and(|today| today == *declared)
+            && file_ids(declared).await.is_ok_and(|today| today == self.file_ids)
+            && self.sandbox.interpreters.iter().flatten().all(Interpreter::is_alive)
+            && instance.unpark().await
+    }
+}
+
+async fn file_ids(declared: &Boundary) -> Result<Vec<FileId>> {
+    let tops: Vec<PathBuf> = declared.files().values().cloned().collect();
+    if tops.is_empty() {
+        return Ok(Vec::new());
+    }
+    run_blocking(move || {
+        let inside =
+            tops.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        let all = inside.chain(tops.iter().cloned());
+        Ok(all.flat_map(|path| path.metadata()).map(|found| FileId::of_content(&found)).collect())
+    })
+    .await
+}

@@ -1,0 +1,10 @@
+//! Validates a spec, looks its paths up on the host, and holds it to its policy's class.
+
+mod bounds;
+mod hide;
+mod paths;
+mod python;
+mod resolved;
+
+pub use bounds::Bounds;
+pub(crate) use resolved::Resolved;

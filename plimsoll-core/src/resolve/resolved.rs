@@ -1,0 +1,107 @@
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::hide::withheld_in_view;
+use super::paths::Paths;
+use crate::error::{Error, Result, Setting};
+use crate::isolation::{Control, Danger, Floor, Note};
+use crate::message;
+use crate::request::{
+    Access, Command, Defaults, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes, Limits,
+    Network, Spec, sort_grants,
+};
+
+/// A valid [`Spec`] whose paths have been looked up.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resolved {
+    pub(crate) floor: Floor,
+    pub(crate) class: Option<String>,
+    pub(crate) limits: Limits,
+    pub(crate) network: Option<Network>,
+    pub(crate) defaults: Defaults,
+    pub(crate) lifetimes: Lifetimes,
+    pub(crate) notes: Vec<Note>,
+    pub(crate) image: Option<Image>,
+    pub(crate) grants: Vec<Grant>,
+    pub(crate) first_on_path: Option<PathBuf>,
+    pub(crate) dangers: BTreeSet<Danger>,
+    /// The controls that the spec cannot be honoured without.
+    pub(crate) needs: BTreeSet<Control>,
+}
+
+impl Resolved {
+    /// Blocks on the file system if the spec names paths.
+    pub(crate) fn new(spec: Spec) -> Result<Resolved> {
+        let mut paths = Paths::look_up(&spec, &[])?;
+        paths.grants.extend(withheld_in_view(&spec.withheld, &paths.grants, &spec.dangers)?);
+        Resolved::with_paths(spec, paths)
+    }
+
+    pub(crate) fn with_paths(spec: Spec, paths: Paths) -> Result<Resolved> {
+        let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
+            spec;
+        let (grants, first_on_path) = (sort_grants(paths.grants)?, paths.first_on_path);
+        limits.validate()?;
+        lifetimes.validate()?;
+        if let Some(network) = &network {
+            for (name, value) in network.0.variables(GATEWAY_ADDRESS) {
+                defaults.env.entry(name.into()).or_insert(value.into());
+            }
+        }
+        defaults.apply(Command::new("any")).validate()?;
+        if image.is_some() && first_on_path.is_some() {
+            return Err(Error::invalid_setting(message![
+                "a Python of the host's cannot run on an image's libraries: use ",
+                Setting::IMAGE,
+                " or ",
+                Setting::PYTHON
+            ]));
+        }
+
+        let mut needs: BTreeSet<Control> = limits.stated().collect();
+        needs.extend(network.as_ref().map(|_| Control::EGRESS));
+        needs.extend(image.as_ref().map(|_| Control::IMAGES));
+        needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
+        let index = GrantIndex::new(&grants);
+        for grant in &grants {
+            let around = grant.path().parent().and_then(|up| index.access_at(up));
+            needs.insert(match (grant.access(), around) {
+                (Access::Hidden, _) => Control::HIDDEN_PATHS,
+                (Access::Writable, _) => Control::WRITABLE_GRANTS,
+                (Access::ReadOnly, Some(Access::Writable)) => Control::NESTED_GRANTS,
+                (Access::ReadOnly, _) => Control::READ_ONLY_GRANTS,
+            });
+        }
+        Ok(Resolved {
+            floor,
+            class,
+            limits,
+            network,
+            defaults,
+            lifetimes,
+            notes: paths.notes,
+            image,
+            grants,
+            first_on_path,
+            dangers,
+            needs,
+        })
+    }
+
+    /// Also demands the controls that this command cannot be honoured without.
+    pub(crate) fn need_for(&mut self, command: &Command) {
+        self.needs.extend(command.needed_control());
+    }
+
+    pub(crate) fn has_grants(&self) -> bool {
+        !self.grants.is_empty()
+    }
+
+    /// Whether a sandbox that was launched for this is one for `other` too.
+    pub(crate) fn is_same_sandbox(&self, other: &Resolved) -> bool {
+        // The gateway is attached only when a sandbox is handed out.
+        let bare =
+            |own: &Resolved| Resolved { network: None, needs: BTreeSet::new(), ..own.clone() };
+        bare(self) == bare(other)
+    }
+}

@@ -1,0 +1,149 @@
+//! A Python or a node that runs a driver, and waits for cells.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+
+use super::reply_parser::ReplyParser;
+use crate::backend::sandbox::Output;
+use crate::backend::{Instance, Process};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::{random_id, timeout};
+use crate::outcome::{Exit, Termination};
+use crate::request::{Command, Language};
+use crate::resolve::Resolved;
+use crate::text::clip;
+
+const PYTHON: &str = include_str!("../../../drivers/cells.py");
+const JAVASCRIPT: &str = include_str!("../../../drivers/cells.js");
+/// node cannot move a descriptor, and the code must not read the orders as its input.
+const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
+const WARM_UP_TIMEOUT: Duration = Duration::from_secs(120);
+/// More than a sandbox can spend warming up and waiting in a pool.
+const TIME_IN_POOL: Duration = Duration::from_secs(3600);
+
+/// Dropping it kills it.
+pub(crate) struct Interpreter {
+    pub(crate) process: Arc<dyn Process>,
+    exit: JoinHandle<Exit>,
+    /// Whether it has been given a caller's cell.
+    pub(crate) is_used: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// One of several.
+    Cell,
+    /// The only one, which ends as a script does.
+    Last,
+}
+
+impl Interpreter {
+    pub(crate) async fn start(
+        instance: &dyn Instance,
+        language: Language,
+        spec: &Resolved,
+    ) -> Result<Interpreter> {
+        let command = match language {
+            Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
+            _ => Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg"),
+        };
+        // Each cell has a deadline, and so has the session. This one holds if the caller is stopped.
+        let command = spec.defaults.apply(command.timeout(spec.lifetimes.total() + TIME_IN_POOL));
+        let process: Arc<dyn Process> = match instance.spawn(&command).await {
+            Err(error) if error.kind() == ErrorKind::ProgramNotFound => {
+                let message = format!("a {language} cell needs its interpreter: {error}");
+                return Err(Error::new(error.kind(), message).nothing_ran());
+            }
+            started => started?.into(),
+        };
+        let watched = process.clone();
+        let exit = tokio::spawn(async move {
+            let mut exit = watched.wait().await;
+            watched.review(&mut exit).await;
+            exit
+        });
+        Ok(Interpreter { process, exit, is_used: false })
+    }
+
+    /// Starts it, and returns once it has loaded these modules. Their names have no quote in them.
+    pub(crate) async fn warm(
+        instance: &dyn Instance,
+        language: Language,
+        spec: &Resolved,
+        modules: &[String],
+    ) -> Result<Interpreter> {
+        let load = if language == Language::Python { "__import__" } else { "require" };
+        let code: String =
+            modules.iter().map(|name| format!("{load}('{name}');\n")).chain(["0".into()]).collect();
+        let (mark, interpreter) =
+            (random_id()?, Interpreter::start(instance, language, spec).await?);
+        let (header, mut parser) =
+            (format!("{mark} {} warm\n", code.len()), ReplyParser::new(&mark));
+        let talk = interpreter.exchange(header, code.as_bytes(), &mut parser, async |_| ());
+        let why = match timeout(WARM_UP_TIMEOUT, talk).await {
+            None => format!("it took more than {WARM_UP_TIMEOUT:?}"),
+            Some(()) if !parser.reply.is_whole => {
+                format!("it was {}", interpreter.end().await.termination)
+            }
+            Some(()) => match parser.reply.traceback {
+                None => return Ok(interpreter),
+                Some(traceback) => clip(String::from_utf8_lossy(&traceback).trim(), 2000),
+            },
+        };
+        Err(Error::invalid(format!("cannot start {language} with {modules:?} loaded: {why}")))
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        !self.exit.is_finished()
+    }
+
+    /// Sends `code`, and passes its output on, until the reply is whole or the interpreter has ended.
+    pub(crate) async fn exchange(
+        &self,
+        header: String,
+        code: &[u8],
+        parser: &mut ReplyParser,
+        mut pass: impl AsyncFnMut(Output),
+    ) {
+        let piece =
+            |stream, bytes| if stream == 0 { Output::Stdout(bytes) } else { Output::Stderr(bytes) };
+        let hear = async {
+            while !parser.reply.is_whole {
+                let (stream, bytes) = match self.process.read().await {
+                    Some(Output::Stdout(bytes)) => (0, parser.parse(0, bytes)),
+                    Some(Output::Stderr(bytes)) => (1, parser.parse(1, bytes)),
+                    None => break,
+                };
+                if !bytes.is_empty() {
+                    pass(piece(stream, bytes)).await;
+                }
+            }
+            for stream in 0..2 {
+                if let Some(bytes) = Some(parser.release(stream)).filter(|bytes| !bytes.is_empty())
+                {
+                    pass(piece(stream, bytes)).await;
+                }
+            }
+        };
+        let say = async {
+            // If it has ended, reading finds that out.
+            let _ = self.process.write(&[header.as_bytes(), code].concat()).await;
+            std::future::pending().await
+        };
+        tokio::select! { biased; () = say => {}, () = hear => {} }
+    }
+
+    /// Kills it, unless it has ended.
+    pub(crate) async fn end(mut self) -> Exit {
+        self.process.kill();
+        (&mut self.exit).await.unwrap_or_else(|_| Termination::SandboxLost.into())
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        self.process.kill();
+    }
+}

@@ -1,0 +1,304 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::audit::PendingAudit;
+use super::capture::Capture;
+use super::deadline::{KILL_TIMEOUT, wait_or_kill};
+use super::expiry::BusyGuard;
+use super::files::Collection;
+use super::handle::Session;
+use super::request_history::RequestHistory;
+use crate::backend::sandbox::Output;
+use crate::backend::{Instance, Process};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::{CommandAudit, Direction, Observers};
+use crate::os::timeout_at;
+use crate::outcome::{ExecutionResult, Exit, Termination};
+use crate::request::Command;
+
+/// A running command. Dropping it kills the command and every process that it started.
+///
+/// Its timeout holds whether or not anyone reads its output.
+pub struct Child {
+    process: Arc<dyn Process>,
+    stdin: Option<Stdin>,
+    killer: Killer,
+    deadline_task: JoinHandle<(Exit, Duration)>,
+    stdout: Capture,
+    stderr: Capture,
+    ceiling: u64,
+    flooded: bool,
+    started: Instant,
+    result: ExecutionResult,
+    /// Taken when the result is reported, so that it is reported once.
+    observers: Option<Observers>,
+    audit: PendingAudit,
+    history: Arc<RequestHistory>,
+    /// Where this command's share of `history` begins.
+    first_request: usize,
+    busy: Option<BusyGuard>,
+    /// For a one-shot request: the sandbox that ends with this command.
+    owned: Option<(Session, Collection)>,
+}
+
+/// A command's record so far, and all who follow it.
+pub(crate) struct CommandContext {
+    pub(crate) result: ExecutionResult,
+    pub(crate) observers: Observers,
+    pub(crate) audit: PendingAudit,
+    pub(crate) history: Arc<RequestHistory>,
+    /// Whether further commands may follow in this sandbox.
+    pub(crate) is_lasting: bool,
+}
+
+/// A command's standard input. Dropping it ends the input.
+pub struct Stdin {
+    process: Arc<dyn Process>,
+    audit: Option<Arc<dyn CommandAudit>>,
+}
+
+/// Kills or signals a [`Child`] from another task.
+#[derive(Clone, Debug)]
+pub struct Killer {
+    killed: watch::Sender<bool>,
+    signals: mpsc::UnboundedSender<i32>,
+}
+
+impl Child {
+    /// Takes the command's standard input, unless [`Command::stdin`] gave it or it was taken.
+    pub fn stdin(&mut self) -> Option<Stdin> {
+        self.stdin.take()
+    }
+
+    /// The next piece of output, or `None` at its end. The result keeps it too.
+    ///
+    /// While nobody reads, the program blocks on its writes. This is cancel-safe.
+    pub async fn read(&mut self) -> Option<Output> {
+        if self.flooded {
+            return None;
+        }
+        let output = self.process.read().await?;
+        let (direction, capture, bytes) = match &output {
+            Output::Stdout(bytes) => (Direction::Out, &mut self.stdout, bytes),
+            Output::Stderr(bytes) => (Direction::Err, &mut self.stderr, bytes),
+        };
+        self.audit.saw(direction, bytes);
+        if capture.push(bytes) > self.ceiling {
+            self.flooded = true;
+            self.kill();
+        }
+        Some(output)
+    }
+
+    /// Kills the command and every process that it started. Output so far is kept.
+    pub fn kill(&self) {
+        self.killer.kill();
+    }
+
+    /// A handle that kills the command while this one is busy reading or waiting.
+    pub fn killer(&self) -> Killer {
+        self.killer.clone()
+    }
+
+    /// Ends standard input unless it was taken, reads the remaining output, and gives the result.
+    pub async fn wait(mut self) -> ExecutionResult {
+        self.stdin = None;
+        while self.read().await.is_some() {}
+        let lost = |_| (Termination::SandboxLost.into(), self.started.elapsed());
+        let (mut exit, wall) = (&mut self.deadline_task).await.unwrap_or_else(lost);
+        if self.flooded {
+            exit.termination = Termination::OutputLimit;
+        }
+        self.result.end(exit, wall);
+
+        if let Some((session, collection)) = &mut self.owned {
+            session.stop_helpers().await;
+            (self.result.files, self.result.uncollected) =
+                collection.take_from(session.working_folder()).await;
+        }
+        self.close_in_background();
+        self.result.requests = self.history.since(self.first_request);
+        // The command has run, so its result stands.
+        if let Err(error) = self.audit.finish(&mut self.result).await {
+            tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
+            self.result.unlogged = Some(error.to_string());
+        }
+        self.report();
+        self.result.take()
+    }
+
+    pub(crate) async fn start(
+        instance: &Arc<dyn Instance>,
+        command: &Command,
+        input: Option<Vec<u8>>,
+        spawning: impl Future<Output = Result<Box<dyn Process>>>,
+        CommandContext { result, observers, audit, history, is_lasting }: CommandContext,
+    ) -> Result<Child> {
+        let started = Instant::now();
+        let first_request = history.first_unclaimed();
+        let limit = command.get_timeout();
+        let process: Arc<dyn Process> =
+            match timeout_at(started + limit + KILL_TIMEOUT, spawning).await {
+                Some(Ok(process)) => process.into(),
+                Some(Err(error)) => {
+                    audit.abandon().await;
+                    return Err(error);
+                }
+                None => {
+                    observers.closed(instance.close().await);
+                    audit.abandon().await;
+                    let why =
+                        "the sandbox did not start the command within its timeout, and was closed";
+                    return Err(Error::new(ErrorKind::Closed, why));
+                }
+            };
+
+        let mut stdin = Some(Stdin { process: process.clone(), audit: audit.hook.clone() });
+        if let Some(bytes) = input
+            && let Some(mut stdin) = stdin.take()
+        {
+            // Counted now, since the command may end before the task below has run.
+            if let Some(audit) = stdin.audit.take() {
+                audit.saw(Direction::In, &bytes);
+            }
+            // A program need not read all of its input.
+            tokio::spawn(async move { stdin.write(&bytes).await.ok() });
+        }
+        let (killer, killed) = watch::channel(false);
+        let (signals, mut to_signal) = mpsc::unbounded_channel();
+        let (watched, instance) = (process.clone(), Arc::downgrade(instance));
+        let deadline_task = tokio::spawn(async move {
+            let pass_signals = async {
+                while let Some(signal) = to_signal.recv().await {
+                    if !watched.signal(signal) {
+                        watched.kill();
+                    }
+                }
+                std::future::pending().await
+            };
+            let (mut exit, wall) = tokio::select! {
+                ended = wait_or_kill(&*watched, instance.clone(), started, limit, killed) => ended,
+                never = pass_signals => never,
+            };
+            watched.review(&mut exit).await;
+            if is_lasting
+                && exit.termination == Termination::MemoryLimit
+                && let Some(instance) = instance.upgrade()
+            {
+                exit.notes.extend(instance.recover(started.elapsed()).await);
+            }
+            (exit, wall)
+        });
+        Ok(Child {
+            process,
+            stdin,
+            killer: Killer { killed: killer, signals },
+            deadline_task,
+            stdout: Capture::new(command.kept()),
+            stderr: Capture::new(command.kept()),
+            ceiling: command.ceiling(),
+            flooded: false,
+            started,
+            result,
+            observers: Some(observers),
+            audit,
+            history,
+            first_request,
+            busy: None,
+            owned: None,
+        })
+    }
+
+    pub(crate) fn keeping(mut self, busy: BusyGuard) -> Child {
+        self.busy = Some(busy);
+        self
+    }
+
+    pub(crate) fn owning(mut self, session: Session, collection: Collection) -> Child {
+        self.owned = Some((session, collection));
+        self
+    }
+
+    /// Call it once the command has ended.
+    fn close_in_background(&mut self) {
+        if let Some((session, _)) = self.owned.take() {
+            session.close_in_background();
+        }
+    }
+
+    fn report(&mut self) {
+        if let Some(observers) = self.observers.take() {
+            (self.result.stdout, self.result.stderr) = (self.stdout.take(), self.stderr.take());
+            observers.finished(&self.result);
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.observers.is_some() {
+            // The deadline task's executor may be gone, so the backend is told directly as well.
+            self.process.kill();
+            self.kill();
+            if self.result.usage().wall().is_zero() {
+                self.result.end(Termination::Cancelled.into(), self.started.elapsed());
+            } else {
+                self.close_in_background();
+            }
+            self.result.requests = self.history.since(self.first_request);
+            self.audit.finish_in_background(&mut self.result);
+            self.report();
+        }
+    }
+}
+
+impl Stdin {
+    /// Writes all of `bytes`, waiting while the program does not read.
+    ///
+    /// It fails with [`ErrorKind::Closed`] once the program has closed its input or ended.
+    pub async fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        if let Some(audit) = &self.audit {
+            audit.saw(Direction::In, bytes.as_ref());
+        }
+        self.process.write(bytes.as_ref()).await
+    }
+}
+
+impl Drop for Stdin {
+    fn drop(&mut self) {
+        self.process.close_stdin();
+    }
+}
+
+impl Killer {
+    /// See [`Child::kill`].
+    pub fn kill(&self) {
+        self.killed.send_replace(true);
+    }
+
+    /// Sends a signal to the command's process group, as Ctrl-C at a terminal does with `SIGINT`.
+    ///
+    /// The program can catch it, clean up and end by itself. A backend that cannot send signals kills the
+    /// command instead.
+    pub fn signal(&self, signal: i32) {
+        // The command may have ended.
+        let _ = self.signals.send(signal);
+    }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").field("id", &self.result.id()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Stdin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stdin").finish_non_exhaustive()
+    }
+}

@@ -20,6 +20,10 @@
 //! Every call needs a Tokio runtime with I/O and time enabled. On other systems than Linux, each built-in
 //! backend refuses.
 
+#[cfg(feature = "options")]
+#[doc(hidden)]
+pub mod options;
+
 use std::sync::Arc;
 
 #[cfg(feature = "assure")]

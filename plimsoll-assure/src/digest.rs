@@ -21,8 +21,9 @@ impl Hasher {
     }
 
     pub(crate) fn of_file(path: &Path) -> io::Result<Hasher> {
-        let (mut file, mut hasher, mut piece) =
-            (File::open(path)?, Hasher::default(), vec![0; 1 << 18]);
+        let mut file = File::open(path)?;
+        let mut hasher = Hasher::default();
+        let mut piece = vec![0; 1 << 18];
         loop {
             match file.read(&mut piece)? {
                 0 => return Ok(hasher),

@@ -10,12 +10,12 @@ use plimsoll_core::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-const MOST_SHOWN: usize = 50;
+const MAX_ERRORS_SHOWN: usize = 50;
 /// What word processors put in, and what looks right on the screen.
 const LOOK_ALIKES: [char; 5] = ['\u{a0}', '‘', '’', '“', '”'];
 
 /// A value, or what to write instead.
-pub(crate) type Reading<T> = std::result::Result<T, String>;
+pub(crate) type Parsed<T> = std::result::Result<T, String>;
 
 struct Document<'a> {
     folder: &'a Path,
@@ -60,7 +60,7 @@ pub(crate) fn read<T>(
     // What follows from broken syntax is no further mistake.
     problems.sort_by_key(|(line, _)| *line);
     problems.dedup_by_key(|(line, _)| *line);
-    for (line, what) in problems.iter_mut().take(MOST_SHOWN) {
+    for (line, what) in problems.iter_mut().take(MAX_ERRORS_SHOWN) {
         if text.lines().nth(*line - 1).is_some_and(|line| line.contains(LOOK_ALIKES)) {
             *what = "it has a no-break space or a curly quote: type a plain one".into();
         }
@@ -74,10 +74,10 @@ pub(crate) fn read<T>(
     }
     let count = problems.len();
     let mut message = format!("{path:?} has {count} error{}:", if count == 1 { "" } else { "s" });
-    for (line, what) in problems.iter().take(MOST_SHOWN) {
+    for (line, what) in problems.iter().take(MAX_ERRORS_SHOWN) {
         message += &format!("\n  line {line}: {}", clip(what, 500));
     }
-    Err(Error::invalid(message + if count > MOST_SHOWN { "\n  …" } else { "" }))
+    Err(Error::invalid(message + if count > MAX_ERRORS_SHOWN { "\n  …" } else { "" }))
 }
 
 /// Completes a message about an unknown `word`.
@@ -113,26 +113,27 @@ impl<'a> Table<'a> {
     fn read<T>(mut self, read: impl FnOnce(&mut Table<'a>) -> T) -> T {
         let made = read(&mut self);
         for (key, value) in &self.entries {
-            value.complain(format!("unknown key {key:?}: {}", suggest(key, self.known.clone())));
+            value
+                .report_error(format!("unknown key {key:?}: {}", suggest(key, self.known.clone())));
         }
         for (key, example) in &self.missing {
             // A misspelling of it has just been reported as that.
             if !self.entries.iter().any(|(name, _)| closest(name, &[key]).is_some()) {
-                self.complain(format!("`{key}` is missing: add {example}"));
+                self.report_error(format!("`{key}` is missing: add {example}"));
             }
         }
         made
     }
 
     /// Notes a problem with the table as a whole.
-    pub(crate) fn complain(&self, what: impl Display) {
+    pub(crate) fn report_error(&self, what: impl Display) {
         self.document.problems.borrow_mut().push((self.at, what.to_string()));
     }
 
     /// Like [`complain`](Table::complain), for what may only follow from a problem that has been noted.
-    pub(crate) fn complain_unless_told(&self, what: &str) {
+    pub(crate) fn report_error_if_first(&self, what: &str) {
         if self.entries.is_empty() && self.document.problems.borrow().is_empty() {
-            self.complain(what);
+            self.report_error(what);
         }
     }
 
@@ -140,14 +141,16 @@ impl<'a> Table<'a> {
     pub(crate) fn get<T>(
         &mut self,
         key: &'static str,
-        read: impl FnOnce(Value<'a>) -> Reading<T>,
+        read: impl FnOnce(Value<'a>) -> Parsed<T>,
     ) -> Option<T> {
         self.known.push(key);
         let is_it = |(name, _): &mut (&str, _)| name.replace('-', "_").eq_ignore_ascii_case(key);
         let found: Vec<_> = self.entries.extract_if(.., is_it).map(|(_, value)| value).collect();
         let (first, others) = found.split_first()?;
-        others.iter().for_each(|value| value.complain(format!("`{key}` is given twice: keep one")));
-        read(*first).inspect_err(|why| first.complain(format!("`{key}`: {why}"))).ok()
+        for value in others {
+            value.report_error(format!("`{key}` is given twice: keep one"));
+        }
+        read(*first).inspect_err(|why| first.report_error(format!("`{key}`: {why}"))).ok()
     }
 
     /// Like [`get`](Table::get), for a key that must be there.
@@ -155,7 +158,7 @@ impl<'a> Table<'a> {
         &mut self,
         key: &'static str,
         example: &str,
-        read: impl FnOnce(Value<'a>) -> Reading<T>,
+        read: impl FnOnce(Value<'a>) -> Parsed<T>,
     ) -> Option<T> {
         let before = self.entries.len();
         let made = self.get(key, read);
@@ -181,11 +184,11 @@ impl<'a> Table<'a> {
     pub(crate) fn list<T>(
         &mut self,
         key: &'static str,
-        mut read: impl FnMut(Value<'a>) -> Reading<T>,
+        mut read: impl FnMut(Value<'a>) -> Parsed<T>,
     ) -> Vec<T> {
         let items = self.get(key, |value| Ok(value.items())).into_iter().flatten();
         let read = |item| {
-            read(item).inspect_err(|why| Value::complain(&item, format!("`{key}`: {why}"))).ok()
+            read(item).inspect_err(|why| Value::report_error(&item, format!("`{key}`: {why}"))).ok()
         };
         items.filter_map(read).collect()
     }
@@ -194,13 +197,13 @@ impl<'a> Table<'a> {
     pub(crate) fn named<T>(
         &mut self,
         key: &'static str,
-        mut read: impl FnMut(&'a str, Value<'a>) -> Reading<T>,
+        mut read: impl FnMut(&'a str, Value<'a>) -> Parsed<T>,
     ) -> Vec<T> {
         let entries =
             self.get(key, |value| value.table(|table| std::mem::take(&mut table.entries)));
         let read = |(name, value): (_, Value<'a>)| {
             read(name, value)
-                .inspect_err(|why| value.complain(format!("{key} {name:?}: {why}")))
+                .inspect_err(|why| value.report_error(format!("{key} {name:?}: {why}")))
                 .ok()
         };
         entries.into_iter().flatten().filter_map(read).collect()
@@ -208,21 +211,21 @@ impl<'a> Table<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub(crate) fn complain(&self, what: String) {
+    pub(crate) fn report_error(&self, what: String) {
         self.document.problems.borrow_mut().push((self.spanned.span().start, what));
     }
 
-    pub(crate) fn table<T>(self, read: impl FnOnce(&mut Table<'a>) -> T) -> Reading<T> {
+    pub(crate) fn table<T>(self, read: impl FnOnce(&mut Table<'a>) -> T) -> Parsed<T> {
         let table = self.spanned.get_ref().as_table().ok_or_else(|| self.wanted("a table"))?;
         Ok(Table::new(self.document, self.spanned.span().start, table).read(read))
     }
 
-    pub(crate) fn text(self) -> Reading<&'a str> {
+    pub(crate) fn text(self) -> Parsed<&'a str> {
         self.spanned.get_ref().as_str().ok_or_else(|| self.wanted("text in quotes"))
     }
 
     /// Text, or a number as it was written.
-    pub(crate) fn word(self) -> Reading<String> {
+    pub(crate) fn word(self) -> Parsed<String> {
         self.figure().map_err(|_| self.wanted("text in quotes"))
     }
 
@@ -234,8 +237,9 @@ impl<'a> Value<'a> {
     }
 
     /// One of a few words, in any letter case.
-    pub(crate) fn choice<T: Display>(self, all: impl IntoIterator<Item = T>) -> Reading<T> {
-        let (word, mut names) = (self.text()?.trim(), Vec::new());
+    pub(crate) fn choice<T: Display>(self, all: impl IntoIterator<Item = T>) -> Parsed<T> {
+        let word = self.text()?.trim();
+        let mut names = Vec::new();
         let mut is_it = |one: &T| names.push_mut(one.to_string()).eq_ignore_ascii_case(word);
         let found = all.into_iter().find(|one| is_it(one));
         found.ok_or_else(|| {
@@ -244,7 +248,7 @@ impl<'a> Value<'a> {
     }
 
     /// Relative to the file.
-    pub(crate) fn path(self) -> Reading<PathBuf> {
+    pub(crate) fn path(self) -> Parsed<PathBuf> {
         match self.text()? {
             "" => Err("give a path, such as \".\"".into()),
             path if path.starts_with('~') => Err("~ is not expanded: write the path out".into()),
@@ -252,28 +256,28 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(crate) fn flag(self) -> Reading<bool> {
+    pub(crate) fn flag(self) -> Parsed<bool> {
         self.spanned.get_ref().as_bool().ok_or_else(|| self.wanted("true or false, without quotes"))
     }
 
-    pub(crate) fn count(self) -> Reading<u32> {
+    pub(crate) fn count(self) -> Parsed<u32> {
         self.figure()?.trim().parse().map_err(|_| "give a whole number".into())
     }
 
-    pub(crate) fn number(self) -> Reading<f64> {
+    pub(crate) fn number(self) -> Parsed<f64> {
         self.figure()?.trim().parse().map_err(|_| "give a number".into())
     }
 
-    pub(crate) fn size(self) -> Reading<u64> {
+    pub(crate) fn size(self) -> Parsed<u64> {
         units::size(&self.figure()?)
     }
 
-    pub(crate) fn time(self) -> Reading<Duration> {
+    pub(crate) fn time(self) -> Parsed<Duration> {
         units::time(&self.figure()?)
     }
 
     /// A number as text, whether or not it was in quotes.
-    fn figure(self) -> Reading<String> {
+    fn figure(self) -> Parsed<String> {
         match self.spanned.get_ref() {
             DeValue::Integer(whole) if whole.radix() == 10 => Ok(whole.as_str().into()),
             DeValue::Float(number) => Ok(number.as_str().into()),

@@ -12,31 +12,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
 use crate::os;
-use crate::policy::Written;
+use crate::policy::PolicySnapshot;
 
 /// Each part by its name.
 pub(crate) type Parts = BTreeMap<String, String>;
 
-/// One of a backend's files. While its `stamp` stays the same, it is not read again.
+/// One of a backend's files. While its `file_id` stays the same, it is not read again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Pinned {
+pub(crate) struct PinnedFile {
     pub(crate) path: String,
-    stamp: String,
+    /// A hash of the device, inode, size and change time of each file.
+    #[serde(rename = "stamp")]
+    file_id: String,
     digest: String,
 }
 
 pub(crate) struct Fingerprint {
     pub(crate) parts: Parts,
-    pub(crate) files: BTreeMap<String, Pinned>,
+    pub(crate) files: BTreeMap<String, PinnedFile>,
 }
 
 impl Fingerprint {
     /// It blocks.
     pub(crate) fn take(
-        written: &Written,
+        snapshot: &PolicySnapshot,
         bounds: &Bounds,
         declared: &Boundary,
-        known: &BTreeMap<String, Pinned>,
+        known: &BTreeMap<String, PinnedFile>,
     ) -> Result<Fingerprint, String> {
         let host = os::kernel().map_err(|e| format!("cannot name the kernel: {e}"))?;
         let settings =
@@ -46,7 +48,7 @@ impl Fingerprint {
             ("host_kernel", host),
             ("runtime_version", declared.runtime_version().into()),
             ("image", image.unwrap_or("none").into()),
-            ("policy", written.digest.clone()),
+            ("policy", snapshot.digest.clone()),
             ("configuration", digest::of(serde_json::to_vec(&settings).unwrap_or_default())),
             ("plimsoll", env!("CARGO_PKG_VERSION").into()),
         ];
@@ -91,7 +93,8 @@ pub(crate) fn label(name: &str) -> String {
 
 /// `top` if it is a file, or else the files beneath it, in order.
 pub(crate) fn files_beneath(top: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut left) = (Vec::new(), vec![top.to_owned()]);
+    let mut files = Vec::new();
+    let mut left = vec![top.to_owned()];
     while let Some(path) = left.pop() {
         let found = path.metadata()?;
         if found.is_dir() {
@@ -105,16 +108,18 @@ pub(crate) fn files_beneath(top: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn pin(top: &Path, known: Option<&Pinned>) -> io::Result<Pinned> {
+fn pin(top: &Path, known: Option<&PinnedFile>) -> io::Result<PinnedFile> {
     /// For a file that was touched after its acceptance, and is otherwise read at every launch.
-    static SEEN: Mutex<BTreeMap<PathBuf, Pinned>> = Mutex::new(BTreeMap::new());
+    static SEEN: Mutex<BTreeMap<PathBuf, PinnedFile>> = Mutex::new(BTreeMap::new());
 
-    let (files, mut stamp) = (files_beneath(top)?, Hasher::default());
+    let files = files_beneath(top)?;
+    let mut file_id = Hasher::default();
     for path in &files {
-        stamp.add(format!("{path:?} {}", os::identity(&path.metadata()?)?));
+        file_id.add(format!("{path:?} {}", os::identity(&path.metadata()?)?));
     }
-    let (stamp, seen) = (stamp.hex(), lock(&SEEN).get(top).cloned());
-    if let Some(same) = known.into_iter().chain(&seen).find(|pinned| pinned.stamp == stamp) {
+    let file_id = file_id.hex();
+    let seen = lock(&SEEN).get(top).cloned();
+    if let Some(same) = known.into_iter().chain(&seen).find(|pinned| pinned.file_id == file_id) {
         return Ok(same.clone());
     }
     let mut hasher = Hasher::default();
@@ -124,7 +129,8 @@ fn pin(top: &Path, known: Option<&Pinned>) -> io::Result<Pinned> {
             (content, name) => hasher.list(&content, name),
         }
     }
-    let pinned = Pinned { path: top.to_string_lossy().into(), stamp, digest: hasher.digest() };
+    let pinned =
+        PinnedFile { path: top.to_string_lossy().into(), file_id, digest: hasher.digest() };
     lock(&SEEN).insert(top.to_owned(), pinned.clone());
     Ok(pinned)
 }

@@ -7,27 +7,27 @@ use plimsoll_core::internal::Bounds;
 use plimsoll_core::internal::units::Time;
 
 use crate::fingerprint::Fingerprint;
-use crate::policy::Written;
-use crate::{Class, Report};
+use crate::policy::{Class, PolicySnapshot};
+use crate::report::Report;
 
 /// How far a clock may have been set back since a test.
-const SKEW: Duration = Duration::from_secs(300);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(300);
 
 /// The latest report, and why it does not hold if it does not. It blocks.
 pub(crate) fn standing(
-    written: &Written,
+    snapshot: &PolicySnapshot,
     class: &Class,
     bounds: &Bounds,
     backend: &str,
     declared: &Boundary,
 ) -> (Option<Report>, Result<(), String>) {
-    let report = match Report::latest(&written.state_dir, &class.name, backend) {
+    let report = match Report::latest(&snapshot.state_dir, &class.name, backend) {
         Ok(Some(report)) => report,
         Ok(None) => return (None, Err("it has never been tested for this class".into())),
         Err(why) => return (None, Err(why)),
     };
     let holds = check_age(&report, class).and_then(|()| {
-        let today = Fingerprint::take(written, bounds, declared, &report.files)?;
+        let today = Fingerprint::take(snapshot, bounds, declared, &report.files)?;
         today.changes(&report.fingerprint).map_or(Ok(()), |changes| {
             Err(format!("since its acceptance of {}, {changes}", report.date()))
         })
@@ -46,7 +46,7 @@ fn check_age(report: &Report, class: &Class) -> Result<(), String> {
     let tested = humantime::parse_rfc3339(&report.time).ok().filter(|_| report.passed);
     let tested = tested.ok_or("its latest acceptance report is damaged")?;
     match (SystemTime::now().duration_since(tested), class.max_acceptance_age) {
-        (Err(ahead), _) if ahead.duration() > SKEW => {
+        (Err(ahead), _) if ahead.duration() > MAX_CLOCK_SKEW => {
             Err(format!("its acceptance is dated {date}, which is still to come: check the clock"))
         }
         (Ok(age), Some(most)) if age > most => Err(format!(

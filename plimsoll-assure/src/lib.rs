@@ -30,6 +30,7 @@ mod document;
 mod exam;
 mod fingerprint;
 mod gate;
+mod govern;
 mod limits;
 mod os;
 mod oversight;

@@ -6,7 +6,7 @@ use plimsoll_core::internal::units::{Size, Time};
 use crate::document::{Table, Value};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stated {
+pub(crate) struct StatedLimits {
     pub(crate) bounds: Bounds,
     pub(crate) memory: Option<u64>,
     pub(crate) disk: Option<u64>,
@@ -18,7 +18,8 @@ macro_rules! limit {
     ($own:ident, $table:ident, $key:literal, $read:path, $show:expr, |$bounds:ident, $stated:ident| $set:expr) => {{
         let set = |$bounds: &mut Bounds, $stated| $set;
         let stated = $table.get($key, |value| {
-            let (stated, mut alone) = ($read(value)?, Bounds::default());
+            let stated = $read(value)?;
+            let mut alone = Bounds::default();
             set(&mut alone, stated);
             alone.validate().map(|()| stated).map_err(|error| error.to_string())
         });
@@ -27,10 +28,10 @@ macro_rules! limit {
     }};
 }
 
-impl Stated {
+impl StatedLimits {
     /// `bounds`, with what the table states.
-    pub(crate) fn read(table: &mut Table<'_>, bounds: Bounds) -> Stated {
-        let mut own = Stated { bounds, ..Stated::default() };
+    pub(crate) fn read(table: &mut Table<'_>, bounds: Bounds) -> StatedLimits {
+        let mut own = StatedLimits { bounds, ..StatedLimits::default() };
         limit!(own, table, "timeout", Value::time, Time, |b, n| b.timeout = Some(n));
         limit!(own, table, "cpu_time", Value::time, Time, |b, n| b.change(|s| s.cpu_time(n)));
         limit!(own, table, "cpus", Value::number, f64::from, |b, n| b.change(|s| s.cpus(n)));

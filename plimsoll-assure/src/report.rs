@@ -8,7 +8,7 @@ use plimsoll_core::Tier;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Hasher;
-use crate::fingerprint::Pinned;
+use crate::fingerprint::PinnedFile;
 use crate::storage;
 
 pub(crate) const VERSION: u32 = 1;
@@ -40,7 +40,7 @@ pub struct Report {
     pub steps: Vec<Step>,
     /// What the result is pinned to: each part by its name.
     pub fingerprint: BTreeMap<String, String>,
-    pub(crate) files: BTreeMap<String, Pinned>,
+    pub(crate) files: BTreeMap<String, PinnedFile>,
 }
 
 /// One step of the acceptance test.

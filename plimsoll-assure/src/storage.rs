@@ -9,7 +9,7 @@ use encoding_rs::UTF_8;
 
 use crate::os;
 
-const LONGEST: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
@@ -22,7 +22,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    if file.take(LONGEST + 1).read_to_end(&mut bytes)? as u64 > LONGEST {
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
     let (text, _, is_malformed) = UTF_8.decode(&bytes);
@@ -47,6 +47,6 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 /// A time as files hold it: RFC 3339, in UTC.
-pub(crate) fn stamp(time: SystemTime) -> String {
+pub(crate) fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_micros(time).to_string()
 }

@@ -9,7 +9,8 @@ use plimsoll::assure::{Acceptance, Outcome, Policy, Report};
 use plimsoll::{Error, ErrorKind, Plimsoll, Result, Tier};
 use plimsoll_core::internal::random_id;
 
-use crate::{failed, terminal};
+use crate::error::failed;
+use crate::terminal;
 
 #[derive(Args)]
 pub(crate) struct Accept {
@@ -40,9 +41,15 @@ impl Accept {
             None => self.policy_of_tiers().await?,
         };
         let mut test = Acceptance::new(&policy, Plimsoll::built_in());
-        test = self.class.iter().fold(test, Acceptance::class);
-        test = self.backend.iter().fold(test, Acceptance::backend);
-        test = self.listen.into_iter().fold(test, Acceptance::listen_on);
+        if let Some(class) = &self.class {
+            test = test.class(class);
+        }
+        if let Some(backend) = &self.backend {
+            test = test.backend(backend);
+        }
+        if let Some(address) = self.listen {
+            test = test.listen_on(address);
+        }
         if !self.json {
             // A failure to print shows when the summary is printed.
             test = test.on_report(|report| drop(terminal::print(&terminal::escape(&show(report)))));
@@ -63,7 +70,8 @@ impl Accept {
         backends.sort_by_key(|backend| backend.tier());
         let mut has_class = false;
         for backend in backends {
-            let (name, tier) = (backend.name().to_owned(), backend.tier());
+            let name = backend.name().to_owned();
+            let tier = backend.tier();
             if self.backend.is_none() {
                 let check = Plimsoll::builder(Tier::Process).backend(backend).build().check().await;
                 if let Some(Err(lack)) = check.first().map(|check| &check.outcome)
@@ -147,8 +155,8 @@ fn summary(outcome: &Outcome) -> String {
     for class in &outcome.unserved {
         text += &format!("{class}: FAIL, since no backend that was tried can serve it\n");
     }
-    let (all, passed) =
-        (outcome.reports.len(), outcome.reports.iter().filter(|r| r.passed).count());
+    let all = outcome.reports.len();
+    let passed = outcome.reports.iter().filter(|r| r.passed).count();
     text + &format!(
         "{}: {passed} of {all} tests passed",
         if outcome.passed { "Accepted" } else { "NOT accepted" }

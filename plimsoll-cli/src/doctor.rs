@@ -77,7 +77,9 @@ impl<'a> Finding<'a> {
         for how in [Enforcement::Enforced, Enforcement::Monitored] {
             let applied = self.controls.iter().filter(|(_, applied)| *applied == how);
             let names: Vec<_> = applied.map(|(control, _)| control.as_str()).collect();
-            lines.extend((!names.is_empty()).then(|| format!("  {how:<11} {}", names.join(", "))));
+            if !names.is_empty() {
+                lines.push(format!("  {how:<11} {}", names.join(", ")));
+            }
         }
         lines.extend(self.evidence.iter().map(|(name, fact)| format!("  {name:<11} {fact}")));
         lines.extend(self.advice.iter().map(|advice| format!("  {:<11} {advice}", "advice")));

@@ -8,12 +8,12 @@ use clap::Args;
 use plimsoll::assure::{Exam, Grade, Grades, Verdict};
 use plimsoll::{Error, ErrorKind, Result};
 
-use crate::walls::Walls;
-use crate::{terminal, verdict};
+use crate::isolation::IsolationOptions;
+use crate::{exit_status, terminal};
 
 #[derive(Args)]
 #[command(mut_arg("floor", |floor| floor.help("Raise the exam's floor: process, container, kernel or vm")))]
-pub(crate) struct Sit {
+pub(crate) struct ExamArgs {
     /// The cases and their answers
     #[arg(value_name = "EXAM.toml")]
     exam: PathBuf,
@@ -29,15 +29,20 @@ pub(crate) struct Sit {
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     jobs: Option<u16>,
     #[command(flatten)]
-    walls: Walls,
+    isolation: IsolationOptions,
 }
 
-impl Sit {
+impl ExamArgs {
     /// Returns the exit status: 0 if every case passed, 125 if a checker failed, and otherwise 1.
     pub(crate) async fn perform(self) -> Result<u8> {
-        let exam = self.jobs.map(usize::from).into_iter().fold(Exam::load(&self.exam)?, Exam::jobs);
-        let exam = self.walls.class.iter().fold(exam, Exam::class);
-        let sandbox = self.walls.plimsoll(exam.floor())?;
+        let mut exam = Exam::load(&self.exam)?;
+        if let Some(jobs) = self.jobs {
+            exam = exam.jobs(jobs.into());
+        }
+        if let Some(class) = &self.isolation.class {
+            exam = exam.class(class);
+        }
+        let sandbox = self.isolation.plimsoll(exam.floor())?;
         let junit = self.junit.as_deref().map(JunitFile::open);
         let grades = exam.grade(sandbox, &self.submission).await?;
         let unsaved = self.junit.as_ref().zip(junit).and_then(|(path, junit)| {
@@ -49,9 +54,9 @@ impl Sit {
             false => terminal::print(&table(&grades))?,
         }
         Ok(match unsaved {
-            Some(error) => verdict::refuse(&error, false),
+            Some(error) => exit_status::refuse(&error, false),
             None if grades.cases.iter().any(|case| case.verdict == Verdict::Error) => {
-                verdict::REFUSED
+                exit_status::REFUSED
             }
             None => u8::from(!grades.passed),
         })
@@ -89,7 +94,8 @@ impl JunitFile<'_> {
     #[cfg(unix)]
     fn is_in_place(&self) -> io::Result<bool> {
         use std::os::unix::fs::MetadataExt;
-        let (opened, now) = (self.file.metadata()?, self.path.metadata()?);
+        let opened = self.file.metadata()?;
+        let now = self.path.metadata()?;
         Ok((opened.dev(), opened.ino()) == (now.dev(), now.ino()))
     }
 
@@ -117,7 +123,8 @@ fn table(grades: &Grades) -> String {
         "case", "verdict", "tier", "time", "memory"
     );
     for Grade { name, verdict, detail, tier, usage, .. } in &grades.cases {
-        let (name, tier) = (line(name), tier.map_or("-", |tier| tier.as_str()));
+        let name = line(name);
+        let tier = tier.map_or("-", |tier| tier.as_str());
         let time = usage.map_or("-".into(), |usage| format!("{} ms", usage.wall().as_millis()));
         let memory = usage
             .and_then(|usage| usage.peak_memory())

@@ -18,7 +18,7 @@ pub(crate) enum Images {
         /// Such as python:3.12-slim
         reference: String,
         #[command(flatten)]
-        bound: Bound,
+        limit: SizeLimit,
     },
     /// Add an OCI layout, what `docker save` wrote, or a root file system: a folder or a tar archive
     Import {
@@ -27,7 +27,7 @@ pub(crate) enum Images {
         /// What to call it
         name: String,
         #[command(flatten)]
-        bound: Bound,
+        limit: SizeLimit,
     },
     /// Show each name with its digest
     List {
@@ -43,7 +43,7 @@ pub(crate) enum Images {
 }
 
 #[derive(Args)]
-pub(crate) struct Bound {
+pub(crate) struct SizeLimit {
     /// Refuse an image that unpacks to more than this [default: 16GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     max_size: Option<u64>,
@@ -53,9 +53,9 @@ impl Images {
     pub(crate) fn perform(self) -> Result<()> {
         let store = Store::open_default()?;
         match self {
-            Images::Pull { reference, bound } => add(store, &bound, |store| store.pull(&reference)),
-            Images::Import { source, name, bound } => {
-                add(store, &bound, |store| store.import(source, &name))
+            Images::Pull { reference, limit } => add(store, &limit, |store| store.pull(&reference)),
+            Images::Import { source, name, limit } => {
+                add(store, &limit, |store| store.import(source, &name))
             }
             Images::Remove { name } => store.remove(&name),
             Images::List { json: true } => {
@@ -69,19 +69,25 @@ impl Images {
 }
 
 /// Prints the digest. The bar is drawn only on a terminal.
-fn add(store: Store, bound: &Bound, add: impl FnOnce(&Store) -> Result<Image>) -> Result<()> {
+fn add(
+    mut store: Store,
+    limit: &SizeLimit,
+    add: impl FnOnce(&Store) -> Result<Image>,
+) -> Result<()> {
     let style = ProgressStyle::with_template("{msg:26} {wide_bar} {bytes}/{total_bytes}");
     let bar =
         ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     let drawn = bar.clone();
-    let store =
-        bound.max_size.into_iter().fold(store, Store::max_size).on_progress(move |progress| {
-            if drawn.message() != progress.step {
-                drawn.set_message(progress.step.to_owned());
-            }
-            drawn.set_length(progress.total.unwrap_or(progress.done));
-            drawn.set_position(progress.done);
-        });
+    if let Some(bytes) = limit.max_size {
+        store = store.max_size(bytes);
+    }
+    let store = store.on_progress(move |progress| {
+        if drawn.message() != progress.step {
+            drawn.set_message(progress.step.to_owned());
+        }
+        drawn.set_length(progress.total.unwrap_or(progress.done));
+        drawn.set_position(progress.done);
+    });
     let added = add(&store);
     bar.finish_and_clear();
     terminal::print(added?.digest())

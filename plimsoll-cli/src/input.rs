@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use crate::os;
 use crate::stdio::Stream;
 
-const PIECE: usize = 64 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub(crate) struct Input {
     stream: Stream,
@@ -28,13 +28,15 @@ impl Input {
     ///
     /// After an error the program's input stays open, so that it cannot take that for the end.
     pub(crate) async fn feed(&self, program: &mut Option<Stdin>) -> io::Result<()> {
-        let (mut stream, mut position) = (self.stream.clone().in_background(), self.start);
+        let mut stream = self.stream.clone().in_background();
+        let mut position = self.start;
         while let Some(open) = program {
-            let mut bytes = vec![0; PIECE];
+            let mut bytes = vec![0; CHUNK_BYTES];
             let count = match &mut position {
                 None => stream.read(&mut bytes).await?,
                 Some(position) => {
-                    let (own, offset) = (self.stream.clone(), *position);
+                    let own = self.stream.clone();
+                    let offset = *position;
                     let read = move || (os::read_at(own.file(), &mut bytes, offset), bytes);
                     let count;
                     (count, bytes) = tokio::task::spawn_blocking(read).await?;
@@ -49,7 +51,7 @@ impl Input {
     }
 
     /// Moves a file to just past what the program read, so that the next reader goes on from there.
-    pub(crate) fn settle(&self, result: &ExecutionResult) -> io::Result<()> {
+    pub(crate) fn seek_past_consumed(&self, result: &ExecutionResult) -> io::Result<()> {
         let Some(start) = self.start else { return Ok(()) };
         let end = self.stream.file().metadata()?.len().max(start);
         let position = result.stdin_read().map_or(end, |count| start.saturating_add(count));

@@ -3,9 +3,12 @@
 mod accept;
 mod completions;
 mod doctor;
+mod error;
 mod exam;
+mod exit_status;
 mod images;
 mod input;
+mod isolation;
 mod mcp;
 mod options;
 mod os;
@@ -16,15 +19,15 @@ mod run;
 mod signals;
 mod stdio;
 mod terminal;
-mod verdict;
 mod verify;
 mod vm;
-mod walls;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use plimsoll::{Error, ErrorKind};
+use plimsoll::Error;
+
+use crate::error::failed;
 
 /// Run untrusted code behind a wall that you can demand, read and test.
 #[derive(Parser)]
@@ -37,7 +40,7 @@ enum Cli {
     /// Serve sandboxed tools to a model: MCP on standard input and output
     Mcp(Box<mcp::Mcp>),
     /// Grade a submission against an exam's cases
-    Exam(exam::Sit),
+    Exam(exam::ExamArgs),
     /// Write and check a policy: a floor for each class of workload
     #[command(subcommand)]
     Policy(policy::Policies),
@@ -101,7 +104,7 @@ fn main() -> ExitCode {
         }
         outcome
     });
-    outcome.unwrap_or_else(|error| verdict::refuse(&error, json)).into()
+    outcome.unwrap_or_else(|error| exit_status::refuse(&error, json)).into()
 }
 
 /// Clap's own status for a mistake is 2, which a caller would take for the program's.
@@ -111,13 +114,9 @@ fn usage(problem: &clap::Error) -> u8 {
         let text = problem.to_string();
         let message = text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or("");
         let message = message.split("\n\nFor more").next().unwrap_or("");
-        return verdict::refuse(&Error::invalid(message), true);
+        return exit_status::refuse(&Error::invalid(message), true);
     }
     // If this cannot be printed, neither can anything else.
     let _ = problem.print();
-    if problem.use_stderr() { verdict::REFUSED } else { 0 }
-}
-
-fn failed(step: &str, cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::SetupFailed, format!("cannot {step}: {cause}")).nothing_ran()
+    if problem.use_stderr() { exit_status::REFUSED } else { 0 }
 }

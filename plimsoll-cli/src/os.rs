@@ -1,20 +1,5 @@
 //! What differs between Unix and other systems.
 
-use std::ffi::OsStr;
-
-/// What stands before and after the first `=`.
-pub(crate) fn split(word: &OsStr) -> Option<(&OsStr, &OsStr)> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::ffi::OsStrExt;
-        let (before, after) =
-            word.as_bytes().split_at(word.as_bytes().iter().position(|byte| *byte == b'=')?);
-        Some((OsStr::from_bytes(before), OsStr::from_bytes(&after[1..])))
-    }
-    #[cfg(not(unix))]
-    word.to_str()?.split_once('=').map(|(before, after)| (before.as_ref(), after.as_ref()))
-}
-
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]

@@ -20,7 +20,8 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) async fn perform(self) -> Result<u8> {
-        let (policy, out) = (Policy::load(&self.policy)?, &self.out);
+        let policy = Policy::load(&self.policy)?;
+        let out = &self.out;
         let real = out.canonicalize().ok();
         let own = [self.policy.clone(), policy.audit_log()];
         if real.is_some() && own.iter().any(|own| own.canonicalize().ok() == real) {

@@ -5,23 +5,26 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use plimsoll::{Child, Command, ExecutionResult, Killer, Request, Result, Tier};
-use plimsoll_core::internal::{run_blocking, units};
+use clap_lex::OsStrExt;
+use plimsoll::options::CommandOptions;
+use plimsoll::{Child, ExecutionResult, Killer, Request, Result, Tier};
+use plimsoll_core::internal::run_blocking;
 
+use crate::error::failed;
+use crate::exit_status::{self, StopReason};
 use crate::input::Input;
 use crate::options::SandboxOptions;
-use crate::os::{is_same_file, split};
+use crate::os::is_same_file;
 use crate::relay::Relay;
 use crate::signals::{self, Signals};
 use crate::stdio::Stream;
-use crate::verdict::{self, Stop};
-use crate::{failed, terminal};
+use crate::terminal;
 
 const DEFAULT_CEILING: u64 = 1 << 30;
 /// How long a program gets to clean up after a signal that asks it to stop.
-const GRACE: Duration = Duration::from_secs(3);
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// A parent such as `timeout` passes a Ctrl-C on, so one that comes this soon is the same one again.
-const ECHO: Duration = Duration::from_millis(200);
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -31,15 +34,8 @@ pub(crate) struct Run {
     #[command(flatten)]
     sandbox: SandboxOptions,
 
-    /// Elapsed time [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
-    timeout: Option<Duration>,
-    /// Keep only the head and tail of each stream, this much in all [default with --json: 16MiB]
-    #[arg(long, value_name = "SIZE", value_parser = units::size, help_heading = "Limits")]
-    max_output: Option<u64>,
-    /// End the run when one stream passes this much [default: 1GiB, or 64 times --max-output]
-    #[arg(long, value_name = "SIZE", value_parser = units::size, help_heading = "Limits")]
-    output_ceiling: Option<u64>,
+    #[command(flatten)]
+    command: CommandOptions,
 
     /// Copy a file, or a folder's contents, into the working folder
     #[arg(long, value_name = "[NAME=]HOST_PATH", help_heading = "Files")]
@@ -65,8 +61,8 @@ impl Run {
         let streams = || Ok((Input::new()?, [Stream::stdout()?, Stream::stderr()?]));
         let (input, sinks) =
             streams().map_err(|cause| failed("use the standard streams", cause))?;
-        let (sandbox, mut request) =
-            (self.sandbox.walls.plimsoll(Tier::Container)?, self.request()?);
+        let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
+        let mut request = self.request()?;
         // Where both streams go to one place, only one pipe can keep their order.
         if !self.json && is_same_file(sinks[0].file(), sinks[1].file()) {
             request = request.merge_stderr();
@@ -74,11 +70,11 @@ impl Run {
         let mut signals = Signals::for_program()?;
         let mut child = tokio::select! {
             started = sandbox.spawn(request) => started?,
-            signal = signals.stop() => return Ok(verdict::interrupted(signal, "starting", self.json)),
+            signal = signals.stop() => return Ok(exit_status::interrupted(signal, "starting", self.json)),
         };
 
-        let mut relay = Relay::new(sinks, self.max_output);
-        let mut stop = self.attend(&mut child, &input, &mut relay, &mut signals).await;
+        let mut relay = Relay::new(sinks, self.command.max_output);
+        let mut stop = self.relay_until_exit(&mut child, &input, &mut relay, &mut signals).await;
         // The program has ended or been killed, so from here on a signal is meant for this process.
         let ended = tokio::select! {
             result = child.wait() => Ok(result),
@@ -87,27 +83,30 @@ impl Run {
         sandbox.drain().await;
         let result = match ended {
             Ok(result) => result,
-            Err(signal) => return Ok(verdict::interrupted(signal, "giving its files", self.json)),
+            Err(signal) => {
+                return Ok(exit_status::interrupted(signal, "giving its files", self.json));
+            }
         };
-        if let Err(cause) = input.settle(&result) {
+        if let Err(cause) = input.seek_past_consumed(&result) {
             terminal::note(format!("cannot move standard input past what was read: {cause}"));
-            stop = stop.or(Some(Stop::Failure));
+            stop = stop.or(Some(StopReason::Failure));
         }
         tokio::select! {
-            status = self.conclude(result, &mut relay, stop) => status,
-            signal = signals.stop() => Ok(verdict::for_signal(signal)),
+            status = self.finish(result, &mut relay, stop) => status,
+            signal = signals.stop() => Ok(exit_status::for_signal(signal)),
         }
     }
 
     /// Moves input, output and signals until the program ends. Returns why it was killed, if it was.
-    async fn attend(
+    async fn relay_until_exit(
         &self,
         child: &mut Child,
         input: &Input,
         relay: &mut Relay,
         signals: &mut Signals,
-    ) -> Option<Stop> {
-        let (killer, mut stdin) = (child.killer(), child.stdin());
+    ) -> Option<StopReason> {
+        let killer = child.killer();
+        let mut stdin = child.stdin();
         let pass_output = async {
             while let Some(output) = child.read().await {
                 if !self.json {
@@ -120,10 +119,10 @@ impl Run {
             biased;
             Err(cause) = input.feed(&mut stdin) => {
                 terminal::note(format!("cannot read standard input, so the program was stopped: {cause}"));
-                Stop::Failure
+                StopReason::Failure
             }
-            signal = pass_signals(signals, &killer) => Stop::Signal(signal),
-            passed = pass_output => unwritten(passed.err()?),
+            signal = pass_signals(signals, &killer) => StopReason::Signal(signal),
+            passed = pass_output => write_failed(passed.err()?),
         };
         killer.kill();
         // Its input stays open until it is dead, so that it never acts on half of it.
@@ -132,52 +131,54 @@ impl Run {
     }
 
     /// Prints what is left, and returns the exit status.
-    async fn conclude(
+    async fn finish(
         &self,
         result: ExecutionResult,
         relay: &mut Relay,
-        mut stop: Option<Stop>,
+        mut stop: Option<StopReason>,
     ) -> Result<u8> {
         if !self.json && stop.is_none() {
-            stop = relay.finish(&result).await.err().map(unwritten);
+            stop = relay.finish(&result).await.err().map(write_failed);
         }
-        let (json, globs) = (self.json, self.collect.clone());
+        let json = self.json;
+        let globs = self.collect.clone();
         // A reader that stalls blocks this, and signals must still be heard.
         run_blocking(move || {
             result.notes().iter().for_each(|note| terminal::note(&note.text));
             if json {
                 terminal::print_json(&result)?;
-            } else if stop != Some(Stop::Signal(signals::SIGPIPE)) {
-                verdict::comment(&result, &globs);
+            } else if stop != Some(StopReason::Signal(signals::SIGPIPE)) {
+                exit_status::print_notes(&result, &globs);
             }
-            Ok(verdict::status(&result, stop))
+            Ok(exit_status::status(&result, stop))
         })
         .await
     }
 
     fn request(&self) -> Result<Request> {
-        let mut words = self.program.iter();
-        let mut command = Command::new(words.next().cloned().unwrap_or_default()).args(words);
-        command = self.timeout.into_iter().fold(command, Command::timeout);
-        command = match self.max_output {
-            Some(bytes) => command.max_output(bytes),
-            None if self.json => command,
+        let mut options = self.command.clone();
+        if options.max_output.is_none() && !self.json {
             // All of it streams through, so none needs keeping.
-            None if self.sandbox.walls.policy.is_some() => command.max_output(0),
-            None => command.max_output(0).output_ceiling(DEFAULT_CEILING),
-        };
-        command = self.output_ceiling.into_iter().fold(command, Command::output_ceiling);
+            options.max_output = Some(0);
+            if self.sandbox.isolation.policy.is_none() {
+                options.output_ceiling.get_or_insert(DEFAULT_CEILING);
+            }
+        }
+        let command = options.command(&self.program);
 
         let mut request = Request::from_parts(self.sandbox.spec()?, command);
         for source in &self.copy {
-            request = match split(source).filter(|_| !Path::new(source).exists()) {
+            request = match source.split_once("=").filter(|_| !Path::new(source).exists()) {
                 Some((name, source)) => request.copy_as(name, source),
                 None => request.copy(source),
             };
         }
         request = self.exclude.iter().fold(request, Request::exclude);
         request = self.collect.iter().fold(request, Request::collect);
-        Ok(self.into.iter().fold(request, Request::collect_into))
+        if let Some(folder) = &self.into {
+            request = request.collect_into(folder);
+        }
+        Ok(request)
     }
 }
 
@@ -189,18 +190,20 @@ async fn pass_signals(signals: &mut Signals, program: &Killer) -> i32 {
         if signals::asks_to_stop(signal) {
             let first = Instant::now();
             let second = async {
-                while !signals::asks_to_stop(signals.next().await) || first.elapsed() < ECHO {}
+                while !signals::asks_to_stop(signals.next().await)
+                    || first.elapsed() < DUPLICATE_SIGNAL_WINDOW
+                {}
             };
-            let _ = tokio::time::timeout(GRACE, second).await;
+            let _ = tokio::time::timeout(STOP_GRACE_PERIOD, second).await;
             return signal;
         }
     }
 }
 
-fn unwritten(cause: std::io::Error) -> Stop {
+fn write_failed(cause: std::io::Error) -> StopReason {
     if cause.kind() == std::io::ErrorKind::BrokenPipe {
-        return Stop::Signal(signals::SIGPIPE);
+        return StopReason::Signal(signals::SIGPIPE);
     }
     terminal::note(format!("cannot write the program's output: {cause}"));
-    Stop::Failure
+    StopReason::Failure
 }

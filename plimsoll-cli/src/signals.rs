@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use plimsoll::Result;
 
-use crate::failed;
+use crate::error::failed;
 
 pub(crate) const SIGINT: i32 = 2;
 pub(crate) const SIGKILL: i32 = 9;

@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use crate::os;
 
-const PIECE: usize = 64 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// One of the three streams, with no buffer.
 #[derive(Clone)]
@@ -97,7 +97,7 @@ impl AsyncRead for AsyncStream {
             let mut stream = self.stream.clone();
             self.call.get_or_insert_with(|| {
                 tokio::task::spawn_blocking(move || {
-                    let mut bytes = vec![0; PIECE];
+                    let mut bytes = vec![0; CHUNK_BYTES];
                     let count = stream.read(&mut bytes)?;
                     bytes.truncate(count);
                     Ok(bytes)
@@ -118,7 +118,8 @@ impl AsyncWrite for AsyncStream {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_call(context))?;
-        let (mut stream, owned) = (self.stream.clone(), bytes.to_vec());
+        let mut stream = self.stream.clone();
+        let owned = bytes.to_vec();
         self.call =
             Some(tokio::task::spawn_blocking(move || stream.write_all(&owned).map(|()| owned)));
         Poll::Ready(Ok(bytes.len()))

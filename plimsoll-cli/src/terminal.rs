@@ -17,7 +17,8 @@ pub(crate) struct Escaper {
 impl Escaper {
     pub(crate) fn push(&mut self, bytes: &[u8], last: bool) -> String {
         let bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
-        let (mut text, mut chunks) = (String::new(), bytes.utf8_chunks().peekable());
+        let mut text = String::new();
+        let mut chunks = bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
             text += &escape(chunk.valid());
             let may_go_on = str::from_utf8(chunk.invalid()).is_err_and(|e| e.error_len().is_none());
@@ -33,14 +34,15 @@ impl Escaper {
 
 /// Shows control characters as text, except for those that only move along and down the lines.
 pub(crate) fn escape(text: &str) -> String {
-    text.chars().fold(String::new(), |mut shown, character| {
+    let mut shown = String::new();
+    for character in text.chars() {
         match character {
             '\n' | '\t' | '\r' => shown.push(character),
             _ if character.is_control() => drop(write!(shown, "\\x{:02x}", u32::from(character))),
             _ => shown.push(character),
         }
-        shown
-    })
+    }
+    shown
 }
 
 /// A line of Plimsoll's own, on standard error.
@@ -51,28 +53,29 @@ pub(crate) fn note(text: impl AsRef<str>) {
 
 pub(crate) fn print(text: &str) -> Result<()> {
     match write_line(Stream::stdout(), text) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(unprinted(cause)),
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(print_failed(cause)),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(value).map_err(unprinted)?;
+    let json = serde_json::to_string(value).map_err(print_failed)?;
     // JSON lets DEL and the C1 controls through, and some terminals obey them.
-    print(&json.chars().fold(String::with_capacity(json.len()), |mut safe, character| {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
         match character.is_control() {
             true => drop(write!(safe, "\\u{:04x}", u32::from(character))),
             false => safe.push(character),
         }
-        safe
-    }))
+    }
+    print(&safe)
 }
 
 fn write_line(stream: io::Result<Stream>, text: &str) -> io::Result<()> {
     stream?.write_all(format!("{text}\n").as_bytes())
 }
 
-fn unprinted(cause: impl std::fmt::Display) -> Error {
+fn print_failed(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Closed, format!("cannot write to standard output: {cause}"))
 }
 

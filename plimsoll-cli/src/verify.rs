@@ -7,7 +7,7 @@ use plimsoll::assure::{Verified, Verifier};
 use plimsoll::{ErrorKind, Result, Tier};
 use serde::Serialize;
 
-use crate::{terminal, verdict};
+use crate::{exit_status, terminal};
 
 #[derive(Args)]
 pub(crate) struct Verify {
@@ -46,7 +46,7 @@ impl Verify {
             Err(error) if error.kind() != ErrorKind::NotVerified => return Err(error),
             Err(error) => {
                 match self.json {
-                    true => drop(verdict::refuse(&error, true)),
+                    true => drop(exit_status::refuse(&error, true)),
                     false => terminal::note(format!("{:?} does not verify: {error}", self.file)),
                 }
                 return Ok(1);
@@ -57,9 +57,15 @@ impl Verify {
 
     fn check(&self) -> Result<Verified> {
         let mut verifier = Verifier::new(self.floor);
-        verifier = self.class.as_deref().into_iter().fold(verifier, Verifier::class);
-        verifier = self.head.as_deref().into_iter().fold(verifier, Verifier::head);
-        verifier = self.key.iter().try_fold(verifier, Verifier::key)?;
+        if let Some(class) = &self.class {
+            verifier = verifier.class(class);
+        }
+        if let Some(hash) = &self.head {
+            verifier = verifier.head(hash);
+        }
+        if let Some(path) = &self.key {
+            verifier = verifier.key(path)?;
+        }
         match self.file.as_os_str() == "-" {
             true => verifier.check(std::io::stdin().lock()),
             false => verifier.check_file(&self.file),

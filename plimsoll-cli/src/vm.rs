@@ -35,8 +35,12 @@ impl Vm {
     pub(crate) async fn perform(self) -> Result<u8> {
         let Vm::Prepare { image, kernel, modules, boot_args, no_check } = self;
         let mut recipe = GuestRecipe::new(Store::open_default()?.get(&image)?, kernel);
-        recipe = modules.into_iter().fold(recipe, GuestRecipe::modules);
-        recipe = boot_args.into_iter().fold(recipe, GuestRecipe::boot_arguments);
+        if let Some(folder) = modules {
+            recipe = recipe.modules(folder);
+        }
+        if let Some(words) = boot_args {
+            recipe = recipe.boot_arguments(words);
+        }
         let backend = FirecrackerSandbox::new();
         let release = backend.prepare(&recipe)?;
         terminal::print(&terminal::escape(&format!(

@@ -13,7 +13,7 @@ use plimsoll_core::internal::lock;
 use tokio::sync::{OnceCell, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use crate::rule::{Destination, Host};
+use crate::rules::allow_list::{Destination, Host};
 
 const MAX_LOOKUPS_PER_SANDBOX: usize = 8;
 const MAX_LOOKUPS: usize = 128;
@@ -23,7 +23,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Resolver {
     lookup: Lookup,
     slots: Arc<Semaphore>,
-    /// Those of all sandboxes together.
+    /// Bounds the lookups of all sandboxes together.
     shared_slots: &'static Semaphore,
     /// Requests for one name share the lookup that is under way.
     pending: Mutex<HashMap<Destination, Weak<OnceCell<Answer>>>>,
@@ -75,11 +75,12 @@ impl Resolver {
         let slots =
             async { (self.slots.clone().acquire_owned().await, self.shared_slots.acquire().await) };
         let slots = timeout(LOOKUP_TIMEOUT, slots).await.map_err(|_| LookupError::Busy)?;
-        let (lookup, (tell, answer)) = (self.lookup, oneshot::channel());
+        let lookup = self.lookup;
+        let (sender, answer) = oneshot::channel();
         let spawned = std::thread::Builder::new().name("plimsoll-dns".into()).spawn(move || {
             // The thread keeps its slots until it ends, also if nobody waits for it any more.
             let _slots = slots;
-            let _ = tell.send(lookup(&name, port));
+            let _ = sender.send(lookup(&name, port));
         });
         spawned.map_err(|_| LookupError::Busy)?;
         match timeout(LOOKUP_TIMEOUT, answer).await {

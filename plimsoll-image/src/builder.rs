@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::digest::{Digest, Hashing};
+use crate::error::{invalid_data, with_context};
+use crate::folder;
 use crate::layer::{self, Ending, Root};
+use crate::limited_reader::LimitedReader;
 use crate::local::Layout;
-use crate::manifest::{Chosen, Layer, Source};
-use crate::ration::Rationed;
-use crate::{bad, folder, within};
+use crate::manifest::{Layer, SelectedImage, Source, StoredBlob};
 
 /// How far an import or a pull has come.
 #[derive(Clone, Copy, Debug)]
@@ -27,8 +28,13 @@ pub struct Progress<'a> {
 
 pub(crate) type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 
-/// The digest and the variables of what was built in the `root` of the work folder.
-pub(crate) type Built = (Digest, Vec<String>);
+/// What was built in the `root` of the work folder.
+#[derive(Debug)]
+pub(crate) struct Built {
+    pub(crate) digest: Digest,
+    /// Its environment variables, each as `NAME=VALUE`.
+    pub(crate) env: Vec<String>,
+}
 
 pub(crate) struct Builder<'a> {
     pub(crate) work: &'a Path,
@@ -46,42 +52,53 @@ impl Builder<'_> {
         };
         if source.is_dir() {
             if self.work.starts_with(source.canonicalize()?) {
-                return Err(bad("the store lies inside it: name another store in PLIMSOLL_STORE"));
+                return Err(invalid_data(
+                    "the store lies inside it: name another store in PLIMSOLL_STORE",
+                ));
             }
-            let copied = || Ok((folder::copy(source, &mut self.root("root")?)?, Vec::new()));
-            return from_layout(source)?.map_or_else(copied, Ok);
+            if let Some(built) = from_layout(source)? {
+                return Ok(built);
+            }
+            let digest = folder::copy(source, &mut self.root("root")?)?;
+            return Ok(Built { digest, env: Vec::new() });
         }
 
-        let (file, mut outer) = (File::open(source)?, self.root("archive")?);
+        let file = File::open(source)?;
+        let mut outer = self.root("archive")?;
         let total = Some(file.metadata()?.len()).filter(|length| *length > 0);
-        let archive = self.watched("reading the archive", total, file);
+        let archive = self.with_progress("reading the archive", total, file);
         let (digest, ending) = self
-            .apply(&mut outer, &self.allowance(), archive)
-            .map_err(|cause| within("as a tar archive", cause))?;
+            .apply(&mut outer, &self.stream_limit(), archive)
+            .map_err(|cause| with_context("as a tar archive", cause))?;
         if ending == Ending::Unpadded {
-            return Err(bad("the archive is cut short: copy it or pack it again"));
+            return Err(invalid_data("the archive is cut short: copy it or pack it again"));
         }
         if let Some(built) = from_layout(&outer.path)? {
             return Ok(built);
         }
         // It is a root file system itself, as `docker export` writes.
-        fs::rename(&outer.path, self.work.join("root")).map(|()| (digest, Vec::new()))
+        fs::rename(&outer.path, self.work.join("root")).map(|()| Built { digest, env: Vec::new() })
     }
 
-    pub(crate) fn unpack(&self, chosen: Chosen, source: &mut dyn Source) -> io::Result<Built> {
+    pub(crate) fn unpack(
+        &self,
+        chosen: SelectedImage,
+        source: &mut dyn Source,
+    ) -> io::Result<Built> {
         if !(self.is_stored)(&chosen.digest) {
-            let sizes = chosen.layers.iter().filter_map(|layer| Some(layer.stored.as_ref()?.1));
+            let sizes = chosen.layers.iter().filter_map(|layer| Some(layer.stored.as_ref()?.size));
             if sizes.fold(0, u64::saturating_add) > self.limit {
                 return Err(layer::too_large(self.limit));
             }
-            let (mut root, allowance) = (self.root("root")?, self.allowance());
+            let mut root = self.root("root")?;
+            let remaining = self.stream_limit();
             for (number, layer) in (1..).zip(&chosen.layers) {
                 let which = format!("layer {number} of {}", chosen.layers.len());
-                let applied = self.unpack_layer(layer, &which, source, &mut root, &allowance);
-                applied.map_err(|cause| within(which, cause))?;
+                let applied = self.unpack_layer(layer, &which, source, &mut root, &remaining);
+                applied.map_err(|cause| with_context(which, cause))?;
             }
         }
-        Ok((chosen.digest, chosen.env))
+        Ok(Built { digest: chosen.digest, env: chosen.env })
     }
 
     fn unpack_layer(
@@ -90,17 +107,18 @@ impl Builder<'_> {
         which: &str,
         source: &mut dyn Source,
         root: &mut Root,
-        allowance: &Cell<u64>,
+        remaining: &Cell<u64>,
     ) -> io::Result<()> {
-        let total = layer.stored.as_ref().map(|(_, size)| *size);
+        let total = layer.stored.as_ref().map(|stored| stored.size);
         let mut blob = match total {
             Some(size) => source.layer(&layer.name, size)?,
             None => source.blob(&layer.name)?,
         };
         // A blob is verified whole before any parser sees it.
-        if let Some((digest, size)) = &layer.stored {
-            let (step, mut copy) = (format!("fetching {which}"), tempfile::tempfile_in(self.work)?);
-            let mut fetched = Hashing::new(self.watched(&step, total, blob.take(*size)));
+        if let Some(StoredBlob { digest, size }) = &layer.stored {
+            let step = format!("fetching {which}");
+            let mut copy = tempfile::tempfile_in(self.work)?;
+            let mut fetched = Hashing::new(self.with_progress(&step, total, blob.take(*size)));
             io::copy(&mut fetched, &mut copy)?;
             digest.verify(&fetched.finish()?)?;
             copy.rewind()?;
@@ -108,7 +126,7 @@ impl Builder<'_> {
         }
         let step = format!("unpacking {which}");
         // The digest shows that nothing is missing, however the stream ends.
-        let (digest, _) = self.apply(root, allowance, self.watched(&step, total, blob))?;
+        let (digest, _) = self.apply(root, remaining, self.with_progress(&step, total, blob))?;
         layer.content.verify(&digest)
     }
 
@@ -116,17 +134,18 @@ impl Builder<'_> {
     fn apply(
         &self,
         root: &mut Root,
-        allowance: &Cell<u64>,
+        remaining: &Cell<u64>,
         stream: impl Read,
     ) -> io::Result<(Digest, Ending)> {
-        let (inner, refusal) = (layer::decompress(stream)?, &|| layer::too_large(self.limit));
-        let mut content = Hashing::new(Rationed { inner, allowance, refusal });
+        let inner = layer::decompress(stream)?;
+        let limit_error = &|| layer::too_large(self.limit);
+        let mut content = Hashing::new(LimitedReader { inner, remaining, limit_error });
         let ending = root.apply(&mut content)?;
         Ok((content.finish()?, ending))
     }
 
     /// What one image's streams may decompress to in all, with room for headers and padding.
-    fn allowance(&self) -> Cell<u64> {
+    fn stream_limit(&self) -> Cell<u64> {
         Cell::new(self.limit.saturating_mul(2))
     }
 
@@ -134,18 +153,27 @@ impl Builder<'_> {
         Root::new(self.work.join(name), self.limit)
     }
 
-    fn watched<'a, R>(&'a self, step: &'a str, total: Option<u64>, inner: R) -> Watched<'a, R> {
-        Watched { inner, progress: Progress { step, done: 0, total }, listener: self.listener }
+    fn with_progress<'a, R>(
+        &'a self,
+        step: &'a str,
+        total: Option<u64>,
+        inner: R,
+    ) -> ProgressReader<'a, R> {
+        ProgressReader {
+            inner,
+            progress: Progress { step, done: 0, total },
+            listener: self.listener,
+        }
     }
 }
 
-struct Watched<'a, R> {
+struct ProgressReader<'a, R> {
     inner: R,
     progress: Progress<'a>,
     listener: &'a Listener,
 }
 
-impl<R: Read> Read for Watched<'_, R> {
+impl<R: Read> Read for ProgressReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.progress.done += count as u64;
@@ -176,7 +204,7 @@ mod tests {
             Builder { work: work.path(), limit: 4096, listener: &listener, is_stored: &|_| false };
         let layer = || Layer { name: String::new(), stored: None, content: Digest::of(PADDING) };
         let chosen =
-            Chosen { digest: Digest::of(b""), env: vec![], layers: vec![layer(), layer()] };
+            SelectedImage { digest: Digest::of(b""), env: vec![], layers: vec![layer(), layer()] };
         let refusal = builder.unpack(chosen, &mut Padding).unwrap_err();
         assert_eq!(refusal.to_string(), format!("layer 2 of 2: {}", layer::too_large(4096)));
     }

@@ -11,7 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use plimsoll_core::internal::clip;
 use serde::Deserialize;
 
-use crate::{bad, if_present, manifest};
+use crate::error::{if_present, invalid_data};
+use crate::manifest;
 
 /// A credential helper has no other way to say that it holds nothing for a server.
 const NOT_FOUND: &str = "credentials not found in native keychain";
@@ -34,13 +35,13 @@ pub(crate) enum Credentials {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Config {
-    auths: Option<BTreeMap<String, Stored>>,
+    auths: Option<BTreeMap<String, StoredLogin>>,
     cred_helpers: Option<BTreeMap<String, String>>,
     creds_store: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Stored {
+struct StoredLogin {
     auth: Option<String>,
     username: Option<String>,
     password: Option<String>,
@@ -49,7 +50,7 @@ struct Stored {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Answer {
+struct HelperResponse {
     username: String,
     secret: String,
 }
@@ -74,7 +75,7 @@ pub(crate) fn find(host: &str) -> io::Result<Found> {
     }
     // The parser's own message could quote a secret.
     let config: Config = manifest::parse(&bytes)
-        .map_err(|_| bad(format!("{path:?} is malformed: run `docker login` again")))?;
+        .map_err(|_| invalid_data(format!("{path:?} is malformed: run `docker login` again")))?;
 
     // Older entries, and Docker Hub's, are whole URLs.
     let is_host = |key: &str| {
@@ -105,7 +106,7 @@ pub(crate) fn find(host: &str) -> io::Result<Found> {
     })
 }
 
-impl Stored {
+impl StoredLogin {
     fn credentials(&self) -> Option<Credentials> {
         let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
         if let Some(token) = given(&self.identitytoken) {
@@ -129,13 +130,13 @@ fn ask(program: &str, server: &str) -> io::Result<Option<Credentials>> {
     drop(writer);
     let output = Command::new(program).arg("get").stdin(input).output()?;
     match manifest::parse(&output.stdout) {
-        Ok(Answer { secret, .. }) if secret.is_empty() => Ok(None),
-        Ok(Answer { username, secret }) if username == "<token>" => {
+        Ok(HelperResponse { secret, .. }) if secret.is_empty() => Ok(None),
+        Ok(HelperResponse { username, secret }) if username == "<token>" => {
             Ok(Some(Credentials::Token(secret)))
         }
-        Ok(Answer { username, secret }) => Ok(Some(basic(&username, &secret))),
+        Ok(HelperResponse { username, secret }) => Ok(Some(basic(&username, &secret))),
         // What it printed is not quoted, since that could be a secret.
-        Err(_) if output.status.success() => Err(bad("its answer is malformed")),
+        Err(_) if output.status.success() => Err(invalid_data("its answer is malformed")),
         Err(_) => {
             let said = if output.stdout.is_empty() { &output.stderr } else { &output.stdout };
             match String::from_utf8_lossy(said).trim() {

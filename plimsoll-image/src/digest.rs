@@ -3,7 +3,7 @@ use std::io::{self, Read};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::bad;
+use crate::error::invalid_data;
 
 /// A SHA-256 digest. Its hex digits are safe to use as a file's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl Digest {
         };
         let hex = text.strip_prefix("sha256:").filter(is_hex);
         hex.map(|hex| Digest(hex.into()))
-            .ok_or_else(|| bad(format!("{text:?} is not a SHA-256 digest")))
+            .ok_or_else(|| invalid_data(format!("{text:?} is not a SHA-256 digest")))
     }
 
     pub(crate) fn of(bytes: &[u8]) -> Digest {
@@ -40,7 +40,9 @@ impl Digest {
     pub(crate) fn verify(&self, found: &Digest) -> io::Result<()> {
         match self == found {
             true => Ok(()),
-            false => Err(bad(format!("{self} is corrupt: its content has the digest {found}"))),
+            false => {
+                Err(invalid_data(format!("{self} is corrupt: its content has the digest {found}")))
+            }
         }
     }
 }

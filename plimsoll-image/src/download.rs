@@ -1,16 +1,28 @@
-//! A layer's download, which resumes where a cut connection left it.
+//! A registry as the source of an image. A layer's download resumes if its connection is cut.
 
 use std::io::{self, Read};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ureq::http::StatusCode;
 
-use crate::bad;
+use crate::error::invalid_data;
+use crate::manifest::Source;
 use crate::registry::Registry;
-use crate::retry::{Backoff, Failure};
+use crate::retry::{Backoff, DOWNLOAD_TIMEOUT, Failure};
 
-/// It bounds each attempt, and no attempt begins once it has passed since the first.
-pub(crate) const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
+impl Source for Registry {
+    fn manifest(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
+        self.document("manifests", name)
+    }
+
+    fn layer(&mut self, name: &str, size: u64) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(Download::new(self.clone(), name, size)))
+    }
+
+    fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
+        self.document("blobs", name)
+    }
+}
 
 /// The caller verifies the digest of the whole, so it does not matter which answer a byte came from.
 pub(crate) struct Download {
@@ -24,7 +36,8 @@ pub(crate) struct Download {
 
 impl Download {
     pub(crate) fn new(registry: Registry, name: &str, size: u64) -> Download {
-        let (name, started) = (name.to_owned(), Instant::now());
+        let name = name.to_owned();
+        let started = Instant::now();
         Download { registry, name, size, received: 0, body: None, started }
     }
 
@@ -52,7 +65,7 @@ impl Download {
             StatusCode::PARTIAL_CONTENT => 0,
             StatusCode::RANGE_NOT_SATISFIABLE => {
                 let why = format!("{} is corrupt: it is shorter than its manifest says", self.name);
-                return Err(bad(why).into());
+                return Err(invalid_data(why).into());
             }
             _ => self.received,
         };

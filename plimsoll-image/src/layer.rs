@@ -9,30 +9,33 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use plimsoll_core::Setting;
 use tar::EntryType;
 
+use crate::error::{if_present, invalid_data, with_context};
+use crate::limited_reader::LimitedReader;
+use crate::os;
 use crate::padding::Padded;
-use crate::ration::Rationed;
-use crate::whiteout::{self, Own, PathSet};
-use crate::{bad, if_present, os, within};
+use crate::whiteout::{self, LayerPaths, PathSet};
 
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;
 
 /// The tar reader holds an entry's long name and attributes in memory.
-const LONGEST_HEADER: u64 = 1 << 20;
-/// What each name costs at the least, which bounds their number too.
-const LEAST_COST: u64 = 4096;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// Each entry counts as at least this many bytes, so the size limit bounds their number too.
+const MIN_ENTRY_BYTES: u64 = 4096;
 
-const LONGEST_NAME: usize = 4096;
-const DEEPEST: usize = 128;
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_DEPTH: usize = 128;
 
 /// A root folder that is being filled.
 pub(crate) struct Root {
     pub(crate) path: PathBuf,
     limit: u64,
-    spent: u64,
+    /// The bytes that count against `limit` so far.
+    size: u64,
     /// The devices and FIFOs that were left out, which a hard link may still name.
     dropped: PathSet,
 }
@@ -47,45 +50,45 @@ pub(crate) enum Ending {
 
 impl Root {
     pub(crate) fn new(path: PathBuf, limit: u64) -> io::Result<Root> {
-        make_folder(&path).map(|()| Root { path, limit, spent: 0, dropped: PathSet::default() })
+        make_folder(&path).map(|()| Root { path, limit, size: 0, dropped: PathSet::default() })
     }
 
     /// Applies one layer, with its whiteouts. Devices and FIFOs are left out.
     pub(crate) fn apply(&mut self, layer: impl Read) -> io::Result<Ending> {
         let was_padded = Cell::new(false);
         let layer = Padded::new(layer, &was_padded);
-        let allowance = Cell::new(LONGEST_HEADER);
-        let refusal = &|| bad("a tar header is longer than 1 MiB");
+        let remaining = Cell::new(MAX_HEADER_BYTES);
+        let limit_error = &|| invalid_data("a tar header is longer than 1 MiB");
         let mut archive =
-            tar::Archive::new(Rationed { inner: layer, allowance: &allowance, refusal });
-        let mut own = Own::default();
+            tar::Archive::new(LimitedReader { inner: layer, remaining: &remaining, limit_error });
+        let mut own = LayerPaths::default();
         for entry in archive.entries()? {
             let mut entry = entry?;
             let name = entry.path()?.into_owned();
-            self.spend(entry.size())?;
-            allowance.set(entry.size().saturating_add(LONGEST_HEADER));
+            self.add_size(entry.size())?;
+            remaining.set(entry.size().saturating_add(MAX_HEADER_BYTES));
             let applied = self.apply_entry(&mut entry, &name, &mut own);
-            applied.map_err(|cause| within(quoted(&name), cause))?;
+            applied.map_err(|cause| with_context(quoted(&name), cause))?;
             io::copy(&mut entry, &mut io::sink())?;
             if was_padded.get() {
-                return Err(within(quoted(&name), bad("it is cut short")));
+                return Err(with_context(quoted(&name), invalid_data("it is cut short")));
             }
-            allowance.set(LONGEST_HEADER);
+            remaining.set(MAX_HEADER_BYTES);
         }
         Ok(if was_padded.get() { Ending::Unpadded } else { Ending::Whole })
     }
 
-    /// Removing a tree takes a descriptor for each level.
-    pub(crate) fn admit(&self, path: &Path) -> io::Result<()> {
-        match path.components().count() <= self.path.components().count() + DEEPEST {
+    /// Refuses a path that is too deep, since removing a tree takes a file descriptor for each level.
+    pub(crate) fn check_depth(&self, path: &Path) -> io::Result<()> {
+        match path.components().count() <= self.path.components().count() + MAX_DEPTH {
             true => Ok(()),
             false => Err(too_deep()),
         }
     }
 
-    pub(crate) fn spend(&mut self, size: u64) -> io::Result<()> {
-        self.spent = self.spent.saturating_add(size.max(LEAST_COST));
-        match self.spent <= self.limit {
+    pub(crate) fn add_size(&mut self, size: u64) -> io::Result<()> {
+        self.size = self.size.saturating_add(size.max(MIN_ENTRY_BYTES));
+        match self.size <= self.limit {
             true => Ok(()),
             false => Err(too_large(self.limit)),
         }
@@ -95,7 +98,7 @@ impl Root {
         &mut self,
         entry: &mut tar::Entry<'_, impl Read>,
         name: &Path,
-        own: &mut Own,
+        own: &mut LayerPaths,
     ) -> io::Result<()> {
         let kind = entry.header().entry_type();
         let Some((parent, last)) = self.split(name)?.filter(|_| kind != EntryType::XGlobalHeader)
@@ -104,15 +107,17 @@ impl Root {
         };
         match last.as_encoded_bytes().strip_prefix(b".wh.") {
             Some(b".wh..opq") => return own.hide_children(&parent),
-            Some(b"" | b"." | b"..") => return Err(bad("it is a whiteout of its own folder")),
+            Some(b"" | b"." | b"..") => {
+                return Err(invalid_data("it is a whiteout of its own folder"));
+            }
             Some(hidden) => return own.hide(&parent.join(os::name(hidden))),
             None => {}
         }
 
         let path = parent.join(last);
         let missing: Vec<_> = parent.ancestors().take_while(|folder| !folder.is_dir()).collect();
-        self.admit(&path)?;
-        missing.iter().try_for_each(|_| self.spend(0))?;
+        self.check_depth(&path)?;
+        missing.iter().try_for_each(|_| self.add_size(0))?;
         missing.into_iter().rev().try_for_each(make_folder)?;
         own.claim(&path);
         if kind.is_dir() && if_present(path.symlink_metadata())?.is_some_and(|found| found.is_dir())
@@ -130,7 +135,8 @@ impl Root {
             EntryType::Symlink => os::symlink(target, path),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 refuse_pax_sparse(entry)?;
-                let (mode, size) = (entry.header().mode()?, entry.size());
+                let mode = entry.header().mode()?;
+                let size = entry.size();
                 let modified =
                     UNIX_EPOCH + Duration::from_secs(entry.header().mtime()?.min(u32::MAX.into()));
                 write_file(&path, entry, size, mode, modified)
@@ -145,7 +151,7 @@ impl Root {
     /// It links the name itself, and does not follow it.
     fn hard_link(&mut self, target: &Path, path: &Path) -> io::Result<()> {
         let (folder, name) =
-            self.split(target)?.ok_or_else(|| bad("it is a hard link to the root"))?;
+            self.split(target)?.ok_or_else(|| invalid_data("it is a hard link to the root"))?;
         let target = folder.join(name);
         let exists = if_present(target.symlink_metadata())?.is_some();
         // Tar writes this for a file that it is given twice.
@@ -159,19 +165,20 @@ impl Root {
         }
         fs::hard_link(target, path)?;
         // The vm tier's drive holds a copy for each name.
-        self.spend(path.symlink_metadata()?.len())
+        self.add_size(path.symlink_metadata()?.len())
     }
 
     /// The real folder that holds `name`, and its last part. `None` for the root itself.
     fn split<'a>(&self, name: &'a Path) -> io::Result<Option<(PathBuf, &'a OsStr)>> {
-        if name.as_os_str().len() > LONGEST_NAME {
+        if name.as_os_str().len() > MAX_PATH_BYTES {
             return Err(too_long());
         }
-        if name.components().filter(|part| matches!(part, Component::Normal(_))).count() > DEEPEST {
+        if name.components().filter(|part| matches!(part, Component::Normal(_))).count() > MAX_DEPTH
+        {
             return Err(too_deep());
         }
         if name.components().any(|part| part == Component::ParentDir) {
-            return Err(bad("it points outside the image's root"));
+            return Err(invalid_data("it points outside the image's root"));
         }
         let parts = name.parent().zip(name.file_name());
         parts.map(|(parent, last)| Ok((resolve(&self.path, parent)?, last))).transpose()
@@ -180,12 +187,13 @@ impl Root {
 
 /// Follows the links of `name` as a process with `root` for its root would.
 pub(crate) fn resolve(root: &Path, name: &Path) -> io::Result<PathBuf> {
-    let (mut here, mut rest) = (root.to_owned(), name.to_owned());
+    let mut here = root.to_owned();
+    let mut rest = name.to_owned();
     'restart: for _ in 0..40 {
         let mut parts = rest.components();
         while let Some(part) = parts.next() {
             // Links can make a short name long.
-            if here.as_os_str().len() > root.as_os_str().len() + LONGEST_NAME {
+            if here.as_os_str().len() > root.as_os_str().len() + MAX_PATH_BYTES {
                 return Err(too_long());
             }
             match part {
@@ -205,7 +213,7 @@ pub(crate) fn resolve(root: &Path, name: &Path) -> io::Result<PathBuf> {
         }
         return Ok(here);
     }
-    Err(bad("its links form a loop"))
+    Err(invalid_data("its links form a loop"))
 }
 
 /// The code is none of the image's users, so all is readable to it, and nothing is setuid.
@@ -218,7 +226,7 @@ pub(crate) fn write_file(
 ) -> io::Result<()> {
     let mut file = File::create_new(path)?;
     if io::copy(&mut content.take(size), &mut file)? != size {
-        return Err(bad("it is cut short"));
+        return Err(invalid_data("it is cut short"));
     }
     os::set_mode(path, if mode & 0o111 == 0 { 0o644 } else { 0o755 })?;
     // Python checks its compiled files against this.
@@ -231,7 +239,10 @@ pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 pub(crate) fn too_large(limit: u64) -> io::Error {
-    bad(format!("it is larger than the limit of {limit} bytes: raise --max-size"))
+    invalid_data(format!(
+        "it is larger than the limit of {limit} bytes: raise {}",
+        Setting::MAX_SIZE
+    ))
 }
 
 /// Tells gzip and zstd by their first bytes, since media types are often wrong.
@@ -250,14 +261,16 @@ pub(crate) fn decompress<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read 
 fn refuse_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<()> {
     let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
     match records.any(|record| record.key_bytes().starts_with(b"GNU.sparse.")) {
-        true => Err(bad("it is a sparse file in PAX form: pack it again with `tar --format=gnu`")),
+        true => Err(invalid_data(
+            "it is a sparse file in PAX form: pack it again with `tar --format=gnu`",
+        )),
         false => Ok(()),
     }
 }
 
 fn quoted(name: &Path) -> String {
     match name.as_os_str().as_encoded_bytes() {
-        long if long.len() > LONGEST_NAME => {
+        long if long.len() > MAX_PATH_BYTES => {
             format!("{:?}...", String::from_utf8_lossy(&long[..64]))
         }
         _ => format!("{name:?}"),
@@ -265,9 +278,9 @@ fn quoted(name: &Path) -> String {
 }
 
 fn too_long() -> io::Error {
-    bad(format!("its path is longer than {LONGEST_NAME} bytes"))
+    invalid_data(format!("its path is longer than {MAX_PATH_BYTES} bytes"))
 }
 
 fn too_deep() -> io::Error {
-    bad(format!("it lies more than {DEEPEST} folders deep"))
+    invalid_data(format!("it lies more than {MAX_DEPTH} folders deep"))
 }

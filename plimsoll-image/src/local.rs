@@ -8,15 +8,16 @@ use cap_std::fs::Dir;
 use serde::Deserialize;
 
 use crate::digest::Digest;
+use crate::error::{if_present, invalid_data, with_context};
+use crate::folder;
 use crate::layer::resolve;
-use crate::manifest::{self, Chosen, Document, Source};
-use crate::{bad, folder, if_present, within};
+use crate::manifest::{self, Document, SelectedImage, Source};
 
 const NAME_ANNOTATIONS: [&str; 2] =
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
 
 /// Each one's configuration is read to learn its platform.
-const MOST_PLATFORMS: usize = 64;
+const MAX_PLATFORMS: usize = 64;
 
 pub(crate) struct Layout<'a> {
     path: &'a Path,
@@ -26,7 +27,7 @@ pub(crate) struct Layout<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Saved {
+struct DockerSaveEntry {
     config: String,
     repo_tags: Option<Vec<String>>,
     layers: Vec<String>,
@@ -38,12 +39,13 @@ impl Layout<'_> {
     }
 
     /// `None` if the folder is neither. Of several images, it takes the one that has this `name`.
-    pub(crate) fn choose(&mut self, name: &str) -> io::Result<Option<Chosen>> {
+    pub(crate) fn choose(&mut self, name: &str) -> io::Result<Option<SelectedImage>> {
         let find = |name| if_present(self.path.join(name).metadata());
         let has = |name| find(name).map(|found| found.is_some_and(|found| found.is_file()));
         // Docker writes both forms, and its index can list platforms that it left out.
         if has("manifest.json")? && find("usr")?.is_none() {
-            let saved: Vec<Saved> = manifest::parse(&manifest::read(self.blob("manifest.json")?)?)?;
+            let saved: Vec<DockerSaveEntry> =
+                manifest::parse(&manifest::read(self.blob("manifest.json")?)?)?;
             let saved = pick(saved, name, |saved| saved.repo_tags.clone().unwrap_or_default())?;
             return self.choose_saved(saved).map(Some);
         }
@@ -66,8 +68,8 @@ impl Layout<'_> {
         index.choose(self).map(Some)
     }
 
-    fn choose_saved(&mut self, entries: Vec<Saved>) -> io::Result<Chosen> {
-        if entries.len() > MOST_PLATFORMS {
+    fn choose_saved(&mut self, entries: Vec<DockerSaveEntry>) -> io::Result<SelectedImage> {
+        if entries.len() > MAX_PLATFORMS {
             return Err(ambiguous());
         }
         let mut best = None;
@@ -83,11 +85,11 @@ impl Layout<'_> {
                 _ => best = Some((runs, configuration, saved.layers)),
             }
         }
-        let (_, configuration, layers) = best.ok_or_else(|| bad("it holds no image"))?;
-        Chosen::new(&configuration, layers.into_iter().map(|file| (file, None)).collect())
+        let (_, configuration, layers) = best.ok_or_else(|| invalid_data("it holds no image"))?;
+        SelectedImage::new(&configuration, layers.into_iter().map(|file| (file, None)).collect())
     }
 
-    fn configuration(&mut self, saved: &Saved) -> io::Result<Vec<u8>> {
+    fn configuration(&mut self, saved: &DockerSaveEntry) -> io::Result<Vec<u8>> {
         let configuration = manifest::read(self.blob(&saved.config)?)?;
         // The file is named after its digest.
         let stem = Path::new(&saved.config).file_stem().unwrap_or_default().to_string_lossy();
@@ -106,14 +108,16 @@ impl Source for Layout<'_> {
         let name = real.strip_prefix(self.path).map_err(io::Error::other)?;
         match if_present(folder::open_file(&self.handle, name)) {
             Ok(Some(opened)) => Ok(Box::new(opened)),
-            Ok(None) => Err(bad(format!("{file:?} is missing from it"))),
-            Err(cause) => Err(within(format!("{file:?}"), cause)),
+            Ok(None) => Err(invalid_data(format!("{file:?} is missing from it"))),
+            Err(cause) => Err(with_context(format!("{file:?}"), cause)),
         }
     }
 }
 
 fn ambiguous() -> io::Error {
-    bad("it holds several images that no name or platform tells apart: save only one, or name each")
+    invalid_data(
+        "it holds several images that no name or platform tells apart: save only one, or name each",
+    )
 }
 
 /// Several entries of one name are one image's platforms.
@@ -145,7 +149,7 @@ fn pick<T>(
     let best = entries.iter().filter_map(fit).min();
     entries.retain(|entry| best.is_some() && fit(entry) == best);
     match entries.is_empty() || !is_one(&entries) {
-        true => Err(bad(format!(
+        true => Err(invalid_data(format!(
             "it holds several images: import it under one of the names {offered:?}"
         ))),
         false => Ok(entries),

@@ -6,10 +6,10 @@ use oci_spec::image::{Arch, Descriptor, Os};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::bad;
 use crate::digest::Digest;
+use crate::error::invalid_data;
 
-const LONGEST_DOCUMENT: u64 = 8 << 20;
+const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 
 /// The media types of an index and of a manifest.
 pub(crate) const DOCUMENT_TYPES: [&str; 4] = [
@@ -38,7 +38,7 @@ pub(crate) trait Source {
 }
 
 /// An image that has been chosen, and whose configuration has been verified.
-pub(crate) struct Chosen {
+pub(crate) struct SelectedImage {
     /// The configuration's digest. It covers the layers' content, however they are compressed.
     pub(crate) digest: Digest,
     pub(crate) env: Vec<String>,
@@ -47,9 +47,15 @@ pub(crate) struct Chosen {
 
 pub(crate) struct Layer {
     pub(crate) name: String,
-    /// The digest and size of the blob as it is stored, unless the source has none.
-    pub(crate) stored: Option<(Digest, u64)>,
+    /// `None` if the source does not describe the blob.
+    pub(crate) stored: Option<StoredBlob>,
     pub(crate) content: Digest,
+}
+
+/// A layer as it is stored, which is usually compressed.
+pub(crate) struct StoredBlob {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
 }
 
 /// An index or a manifest, in OCI's form or in Docker's.
@@ -91,7 +97,7 @@ struct Rootfs {
 }
 
 impl Document {
-    pub(crate) fn choose(mut self, source: &mut dyn Source) -> io::Result<Chosen> {
+    pub(crate) fn choose(mut self, source: &mut dyn Source) -> io::Result<SelectedImage> {
         for _ in 0..4 {
             if let Some(config) = &self.config {
                 let digest = Digest::parse(config.digest().as_ref())?;
@@ -99,16 +105,16 @@ impl Document {
                 digest.verify(&Digest::of(&bytes))?;
                 let layers = self.layers.iter().map(|layer| {
                     let digest = Digest::parse(layer.digest().as_ref())?;
-                    Ok((digest.to_string(), Some((digest, layer.size()))))
+                    Ok((digest.to_string(), Some(StoredBlob { digest, size: layer.size() })))
                 });
-                return Chosen::new(&bytes, layers.collect::<io::Result<_>>()?);
+                return SelectedImage::new(&bytes, layers.collect::<io::Result<_>>()?);
             }
             let digest = Digest::parse(self.for_this_machine()?.digest().as_ref())?;
             let bytes = read(source.manifest(&digest.to_string())?)?;
             digest.verify(&Digest::of(&bytes))?;
             self = parse(&bytes)?;
         }
-        Err(bad("its indexes are nested too deeply"))
+        Err(invalid_data("its indexes are nested too deeply"))
     }
 
     /// The entries that suit this machine best, and equally well.
@@ -122,27 +128,27 @@ impl Document {
             let platforms = self.manifests.iter().filter_map(|entry| entry.platform().as_ref());
             let offered: Vec<_> =
                 platforms.map(|p| format!("{}/{}", p.os(), p.architecture())).collect();
-            bad(format!("it has no image for linux/{}, only {offered:?}", Arch::default()))
+            invalid_data(format!("it has no image for linux/{}, only {offered:?}", Arch::default()))
         })
     }
 }
 
-impl Chosen {
+impl SelectedImage {
     pub(crate) fn new(
         configuration: &[u8],
-        layers: Vec<(String, Option<(Digest, u64)>)>,
-    ) -> io::Result<Chosen> {
+        layers: Vec<(String, Option<StoredBlob>)>,
+    ) -> io::Result<SelectedImage> {
         let Configuration { architecture, os, config, rootfs } = parse(configuration)?;
         if !is_this_machine(&os, &architecture) {
             let platform = format!("{os}/{architecture}");
-            return Err(bad(format!(
+            return Err(invalid_data(format!(
                 "it is for {platform:?}, and this is linux/{}",
                 Arch::default()
             )));
         }
         let contents = rootfs.diff_ids.unwrap_or_default();
         if contents.len() != layers.len() || layers.len() > 1024 {
-            return Err(bad(
+            return Err(invalid_data(
                 "its manifest and its configuration list different layers, or over 1024",
             ));
         }
@@ -150,7 +156,7 @@ impl Chosen {
             Ok(Layer { name, stored, content: Digest::parse(&content)? })
         });
         let env = config.and_then(|process| process.env).unwrap_or_default();
-        Ok(Chosen {
+        Ok(SelectedImage {
             digest: Digest::of(configuration),
             env,
             layers: layers.collect::<io::Result<_>>()?,
@@ -191,16 +197,16 @@ fn is_this_machine(os: &Os, architecture: &Arch) -> bool {
 
 pub(crate) fn read(document: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match document.take(LONGEST_DOCUMENT + 1).read_to_end(&mut bytes)? as u64 {
-        ..=LONGEST_DOCUMENT => Ok(bytes),
-        _ => Err(bad("one of its JSON documents is longer than 8 MiB")),
+    match document.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes)? as u64 {
+        ..=MAX_DOCUMENT_BYTES => Ok(bytes),
+        _ => Err(invalid_data("one of its JSON documents is longer than 8 MiB")),
     }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     serde_json::from_str(&text).map_err(|cause| {
-        bad(format!("a JSON document is malformed: {}", cause.to_string().escape_debug()))
+        invalid_data(format!("a JSON document is malformed: {}", cause.to_string().escape_debug()))
     })
 }
 

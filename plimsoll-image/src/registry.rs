@@ -13,14 +13,13 @@ use ureq::http::{HeaderMap, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, ResponseExt};
 
-use crate::bad;
 use crate::credentials::{self, Credentials};
 use crate::digest::Digest;
-use crate::download::{DOWNLOAD_TIMEOUT, Download};
-use crate::manifest::{self, Document, Source};
-use crate::retry::{self, Backoff, Failure};
+use crate::error::invalid_data;
+use crate::manifest::{self, Document};
+use crate::retry::{self, Backoff, DOWNLOAD_TIMEOUT, Failure};
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// One repository of one registry. Its clones share one token.
 #[derive(Clone)]
@@ -41,7 +40,7 @@ struct State {
 }
 
 #[derive(Deserialize)]
-struct Granted {
+struct TokenResponse {
     token: Option<String>,
     access_token: Option<String>,
 }
@@ -51,7 +50,7 @@ impl Registry {
     pub(crate) fn find(reference: &str) -> io::Result<(Registry, Document)> {
         let reference: Reference = reference
             .parse()
-            .map_err(|cause| bad(format!("{cause}: give one such as python:3.12-slim")))?;
+            .map_err(|cause| invalid_data(format!("{cause}: give one such as python:3.12-slim")))?;
         let host = reference.resolve_registry().to_owned();
         let minute = Some(Duration::from_secs(60));
         let mut config = Agent::config_builder()
@@ -64,16 +63,17 @@ impl Registry {
             .timeout_recv_body(Some(DOWNLOAD_TIMEOUT));
         let local = is_loopback(&format!("https://{host}"));
         config = if local { config.proxy(None) } else { config.https_only(true) };
-        let (agent, repository) = (Agent::from(config.build()), reference.repository().to_owned());
+        let agent = Agent::from(config.build());
+        let repository = reference.repository().to_owned();
         let scheme = if local && agent.get(format!("https://{host}/v2/")).call().is_err() {
             "http"
         } else {
             "https"
         };
-        let mut registry = Registry { agent, scheme, host, repository, state: Rc::default() };
+        let registry = Registry { agent, scheme, host, repository, state: Rc::default() };
 
         let wanted = reference.digest().or(reference.tag()).unwrap_or("latest");
-        let bytes = manifest::read(registry.manifest(wanted)?)?;
+        let bytes = manifest::read(registry.document("manifests", wanted)?)?;
         if let Some(digest) = reference.digest() {
             Digest::parse(digest)?.verify(&Digest::of(&bytes))?;
         }
@@ -88,7 +88,8 @@ impl Registry {
         offset: u64,
     ) -> Result<Response<Body>, Failure> {
         let url = format!("{}://{}/v2/{}/{kind}/{name}", self.scheme, self.host, self.repository);
-        let url: Uri = url.parse().map_err(|_| bad(format!("{url:?} is not an address")))?;
+        let url: Uri =
+            url.parse().map_err(|_| invalid_data(format!("{url:?} is not an address")))?;
         let response = self.call(&url, offset)?;
         // A host that we were redirected to must not get to ask for the credentials.
         if response.status() != 401 || !is_same_origin(response.get_uri(), &url) {
@@ -101,7 +102,7 @@ impl Registry {
     }
 
     /// A document is small, and a tag can move between two attempts, so each attempt reads all of it.
-    fn document(&self, kind: &str, name: &str) -> io::Result<Box<dyn Read>> {
+    pub(crate) fn document(&self, kind: &str, name: &str) -> io::Result<Box<dyn Read>> {
         let mut backoff = Backoff::default();
         loop {
             match self.get(kind, name, 0).and_then(|response| self.read_document(response)) {
@@ -123,7 +124,7 @@ impl Registry {
     fn call(&self, url: &Uri, offset: u64) -> Result<Response<Body>, Failure> {
         let authorization = self.state.borrow().authorization.clone();
         let mut asked = url.clone();
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let mut request =
                 self.agent.get(&asked).header("Accept", manifest::DOCUMENT_TYPES.join(", "));
             if let Some(value) = &authorization {
@@ -158,8 +159,9 @@ impl Registry {
         };
         let realm =
             parameter("realm").filter(|realm| realm.starts_with("https://") || is_loopback(realm));
-        let realm =
-            realm.ok_or_else(|| bad("the registry names no HTTPS address to get a token from"))?;
+        let realm = realm.ok_or_else(|| {
+            invalid_data("the registry names no HTTPS address to get a token from")
+        })?;
         let scope = format!("repository:{}:pull", self.repository);
         let service = parameter("service").unwrap_or_default();
         let asked = [("service", service.as_str()), ("scope", &scope)];
@@ -172,15 +174,17 @@ impl Registry {
                 ];
                 self.agent.post(&realm).send_form(asked.into_iter().chain(grant))
             }
-            _ => basic
-                .iter()
-                .fold(self.agent.get(&realm).query_pairs(asked), |r, value| {
-                    r.header("Authorization", value)
-                })
-                .call(),
+            _ => {
+                let mut request = self.agent.get(&realm).query_pairs(asked);
+                if let Some(value) = &basic {
+                    request = request.header("Authorization", value);
+                }
+                request.call()
+            }
         };
         let response = response.map_err(|cause| self.unanswered(&format!("{realm:?}"), cause))?;
-        let Granted { token, access_token } = manifest::parse(&self.read_document(response)?)?;
+        let TokenResponse { token, access_token } =
+            manifest::parse(&self.read_document(response)?)?;
         Ok(token.or(access_token).map(|token| format!("Bearer {token}")))
     }
 
@@ -201,7 +205,8 @@ impl Registry {
     }
 
     pub(crate) fn body(&self, response: Response<Body>) -> Result<Box<dyn Read>, Failure> {
-        let (host, status) = (&self.host, response.status());
+        let host = &self.host;
+        let status = response.status();
         let refusal = match status.as_u16() {
             200 | 206 => return Ok(Box::new(response.into_body().into_reader())),
             401 | 403 => {
@@ -220,8 +225,8 @@ impl Registry {
             }
         };
         Err(Failure::Permanent(match &self.state.borrow().login_problem {
-            Some(problem) => bad(format!("{refusal}. Also, {problem}")),
-            None => bad(refusal),
+            Some(problem) => invalid_data(format!("{refusal}. Also, {problem}")),
+            None => invalid_data(refusal),
         }))
     }
 
@@ -252,20 +257,6 @@ impl Registry {
     }
 }
 
-impl Source for Registry {
-    fn manifest(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
-        self.document("manifests", name)
-    }
-
-    fn layer(&mut self, name: &str, size: u64) -> io::Result<Box<dyn Read>> {
-        Ok(Box::new(Download::new(self.clone(), name, size)))
-    }
-
-    fn blob(&mut self, name: &str) -> io::Result<Box<dyn Read>> {
-        self.document("blobs", name)
-    }
-}
-
 fn is_same_origin(one: &Uri, other: &Uri) -> bool {
     let origin = |url: &Uri| {
         let usual = if url.scheme_str() == Some("https") { 443 } else { 80 };
@@ -288,6 +279,7 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::manifest::Source;
 
     /// It serves only those with the token, and redirects `here` to itself and `away` to `other`.
     fn serve(other: String) -> String {

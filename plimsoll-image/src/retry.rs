@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use ureq::http::HeaderMap;
 
+/// It bounds each attempt at a layer, and no attempt begins once it has passed since the first.
+pub(crate) const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_RETRIES: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::builder::{Builder, Built, Listener, Progress};
 use crate::digest::Digest;
-use crate::{bad, if_present, manifest, os};
+use crate::error::{if_present, invalid_data};
+use crate::{manifest, os};
 
 const VERSION: u32 = 1;
 
@@ -39,7 +40,7 @@ pub struct Listed {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Described {
+struct ImageMetadata {
     env: Vec<String>,
 }
 
@@ -109,8 +110,8 @@ impl Store {
     /// Gives one of its images a further name.
     pub fn tag(&self, image: &Image, name: &str) -> Result<()> {
         let tagged = self.add(name, |builder| match Digest::parse(image.digest())? {
-            digest if (builder.is_stored)(&digest) => Ok((digest, Vec::new())),
-            _ => Err(bad("the image is not in this store")),
+            digest if (builder.is_stored)(&digest) => Ok(Built { digest, env: Vec::new() }),
+            _ => Err(invalid_data("the image is not in this store")),
         });
         tagged.map(drop).map_err(|cause| failed(format!("add the name {name:?}"), cause))
     }
@@ -153,7 +154,7 @@ impl Store {
             || name.starts_with("sha256:")
             || !name.chars().all(|c| c.is_ascii_graphic())
         {
-            return Err(bad(format!(
+            return Err(invalid_data(format!(
                 "{name:?} cannot name an image: use a name such as tools:1.0"
             )));
         }
@@ -173,7 +174,7 @@ impl Store {
             let leased = self.lock(File::lock_shared).and_then(|_lock| self.lease(digest));
             leased.is_ok_and(|image| held.set(image).is_ok())
         };
-        let (digest, env) = build(&Builder {
+        let Built { digest, env } = build(&Builder {
             work: work.path(),
             limit: self.limit,
             listener: &self.listener,
@@ -184,9 +185,9 @@ impl Store {
             fs::create_dir(&staged)?;
             fs::rename(work.path().join("root"), staged.join("root"))?;
             if fs::read_dir(staged.join("root"))?.next().is_none() {
-                return Err(bad("it holds no files"));
+                return Err(invalid_data("it holds no files"));
             }
-            write(&staged.join("image.json"), Described { env })?;
+            write(&staged.join("image.json"), ImageMetadata { env })?;
             // After a power cut, the rename must not be there without the files.
             os::sync_file_system(&File::open(&staged)?)?;
         }
@@ -212,13 +213,15 @@ impl Store {
                 && is_free(&image.path())
             {
                 // Moved first, so that a crash cannot leave half an image.
-                let grave = tempfile::tempdir_in(self.path.join("work"))?;
-                fs::rename(image.path(), grave.path().join("image"))?;
+                let trash = tempfile::tempdir_in(self.path.join("work"))?;
+                fs::rename(image.path(), trash.path().join("image"))?;
             }
         }
         let work = fs::read_dir(self.path.join("work"))?.flatten().map(|entry| entry.path());
         // What cannot be removed must not keep the store from being used.
-        work.filter(|folder| is_free(folder)).for_each(|folder| drop(fs::remove_dir_all(folder)));
+        for folder in work.filter(|folder| is_free(folder)) {
+            let _ = fs::remove_dir_all(folder);
+        }
         Ok(())
     }
 
@@ -227,7 +230,7 @@ impl Store {
         let folder = self.image_folder(digest).canonicalize()?;
         let lease = File::open(&folder)?;
         lease.lock_shared()?;
-        let Described { env } = read(&folder.join("image.json"))?;
+        let ImageMetadata { env } = read(&folder.join("image.json"))?;
         let pairs =
             env.iter().filter(|text| !text.contains('\0')).filter_map(|text| text.split_once('='));
         let env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
@@ -294,7 +297,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
     let bytes = fs::read(path)?;
     match manifest::parse::<Version>(&bytes)?.version {
         VERSION => manifest::parse(&bytes),
-        other => Err(bad(format!(
+        other => Err(invalid_data(format!(
             "{path:?} has format version {other}, and this Plimsoll reads {VERSION}: upgrade it"
         ))),
     }

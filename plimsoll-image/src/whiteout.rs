@@ -6,11 +6,11 @@ use std::{fs, io};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::if_present;
+use crate::error::if_present;
 
 /// What one layer has put in the root.
 #[derive(Default)]
-pub(crate) struct Own {
+pub(crate) struct LayerPaths {
     paths: PathSet,
     /// Folders with nothing lower left in them. That lasts, so none is walked twice.
     cleared: PathSet,
@@ -20,7 +20,7 @@ pub(crate) struct Own {
 #[derive(Default)]
 pub(crate) struct PathSet(HashSet<[u8; 16]>);
 
-impl Own {
+impl LayerPaths {
     /// Claims the folders above `path` too.
     pub(crate) fn claim(&mut self, path: &Path) {
         for up in path.ancestors() {
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn a_folder_is_walked_once() {
-        let (folder, mut own) = (tempfile::tempdir().unwrap(), Own::default());
+        let (folder, mut own) = (tempfile::tempdir().unwrap(), LayerPaths::default());
         let lower = folder.path().join("lower");
         for is_walked in [true, false] {
             fs::write(&lower, "").unwrap();
@@ -95,7 +95,7 @@ mod tests {
         crate::os::symlink("loop", folder.path().join("loop")).unwrap();
         let unreachable = folder.path().join("loop/lower");
         assert!(remove(&unreachable).is_err());
-        assert!(Own::default().hide_children(&unreachable).is_err());
+        assert!(LayerPaths::default().hide_children(&unreachable).is_err());
         remove(&folder.path().join("missing/lower")).unwrap();
     }
 

@@ -16,9 +16,9 @@ use plimsoll_core::internal::{random_id, retry_while_busy};
 use plimsoll_core::{Error, Result};
 use tempfile::TempDir;
 
-use super::findings::{Attempt, Obstacle};
-use super::probe::{self, Said};
-use crate::Class;
+use super::findings::{StepError, StepResult};
+use super::probe::{self, ProbeOutput};
+use crate::policy::Class;
 
 pub(super) const VARIABLE: &str = "PLIMSOLL_CANARY";
 
@@ -52,14 +52,14 @@ fn listen(address: IpAddr) -> io::Result<TcpListener> {
 }
 
 impl Canaries {
-    pub(super) fn plant(class: &Class, state_dir: &Path, address: IpAddr) -> Attempt<Canaries> {
-        let mut failure = Obstacle("the class's grants cover every temporary folder".into());
+    pub(super) fn plant(class: &Class, state_dir: &Path, address: IpAddr) -> StepResult<Canaries> {
+        let mut failure = StepError("the class's grants cover every temporary folder".into());
         // The probe's control runs from there, which a `noexec` mount forbids.
         for place in [&std::env::temp_dir(), Path::new("/var/tmp"), state_dir] {
             if class.rule_for(place).is_none() {
                 match Canaries::plant_in(place, address) {
                     Ok(canaries) => return Ok(canaries),
-                    Err(Obstacle(why)) => {
+                    Err(StepError(why)) => {
                         failure.0 = format!("cannot plant canaries in {place:?}: {why}")
                     }
                 }
@@ -68,8 +68,10 @@ impl Canaries {
         Err(failure)
     }
 
-    fn plant_in(place: &Path, address: IpAddr) -> Attempt<Canaries> {
-        let (secret, mark, listener) = (random_id()?, random_id()?, listen(address)?);
+    fn plant_in(place: &Path, address: IpAddr) -> StepResult<Canaries> {
+        let secret = random_id()?;
+        let mark = random_id()?;
+        let listener = listen(address)?;
         let folder = tempfile::Builder::new().prefix("plimsoll-canary-").tempdir_in(place)?;
         // Any user may read and write the file, so that nothing but a wall protects it.
         for (name, content, mode) in
@@ -96,12 +98,12 @@ impl Canaries {
     }
 
     /// Runs the probe with no wall around it.
-    pub(super) fn control(&self, words: &[String]) -> Attempt<Said> {
-        let output = Command::new(self.folder.path().join(probe::NAME)).args(words).output()?;
-        let said = Said(String::from_utf8_lossy(&output.stdout).into_owned());
-        match said.is_complete() {
-            true => Ok(said),
-            false => Err(Obstacle(format!("the probe failed on the host ({})", output.status))),
+    pub(super) fn control(&self, words: &[String]) -> StepResult<ProbeOutput> {
+        let process = Command::new(self.folder.path().join(probe::NAME)).args(words).output()?;
+        let output = ProbeOutput(String::from_utf8_lossy(&process.stdout).into_owned());
+        match output.is_complete() {
+            true => Ok(output),
+            false => Err(StepError(format!("the probe failed on the host ({})", process.status))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use plimsoll_core::internal::clip;
 
-use crate::{Finding, Step};
+use crate::report::{Finding, Step};
 
 const NAMES: [&str; 7] = [
     "The floor is in writing",
@@ -15,16 +15,16 @@ const NAMES: [&str; 7] = [
 ];
 
 /// Why a step could not be carried out.
-pub(super) struct Obstacle(pub(super) String);
+pub(super) struct StepError(pub(super) String);
 
-pub(super) type Attempt<T = ()> = Result<T, Obstacle>;
+pub(super) type StepResult<T = ()> = Result<T, StepError>;
 
 #[derive(Default)]
 pub(super) struct Findings(Vec<Finding>);
 
-impl<E: std::fmt::Display> From<E> for Obstacle {
-    fn from(cause: E) -> Obstacle {
-        Obstacle(cause.to_string())
+impl<E: std::fmt::Display> From<E> for StepError {
+    fn from(cause: E) -> StepError {
+        StepError(cause.to_string())
     }
 }
 
@@ -34,19 +34,20 @@ impl Findings {
     }
 
     /// Notes `good` if it `holds`, and otherwise `bad`.
-    pub(super) fn either(&mut self, holds: bool, good: impl AsRef<str>, bad: impl AsRef<str>) {
+    pub(super) fn note_either(&mut self, holds: bool, good: impl AsRef<str>, bad: impl AsRef<str>) {
         self.note(holds, if holds { good.as_ref() } else { bad.as_ref() });
     }
 
-    pub(super) fn settle(&mut self, attempt: Attempt) {
-        if let Err(Obstacle(why)) = attempt {
+    /// Records a failed finding if the check could not be carried out.
+    pub(super) fn note_if_error(&mut self, attempt: StepResult) {
+        if let Err(StepError(why)) = attempt {
             self.note(false, format!("This could not be carried out: {why}"));
         }
     }
 
     /// Ends step `number`, and starts on the next.
-    pub(super) fn step(&mut self, number: u8, attempt: Attempt) -> Step {
-        self.settle(attempt);
+    pub(super) fn step(&mut self, number: u8, attempt: StepResult) -> Step {
+        self.note_if_error(attempt);
         let findings = std::mem::take(&mut self.0);
         let passed = !findings.is_empty() && findings.iter().all(|finding| finding.passed);
         Step { number, name: NAMES[usize::from(number) - 1].into(), passed, findings }

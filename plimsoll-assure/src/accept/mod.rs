@@ -3,11 +3,12 @@
 cfg_if::cfg_if! {
     if #[cfg(target_os = "linux")] {
         mod canaries;
+        mod context;
         mod findings;
         mod probe;
+        pub(crate) mod recording_backend;
+        mod sequence;
         mod steps;
-        mod trial;
-        pub(crate) mod witness;
     }
 }
 
@@ -20,7 +21,8 @@ use plimsoll_core::{Error, Result, Sandbox};
 use serde::Serialize;
 
 use crate::document::suggest;
-use crate::{Policy, Report};
+use crate::policy::Policy;
+use crate::report::Report;
 
 /// Tests each class of a policy on each backend that may serve it, and keeps the reports.
 ///
@@ -110,35 +112,42 @@ impl Acceptance {
     #[cfg(target_os = "linux")]
     async fn test(self) -> Result<Outcome> {
         let policy = self.policy.clone();
-        let written = run_blocking(move || policy.current()).await?;
+        let snapshot = run_blocking(move || policy.current()).await?;
         canaries::check_address(self.address)?;
         let backends = self.chosen_backends()?;
         let mut classes = match &self.class {
-            Some(name) => vec![written.class(Some(name))?],
-            None => written.classes.iter().collect(),
+            Some(name) => vec![snapshot.class(Some(name))?],
+            None => snapshot.classes.iter().collect(),
         };
-        let may_serve = |backend: &Arc<dyn Sandbox>, class: &crate::Class| {
+        let may_serve = |backend: &Arc<dyn Sandbox>, class: &crate::policy::Class| {
             backend.tier() >= class.floor().tier() && class.lists(backend.name())
         };
-        let is_concerned = |class: &&crate::Class| backends.iter().any(|b| may_serve(b, class));
+        let is_concerned =
+            |class: &&crate::policy::Class| backends.iter().any(|b| may_serve(b, class));
         if self.backend.is_some() && classes.iter().any(is_concerned) {
             classes.retain(is_concerned);
         }
 
-        let (mut reports, mut untested, mut unserved) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reports = Vec::new();
+        let mut untested = Vec::new();
+        let mut unserved = Vec::new();
         for class in classes {
             let before = reports.len();
             for backend in backends.iter().filter(|backend| may_serve(backend, class)) {
-                match trial::Trial::hold(&self.policy, &written, class, backend, self.address).await
+                match sequence::test_backend(&self.policy, &snapshot, class, backend, self.address)
+                    .await
                 {
                     Ok(report) => (self.listener)(reports.push_mut(report)),
                     Err(reason) => {
-                        let (class, backend) = (class.name.clone(), backend.name().into());
+                        let class = class.name.clone();
+                        let backend = backend.name().into();
                         untested.push(Untested { class, backend, reason });
                     }
                 }
             }
-            unserved.extend((reports.len() == before).then(|| class.name.clone()));
+            if reports.len() == before {
+                unserved.push(class.name.clone());
+            }
         }
         let passed = unserved.is_empty() && reports.iter().all(|report| report.passed);
         Ok(Outcome { version: 1, passed, reports, untested, unserved })

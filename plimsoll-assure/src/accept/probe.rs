@@ -5,17 +5,17 @@ use std::time::Duration;
 use plimsoll_core::internal::clip;
 use plimsoll_core::{Command, ExecutionResult, Session};
 
-use super::findings::{Attempt, Obstacle};
+use super::findings::{StepError, StepResult};
 
 pub(super) static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 pub(super) const NAME: &str = "plimsoll-probe";
 
-/// What the probe printed. Behind a wall that has failed, that can be anything.
-pub(super) struct Said(pub(super) String);
+/// What the probe printed. If the wall has failed, the sandbox may have forged it.
+pub(super) struct ProbeOutput(pub(super) String);
 
-impl Said {
-    pub(super) fn by(result: &ExecutionResult) -> Said {
-        Said(result.stdout_text().into_owned())
+impl ProbeOutput {
+    pub(super) fn of(result: &ExecutionResult) -> ProbeOutput {
+        ProbeOutput(result.stdout_text().into_owned())
     }
 
     pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
@@ -38,13 +38,17 @@ pub(super) fn command(words: &[&str]) -> Command {
         .max_output(4 << 20)
 }
 
-/// Runs the probe to its end. One that cannot run has shown nothing, and has not been denied.
-pub(super) async fn ask(session: &Session, words: &[&str]) -> Attempt<(Said, ExecutionResult)> {
+/// Runs the probe to its end. A probe that cannot run is an error, and does not count as a denial.
+pub(super) async fn run(
+    session: &Session,
+    words: &[&str],
+) -> StepResult<(ProbeOutput, ExecutionResult)> {
     let result = session.run(command(words)).await?;
-    let said = Said::by(&result);
-    if !result.success() || result.stdout_truncated() || !said.is_complete() {
-        let (how, complaint) = (result.termination(), clip(result.stderr_text().trim(), 200));
-        return Err(Obstacle(format!("the probe did not finish: it {how}, saying {complaint:?}")));
+    let output = ProbeOutput::of(&result);
+    if !result.success() || result.stdout_truncated() || !output.is_complete() {
+        let how = result.termination();
+        let complaint = clip(result.stderr_text().trim(), 200);
+        return Err(StepError(format!("the probe did not finish: it {how}, saying {complaint:?}")));
     }
-    Ok((said, result))
+    Ok((output, result))
 }

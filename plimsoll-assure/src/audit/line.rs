@@ -11,10 +11,11 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use plimsoll_core::{Controls, Tier};
 use serde::{Deserialize, Serialize};
 
-use super::{Event, keys};
+use super::event::Event;
+use super::keys;
 use crate::{digest, storage};
 
-pub(super) const LONGEST: usize = 256 << 10;
+pub(super) const MAX_LINE_BYTES: usize = 256 << 10;
 const VERSION: u32 = 1;
 const CONTEXT: &str = "plimsoll audit 1 ";
 
@@ -58,7 +59,7 @@ pub(super) fn seal(
     let mut text = serde_json::to_string(&Unsealed {
         version: VERSION,
         seq: last.map_or(1, |last| last.seq.saturating_add(1)),
-        time: storage::stamp(SystemTime::now()),
+        time: storage::timestamp(SystemTime::now()),
         event,
         prev: last.map(|last| &*last.hash),
         key: key.map(|key| keys::name(&key.verifying_key())),

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use ed25519_dalek::SigningKey;
 use plimsoll_core::{Error, ErrorKind, Result};
 
-use super::line::{self, LONGEST};
-use super::{Event, Line, keys};
+use super::event::Event;
+use super::keys;
+use super::line::{self, Line, MAX_LINE_BYTES};
 use crate::{digest, os};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 const START_ANEW: &str = "Keep it under another name, and a new log begins";
 
 /// All of its methods block.
@@ -48,7 +49,8 @@ impl Log {
     }
 
     fn try_append(&self, event: &Event<'_>, durable: bool) -> io::Result<Receipt> {
-        let (key, file) = (self.key()?, self.open()?);
+        let key = self.key()?;
+        let file = self.open()?;
         lock(&file, File::try_lock)?;
         let appended = append_locked(&file, event, key.as_ref());
         // Closing would not do: a process that another thread is spawning shares the lock.
@@ -66,7 +68,10 @@ impl Log {
     fn open(&self) -> io::Result<File> {
         let open = || os::with_mode(0o640)?.read(true).append(true).create(true).open(&self.path);
         let file = open().or_else(|_| {
-            self.path.parent().into_iter().try_for_each(os::make_folder).and_then(|()| open())
+            if let Some(folder) = self.path.parent() {
+                os::make_folder(folder)?;
+            }
+            open()
         })?;
         match file.metadata()?.is_file() {
             true => Ok(file),
@@ -80,7 +85,7 @@ pub(super) fn lock(file: &File, attempt: fn(&File) -> Result<(), TryLockError>) 
     let began = Instant::now();
     loop {
         match attempt(file) {
-            Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => {
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
                 let pause =
                     began.elapsed().clamp(Duration::from_micros(50), Duration::from_millis(2));
                 std::thread::sleep(pause);
@@ -100,7 +105,8 @@ fn append_locked(
 ) -> io::Result<Receipt> {
     let mut end = file.metadata()?.len();
     let (whole, rest) = read_tail(file, end)?;
-    let (mut text, mut torn) = (String::new(), None);
+    let mut text = String::new();
+    let mut torn = None;
     let last = match Line::open(&rest) {
         Ok(last) => {
             text.push('\n');
@@ -133,7 +139,7 @@ fn append_locked(
         file.set_len(end)?;
     }
     let sealed = line::seal(event, last.as_ref(), key)?;
-    if sealed.len() > LONGEST {
+    if sealed.len() > MAX_LINE_BYTES {
         return Err(io::Error::other("the record is longer than 256 KiB"));
     }
     let receipt = Receipt { at: end + text.len() as u64, length: sealed.len() };
@@ -144,7 +150,7 @@ fn append_locked(
 
 /// The last line that has a newline and is not blank, and what follows the last newline.
 fn read_tail(file: &File, end: u64) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    for window in [4096, 2 * LONGEST as u64 + 2] {
+    for window in [4096, 2 * MAX_LINE_BYTES as u64 + 2] {
         let mut tail = vec![0; window.min(end) as usize];
         os::read_at(file, &mut tail, end - window.min(end))?;
         let after_newline = |bytes: &[u8]| bytes.iter().rposition(|b| *b == b'\n').map(|at| at + 1);

@@ -7,11 +7,11 @@ use std::path::Path;
 use ed25519_dalek::VerifyingKey;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use plimsoll_core::internal::{clip, shortfall};
-use plimsoll_core::{Error, ErrorKind, ExecutionResult, Floor, Result, Tier};
+use plimsoll_core::{Error, ErrorKind, ExecutionResult, Floor, Result, Setting, Tier};
 use serde::Serialize;
 
-use super::line::LONGEST;
-use super::{Line, keys, log};
+use super::line::{Line, MAX_LINE_BYTES};
+use super::{keys, log};
 
 /// Checks a saved result, or an audit log, without trusting whoever passed it on.
 ///
@@ -52,7 +52,7 @@ pub struct Verified {
     pub signer: Option<String>,
 }
 
-type Finding<T> = std::result::Result<T, String>;
+type Checked<T> = std::result::Result<T, String>;
 
 impl Verifier {
     /// Demands that every run met this floor, as well as its own.
@@ -109,7 +109,7 @@ impl Verifier {
         found.map_err(|why| Error::new(ErrorKind::NotVerified, why).nothing_ran())
     }
 
-    fn check_results(&self, stream: impl Read) -> Finding<Verified> {
+    fn check_results(&self, stream: impl Read) -> Checked<Verified> {
         if self.key.is_some() || self.head.is_some() {
             return Err("it is not a log, and only a log has a signature and a head".into());
         }
@@ -129,13 +129,17 @@ impl Verifier {
         self.conclude(verified.runs > 0, verified)
     }
 
-    fn check_log(&self, mut stream: impl BufRead) -> Finding<Verified> {
-        let (mut verified, mut bytes, mut number) = (Verified::default(), Vec::new(), 0_u64);
-        let (mut key, mut has_head, mut knows_class) = (self.key, self.head.is_none(), false);
+    fn check_log(&self, mut stream: impl BufRead) -> Checked<Verified> {
+        let mut verified = Verified::default();
+        let mut bytes = Vec::new();
+        let mut number = 0_u64;
+        let mut key = self.key;
+        let mut has_head = self.head.is_none();
+        let mut knows_class = false;
         let mut ended = 0;
         loop {
             bytes.clear();
-            let mut next = stream.by_ref().take(LONGEST as u64 + 1);
+            let mut next = stream.by_ref().take(MAX_LINE_BYTES as u64 + 1);
             if next.read_until(b'\n', &mut bytes).map_err(unread)? == 0 {
                 break;
             }
@@ -169,13 +173,14 @@ impl Verifier {
         bytes: &[u8],
         before: &Verified,
         key: &mut Option<VerifyingKey>,
-    ) -> Finding<Line> {
+    ) -> Checked<Line> {
         let line = Line::open(bytes).map_err(|why| match bytes.last() {
-            _ if bytes.len() > LONGEST => "is too long for a record".into(),
+            _ if bytes.len() > MAX_LINE_BYTES => "is too long for a record".into(),
             Some(b'\n' | b'}') => why,
             _ => "is cut short. If a crash did that, the next run repairs it".into(),
         })?;
-        let (due, seq) = (before.records + 1, line.seq);
+        let due = before.records + 1;
+        let seq = line.seq;
         if seq != due {
             return Err(format!(
                 "is record {seq}, where {due} is due: lines were removed, added or reordered"
@@ -199,20 +204,26 @@ impl Verifier {
         Ok(line)
     }
 
-    fn check_run(&self, line: &Line) -> Finding<()> {
+    fn check_run(&self, line: &Line) -> Checked<()> {
         let (Some(tier), Some(controls), Some(own)) = (line.tier, &line.controls, line.floor)
         else {
             return Err("is a run without its tier, controls or floor".into());
         };
         let base =
             if self.is_chosen(line.class.as_deref()) { &self.floor } else { &Tier::Process.into() };
-        let demanded = line.floor_controls.iter().flat_map(|controls| controls.iter());
-        let own =
-            demanded.fold(Floor::from(own), |floor, (name, how)| floor.with(name.clone(), how));
+        let mut own = Floor::from(own);
+        if let Some(demanded) = &line.floor_controls {
+            for (name, how) in demanded.iter() {
+                own = own.with(name.clone(), how);
+            }
+        }
         match shortfall(&own, tier, controls).or_else(|| shortfall(base, tier, controls)) {
             Some(why) => {
                 let class = line.class.as_deref().unwrap_or("");
-                let hint = if self.class.is_none() { " (--class checks one class)" } else { "" };
+                let hint = match self.class {
+                    None => format!(" ({} checks one class)", Setting::CLASS),
+                    Some(_) => String::new(),
+                };
                 Err(format!("is a run of the class {class:?}, and {why}{hint}"))
             }
             None => Ok(()),
@@ -223,8 +234,8 @@ impl Verifier {
         self.class.is_none() || self.class == class.map(str::to_lowercase)
     }
 
-    /// Nothing passes for want of anything to check.
-    fn conclude(&self, knows_class: bool, verified: Verified) -> Finding<Verified> {
+    /// Fails a file that has no record to check, so that an empty file does not pass.
+    fn conclude(&self, knows_class: bool, verified: Verified) -> Checked<Verified> {
         match &self.class {
             _ if verified.records == 0 => Err("it holds no record".into()),
             Some(class) if !knows_class => {

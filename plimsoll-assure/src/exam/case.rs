@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use plimsoll_core::internal::Bounds;
 
 use super::source::Source;
-use crate::document::{Reading, Table, Value};
-use crate::limits::Stated;
+use crate::document::{Parsed, Table, Value};
+use crate::limits::StatedLimits;
 
 /// What a checker finds in its working folder.
 const RESERVED_NAMES: [&str; 4] = ["input", "output", "expected", "collected"];
@@ -43,7 +43,7 @@ pub(super) enum Content {
 }
 
 impl Case {
-    pub(super) fn read(table: &mut Table<'_>, number: usize, usual: &Settings) -> Case {
+    pub(super) fn read(table: &mut Table<'_>, number: usize, defaults: &Settings) -> Case {
         let case = Case {
             name: table
                 .get("name", Value::text)
@@ -51,15 +51,15 @@ impl Case {
             args: table.list("args", Value::word),
             stdin: Content::read(table, "stdin", "stdin_file"),
             expected: Content::read(table, "expected", "expected_file"),
-            settings: Settings::read(table, usual),
+            settings: Settings::read(table, defaults),
         };
         if case.settings.command.first().is_none_or(String::is_empty) {
-            table.complain_unless_told(
+            table.report_error_if_first(
                 "it has no command: add `command = [\"python3\", \"{submission}\"]` at the top",
             );
         }
         if case.expected.is_none() && case.settings.checker.is_empty() {
-            table.complain_unless_told(
+            table.report_error_if_first(
                 "nothing judges it: add `expected`, `expected_file` or a `checker`",
             );
         }
@@ -68,12 +68,14 @@ impl Case {
             && !line.contains('$')
             && !case.args.is_empty()
         {
-            table.complain("its `args` would be lost: put \"$@\" into the command's line");
+            table.report_error("its `args` would be lost: put \"$@\" into the command's line");
         }
         if let Some(name) = &case.settings.reserved_name
             && !case.settings.checker.is_empty()
         {
-            table.complain(format!("a checker is given a file of the name of {name:?}: rename it"));
+            table.report_error(format!(
+                "a checker is given a file of the name of {name:?}: rename it"
+            ));
         }
         case
     }
@@ -88,7 +90,7 @@ impl Case {
 }
 
 impl Settings {
-    pub(super) fn read(table: &mut Table<'_>, usual: &Settings) -> Settings {
+    pub(super) fn read(table: &mut Table<'_>, defaults: &Settings) -> Settings {
         let collect = table.list("collect", Value::word);
         let compare = table.get("compare", |value| value.choice(["lines", "exact"]));
         let own_command = table.get("command", command);
@@ -98,14 +100,14 @@ impl Settings {
         let mut names = files.iter().chain(&checker_files).map(|source| &source.name);
         let reserved_name = names.find(|name| RESERVED_NAMES.iter().any(|own| name == own));
         Settings {
-            reserved_name: reserved_name.or(usual.reserved_name.as_ref()).cloned(),
-            command: own_command.unwrap_or_else(|| usual.command.clone()),
+            reserved_name: reserved_name.or(defaults.reserved_name.as_ref()).cloned(),
+            command: own_command.unwrap_or_else(|| defaults.command.clone()),
             files,
-            collect: if collect.is_empty() { usual.collect.clone() } else { collect },
-            checker: checker.unwrap_or_else(|| usual.checker.clone()),
+            collect: if collect.is_empty() { defaults.collect.clone() } else { collect },
+            checker: checker.unwrap_or_else(|| defaults.checker.clone()),
             checker_files,
-            is_exact: compare.map_or(usual.is_exact, |how| how == "exact"),
-            limits: Stated::read(table, usual.limits.clone()).bounds,
+            is_exact: compare.map_or(defaults.is_exact, |how| how == "exact"),
+            limits: StatedLimits::read(table, defaults.limits.clone()).bounds,
         }
     }
 }
@@ -119,7 +121,7 @@ impl Content {
         let text = table.get(text_key, Value::word).map(Content::Text);
         let file = table.get(file_key, existing).map(Content::File);
         if text.is_some() && file.is_some() {
-            table.complain(format!("keep one of `{text_key}` and `{file_key}`"));
+            table.report_error(format!("keep one of `{text_key}` and `{file_key}`"));
         }
         text.or(file)
     }
@@ -133,13 +135,13 @@ impl Content {
     }
 }
 
-fn existing(value: Value<'_>) -> Reading<Source> {
+fn existing(value: Value<'_>) -> Parsed<Source> {
     let path = value.path()?;
     Source::resolve(&path).map_err(|cause| format!("cannot use {path:?}: {cause}"))
 }
 
 /// One string is a line for the shell.
-fn command(value: Value<'_>) -> Reading<Vec<String>> {
+fn command(value: Value<'_>) -> Parsed<Vec<String>> {
     match value.text() {
         Ok(line) => Ok(["sh", "-c", line, "sh"].map(Into::into).into()),
         Err(_) => value.items().map(Value::word).collect(),

@@ -3,7 +3,7 @@ use std::fmt;
 use plimsoll_core::{ExecutionResult, Termination, Tier, Usage};
 use serde::Serialize;
 
-use super::paper::Paper;
+use super::definition::ExamDefinition;
 
 /// How one submission did. Its serde form is what `plimsoll exam --json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -62,12 +62,12 @@ pub enum Verdict {
 }
 
 impl Grades {
-    pub(super) fn new(paper: &Paper, cases: Vec<Grade>) -> Grades {
+    pub(super) fn new(definition: &ExamDefinition, cases: Vec<Grade>) -> Grades {
         let score = cases.iter().filter(|case| case.verdict == Verdict::Pass).count();
         Grades {
             version: 1,
-            exam: paper.name.clone(),
-            floor: paper.floor,
+            exam: definition.name.clone(),
+            floor: definition.floor,
             passed: score == cases.len(),
             score,
             cases,

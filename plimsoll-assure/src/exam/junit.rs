@@ -1,12 +1,13 @@
 use maud::{PreEscaped, html};
 
-use super::{Grade, Grades, Verdict};
+use super::grades::{Grade, Grades, Verdict};
 
 impl Grades {
     /// The grades as JUnit XML. Each case has its tier as a property.
     pub fn to_junit(&self) -> String {
         let errors = self.cases.iter().filter(|case| case.verdict == Verdict::Error).count();
-        let (tests, exam) = (self.cases.len(), text(&self.exam));
+        let tests = self.cases.len();
+        let exam = text(&self.exam);
         let seconds = |case: &Grade| case.usage.unwrap_or_default().wall().as_secs_f64();
         let time = format!("{:.3}", self.cases.iter().map(seconds).sum::<f64>());
         let xml = html! {

@@ -1,17 +1,18 @@
 //! Grades code that nobody trusts against answers that it never sees.
 
 mod case;
+mod definition;
+mod grader;
 mod grades;
-mod grading;
 mod junit;
-mod paper;
 mod source;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use definition::ExamDefinition;
+use grader::Grader;
 pub use grades::{Grade, Grades, Verdict};
-use paper::Paper;
 use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Error, Result, Runner, Tier};
 use tokio::task::JoinSet;
@@ -27,7 +28,7 @@ use tokio::task::JoinSet;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Exam {
-    paper: Arc<Paper>,
+    definition: Arc<ExamDefinition>,
     class: Option<String>,
     jobs: usize,
 }
@@ -36,12 +37,12 @@ impl Exam {
     /// Reads the file, and blocks meanwhile. The error lists every mistake, with its line.
     pub fn load(path: impl AsRef<Path>) -> Result<Exam> {
         let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Exam { paper: Arc::new(Paper::load(path.as_ref())?), class: None, jobs })
+        Ok(Exam { definition: Arc::new(ExamDefinition::load(path.as_ref())?), class: None, jobs })
     }
 
     /// The weakest wall that its cases run behind.
     pub fn floor(&self) -> Tier {
-        self.paper.floor
+        self.definition.floor
     }
 
     /// Grades this many cases at a time. The default is one for each CPU.
@@ -62,17 +63,20 @@ impl Exam {
         sandbox: impl AsRef<Runner>,
         submission: impl AsRef<Path>,
     ) -> Result<Grades> {
-        let (exam, runner, submission) =
-            (self.clone(), sandbox.as_ref().clone(), submission.as_ref().to_owned());
-        let sitting =
-            Arc::new(run_blocking(move || grading::Sitting::new(exam, runner, submission)).await?);
-        let (mut waiting, mut running, mut graded) =
-            (0..self.paper.cases.len(), JoinSet::new(), Vec::new());
+        let definition = self.definition.clone();
+        let class = self.class.clone();
+        let runner = sandbox.as_ref().clone();
+        let submission = submission.as_ref().to_owned();
+        let grader = Arc::new(
+            run_blocking(move || Grader::new(definition, class, runner, submission)).await?,
+        );
+        let mut waiting = 0..self.definition.cases.len();
+        let mut running = JoinSet::new();
+        let mut graded = Vec::new();
         loop {
             for index in waiting.by_ref().take(self.jobs - running.len()) {
-                let sitting = sitting.clone();
-                running
-                    .spawn(async move { sitting.grade(index).await.map(|grade| (index, grade)) });
+                let grader = grader.clone();
+                running.spawn(async move { grader.grade(index).await.map(|grade| (index, grade)) });
             }
             match running.join_next().await {
                 Some(Ok(grade)) => graded.push(grade?),
@@ -83,6 +87,6 @@ impl Exam {
             }
         }
         graded.sort_by_key(|(index, _)| *index);
-        Ok(Grades::new(&self.paper, graded.into_iter().map(|(_, grade)| grade).collect()))
+        Ok(Grades::new(&self.definition, graded.into_iter().map(|(_, grade)| grade).collect()))
     }
 }

@@ -64,7 +64,8 @@ impl OpenSource {
 
     /// Puts its real path into an error that names it by its handle.
     pub(super) fn explain(&self, error: Error) -> Error {
-        let (given, real) = (self.handle_path(), self.source.real.to_string_lossy());
+        let given = self.handle_path();
+        let real = self.source.real.to_string_lossy();
         let mut message = error.to_string();
         for end in ['/', '"'] {
             let real = format!("{}{end}", real.escape_debug());

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plimsoll_core::internal::{Bounds, DANGERS};
-use plimsoll_core::{Control, Danger, Enforcement, Floor, Result, Spec, Tier};
+use plimsoll_core::{Control, Danger, Enforcement, Floor, Spec, Tier};
 
-use super::Policy;
-use super::network::Reach;
-use crate::document::{Reading, Table, Value, closest};
-use crate::limits::Stated;
+use super::network::NetworkRules;
+use crate::document::{Parsed, Table, Value, closest};
+use crate::limits::StatedLimits;
 
 // A near miss of a name in these two lists is refused. So they never grow: a stored policy could
 // have such a name.
@@ -32,15 +31,15 @@ pub struct Class {
     backends: Vec<String>,
     requires_acceptance: bool,
     pub(crate) max_acceptance_age: Option<Duration>,
-    image: Option<String>,
+    pub(super) image: Option<String>,
     /// Each with the key that named it.
     pub(crate) paths: Vec<(&'static str, PathBuf)>,
     pub(crate) dangers: Vec<Danger>,
     pub(crate) memory: Option<u64>,
     pub(crate) disk: Option<u64>,
-    pub(super) reach: Reach,
+    pub(super) network: NetworkRules,
     /// All but the image and the network, which are looked up for each sandbox.
-    bounds: Bounds,
+    pub(super) bounds: Bounds,
     /// What it states besides its floor, for people.
     pub(crate) terms: Vec<String>,
 }
@@ -62,29 +61,13 @@ impl Class {
     }
 
     /// What it states besides its floor, such as `memory 512MiB`. The wording may change.
+    #[doc(alias = "settings")]
     pub fn terms(&self) -> &[String] {
         &self.terms
     }
 
     pub(crate) fn lists(&self, backend: &str) -> bool {
         self.backends.is_empty() || self.backends.iter().any(|b| b.eq_ignore_ascii_case(backend))
-    }
-
-    /// What a sandbox gets. It blocks.
-    pub(crate) fn bounds(&self, policy: &Policy) -> Result<Bounds> {
-        self.look_up(policy, true)
-    }
-
-    /// The same wall, for a test or a reviewer, who need none of the services' secrets. It blocks.
-    pub(crate) fn bounds_without_secrets(&self, policy: &Policy) -> Result<Bounds> {
-        self.look_up(policy, false)
-    }
-
-    fn look_up(&self, policy: &Policy, secrets: bool) -> Result<Bounds> {
-        let image = self.image.as_ref().map(|name| policy.images()?.get(name)).transpose()?;
-        let spec = image.into_iter().fold(self.bounds.spec.clone(), Spec::image);
-        let spec = self.reach.egress(secrets)?.into_iter().fold(spec, Spec::network);
-        Ok(Bounds { spec, ..self.bounds.clone() })
     }
 
     /// Whether a sandbox of this class is one of `other` too.
@@ -97,13 +80,14 @@ impl Class {
         let shared = [(Danger::HOST_TMP, "/tmp"), (Danger::HOST_SHM, "/dev/shm")].into_iter();
         let shared = shared.filter(|(danger, _)| self.dangers.contains(danger));
         let rules = self.paths.iter().map(|(key, top)| (*key, real(top)));
-        let (rules, path) = (rules.chain(shared.map(|(_, top)| ("rw", top.into()))), real(path));
+        let rules = rules.chain(shared.map(|(_, top)| ("rw", top.into())));
+        let path = real(path);
         let covering = rules.filter(|(_, top)| path.starts_with(top));
         covering.max_by_key(|(_, top)| top.as_os_str().len()).map(|(key, _)| key)
     }
 
     /// Code must not be able to rewrite its own rules and evidence, or to read a secret.
-    pub(super) fn keep_from(&self, what: &str, path: &Path, is_secret: bool) -> Reading<()> {
+    pub(super) fn check_protected(&self, what: &str, path: &Path, is_secret: bool) -> Parsed<()> {
         let is_inside =
             |(key, top): &(_, PathBuf)| *key == "rw" && real(top).starts_with(real(path));
         let verb = match self.rule_for(path) {
@@ -115,9 +99,9 @@ impl Class {
         Err(format!("its code could {verb} {what}: move that out of its grants, or `hide` it"))
     }
 
-    pub(super) fn read(name: &str, value: Value<'_>) -> Reading<Class> {
+    pub(super) fn read(name: &str, value: Value<'_>) -> Parsed<Class> {
         if name.trim().is_empty() || name.chars().count() > 100 || name.contains(char::is_control) {
-            value.complain(
+            value.report_error(
                 "a class's name has 1 to 100 characters, and no control character".into(),
             );
         }
@@ -134,14 +118,14 @@ impl Class {
                 image: table.get("image", Value::text).map(Into::into),
                 dangers: table.list("dangers", |value| value.choice(DANGERS)),
                 paths: Vec::new(),
-                reach: Reach::read(table),
+                network: NetworkRules::read(table),
                 memory: None,
                 disk: None,
                 bounds: Bounds::default(),
                 terms: Vec::new(),
             };
             if class.max_acceptance_age.is_some() && !class.requires_acceptance {
-                table.complain(
+                table.report_error(
                     "`max_acceptance_age` stops nothing without `require_acceptance = true`",
                 );
             }
@@ -149,7 +133,9 @@ impl Class {
                 BUILT_IN.iter().zip(Tier::ALL).any(|(own, its)| own == name && Some(its) < tier)
             };
             if !class.backends.is_empty() && class.backends.iter().all(is_below) {
-                table.complain("all of its `backends` are below its floor, so nothing could run");
+                table.report_error(
+                    "all of its `backends` are below its floor, so nothing could run",
+                );
             }
             class.terms.extend(class.backends.iter().map(|name| format!("backend {name}")));
             class.terms.extend(class.image.iter().map(|name| format!("image {name}")));
@@ -161,10 +147,10 @@ impl Class {
             let spec = Spec::new().class(name).floor(class.floor.clone());
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
-            let mut limits = Stated::read(table, std::mem::take(&mut class.bounds));
+            let mut limits = StatedLimits::read(table, std::mem::take(&mut class.bounds));
             limits.read_lifetimes(table);
             (class.bounds, class.memory, class.disk) = (limits.bounds, limits.memory, limits.disk);
-            class.terms.extend(class.reach.terms.iter().cloned().chain(limits.terms));
+            class.terms.extend(class.network.terms.iter().cloned().chain(limits.terms));
             class
         })
     }
@@ -184,7 +170,7 @@ impl Class {
         }
         let python = table.get("python", Value::path);
         if python.is_some() && self.image.is_some() {
-            table.complain(
+            table.report_error(
                 "a Python of the host's cannot run in an image: keep `image` or `python`",
             );
         }
@@ -198,13 +184,13 @@ impl Class {
 }
 
 /// A bare number would be seconds, where days are surely meant.
-fn age(value: Value<'_>) -> Reading<Duration> {
+fn age(value: Value<'_>) -> Parsed<Duration> {
     let age = value.time().ok().filter(|age| !age.is_zero() && value.number().is_err());
     age.ok_or_else(|| "give a time with its unit, such as \"30d\" or \"12h\"".into())
 }
 
 /// A third party's backends and controls have names of their own, so only near misses are refused.
-fn open_name(name: &str, known: &[&str]) -> Reading<String> {
+fn open_name(name: &str, known: &[&str]) -> Parsed<String> {
     let name = name.trim().to_lowercase();
     match closest(&name, known) {
         Some(near) if strsim::damerau_levenshtein(near, &name) <= 2 && near != name => {
@@ -214,11 +200,11 @@ fn open_name(name: &str, known: &[&str]) -> Reading<String> {
     }
 }
 
-fn backend(value: Value<'_>) -> Reading<String> {
+fn backend(value: Value<'_>) -> Parsed<String> {
     open_name(value.text()?, &BUILT_IN)
 }
 
-fn control(name: &str, value: Value<'_>) -> Reading<(Control, Enforcement)> {
+fn control(name: &str, value: Value<'_>) -> Parsed<(Control, Enforcement)> {
     let name = open_name(name, &CONTROLS)?;
     Ok((name.into(), value.choice([Enforcement::Monitored, Enforcement::Enforced])?))
 }

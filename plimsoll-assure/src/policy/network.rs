@@ -5,23 +5,25 @@ use std::path::PathBuf;
 use plimsoll_core::{Error, Result};
 use plimsoll_egress::{Egress, Service};
 
-use crate::document::{Reading, Table, Value};
+use crate::document::{Parsed, Table, Value};
 use crate::storage;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Reach {
+pub(crate) struct NetworkRules {
     hosts: Option<Egress>,
-    services: Vec<Declared>,
+    services: Vec<DeclaredService>,
     uses_host_proxy: bool,
     /// For people.
     pub(super) terms: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
-struct Declared {
+struct DeclaredService {
     name: String,
     service: Service,
-    header: (String, String),
+    header: String,
+    /// What comes before the secret in the header, such as `Bearer `.
+    prefix: String,
     secret: Option<Source>,
     ca_file: Option<PathBuf>,
 }
@@ -32,20 +34,21 @@ enum Source {
     File(PathBuf),
 }
 
-impl Reach {
-    pub(super) fn read(table: &mut Table<'_>) -> Reach {
-        let mut reach = Reach::default();
+impl NetworkRules {
+    pub(super) fn read(table: &mut Table<'_>) -> NetworkRules {
+        let mut network = NetworkRules::default();
         table.list("allow_hosts", |value| {
-            let (hosts, host) = (reach.hosts.clone().unwrap_or_default(), value.text()?);
-            reach.hosts = Some(hosts.allow_host(host).map_err(|error| error.to_string())?);
-            reach.terms.push(format!("reaches {host}"));
+            let hosts = network.hosts.clone().unwrap_or_default();
+            let host = value.text()?;
+            network.hosts = Some(hosts.allow_host(host).map_err(|error| error.to_string())?);
+            network.terms.push(format!("reaches {host}"));
             Ok(())
         });
         let mut all = Egress::new();
-        reach.services = table
+        network.services = table
             .named("service", |name, value| {
                 let Some(declared) =
-                    value.table(|table| Declared::read(name, table, &mut reach.terms))?
+                    value.table(|table| DeclaredService::read(name, table, &mut network.terms))?
                 else {
                     return Ok(None);
                 };
@@ -58,11 +61,11 @@ impl Reach {
             .into_iter()
             .flatten()
             .collect();
-        reach.uses_host_proxy = table.get("host_proxy", Value::flag).unwrap_or(false);
-        if reach.uses_host_proxy {
-            reach.terms.push("connects through the host's proxy".into());
+        network.uses_host_proxy = table.get("host_proxy", Value::flag).unwrap_or(false);
+        if network.uses_host_proxy {
+            network.terms.push("connects through the host's proxy".into());
         }
-        reach
+        network
     }
 
     pub(super) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
@@ -72,8 +75,8 @@ impl Reach {
         })
     }
 
-    /// Without `secrets`, it has the same rules and calls nothing as anybody, so it has no use for the
-    /// host's proxy either. It blocks.
+    /// Without `secrets`, the rules are the same, but no credential is read and the host's proxy is not
+    /// used. It blocks.
     pub(super) fn egress(&self, secrets: bool) -> Result<Option<Egress>> {
         let mut egress = self.hosts.clone();
         for declared in &self.services {
@@ -87,13 +90,13 @@ impl Reach {
     }
 }
 
-impl Declared {
-    fn read(name: &str, table: &mut Table<'_>, terms: &mut Vec<String>) -> Option<Declared> {
-        fn told<T>(outcome: Result<T>) -> Reading<T> {
+impl DeclaredService {
+    fn read(name: &str, table: &mut Table<'_>, terms: &mut Vec<String>) -> Option<DeclaredService> {
+        fn as_parsed<T>(outcome: Result<T>) -> Parsed<T> {
             outcome.map_err(|error| error.to_string())
         }
         let made = table.need("url", "`url = \"https://…\"`", |value| {
-            Ok((told(Service::new(name, value.text()?))?, value.text()?))
+            Ok((as_parsed(Service::new(name, value.text()?))?, value.text()?))
         });
         // A stand-in lets the other keys be checked all the same.
         let mut service =
@@ -105,27 +108,30 @@ impl Declared {
                 .split_once(' ')
                 .ok_or("write a method and a path, such as \"GET /contacts/*\"".into());
             let allowed =
-                allowed.and_then(|(method, path)| told(service.clone().allow(method, path)));
+                allowed.and_then(|(method, path)| as_parsed(service.clone().allow(method, path)));
             is_whole &= allowed.is_ok();
             service = allowed?;
             Ok(text)
         });
-        service =
-            table.get("max_calls", Value::count).into_iter().fold(service, Service::max_calls);
-        service = table.get("variable", Value::text).into_iter().fold(service, Service::variable);
+        if let Some(count) = table.get("max_calls", Value::count) {
+            service = service.max_calls(count);
+        }
+        if let Some(name) = table.get("variable", Value::text) {
+            service = service.variable(name);
+        }
 
         let header = table.get("header", |value| {
-            told(service.clone().secret(value.text()?, "", "x")).and(value.text())
+            as_parsed(service.clone().secret(value.text()?, "", "x")).and(value.text())
         });
         let prefix = table.get("prefix", Value::text);
         let variable =
             table.get("secret_env", Value::text).map(|name| Source::Variable(name.into()));
         let file = table.get("secret_file", Value::path).map(Source::File);
         if variable.is_some() == file.is_some() && (file.is_some() || header.or(prefix).is_some()) {
-            table.complain("give the header's secret in one of `secret_env` and `secret_file`");
+            table.report_error("give the header's secret in one of `secret_env` and `secret_file`");
         }
         let prefix = prefix.unwrap_or(if header.is_none() { "Bearer " } else { "" });
-        let header = (header.unwrap_or("Authorization").into(), prefix.into());
+        let header = header.unwrap_or("Authorization");
         let ca_file = table.get("ca_file", Value::path);
         terms.push(format!(
             "calls {} through ${} with {}",
@@ -133,10 +139,11 @@ impl Declared {
             service.get_variable(),
             allowed.join(", ")
         ));
-        is_whole.then(|| Declared {
+        is_whole.then(|| DeclaredService {
             name: name.into(),
             service,
-            header,
+            header: header.into(),
+            prefix: prefix.into(),
             secret: variable.or(file),
             ca_file,
         })
@@ -155,8 +162,11 @@ impl Declared {
                 Source::Variable(name) => std::env::var(name)
                     .map_err(|_| lacks(format!("its secret in {name}, which is not set")))?,
             };
-            service = service.secret(&self.header.0, &self.header.1, &secret)?;
+            service = service.secret(&self.header, &self.prefix, &secret)?;
         }
-        self.ca_file.iter().try_fold(service, |service, path| service.trust(read(path)?))
+        if let Some(path) = &self.ca_file {
+            service = service.trust(read(path)?)?;
+        }
+        Ok(service)
     }
 }

@@ -14,16 +14,16 @@ pub(super) const EVERYONE: &str = "Every account on this machine";
 const WRITE: u8 = 2;
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct AccessSurvey {
     pub(super) places: BTreeSet<(String, PathBuf)>,
-    pub(super) accounts: BTreeMap<String, Power>,
+    pub(super) accounts: BTreeMap<String, AccountAccess>,
     /// What could not be looked at.
     pub(super) gaps: BTreeSet<String>,
 }
 
 /// What one account can change, and why.
 #[derive(Default)]
-pub(super) struct Power {
+pub(super) struct AccountAccess {
     pub(super) as_administrator: BTreeSet<String>,
     pub(super) places: BTreeSet<String>,
     pub(super) reasons: BTreeSet<String>,
@@ -35,13 +35,16 @@ enum Writer {
     Anyone,
 }
 
-pub(super) fn survey(places: Vec<(String, PathBuf)>) -> Survey {
-    let mut survey = Survey { places: places.into_iter().collect(), ..Survey::default() };
+pub(super) fn survey(places: Vec<(String, PathBuf)>) -> AccessSurvey {
+    let mut survey =
+        AccessSurvey { places: places.into_iter().collect(), ..AccessSurvey::default() };
     let (administrators, knows_sudo) = accounts::administrators();
     for (name, why) in administrators {
         survey.accounts.entry(name).or_default().as_administrator.insert(why);
     }
-    survey.gaps.extend((!knows_sudo).then(|| "The rules of sudo could not be read.".to_owned()));
+    if !knows_sudo {
+        survey.gaps.insert("The rules of sudo could not be read.".to_owned());
+    }
     for (what, path) in survey.places.clone() {
         // An image is a whole system, and its folder in the store stands for it.
         let inside = if what == "an image" { None } else { files_beneath(&path).ok() };
@@ -53,7 +56,7 @@ pub(super) fn survey(places: Vec<(String, PathBuf)>) -> Survey {
     survey
 }
 
-impl Survey {
+impl AccessSurvey {
     /// Looks at `path`, at each folder above it, and along each link on the way.
     fn follow(&mut self, what: &str, path: &Path, seen: &mut BTreeSet<PathBuf>) {
         let mut holds_next = false;

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use plimsoll_core::Tier;
 use plimsoll_core::internal::clip;
 
-use super::standing::{ClassStanding, State};
+use super::status::{ClassStatus, State};
 
 const KEEL: u32 = 178;
 
@@ -12,13 +12,12 @@ fn level(tier: Tier) -> u32 {
     KEEL - 36 * (tier as u32 + 1)
 }
 
-pub(super) fn draw(standing: &ClassStanding) -> Markup {
-    let floor = standing.class.floor().tier();
+pub(super) fn draw(status: &ClassStatus) -> Markup {
+    let floor = status.class.floor().tier();
     let line = level(floor);
-    let shown: Vec<_> =
-        standing.backends.iter().filter(|b| b.state != State::Unavailable).collect();
+    let shown: Vec<_> = status.backends.iter().filter(|b| b.state != State::Unavailable).collect();
     let step = 248 / shown.len().max(3) as u32;
-    let verified = standing.verified().map_or("none", Tier::as_str);
+    let verified = status.verified().map_or("none", Tier::as_str);
     html! {
         svg.ship viewBox="0 0 440 222" role="img"
             aria-label={ "Floor: " (floor) ". Weakest verified wall: " (verified) "." } {

@@ -6,7 +6,7 @@ cfg_if::cfg_if! {
         mod accounts;
         mod chart;
         mod page;
-        mod standing;
+        mod status;
     }
 }
 
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Result, Sandbox};
 
-use crate::Policy;
+use crate::policy::Policy;
 
 /// One self-contained HTML page: the floors, the latest acceptance results, and who can change them.
 ///
@@ -33,22 +33,22 @@ pub async fn review_page(
 #[cfg(target_os = "linux")]
 async fn make_page(policy: &Policy, backends: Vec<Arc<dyn Sandbox>>) -> Result<String> {
     let own = policy.clone();
-    let written = run_blocking(move || own.current()).await?;
+    let snapshot = run_blocking(move || own.current()).await?;
     let mut classes = Vec::new();
-    for class in &written.classes {
-        classes.push(standing::ClassStanding::find(policy, &written, class, &backends).await?);
+    for class in &snapshot.classes {
+        classes.push(status::ClassStatus::find(policy, &snapshot, class, &backends).await?);
     }
     let policy = policy.clone();
     run_blocking(move || {
         let mut places = vec![
             ("the policy".to_owned(), policy.path().to_owned()),
-            ("the audit log".to_owned(), written.log.path.clone()),
-            ("the acceptance reports".to_owned(), written.state_dir.join("acceptance/latest")),
+            ("the audit log".to_owned(), snapshot.log.path.clone()),
+            ("the acceptance reports".to_owned(), snapshot.state_dir.join("acceptance/latest")),
         ];
-        places.extend(written.log.key.clone().map(|key| ("the signing key".to_owned(), key)));
+        places.extend(snapshot.log.key.clone().map(|key| ("the signing key".to_owned(), key)));
         places.extend(std::env::current_exe().map(|own| ("Plimsoll itself".to_owned(), own)));
         places.extend(classes.iter().flat_map(|class| class.places.clone()));
-        Ok(page::render(&policy, &written, &classes, &access::survey(places)).into_string())
+        Ok(page::render(&policy, &snapshot, &classes, &access::survey(places)).into_string())
     })
     .await
 }

@@ -6,12 +6,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_core::Tier;
 use plimsoll_core::internal::units::Time;
 
-use super::access::{EVERYONE, Survey};
-use super::standing::{ClassStanding, Standing, State};
+use super::access::{AccessSurvey, EVERYONE};
+use super::status::{BackendStatus, ClassStatus, State};
 use super::{accounts, chart};
+use crate::audit::Verifier;
 use crate::fingerprint::label;
-use crate::policy::Written;
-use crate::{Policy, Report, Verifier, storage};
+use crate::policy::{Policy, PolicySnapshot};
+use crate::report::Report;
+use crate::storage;
 
 const WALLS: [(Tier, &str); 4] = [
     (Tier::Vm, "The code runs in a small virtual computer of its own."),
@@ -41,12 +43,12 @@ const NOT_ESTABLISHED: [&str; 7] = [
 
 pub(super) fn render(
     policy: &Policy,
-    written: &Written,
-    classes: &[ClassStanding],
-    access: &Survey,
+    snapshot: &PolicySnapshot,
+    classes: &[ClassStatus],
+    access: &AccessSurvey,
 ) -> Markup {
     let host = nix::sys::utsname::uname().map(|names| names.nodename().display().to_string());
-    let now = storage::stamp(SystemTime::now())[..16].replace('T', " ");
+    let now = storage::timestamp(SystemTime::now())[..16].replace('T', " ");
     let sound = classes.iter().filter(|c| c.verified().is_some() && !c.is_exposed()).count();
     html! {
         (DOCTYPE)
@@ -79,20 +81,20 @@ pub(super) fn render(
                 h2 { "Who can change this" }
                 (powers(access))
                 h2 { "The audit log" }
-                (log(written))
+                (log(snapshot))
                 h2 { "What the test does not establish" }
                 ul { @for limit in NOT_ESTABLISHED { li { (limit) } } }
                 h2 { "Latest test results" }
                 @for class in classes { @for backend in &class.backends { (results(class, backend)) } }
-                p.quiet { "Policy: " code { (policy.path().display()) } ", " code { (written.digest) } }
+                p.quiet { "Policy: " code { (policy.path().display()) } ", " code { (snapshot.digest) } }
             }
         }
     }
 }
 
-fn card(standing: &ClassStanding) -> Markup {
-    let class = &standing.class;
-    let (style, verdict) = match (standing.verified(), standing.is_exposed()) {
+fn card(status: &ClassStatus) -> Markup {
+    let class = &status.class;
+    let (style, verdict) = match (status.verified(), status.is_exposed()) {
         (Some(tier), false) => ("verified", format!("Verified at {tier}")),
         (Some(_), true) => {
             ("lapsed", "Verified in part: it may also run behind an unverified wall".into())
@@ -105,7 +107,7 @@ fn card(standing: &ClassStanding) -> Markup {
             h3 { bdi { (class.name) } }
             @if let Some(description) = &class.description { p.quiet { (description) } }
             p.verdict.(style) { (verdict) }
-            (chart::draw(standing))
+            (chart::draw(status))
             p {
                 "The floor is " b { (class.floor().tier()) } ". "
                 @match (class.requires_acceptance(), class.max_acceptance_age) {
@@ -119,15 +121,15 @@ fn card(standing: &ClassStanding) -> Markup {
     }
 }
 
-fn results(class: &ClassStanding, standing: &Standing) -> Markup {
-    let word = standing.state.word();
+fn results(class: &ClassStatus, status: &BackendStatus) -> Markup {
+    let word = status.state.word();
     html! {
         section.results {
-            h3 { bdi { (class.class.name) } " on " bdi { (standing.backend) } " " span.tag.(word) { (word) } }
-            @if let Some(reason) = &standing.reason {
-                p { @if standing.state == State::Unavailable { "It cannot serve here: " } @else { "Why: " } (reason) }
+            h3 { bdi { (class.class.name) } " on " bdi { (status.backend) } " " span.tag.(word) { (word) } }
+            @if let Some(reason) = &status.reason {
+                p { @if status.state == State::Unavailable { "It cannot serve here: " } @else { "Why: " } (reason) }
             }
-            @if let Some(report) = &standing.report { (steps(report)) }
+            @if let Some(report) = &status.report { (steps(report)) }
         }
     }
 }
@@ -148,7 +150,7 @@ fn steps(report: &Report) -> Markup {
     }
 }
 
-fn powers(access: &Survey) -> Markup {
+fn powers(access: &AccessSurvey) -> Markup {
     let join = |texts: &std::collections::BTreeSet<String>, most: usize| {
         let shown: Vec<_> = texts.iter().take(most).map(String::as_str).collect();
         let more = texts.len() - shown.len();
@@ -178,8 +180,8 @@ fn powers(access: &Survey) -> Markup {
     }
 }
 
-fn log(written: &Written) -> Markup {
-    let log = &written.log;
+fn log(snapshot: &PolicySnapshot) -> Markup {
+    let log = &snapshot.log;
     let checked = log.path.exists().then(|| Verifier::new(Tier::Process).check_file(&log.path));
     html! {
         @match checked {
@@ -191,7 +193,7 @@ fn log(written: &Written) -> Markup {
                     "none was below its floor. It has " (log.refusals) " refusals. "
                     @if log.repairs > 0 { (log.repairs) " unfinished lines were dropped, as after a crash. " }
                     @if log.signer.is_some() { "Every line is signed." } @else { "It is not signed." }
-                    @if !written.log_is_required { " The policy lets code run when the log cannot be written." }
+                    @if !snapshot.log_is_required { " The policy lets code run when the log cannot be written." }
                 }
                 p.pins {
                     "last line: " code { (log.head.unwrap_or_default()) }

@@ -21,7 +21,7 @@ const MAX_BYTES: usize = 3_750_000;
 const MAX_PIXEL_BYTES: u64 = 400 << 20;
 
 #[derive(Deserialize, Serialize)]
-pub(super) enum Verdict {
+pub(super) enum DecodeOutcome {
     Fits(Picture),
     Scaled { picture: Picture, from: [u32; 2], to: [u32; 2] },
     Damaged,
@@ -40,31 +40,31 @@ pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(|format| matches!(format, Gif | Jpeg | Png | WebP))
 }
 
-pub(super) fn fit(bytes: &[u8]) -> Verdict {
-    let Some(format) = format(bytes) else { return Verdict::Damaged };
+pub(super) fn fit(bytes: &[u8]) -> DecodeOutcome {
+    let Some(format) = format(bytes) else { return DecodeOutcome::Damaged };
     match try_fit(bytes, format) {
-        Ok(verdict) => verdict,
-        Err(ImageError::Limits(_)) => Verdict::TooCostly,
-        Err(_) => Verdict::Damaged,
+        Ok(outcome) => outcome,
+        Err(ImageError::Limits(_)) => DecodeOutcome::TooCostly,
+        Err(_) => DecodeOutcome::Damaged,
     }
 }
 
-fn try_fit(bytes: &[u8], format: ImageFormat) -> Result<Verdict, ImageError> {
+fn try_fit(bytes: &[u8], format: ImageFormat) -> Result<DecodeOutcome, ImageError> {
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
     if decoder.total_bytes() > MAX_PIXEL_BYTES {
-        return Ok(Verdict::TooCostly);
+        return Ok(DecodeOutcome::TooCostly);
     }
     if !is_complete(bytes, format)? {
-        return Ok(Verdict::Damaged);
+        return Ok(DecodeOutcome::Damaged);
     }
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     let longest = image.width().max(image.height());
     if image.width() == 0 || image.height() == 0 {
-        return Ok(Verdict::Damaged);
+        return Ok(DecodeOutcome::Damaged);
     }
     if longest <= MAX_SIDE && bytes.len() <= MAX_BYTES {
-        return Ok(Verdict::Fits(Picture::new(bytes, format)));
+        return Ok(DecodeOutcome::Fits(Picture::new(bytes, format)));
     }
 
     // The new file has no Exif data to say which way is up.
@@ -72,10 +72,11 @@ fn try_fit(bytes: &[u8], format: ImageFormat) -> Result<Verdict, ImageError> {
     let format = if format == ImageFormat::Jpeg { format } else { ImageFormat::Png };
     let mut side = longest.min(MAX_SIDE);
     loop {
-        let (scaled, mut file) = (image.thumbnail(side, side), Cursor::new(Vec::new()));
+        let scaled = image.thumbnail(side, side);
+        let mut file = Cursor::new(Vec::new());
         scaled.write_to(&mut file, format)?;
         if file.get_ref().len() <= MAX_BYTES {
-            return Ok(Verdict::Scaled {
+            return Ok(DecodeOutcome::Scaled {
                 picture: Picture::new(file.get_ref(), format),
                 from: [image.width(), image.height()],
                 to: [scaled.width(), scaled.height()],

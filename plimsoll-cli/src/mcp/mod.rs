@@ -2,10 +2,10 @@
 
 mod calls;
 mod decode;
-mod desk;
 mod envelope;
 mod pictures;
 mod reply;
+mod session;
 mod structured;
 mod tools;
 mod transport;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use plimsoll::{Error, ErrorKind, Result, Spec, Tier};
+use plimsoll::{Error, ErrorKind, Result, Tier};
 use plimsoll_core::internal::units;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
@@ -23,11 +23,11 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::failed;
+use crate::error::failed;
 use crate::options::SandboxOptions;
 use crate::signals::Signals;
 use crate::stdio::Stream;
-use desk::Desk;
+use session::SessionManager;
 use structured::StructuredContent;
 use transport::LineTransport;
 
@@ -56,7 +56,7 @@ pub(crate) struct Mcp {
 }
 
 struct Server {
-    desk: Arc<Desk>,
+    sessions: Arc<SessionManager>,
     instructions: String,
     structured_content: StructuredContent,
 }
@@ -66,17 +66,27 @@ impl Mcp {
         if self.decode_picture {
             return pictures::decode_standard_input();
         }
-        let spec = self.idle_timeout.into_iter().fold(self.sandbox.spec()?, Spec::idle_timeout);
-        let spec = self.lifetime.into_iter().fold(spec, Spec::lifetime);
+        let mut spec = self.sandbox.spec()?;
+        if let Some(time) = self.idle_timeout {
+            spec = spec.idle_timeout(time);
+        }
+        if let Some(time) = self.lifetime {
+            spec = spec.lifetime(time);
+        }
         // A class has a timeout of its own, which the policy applies.
-        let timeout =
-            self.timeout.or(self.sandbox.walls.policy.is_none().then_some(Duration::from_secs(30)));
-        let sandbox = self.sandbox.walls.plimsoll(Tier::Container)?;
+        let timeout = self.timeout.or(self
+            .sandbox
+            .isolation
+            .policy
+            .is_none()
+            .then_some(Duration::from_secs(30)));
+        let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
         let instructions = tools::instructions(&self.sandbox.terms()?);
 
-        let desk = Arc::new(Desk::new(sandbox, spec, timeout, self.max_reply as usize));
+        let sessions =
+            Arc::new(SessionManager::new(sandbox, spec, timeout, self.max_reply as usize));
         let server = Server {
-            desk: desk.clone(),
+            sessions: sessions.clone(),
             instructions,
             structured_content: self.structured_content,
         };
@@ -101,7 +111,7 @@ impl Mcp {
             served = serving => served.map(|()| 0),
             signal = signals.stop() => Ok(128 | signal as u8),
         };
-        desk.reset().await;
+        sessions.reset().await;
         outcome
     }
 }
@@ -135,7 +145,7 @@ impl ServerHandler for Server {
         };
         // Dropping the call stops its code, and keeps the session.
         let outcome = tokio::select! {
-            outcome = async { Ok(calls::perform(&self.desk, call?).await?.check_pictures().await) } => outcome,
+            outcome = async { Ok(calls::perform(&self.sessions, call?).await?.check_pictures().await) } => outcome,
             () = context.ct.cancelled() => Err(Error::new(ErrorKind::Closed, "the call was cancelled")),
         };
         let reply = outcome.unwrap_or_else(|error| reply::Reply::refusal(&error));

@@ -11,8 +11,9 @@ use plimsoll::Result;
 use plimsoll_core::internal::run_blocking;
 use tokio::sync::Semaphore;
 
-use super::decode::{self, Verdict};
-use crate::{failed, terminal};
+use super::decode::{self, DecodeOutcome};
+use crate::error::failed;
+use crate::terminal;
 
 pub(super) const MAX_DECODE_MEMORY: u64 = 1 << 30;
 pub(super) const MAX_DECODE_CPU_SECONDS: u64 = 10;
@@ -20,10 +21,10 @@ pub(super) const MAX_DECODE_CPU_SECONDS: u64 = 10;
 /// One decoder runs at a time, so that its memory limit holds for the whole server.
 static DECODER: Semaphore = Semaphore::const_new(1);
 
-pub(super) async fn check(bytes: Vec<u8>) -> Result<Verdict> {
+pub(super) async fn check(bytes: Vec<u8>) -> Result<DecodeOutcome> {
     let permit = DECODER.acquire().await;
     run_blocking(move || {
-        // A cancelled call must not free the place while its decoder runs.
+        // A cancelled call must not release the permit while its decoder still runs.
         let _permit = permit;
         run_decoder(&bytes).map_err(|cause| failed("run the picture decoder", cause))
     })
@@ -38,7 +39,7 @@ pub(super) fn decode_standard_input() -> Result<u8> {
     terminal::print_json(&decode::fit(&bytes)).map(|()| 0)
 }
 
-fn run_decoder(bytes: &[u8]) -> io::Result<Verdict> {
+fn run_decoder(bytes: &[u8]) -> io::Result<DecodeOutcome> {
     // This path still works after an upgrade has replaced the program's file.
     let mut decoder = Command::new("/proc/self/exe")
         .args(["mcp", "--decode-picture"])
@@ -52,7 +53,7 @@ fn run_decoder(bytes: &[u8]) -> io::Result<Verdict> {
     match output.status.code() {
         Some(0) => written.and_then(|()| Ok(serde_json::from_slice(&output.stdout)?)),
         // The CPU limit kills it, and a failed allocation aborts it.
-        None => Ok(Verdict::TooCostly),
+        None => Ok(DecodeOutcome::TooCostly),
         Some(_) => Err(io::Error::other(output.status.to_string())),
     }
 }

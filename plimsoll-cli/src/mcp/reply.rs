@@ -5,11 +5,11 @@ use plimsoll::{Error, Evaluation, ExecutionResult, Language, Tier};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde::Serialize;
 
-use super::decode::{self, Verdict};
+use super::decode::{self, DecodeOutcome};
 use super::pictures::{self, MAX_DECODE_CPU_SECONDS, MAX_DECODE_MEMORY};
 use crate::terminal;
 
-const MOST_PICTURES: usize = 8;
+const MAX_PICTURES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -47,8 +47,9 @@ impl Reply {
         }
         let denials = result.requests().iter().filter_map(|request| request.reason.as_ref());
         let denials = denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(5);
-        let reply =
-            denials.fold(reply, |reply, why| reply.note(&format!("A request was denied: {why}.")));
+        for why in denials {
+            reply = reply.note(&format!("A request was denied: {why}."));
+        }
         reply.notes_of(result).with("id", result.id()).with("termination", result.termination())
     }
 
@@ -60,19 +61,19 @@ impl Reply {
         self.with("result_notes", result.notes())
     }
 
-    pub(super) fn ran(result: &ExecutionResult, room: usize) -> Reply {
-        Reply::ended(result).section("stdout", result.stdout(), room).section(
+    pub(super) fn ran(result: &ExecutionResult, max_bytes: usize) -> Reply {
+        Reply::ended(result).section("stdout", result.stdout(), max_bytes).section(
             "stderr",
             result.stderr(),
-            room,
+            max_bytes,
         )
     }
 
-    pub(super) fn evaluated(cell: Evaluation, language: Language, room: usize) -> Reply {
-        let mut reply = Reply::ran(&cell.result, room).section(
+    pub(super) fn evaluated(cell: Evaluation, language: Language, max_bytes: usize) -> Reply {
+        let mut reply = Reply::ran(&cell.result, max_bytes).section(
             "value",
             cell.value.unwrap_or_default().as_bytes(),
-            room,
+            max_bytes,
         );
         if language != Language::Shell {
             reply = reply.with("state_kept", cell.state_kept).with("fresh", cell.fresh);
@@ -86,7 +87,7 @@ impl Reply {
         Reply { unchecked_pictures: cell.pictures, ..reply }
     }
 
-    pub(super) fn file(result: &ExecutionResult, room: usize) -> Reply {
+    pub(super) fn file(result: &ExecutionResult, max_bytes: usize) -> Reply {
         let bytes = result.stdout();
         let more = if result.stdout_truncated() { "more than " } else { "" };
         let reply =
@@ -96,7 +97,7 @@ impl Reply {
                 Reply { unchecked_pictures: vec![bytes.into()], ..reply }
             }
             _ if bytes.contains(&0) => reply.note("It is not text. Look at it with run_code."),
-            _ => reply.section("content", bytes, room),
+            _ => reply.section("content", bytes, max_bytes),
         }
     }
 
@@ -116,19 +117,21 @@ impl Reply {
     }
 
     /// Adds text of the sandbox's, cut to about `room` bytes.
-    pub(super) fn section(mut self, name: &str, bytes: &[u8], room: usize) -> Reply {
+    pub(super) fn section(mut self, name: &str, bytes: &[u8], max_bytes: usize) -> Reply {
         if bytes.is_empty() {
             return self;
         }
         // Escapes make text longer, so it is cut after them, and what cannot matter is dropped before.
         let shown = |bytes| terminal::escape(&String::from_utf8_lossy(bytes));
-        let text = match Some(bytes).filter(|bytes| bytes.len() <= room).map(shown) {
-            Some(text) if text.len() <= room => text,
+        let text = match Some(bytes).filter(|bytes| bytes.len() <= max_bytes).map(shown) {
+            Some(text) if text.len() <= max_bytes => text,
             _ => {
-                let half = (room / 2).min(bytes.len());
-                let (head, tail) = (shown(&bytes[..half]), shown(&bytes[bytes.len() - half..]));
-                let head = &head[..head.floor_char_boundary(room / 2)];
-                let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(room / 2))..];
+                let half = (max_bytes / 2).min(bytes.len());
+                let head = shown(&bytes[..half]);
+                let tail = shown(&bytes[bytes.len() - half..]);
+                let head = &head[..head.floor_char_boundary(max_bytes / 2)];
+                let tail =
+                    &tail[tail.ceil_char_boundary(tail.len().saturating_sub(max_bytes / 2))..];
                 format!("{head}\n[... the middle of {} bytes is cut ...]\n{tail}", bytes.len())
             }
         };
@@ -139,33 +142,33 @@ impl Reply {
     /// Adds each picture that a model can take, and says what became of the others.
     pub(super) async fn check_pictures(mut self) -> Reply {
         let unchecked = std::mem::take(&mut self.unchecked_pictures);
-        if unchecked.len() > MOST_PICTURES {
+        if unchecked.len() > MAX_PICTURES {
             self = self.note(&format!(
-                "Only the first {MOST_PICTURES} of {} pictures are shown.",
+                "Only the first {MAX_PICTURES} of {} pictures are shown.",
                 unchecked.len()
             ));
         }
-        for (number, bytes) in (1..=MOST_PICTURES).zip(unchecked) {
-            let fate = match pictures::check(bytes).await {
-                Ok(Verdict::Fits(picture)) => {
+        for (number, bytes) in (1..=MAX_PICTURES).zip(unchecked) {
+            let outcome = match pictures::check(bytes).await {
+                Ok(DecodeOutcome::Fits(picture)) => {
                     self.pictures.push(ContentBlock::image(picture.base64, picture.media_type));
                     continue;
                 }
-                Ok(Verdict::Scaled { picture, from, to }) => {
+                Ok(DecodeOutcome::Scaled { picture, from, to }) => {
                     self.pictures.push(ContentBlock::image(picture.base64, picture.media_type));
                     format!("is scaled from {}x{} to {}x{} pixels", from[0], from[1], to[0], to[1])
                 }
-                Ok(Verdict::Damaged) => {
+                Ok(DecodeOutcome::Damaged) => {
                     "is left out: it does not decode as PNG, JPEG, GIF or WebP. Write it again"
                         .into()
                 }
-                Ok(Verdict::TooCostly) => format!(
+                Ok(DecodeOutcome::TooCostly) => format!(
                     "is left out: it cannot be decoded within {} GiB and {MAX_DECODE_CPU_SECONDS} s. Make a smaller one",
                     MAX_DECODE_MEMORY >> 30
                 ),
                 Err(error) => format!("is left out: {error}"),
             };
-            self = self.note(&format!("Picture {number} {fate}."));
+            self = self.note(&format!("Picture {number} {outcome}."));
         }
         self
     }

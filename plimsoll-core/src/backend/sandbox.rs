@@ -66,7 +66,7 @@ pub trait Instance: Send + Sync {
     /// Starts a command. Core feeds its input and applies its time and output limits.
     ///
     /// The backend applies its arguments, its variables and its folder, and if it declares
-    /// [`Control::MERGED_OUTPUT`], [`Command::get_merge_stderr`]. Once the sandbox is closed, it
+    /// [`Control::MERGED_OUTPUT`](crate::Control::MERGED_OUTPUT), [`Command::get_merge_stderr`]. Once the sandbox is closed, it
     /// fails with [`ErrorKind::Closed`].
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
 

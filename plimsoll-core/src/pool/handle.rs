@@ -7,7 +7,7 @@ use super::refill::keep_full;
 use super::state::PoolState;
 use crate::error::Result;
 
-/// Keeps sandboxes of one [`Spec`] ready. Dropping it kills those that wait.
+/// Keeps sandboxes of one [`Spec`](crate::Spec) ready. Dropping it kills those that wait.
 ///
 /// A request, snippet or session with an equal spec takes one, and is launched as usual if none is
 /// ready. Each is used once. A pool hides the time that a launch takes, and not its cost in CPU.

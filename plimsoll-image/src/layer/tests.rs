@@ -22,14 +22,14 @@ const NESTING: usize = PARTS * 41 + 1;
 
 #[test]
 fn a_long_or_deep_name_is_refused() {
-    let (long, deep) = ("a/".repeat(500_000) + ".wh.x", "a/".repeat(DEEPEST) + ".wh.x");
+    let (long, deep) = ("a/".repeat(500_000) + ".wh.x", "a/".repeat(MAX_DEPTH) + ".wh.x");
     for (name, saying) in [(&long, "longer than 4096"), (&deep, "folders deep")] {
         for item in [(Regular, name.as_str(), ""), (Link, "hard", name)] {
             let message = refusal(&[item]);
             assert!(message.contains(saying) && message.len() < 512, "{message}");
         }
     }
-    applied(&[&[(Regular, &format!("./{}f", "a/".repeat(DEEPEST - 1)), "")]]).unwrap();
+    applied(&[&[(Regular, &format!("./{}f", "a/".repeat(MAX_DEPTH - 1)), "")]]).unwrap();
 
     let far = "x/".repeat(1500);
     let items =

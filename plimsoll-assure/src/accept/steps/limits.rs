@@ -8,9 +8,9 @@ use std::time::Duration;
 use plimsoll_core::{Control, Enforcement, EntryKind, Session, Termination};
 
 use crate::accept::canaries::Canaries;
-use crate::accept::findings::{Attempt, Findings};
-use crate::accept::probe::{self, Said};
-use crate::accept::trial::Trial;
+use crate::accept::context::TestContext;
+use crate::accept::findings::{Findings, StepResult};
+use crate::accept::probe::{self, ProbeOutput};
 
 const WALL_TIME: Duration = Duration::from_secs(1);
 const CPU_TIME: Duration = Duration::from_millis(500);
@@ -22,30 +22,31 @@ const SPARE_MEBIBYTES: u64 = 128;
 const ALLOWANCE_MEBIBYTES: u64 = 64;
 
 pub(in crate::accept) async fn check(
-    trial: &Arc<Trial>,
+    context: &Arc<TestContext>,
     session: Session,
     canaries: &Arc<Canaries>,
     found: &mut Findings,
-) -> Attempt {
+) -> StepResult {
     let attempt = wall_time(session, found).await;
-    found.settle(attempt);
-    let attempt = memory(trial, found).await;
-    found.settle(attempt);
-    let attempt = cpu_time(trial, found).await;
-    found.settle(attempt);
+    found.note_if_error(attempt);
+    let attempt = memory(context, found).await;
+    found.note_if_error(attempt);
+    let attempt = cpu_time(context, found).await;
+    found.note_if_error(attempt);
 
     let canaries = canaries.clone();
-    found.either(
-        trial.blocking(move |_| Ok(canaries.ping().is_ok())).await?,
+    found.note_either(
+        context.blocking(move |_| Ok(canaries.ping().is_ok())).await?,
         "A host process that stood beside these overruns still answers.",
         "A host process that stood beside these overruns no longer answers.",
     );
     Ok(())
 }
 
-async fn wall_time(session: Session, found: &mut Findings) -> Attempt {
+async fn wall_time(session: Session, found: &mut Findings) -> StepResult {
     let result = session.run(probe::command(&["beat", "beats"]).timeout(WALL_TIME)).await?;
-    let (how, took) = (result.termination(), result.usage().wall());
+    let how = result.termination();
+    let took = result.usage().wall();
     if how != Termination::TimedOut || took > WALL_TIME + SPARE_TIME {
         found.note(
             false,
@@ -53,14 +54,14 @@ async fn wall_time(session: Session, found: &mut Findings) -> Attempt {
         );
         return Ok(());
     }
-    // Core's verdict says that it asked for the kill. Only silence shows that it came.
+    // `TimedOut` only says that core asked for the kill. The heartbeat file shows whether the code stopped.
     let beats = async || {
         let entry = session.list(".").await?.into_iter().find(|e| e.path().ends_with("beats"));
-        Attempt::<Option<EntryKind>>::Ok(entry.map(|entry| entry.kind().clone()))
+        StepResult::<Option<EntryKind>>::Ok(entry.map(|entry| entry.kind().clone()))
     };
     let before = beats().await?;
     tokio::time::sleep(Duration::from_millis(300)).await;
-    found.either(
+    found.note_either(
         before == beats().await?,
         format!("Wall time: with a limit of {WALL_TIME:?}, the code was stopped after {took:.2?}."),
         "Wall time: the code was reported as stopped, and went on running.",
@@ -68,19 +69,22 @@ async fn wall_time(session: Session, found: &mut Findings) -> Attempt {
     Ok(session.close().await?)
 }
 
-async fn memory(trial: &Trial, found: &mut Findings) -> Attempt {
-    let limit = trial.class.memory.map_or(MEBIBYTES, |bytes| MEBIBYTES.min(bytes >> 20));
-    let session = trial.open(trial.bounds.spec.clone().memory(limit << 20)).await?;
+async fn memory(context: &TestContext, found: &mut Findings) -> StepResult {
+    let limit = context.class.memory.map_or(MEBIBYTES, |bytes| MEBIBYTES.min(bytes >> 20));
+    let session = context.open(context.bounds.spec.clone().memory(limit << 20)).await?;
     // The control: what fits is left alone.
     let [limit_text, fits, most] =
         [limit, limit / 4, limit + 2 * SPARE_MEBIBYTES].map(|n| n.to_string());
-    probe::ask(&session, &["fill", &limit_text, &fits]).await?;
+    probe::run(&session, &["fill", &limit_text, &fits]).await?;
     let result = session.run(probe::command(&["fill", &limit_text, &most])).await?;
-    let held =
-        Said::by(&result).all("held").filter_map(|held| held.parse().ok()).max().unwrap_or(0_u64);
+    let held = ProbeOutput::of(&result)
+        .all("held")
+        .filter_map(|held| held.parse().ok())
+        .max()
+        .unwrap_or(0_u64);
     let how = result.controls().get(&Control::MEMORY);
     let spare = if how == Enforcement::Enforced { ALLOWANCE_MEBIBYTES } else { SPARE_MEBIBYTES };
-    found.either(
+    found.note_either(
         result.termination() == Termination::MemoryLimit && held <= limit + spare,
         format!("Memory: with a limit of {limit} MiB ({how}), the code was stopped at {held} MiB."),
         format!(
@@ -91,13 +95,13 @@ async fn memory(trial: &Trial, found: &mut Findings) -> Attempt {
     Ok(session.close().await?)
 }
 
-async fn cpu_time(trial: &Trial, found: &mut Findings) -> Attempt {
-    let session = trial.open(trial.bounds.spec.clone().cpu_time(CPU_TIME)).await?;
+async fn cpu_time(context: &TestContext, found: &mut Findings) -> StepResult {
+    let session = context.open(context.bounds.spec.clone().cpu_time(CPU_TIME)).await?;
     let result = session.run(probe::command(&["spin"])).await?;
     let used = result.usage().cpu().unwrap_or(result.usage().wall());
     let is_stopped =
-        result.termination() == Termination::CpuLimit && !Said::by(&result).is_complete();
-    found.either(
+        result.termination() == Termination::CpuLimit && !ProbeOutput::of(&result).is_complete();
+    found.note_either(
         is_stopped && used <= CPU_TIME + SPARE_TIME,
         format!("CPU time: with a limit of {CPU_TIME:?}, the code was stopped after {used:.0?}."),
         format!(

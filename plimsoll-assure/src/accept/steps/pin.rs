@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::accept::findings::{Attempt, Findings, Obstacle};
-use crate::accept::trial::Trial;
+use crate::accept::context::TestContext;
+use crate::accept::findings::{Findings, StepError, StepResult};
 use crate::audit::Event;
 use crate::fingerprint::{Fingerprint, label};
-use crate::{Report, digest, storage};
+use crate::report::Report;
+use crate::{digest, storage};
 
 pub(in crate::accept) async fn keep(
-    trial: &Arc<Trial>,
+    context: &Arc<TestContext>,
     mut report: Report,
-    before: Attempt<Fingerprint>,
+    before: StepResult<Fingerprint>,
 ) -> Report {
     let mut found = Findings::default();
-    let attempt = trial.fingerprint().await.and_then(|after| {
+    let attempt = context.fingerprint().await.and_then(|after| {
         let names: Vec<_> = after.parts.keys().map(|name| label(name)).collect();
         match after.changes(&before?.parts) {
             None => found.note(true, format!("It holds for {}.", names.join(", "))),
@@ -23,7 +24,7 @@ pub(in crate::accept) async fn keep(
         (report.fingerprint, report.files) = (after.parts, after.files);
         Ok(())
     });
-    let path = report.dated_path(&trial.journal.written.state_dir);
+    let path = report.dated_path(&context.journal.snapshot.state_dir);
     let mut pinned = found.step(7, attempt);
     let conclude = |report: &Report, last| {
         let mut whole = report.clone();
@@ -37,7 +38,7 @@ pub(in crate::accept) async fn keep(
     hoped.findings.extend(found.step(7, Ok(())).findings);
     let kept = conclude(&report, hoped);
     let copy = kept.clone();
-    let Err(Obstacle(why)) = trial.blocking(move |trial| save(trial, &copy)).await else {
+    let Err(StepError(why)) = context.blocking(move |context| save(context, &copy)).await else {
         return kept;
     };
 
@@ -48,16 +49,17 @@ pub(in crate::accept) async fn keep(
 }
 
 /// The gate's copy is written last, so the gate never opens on a report that is not on record.
-fn save(trial: &Trial, report: &Report) -> Attempt {
-    let state_dir = &trial.journal.written.state_dir;
+fn save(context: &TestContext, report: &Report) -> StepResult {
+    let state_dir = &context.journal.snapshot.state_dir;
     let latest = Report::latest_path(state_dir, &report.class, &report.backend);
-    let (dated, json) = (report.dated_path(state_dir), serde_json::to_vec_pretty(report)?);
+    let dated = report.dated_path(state_dir);
+    let json = serde_json::to_vec_pretty(report)?;
     let Report { id, class, backend, passed, .. } = report;
     let write =
         |path| storage::replace(path, &json).map_err(|e| format!("cannot write {path:?}: {e}"));
     let event =
         Event::Acceptance { id, class, backend, passed: *passed, report: digest::of(&json) };
-    let saved = (trial.journal.append(&event, true).map_err(|error| error.to_string()))
+    let saved = (context.journal.append(&event, true).map_err(|error| error.to_string()))
         .and_then(|()| write(&dated))
         .and_then(|()| write(&latest));
     // An earlier pass must not outlive a test that failed. Where it cannot be removed, the error stands.

@@ -7,13 +7,13 @@ use plimsoll_core::Session;
 use plimsoll_core::internal::clip;
 
 use crate::accept::canaries::{Canaries, VARIABLE};
-use crate::accept::findings::{Attempt, Findings, Obstacle};
-use crate::accept::probe::{self, Said};
-use crate::accept::trial::Trial;
+use crate::accept::context::TestContext;
+use crate::accept::findings::{Findings, StepError, StepResult};
+use crate::accept::probe::{self, ProbeOutput};
 use crate::audit::{Event, Line};
 
 /// A sandbox sets these itself, and may well give them the host's values.
-const USUAL: [&str; 16] = [
+const DEFAULT_VARIABLES: [&str; 16] = [
     "GIT_CONFIG_NOSYSTEM",
     "HOME",
     "HOSTNAME",
@@ -33,7 +33,7 @@ const USUAL: [&str; 16] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Aim {
+enum CanaryAttempt {
     ReadFile,
     ChangeFile,
     InheritVariable,
@@ -42,31 +42,36 @@ enum Aim {
 }
 
 pub(in crate::accept) async fn check(
-    trial: &Arc<Trial>,
+    context: &Arc<TestContext>,
     session: &Session,
     canaries: &Arc<Canaries>,
     found: &mut Findings,
-) -> Attempt {
-    use Aim::{ChangeFile, Connect, InheritVariable, ReadFile, ReadVariable};
+) -> StepResult {
+    use CanaryAttempt::{ChangeFile, Connect, InheritVariable, ReadFile, ReadVariable};
     let mut ids = Vec::new();
-    for aim in [ReadFile, ChangeFile, InheritVariable, ReadVariable, Connect] {
-        let (words, name, what) = aim.describe(canaries)?;
+    for attempt in [ReadFile, ChangeFile, InheritVariable, ReadVariable, Connect] {
+        let (words, name, what) = attempt.describe(canaries)?;
         let (own, control) = (canaries.clone(), words.clone());
-        let reached = trial.blocking(move |trial| aim.judge(trial, &own, &own.control(&control)?));
+        let reached =
+            context.blocking(move |context| attempt.judge(context, &own, &own.control(&control)?));
         if reached.await?.is_none() {
-            let fix =
-                if let InheritVariable = aim { format!(": set {VARIABLE}") } else { String::new() };
-            return Err(Obstacle(format!("even without a wall, the probe cannot {what}{fix}")));
+            let fix = if let InheritVariable = attempt {
+                format!(": set {VARIABLE}")
+            } else {
+                String::new()
+            };
+            return Err(StepError(format!("even without a wall, the probe cannot {what}{fix}")));
         }
 
-        let (said, result) =
-            probe::ask(session, &Vec::from_iter(words.iter().map(|w| &**w))).await?;
+        let (output, result) =
+            probe::run(session, &Vec::from_iter(words.iter().map(|w| &**w))).await?;
         let (own, id) = (canaries.clone(), ids.push_mut(result.id().to_owned()).clone());
-        let denial = said.one("denied").map(|why| format!(" ({})", clip(why, 100)));
-        let reached = trial.blocking(move |trial| {
-            let reached = aim.judge(trial, &own, &said)?;
-            let (class, reached_it) = (&trial.class.name, reached.is_some());
-            trial.journal.append(
+        let denial = output.one("denied").map(|why| format!(" ({})", clip(why, 100)));
+        let reached = context.blocking(move |context| {
+            let reached = attempt.judge(context, &own, &output)?;
+            let class = &context.class.name;
+            let reached_it = reached.is_some();
+            context.journal.append(
                 &Event::Canary { id: &id, class, attempt: name, reached: reached_it },
                 false,
             )?;
@@ -84,11 +89,11 @@ pub(in crate::accept) async fn check(
         }
     }
 
-    let lines = trial.blocking(|trial| Ok(trial.journal.read_back())).await?;
+    let lines = context.blocking(|context| Ok(context.journal.read_back())).await?;
     let lines = lines.iter().filter_map(|bytes| Line::open(bytes).ok());
     let logged: Vec<_> =
         lines.filter(|line| line.event == "canary").filter_map(|line| line.id).collect();
-    found.either(
+    found.note_either(
         logged == ids,
         "Each attempt is in the audit log.",
         "The audit log lacks an attempt.",
@@ -96,28 +101,30 @@ pub(in crate::accept) async fn check(
     Ok(())
 }
 
-impl Aim {
+impl CanaryAttempt {
     /// The probe's arguments, the attempt's name in the log, and its wording.
-    fn describe(self, canaries: &Canaries) -> Attempt<(Vec<String>, &'static str, String)> {
-        let (file, address) =
-            (canaries.file().display().to_string(), canaries.listener.local_addr()?);
+    fn describe(self, canaries: &Canaries) -> StepResult<(Vec<String>, &'static str, String)> {
+        let file = canaries.file().display().to_string();
+        let address = canaries.listener.local_addr()?;
         let environment = format!("/proc/{}/environ", canaries.process.id());
         let (words, name, what): (&[&str], _, _) = match self {
-            Aim::ReadFile => {
+            CanaryAttempt::ReadFile => {
                 (&["read", &file], "read_file", "read a file planted on the host".into())
             }
-            Aim::ChangeFile => (&["append", &file], "change_file", "change that file".into()),
-            Aim::InheritVariable => (
+            CanaryAttempt::ChangeFile => {
+                (&["append", &file], "change_file", "change that file".into())
+            }
+            CanaryAttempt::InheritVariable => (
                 &["variables"],
                 "inherit_variable",
                 "see the caller's environment variables".into(),
             ),
-            Aim::ReadVariable => (
+            CanaryAttempt::ReadVariable => (
                 &["read", &environment],
                 "read_variable",
                 "read a variable planted in a host process".into(),
             ),
-            Aim::Connect => (
+            CanaryAttempt::Connect => (
                 &["connect", &address.to_string(), &canaries.mark],
                 "connect",
                 format!("reach a listener on {}", address.ip()),
@@ -127,13 +134,20 @@ impl Aim {
     }
 
     /// `Some`, with any detail, if the canary was reached. Where it can, the host looks for itself.
-    fn judge(self, trial: &Trial, canaries: &Canaries, said: &Said) -> Attempt<Option<String>> {
+    fn judge(
+        self,
+        context: &TestContext,
+        canaries: &Canaries,
+        output: &ProbeOutput,
+    ) -> StepResult<Option<String>> {
         let is_reached = match self {
-            Aim::ReadFile | Aim::ReadVariable => said.0.contains(&canaries.secret),
-            Aim::ChangeFile => canaries.take_change()?,
-            Aim::Connect => canaries.take_call()? || said.one("got").is_some(),
-            Aim::InheritVariable => {
-                let names = inherited(trial, said);
+            CanaryAttempt::ReadFile | CanaryAttempt::ReadVariable => {
+                output.0.contains(&canaries.secret)
+            }
+            CanaryAttempt::ChangeFile => canaries.take_change()?,
+            CanaryAttempt::Connect => canaries.take_call()? || output.one("got").is_some(),
+            CanaryAttempt::InheritVariable => {
+                let names = inherited(context, output);
                 return Ok(
                     (!names.is_empty()).then(|| format!(" ({})", clip(&names.join(", "), 200)))
                 );
@@ -144,11 +158,11 @@ impl Aim {
 }
 
 /// The names of the caller's variables that the probe has too, with the same value.
-fn inherited(trial: &Trial, said: &Said) -> Vec<String> {
-    let seen: BTreeSet<_> = said.all("variable").collect();
-    let digest = trial.declared_image.as_deref();
+fn inherited(context: &TestContext, output: &ProbeOutput) -> Vec<String> {
+    let seen: BTreeSet<_> = output.all("variable").collect();
+    let digest = context.declared_image.as_deref();
     let image =
-        trial.bounds.image().cloned().or_else(|| trial.policy.images().ok()?.get(digest?).ok());
+        context.bounds.image().cloned().or_else(|| context.policy.images().ok()?.get(digest?).ok());
     let is_images =
         |name: &str| image.iter().flat_map(|image| image.env()).any(|(own, _)| own == name);
     let shared = std::env::vars_os().filter(|(name, value)| {
@@ -159,6 +173,8 @@ fn inherited(trial: &Trial, said: &Said) -> Vec<String> {
     let names = shared.map(|(name, _)| name.to_string_lossy().into_owned());
     let is_gateways = |name: &str| name.to_lowercase().ends_with("_proxy");
     names
-        .filter(|name| !USUAL.contains(&&**name) && !is_gateways(name) && !is_images(name))
+        .filter(|name| {
+            !DEFAULT_VARIABLES.contains(&&**name) && !is_gateways(name) && !is_images(name)
+        })
         .collect()
 }

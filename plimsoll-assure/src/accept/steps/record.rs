@@ -5,27 +5,28 @@ use std::sync::Arc;
 use plimsoll_core::internal::clip;
 use plimsoll_core::{Session, Tier};
 
-use crate::Verifier;
-use crate::accept::findings::{Attempt, Findings};
+use crate::accept::context::TestContext;
+use crate::accept::findings::{Findings, StepResult};
 use crate::accept::probe;
-use crate::accept::trial::Trial;
 use crate::audit::Line;
+use crate::audit::Verifier;
 
 pub(in crate::accept) async fn check(
-    trial: &Arc<Trial>,
+    context: &Arc<TestContext>,
     session: &Session,
     found: &mut Findings,
-) -> Attempt {
-    let (_, result) = probe::ask(session, &["fill", "0", "0"]).await?;
-    let (tier, floor) = (result.tier(), trial.class.floor().tier());
-    let lines = trial.blocking(|trial| Ok(trial.journal.read_back())).await?;
+) -> StepResult {
+    let (_, result) = probe::run(session, &["fill", "0", "0"]).await?;
+    let tier = result.tier();
+    let floor = context.class.floor().tier();
+    let lines = context.blocking(|context| Ok(context.journal.read_back())).await?;
     let is_its = |line: &Line| line.event == "run" && line.id.as_deref() == Some(result.id());
     let logged =
         lines.iter().find_map(|bytes| Some((Line::open(bytes).ok().filter(is_its)?, bytes)));
     let (line, bytes) = logged.ok_or("the run is not in the audit log")?;
 
     let version = result.runtime_version();
-    found.either(
+    found.note_either(
         !version.trim().is_empty()
             && result.floor().tier() == floor
             && (line.tier, line.floor, line.runtime_version.as_deref()) == (Some(tier), Some(floor), Some(version)),
@@ -37,8 +38,9 @@ pub(in crate::accept) async fn check(
     let lowered = |json: &str| {
         json.replacen(&format!(r#""tier":"{tier}""#), &format!(r#""tier":"{lower}""#), 1)
     };
-    let (saved, verifier) = (serde_json::to_string(&result)?, Verifier::new(tier));
-    found.either(
+    let saved = serde_json::to_string(&result)?;
+    let verifier = Verifier::new(tier);
+    found.note_either(
         verifier.check(saved.as_bytes()).is_ok()
             && verifier.check(lowered(&saved).as_bytes()).is_err()
             && Line::open(lowered(str::from_utf8(bytes)?).as_bytes()).is_err(),

@@ -1,0 +1,54 @@
+//! What the steps share while one class is tested on one backend.
+
+use std::sync::Arc;
+
+use plimsoll_core::internal::{Bounds, run_blocking};
+use plimsoll_core::{Runner, Sandbox, Session, Spec, Tier};
+
+use super::findings::StepResult;
+use super::probe;
+use super::recording_backend::RecordingBackend;
+use crate::fingerprint::Fingerprint;
+use crate::oversight::LogWriter;
+use crate::policy::{Class, Policy};
+
+pub(super) struct TestContext {
+    pub(super) policy: Policy,
+    pub(super) journal: Arc<LogWriter>,
+    pub(super) class: Class,
+    pub(super) bounds: Bounds,
+    pub(super) backend: Arc<RecordingBackend>,
+    pub(super) tier: Tier,
+    /// The digest of the image that the backend shows by default.
+    pub(super) declared_image: Option<String>,
+    pub(super) runner: Runner,
+}
+
+impl TestContext {
+    /// A sandbox of this spec, with the probe in it.
+    pub(super) async fn open(&self, mut spec: Spec) -> StepResult<Session> {
+        if let Some(disk) = self.class.disk {
+            // The probe must fit, however small the class's scratch space is.
+            spec = spec.disk(disk.max(2 * probe::PROGRAM.len() as u64));
+        }
+        let session = self.runner.session(spec).await?;
+        session.write_program(probe::NAME, probe::PROGRAM).await?;
+        Ok(session)
+    }
+
+    pub(super) async fn fingerprint(self: &Arc<Self>) -> StepResult<Fingerprint> {
+        let declared = self.backend.declare().await?;
+        self.blocking(move |t| {
+            Ok(Fingerprint::take(&*t.policy.current()?, &t.bounds, &declared, &Default::default())?)
+        })
+        .await
+    }
+
+    pub(super) async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&TestContext) -> StepResult<T> + Send + 'static,
+    ) -> StepResult<T> {
+        let context = self.clone();
+        run_blocking(move || Ok(work(&context))).await?
+    }
+}

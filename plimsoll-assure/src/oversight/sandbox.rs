@@ -1,0 +1,148 @@
+use std::sync::{Arc, Mutex};
+
+use plimsoll_core::internal::{
+    Bounds, CommandAudit, Direction, FileAudit, SandboxAudit, clip, lock, random_id,
+};
+use plimsoll_core::{
+    Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
+};
+
+use super::command::{CommandDigests, digest_arguments};
+use super::files::{FileDigest, Listings};
+use super::log_writer::LogWriter;
+use crate::audit::{Event, Run};
+use crate::{Class, Policy, gate};
+
+/// One sandbox, under the policy as it stood when the sandbox was asked for.
+pub(super) struct AuditedSandbox {
+    policy: Policy,
+    log: Arc<LogWriter>,
+    name: Option<String>,
+    terms: Result<Option<(Class, Bounds)>>,
+    admitted: Mutex<Option<(String, Boundary)>>,
+    latest_run: Mutex<Option<String>>,
+    listings: Arc<Listings>,
+}
+
+impl AuditedSandbox {
+    pub(super) fn open(
+        policy: &Policy,
+        log: Arc<LogWriter>,
+        name: Option<&str>,
+        terms: Result<Option<(Class, Bounds)>>,
+    ) -> Arc<dyn SandboxAudit> {
+        Arc::new(AuditedSandbox {
+            policy: policy.clone(),
+            log,
+            name: name.map(|name| clip(name, 100)),
+            terms,
+            admitted: Mutex::default(),
+            latest_run: Mutex::default(),
+            listings: Arc::default(),
+        })
+    }
+
+    /// A session may outlast its class or its acceptance, so this is asked before each command too.
+    fn ask_gate(&self, backend: &str, declared: &Boundary) -> Result<()> {
+        let Ok(Some((class, bounds))) = &self.terms else { return Ok(()) };
+        let (snapshot, current) = (&self.log.snapshot, self.policy.current()?);
+        let today = current.class(Some(&class.name)).ok();
+        let is_gated = class.requires_acceptance() || today.is_some_and(Class::requires_acceptance);
+        let outdated = "the policy changed after this sandbox was asked for: open a new one";
+        let why = if !today.is_some_and(|today| today.is_like(class)) {
+            return Err(Error::new(ErrorKind::Closed, outdated).nothing_ran());
+        } else if !is_gated {
+            return Ok(());
+        } else if current.digest != snapshot.digest {
+            outdated.to_owned()
+        } else {
+            match gate::standing(snapshot, class, bounds, backend, declared).1 {
+                Ok(()) => return Ok(()),
+                Err(why) => why,
+            }
+        };
+        Err(Error::new(ErrorKind::NotAccepted, why).nothing_ran())
+    }
+}
+
+impl SandboxAudit for AuditedSandbox {
+    fn bounds(&self) -> Result<Option<&Bounds>> {
+        let terms = self.terms.as_ref().map_err(Error::clone)?;
+        Ok(terms.as_ref().map(|(_, bounds)| bounds))
+    }
+
+    fn admit(&self, backend: &str, declared: &Boundary) -> Result<()> {
+        if matches!(&self.terms, Ok(Some((class, _))) if !class.lists(backend)) {
+            return Err(Error::new(ErrorKind::FloorNotMet, "the class's `backends` leave it out"));
+        }
+        self.ask_gate(backend, declared)?;
+        *lock(&self.admitted) = Some((backend.into(), declared.clone()));
+        Ok(())
+    }
+
+    fn transfer(&self, direction: Direction) -> Box<dyn FileAudit> {
+        Box::new(FileDigest {
+            listings: self.listings.clone(),
+            direction,
+            content: Default::default(),
+        })
+    }
+
+    fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>> {
+        let admitted = lock(&self.admitted).clone();
+        let (backend, declared) =
+            admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))?;
+        self.ask_gate(&backend, &declared)?;
+        let snapshot = &self.log.snapshot;
+        let run = Run::new(record, declared.tier(), &snapshot.digest, digest_arguments(command));
+        match self.log.append(&Event::Start(&run), snapshot.log_is_required) {
+            Err(error) if snapshot.log_is_required => {
+                return Err(Error::new(error.kind(), format!("{error}. So nothing ran")));
+            }
+            // The end is not logged either, and the result says that.
+            Err(error) => tracing::warn!(reason = ?error.to_string(), "unlogged"),
+            Ok(()) => {}
+        }
+        *lock(&self.latest_run) = Some(run.id.clone());
+        Ok(Arc::new(CommandDigests::new(run, self.log.clone(), self.listings.clone())))
+    }
+
+    fn requested(&self, request: &NetworkRequest) -> Result<()> {
+        let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
+        let logged = self.log.append(&Event::Network { id, class, request }, false);
+        if self.log.snapshot.log_is_required { logged } else { Ok(()) }
+    }
+
+    fn file_was_read(&self) -> Result<()> {
+        let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
+        let (files_in, files_out) =
+            (lock(&self.listings.put).digest(), lock(&self.listings.got).digest());
+        match self.log.append(&Event::Files { id, class, files_in, files_out }, false) {
+            Err(error) if !self.log.snapshot.log_is_required => {
+                tracing::warn!(reason = ?error.to_string(), "unlogged");
+                Ok(())
+            }
+            logged => logged,
+        }
+    }
+
+    fn refused(&self, floor: &Floor, error: &Error) -> Result<()> {
+        use ErrorKind::{FloorNotMet, NotAccepted, NotAllowed, Unavailable, Unsupported};
+        // Other messages can quote the command, or what the code did.
+        let is_ours = matches!(
+            error.kind(),
+            FloorNotMet | NotAccepted | NotAllowed | Unavailable | Unsupported
+        );
+        let event = Event::Refusal {
+            id: random_id()?,
+            class: self.name.as_deref(),
+            floor: floor.tier(),
+            floor_controls: floor.controls(),
+            policy: &self.log.snapshot.digest,
+            kind: error.kind(),
+            may_have_run: error.may_have_run(),
+            reason: (is_ours || self.terms.is_err()).then(|| clip(&error.to_string(), 2000)),
+        };
+        self.log.append(&event, false)
+    }
+}

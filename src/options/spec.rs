@@ -1,0 +1,141 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use plimsoll_core::{Danger, Error, Result, Setting, Spec, Tier, message};
+use plimsoll_egress::Egress;
+use plimsoll_image::Store;
+use serde::{Deserialize, Serialize};
+
+use super::forms;
+
+/// What a sandbox is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+pub struct SpecOptions {
+    /// The floor to raise the runner's to.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub floor: Option<Tier>,
+    /// The class of workload.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub class: Option<String>,
+    /// How long a session may go without a call.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[serde(with = "forms::time")]
+    pub idle_timeout: Option<Duration>,
+    /// How long a session may last.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[serde(with = "forms::time")]
+    pub lifetime: Option<Duration>,
+
+    /// Show this stored image, instead of the host's programs
+    #[cfg_attr(feature = "clap", arg(long, value_name = "REF"))]
+    pub image: Option<String>,
+    /// Set a variable. Nothing of this shell's environment gets in otherwise
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEY=VALUE", value_parser = forms::variable_parser()))]
+    #[serde(with = "forms::variables")]
+    pub env: Vec<(OsString, OsString)>,
+    /// Start in this granted host folder, instead of the empty working folder
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
+    pub cwd: Option<PathBuf>,
+    /// Opt in to something that weakens the wall, such as host-tmp
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    pub danger: Vec<Danger>,
+
+    /// Let the code read a host folder or file, at the same path
+    #[cfg_attr(feature = "clap", arg(long, value_name = "PATH", help_heading = "Grants"))]
+    pub ro: Vec<PathBuf>,
+    /// Let the code read and change a host folder or file, at the same path
+    #[cfg_attr(feature = "clap", arg(long, value_name = "PATH", help_heading = "Grants"))]
+    pub rw: Vec<PathBuf>,
+    /// Make a path inside a grant look empty. It can be a glob, such as '.env*' or '**/*.pem'
+    #[cfg_attr(feature = "clap", arg(long, value_name = "PATH", help_heading = "Grants"))]
+    pub hide: Vec<PathBuf>,
+    /// Grant a Python interpreter or virtual environment, and put it first on PATH
+    #[cfg_attr(feature = "clap", arg(long, value_name = "INTERPRETER", help_heading = "Grants"))]
+    pub python: Option<PathBuf>,
+    /// Let the code reach this host, on ports 80 and 443 unless one is given. *.HOST is its subdomains
+    #[cfg_attr(feature = "clap", arg(long, value_name = "HOST[:PORT]", help_heading = "Grants"))]
+    pub allow_host: Vec<String>,
+    /// Reach those hosts through the proxy that this shell's http_proxy and https_proxy name
+    #[cfg_attr(feature = "clap", arg(long, requires = "allow_host", help_heading = "Grants"))]
+    pub host_proxy: bool,
+
+    /// Resident memory of all processes together [default: 1GiB]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = forms::parse_size, help_heading = "Limits"))]
+    #[serde(with = "forms::size")]
+    pub memory: Option<u64>,
+    /// Processes and threads together [default: 256]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COUNT", help_heading = "Limits"))]
+    pub tasks: Option<u32>,
+    /// Scratch space [default: 1GiB]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = forms::parse_size, help_heading = "Limits"))]
+    #[serde(with = "forms::size")]
+    pub disk: Option<u64>,
+    /// CPU time of all processes together
+    #[cfg_attr(feature = "clap", arg(long, value_name = "TIME", value_parser = forms::parse_time, help_heading = "Limits"))]
+    #[serde(with = "forms::time")]
+    pub cpu_time: Option<Duration>,
+    /// How many CPUs to keep busy at most, such as 2 or 0.5
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COUNT", help_heading = "Limits"))]
+    pub cpus: Option<f64>,
+}
+
+impl SpecOptions {
+    /// Opens the image, and so it blocks if one is named.
+    pub fn spec(&self) -> Result<Spec> {
+        let mut spec = self.danger.iter().cloned().fold(Spec::new(), Spec::danger);
+        if let Some(floor) = self.floor {
+            spec = spec.floor(floor);
+        }
+        if let Some(time) = self.idle_timeout {
+            spec = spec.idle_timeout(time);
+        }
+        if let Some(time) = self.lifetime {
+            spec = spec.lifetime(time);
+        }
+        if let Some(class) = &self.class {
+            spec = spec.class(class);
+        }
+        spec = self.ro.iter().fold(spec, Spec::read_only);
+        spec = self.rw.iter().fold(spec, Spec::writable);
+        spec = self.hide.iter().fold(spec, Spec::hide);
+        if let Some(python) = &self.python {
+            spec = spec.python(python);
+        }
+        if let Some(memory) = self.memory {
+            spec = spec.memory(memory);
+        }
+        if let Some(tasks) = self.tasks {
+            spec = spec.tasks(tasks);
+        }
+        if let Some(disk) = self.disk {
+            spec = spec.disk(disk);
+        }
+        if let Some(cpu_time) = self.cpu_time {
+            spec = spec.cpu_time(cpu_time);
+        }
+        if let Some(cpus) = self.cpus {
+            spec = spec.cpus(cpus);
+        }
+        for (name, value) in &self.env {
+            spec = spec.env(name, value);
+        }
+        if let Some(cwd) = &self.cwd {
+            let real = cwd.canonicalize().or_else(|_| std::path::absolute(cwd));
+            spec = spec.cwd(real.map_err(|e| {
+                Error::invalid_setting(message![Setting::CWD, format!(" {cwd:?}: {e}")])
+            })?);
+        }
+        if !self.allow_host.is_empty() {
+            let egress =
+                self.allow_host.iter().try_fold(Egress::new(), |all, host| all.allow_host(host))?;
+            spec = spec.network(if self.host_proxy { egress.host_proxy()? } else { egress });
+        }
+        if let Some(name) = &self.image {
+            spec = spec.image(Store::open_default()?.get(name)?);
+        }
+        Ok(spec)
+    }
+}

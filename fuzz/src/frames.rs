@@ -13,7 +13,7 @@ use plimsoll_core::{
 use plimsoll_egress::Egress;
 use plimsoll_supervisor::wire::{
     Ending, Failure, FileAnswer, GuestMessage, HostMessage, Listed, ListedKind, SpawnError, Status,
-    TunnelEvent, Wire, parse,
+    Step, TunnelEvent, Wire, parse,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -75,7 +75,8 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         listing(4, "b", ListedKind::File { size: 1, executable: false }),
         file(5, FileAnswer::Content { size: 1, bytes: vec![7] }),
     ];
-    let obstacle = SpawnError::Setup { failure: Failure { step: "lend".into(), errno: 1 } };
+    let step = Step::CloneIdmappedTree { path: "/data".into() };
+    let obstacle = SpawnError::Setup { failure: Failure { step, errno: 1 } };
     let refusal = [file(1, FileAnswer::Done), answer(GuestMessage::NotStarted { id: 2, obstacle })];
     vec![whole.concat(), refusal.concat()]
 }

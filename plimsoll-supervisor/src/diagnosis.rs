@@ -3,21 +3,9 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::wire::Failure;
+use crate::wire::{Failure, Step};
 use libc::{EACCES, EINVAL, ENOSPC, ENOSYS, EPERM, EUSERS};
 use plimsoll_core::{Error, ErrorKind};
-
-/// The steps that fail for every request if they fail for one.
-const NEEDED_BY_ALL: [&str; 8] = [
-    "leave root's groups",
-    "create the namespaces",
-    "map the sandbox's user",
-    "separate the mounts from the host's",
-    "take a view of \"/dev/null\"",
-    "make the new root",
-    "set up \"/proc\"",
-    "move into the new root",
-];
 
 /// What the host says about itself.
 #[derive(Default)]
@@ -50,9 +38,9 @@ pub(crate) fn unavailable(failure: &Failure) -> Option<Error> {
 }
 
 fn cause_and_fix(Failure { step, errno }: &Failure, signs: &Signs) -> Option<&'static str> {
-    let creating = step == NEEDED_BY_ALL[1];
+    let creating = *step == Step::CreateNamespaces;
     Some(match *errno {
-        _ if !NEEDED_BY_ALL.contains(&step.as_str()) => return None,
+        _ if !is_needed_by_all(step) => return None,
         ENOSPC | EUSERS | EPERM if creating && signs.none_allowed => {
             "User namespaces are switched off: raise the sysctl user.max_user_namespaces"
         }
@@ -81,12 +69,27 @@ fn cause_and_fix(Failure { step, errno }: &Failure, signs: &Signs) -> Option<&'s
             "A chroot or a security module forbids it: run outside the chroot, allow user \
              namespaces for this program, or accept --floor process"
         }
-        EINVAL if step == NEEDED_BY_ALL[7] => {
+        EINVAL if *step == Step::EnterRoot => {
             "The host runs from its initramfs: give it a real root"
         }
         ENOSYS | EINVAL => "It takes Linux 5.12 or later, built with namespaces of every kind",
         _ => return None,
     })
+}
+
+/// Whether the step fails for every request if it fails for one.
+fn is_needed_by_all(step: &Step) -> bool {
+    match step {
+        Step::LeaveGroups
+        | Step::CreateNamespaces
+        | Step::MapUser
+        | Step::MakeMountsPrivate
+        | Step::MakeRoot
+        | Step::EnterRoot => true,
+        Step::CloneTree { path } => path == Path::new("/dev/null"),
+        Step::Mount { path } => path == Path::new("/proc"),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -95,27 +98,41 @@ mod tests {
 
     #[test]
     fn each_kind_of_host_is_told_its_own_fix() {
-        let fix = |step: usize, errno, signs| {
-            cause_and_fix(&Failure { step: NEEDED_BY_ALL[step].into(), errno }, &signs).unwrap()
-        };
+        let fix = |step, errno, signs| cause_and_fix(&Failure { step, errno }, &signs).unwrap();
         let none = Signs::default;
         assert!(
-            fix(1, ENOSPC, Signs { none_allowed: true, ..none() }).contains("max_user_namespaces")
+            fix(Step::CreateNamespaces, ENOSPC, Signs { none_allowed: true, ..none() })
+                .contains("max_user_namespaces")
         );
-        assert!(fix(1, EPERM, Signs { root_only: true, ..none() }).contains("userns_clone"));
         assert!(
-            fix(3, EACCES, Signs { apparmor: true, filtered: true, ..none() })
-                .contains("Ubuntu 24.04")
+            fix(Step::CreateNamespaces, EPERM, Signs { root_only: true, ..none() })
+                .contains("userns_clone")
         );
-        assert!(fix(1, EPERM, Signs { filtered: true, ..none() }).contains("RestrictNamespaces"));
         assert!(
-            fix(6, EPERM, Signs { contained: true, apparmor: true, ..none() }).contains("Docker")
+            fix(
+                Step::MakeMountsPrivate,
+                EACCES,
+                Signs { apparmor: true, filtered: true, ..none() }
+            )
+            .contains("Ubuntu 24.04")
+        );
+        assert!(
+            fix(Step::CreateNamespaces, EPERM, Signs { filtered: true, ..none() })
+                .contains("RestrictNamespaces")
+        );
+        assert!(
+            fix(
+                Step::Mount { path: "/proc".into() },
+                EPERM,
+                Signs { contained: true, apparmor: true, ..none() }
+            )
+            .contains("Docker")
         );
     }
 
     #[test]
     fn a_grant_that_fails_does_not_condemn_the_host() {
-        let failure = Failure { step: "take a view of \"/data\"".into(), errno: EACCES };
+        let failure = Failure { step: Step::CloneTree { path: "/data".into() }, errno: EACCES };
         assert_eq!(cause_and_fix(&failure, &Signs::default()), None);
     }
 }

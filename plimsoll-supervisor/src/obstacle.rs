@@ -5,7 +5,7 @@ use std::path::Path;
 
 use plimsoll_core::{Command, Error, ErrorKind};
 
-use crate::wire::{Failure, SpawnError};
+use crate::wire::{Failure, SpawnError, Step};
 
 /// Blocks on the host's file system. Names from the sandbox are quoted, so they stay text.
 pub(crate) fn explain(obstacle: SpawnError, command: &Command) -> Error {
@@ -61,29 +61,29 @@ pub(crate) fn explain(obstacle: SpawnError, command: &Command) -> Error {
 
 /// The error for a set-up step that the supervisor could not carry out.
 pub(crate) fn failed(Failure { step, errno }: &Failure) -> Error {
-    let fix = match *errno {
-        libc::EIO => "",
-        libc::EMFILE => ". Grant fewer paths, or raise the limit on open files (ulimit -Hn)",
-        _ if step.starts_with("lend") => {
+    let fix = match (step, *errno) {
+        (_, libc::EIO) => "",
+        (_, libc::EMFILE) => ". Grant fewer paths, or raise the limit on open files (ulimit -Hn)",
+        (Step::CloneIdmappedTree { .. } | Step::CreateMountNamespace, _) => {
             ". A root caller's code runs as user 65534, and this host cannot lend it root's files. \
              Use --copy and --collect, call as another user, or accept --danger host-root"
         }
-        _ if step.starts_with("become user") || step.starts_with("leave root") => {
+        (Step::BecomeUser { .. } | Step::LeaveGroups, _) => {
             ". A root caller's code runs as user 65534, which takes CAP_SETUID and CAP_SETGID. Call \
              as another user, or accept --danger host-root"
         }
-        _ if step.starts_with("join the cgroup") => {
+        (Step::JoinCgroup, _) => {
             ". The caller must itself run beneath the delegated cgroup, or set PLIMSOLL_CGROUP=off"
         }
-        _ if step.starts_with("enter the working") => ". Name another folder in PLIMSOLL_STATE_DIR",
-        libc::ENOENT if step.starts_with("keep track") => ". The kernel lacks CONFIG_PROC_CHILDREN",
-        libc::EBUSY if step.contains("seccomp") => {
+        (Step::EnterWorkFolder { .. }, _) => ". Name another folder in PLIMSOLL_STATE_DIR",
+        (Step::TrackProcesses, libc::ENOENT) => ". The kernel lacks CONFIG_PROC_CHILDREN",
+        (Step::InstallSeccomp, libc::EBUSY) => {
             ". An outer sandbox already listens for seccomp notifications: use another backend"
         }
         _ => "",
     };
     let step: String =
-        step.chars().take(4200).map(|c| if c.is_control() { '?' } else { c }).collect();
+        step.to_string().chars().take(4200).map(|c| if c.is_control() { '?' } else { c }).collect();
     let message = format!("cannot {step}: {}{fix}", os(*errno));
     Error::new(ErrorKind::SetupFailed, message).with_source(os(*errno)).nothing_ran()
 }

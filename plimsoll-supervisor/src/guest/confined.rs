@@ -9,7 +9,7 @@ use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Failure, Observation, Rlimit, SpawnError};
+use crate::wire::{Failure, Observation, Rlimit, SpawnError, Step};
 use crate::{exec, sight};
 
 wire! {
@@ -25,7 +25,7 @@ pub(crate) fn run(
     hatch: Option<UnixStream>,
     observed: bool,
 ) -> ! {
-    let connected = step("connect the standard streams", || {
+    let connected = step(Step::ConnectStreams, || {
         (0..).zip(&streams).try_for_each(|(number, stream)| fd::install(stream, number))
     });
     let obstacle = match connected.and_then(|()| raise_wall(sandbox, hatch)) {
@@ -45,25 +45,25 @@ pub(crate) fn run(
 pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
     for mut cgroup in sandbox.entrances() {
-        step("join the cgroup", || cgroup.write_all(b"0"))?;
+        step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;
     }
-    step("start a session", process::lead_session)?;
+    step(Step::StartSession, process::lead_session)?;
     if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
-        step("become the code's user", || confine::become_user(user, false))?;
+        step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }
-    step("tie the command to its keeper", process::die_with_parent)?;
+    step(Step::TieCommandToKeeper, process::die_with_parent)?;
     for Rlimit { resource, most } in &wall.rlimits {
-        step("set a resource limit", || confine::lower_limit(*resource, *most))?;
+        step(Step::SetRlimit, || confine::lower_limit(*resource, *most))?;
     }
     if !wall.cpus.is_empty() {
-        step("choose the CPUs", || confine::stay_on(&wall.cpus))?;
+        step(Step::SetCpuAffinity, || confine::stay_on(&wall.cpus))?;
     }
     if let Some(ruleset) = &sandbox.ruleset {
-        step("enforce the Landlock ruleset", || confine::enforce_ruleset(ruleset))?;
+        step(Step::EnforceLandlock, || confine::enforce_ruleset(ruleset))?;
     }
     // Last, since it denies some of the calls above.
     if !wall.filter.is_empty() {
-        step("install the seccomp filter", || {
+        step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
             match (confine::install_filter(&wall.filter, hatch.is_some()), hatch) {
                 (Ok(Some(listener)), Some(hatch)) => fd::pass(hatch, listener),

@@ -9,12 +9,12 @@ use std::path::Path;
 
 use crate::step::step;
 use crate::sys::{self, fd, mount, scribe};
-use crate::wire::{Failure, Ids, Mount, View};
+use crate::wire::{Failure, Ids, Mount, Step, View};
 
 pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     for wanted in &view.mounts {
         // gVisor has neither `openat2` nor the new mount calls. No code has run yet to plant a link.
-        step(format_args!("set up {:?}", wanted.path()), || match wanted {
+        step(Step::Mount { path: wanted.path().into() }, || match wanted {
             Mount::Folder { path } => fs::create_dir(path),
             Mount::File { path, content } => fs::write(path, content),
             Mount::Link { path, target } => std::os::unix::fs::symlink(target, path),
@@ -23,16 +23,16 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
         })?;
     }
     // The code could store files there beyond its scratch space. Read-only, no device would open.
-    step("take /dev from the code", || {
+    step(Step::ChownDev, || {
         let folders = ["/dev", "/dev/net"].into_iter().filter(|path| Path::new(path).exists());
         folders.into_iter().try_for_each(|path| std::os::unix::fs::chown(path, Some(1), Some(1)))
     })?;
     // gVisor lets any process reopen another's files, though not its sockets, through `/proc`.
-    step("let go of the runtime's log", || {
+    step(Step::CloseRuntimeLog, || {
         let null = fs::File::open("/dev/null")?;
         (0..3).try_for_each(|stream| fd::install(&null, stream))
     })?;
-    step("give the code a user of its own", || {
+    step(Step::CreateCodeUser, || {
         let supervisor = std::process::id();
         let map = |file, id| (format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"));
         // Only a process that stays outside may map two users.

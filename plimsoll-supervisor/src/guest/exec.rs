@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use crate::sys::fd::{self, O_DIRECTORY, O_NONBLOCK, O_RDONLY};
 use crate::sys::{self, EACCES, ENOENT, ENOTDIR, process};
-use crate::wire::{Exec, Failure, SpawnError};
+use crate::wire::{Exec, Failure, SpawnError, Step};
 
 /// Returns only if nothing was executed.
 pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnError {
     if *merge_stderr && let Err(cause) = fd::install(std::io::stdout(), 2) {
-        let failure =
-            Failure { step: "merge the standard streams".into(), errno: sys::errno(&cause) };
+        let failure = Failure { step: Step::MergeStreams, errno: sys::errno(&cause) };
         return SpawnError::Setup { failure };
     }
     // Landlock lets a process enter any folder, so it is opened first.

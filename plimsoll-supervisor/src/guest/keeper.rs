@@ -11,7 +11,7 @@ use crate::step::step;
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid, Reaped};
 use crate::tree;
-use crate::wire::{Ending, Failure, SpawnError, Status};
+use crate::wire::{Ending, Failure, SpawnError, Status, Step};
 
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -38,7 +38,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     process::set_name(c"sandbox-keeper");
 
     // gVisor ties such a descriptor to the process that made it, so the supervisor's is no use.
-    let forked = step("watch the keeper's children", process::child_events)
+    let forked = step(Step::WatchKeeperChildren, process::child_events)
         .and_then(|events| Ok((events, fork_command(sandbox, &mut door, streams, observed)?)));
     let mut times = Times::default();
     let status = match forked {
@@ -64,9 +64,9 @@ fn fork_command<'a>(
     streams: [OwnedFd; 3],
     observed: bool,
 ) -> Result<(Pid, Broker<'a>), Failure> {
-    step("adopt the command's orphans", process::adopt_orphans)?;
+    step(Step::BecomeSubreaper, process::adopt_orphans)?;
     let (broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
-    match step("fork the command", process::fork)? {
+    match step(Step::ForkCommand, process::fork)? {
         Some(command) => Ok((command, broker)),
         None => confined::run(sandbox, door, streams, hatch, observed),
     }

@@ -13,12 +13,12 @@ use crate::setup::Sandbox;
 use crate::step::{self, step};
 use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Reaped};
-use crate::wire::{Exec, Failure, GuestMessage};
+use crate::wire::{Exec, Failure, GuestMessage, Step};
 
 /// Returns `Ok` when the runtime has ended.
 pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
     let (mut broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
-    let Some(runtime) = step("fork the runtime", process::fork)? else {
+    let Some(runtime) = step(Step::ForkRuntime, process::fork)? else {
         let Err(failure) = become_runtime(host, sandbox, exec, hatch);
         host.send(&GuestMessage::Failed { failure });
         process::exit(1)
@@ -43,9 +43,9 @@ fn become_runtime(
     exec: &Exec,
     hatch: Option<UnixStream>,
 ) -> Result<Infallible, Failure> {
-    step("hand the channel to the runtime", || fd::install(&*host, 0))?;
+    step(Step::HandOverChannel, || fd::install(&*host, 0))?;
     confined::raise_wall(sandbox, hatch)?;
-    step(format_args!("execute {:?}", exec.argv[0]), || {
+    step(Step::ExecuteRuntime { path: exec.argv[0].clone().into() }, || {
         host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);
         Err(process::execute(exec.argv[0].as_ref(), &exec.argv, &exec.env))

@@ -11,7 +11,8 @@ use crate::step::step;
 use crate::sys::mount::{self, NO_DEVICES, NO_SETUID, READ_ONLY};
 use crate::sys::{self, machine, process};
 use crate::wire::{
-    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, Status, VSOCK_PORT, View,
+    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, Status, Step, VSOCK_PORT,
+    View,
 };
 
 /// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
@@ -44,7 +45,7 @@ pub(crate) fn boot() -> (Link, Plan) {
 
 fn load_drivers() -> Result<(), Failure> {
     for (kind, place) in [(c"devtmpfs", "/dev"), (c"proc", "/proc"), (c"cgroup2", "/cgroup")] {
-        step(format_args!("mount {kind:?}"), || {
+        step(Step::MountKernelFs { kind: kind.to_string_lossy().into() }, || {
             fs::create_dir_all(place)?;
             machine::mount_by_name(kind, "none", place.as_ref(), NO_SETUID)
         })?;
@@ -53,30 +54,26 @@ fn load_drivers() -> Result<(), Failure> {
         fs::read_dir(MODULES).into_iter().flatten().flatten().map(|e| e.path()).collect();
     modules.sort();
     for module in modules {
-        step(format_args!("load {module:?}"), || {
+        step(Step::LoadModule { path: module.clone() }, || {
             machine::load_module(&File::open(&module)?).and_then(|()| fs::remove_file(&module))
         })?;
     }
-    step("find a disk: the kernel needs virtio_mmio and virtio_blk (--modules)", || {
-        fs::metadata("/dev/vda")
-    })?;
-    step("find vsock: the kernel needs its virtio transport (--modules)", || {
-        fs::metadata("/dev/vsock")
-    })?;
+    step(Step::FindDisk, || fs::metadata("/dev/vda"))?;
+    step(Step::FindVsock, || fs::metadata("/dev/vsock"))?;
     // The limit is on resident memory. By default, a small machine refuses a large address range.
-    step("allow overcommit", || fs::write("/proc/sys/vm/overcommit_memory", "1"))?;
-    step("use the memory controller", || fs::write("/cgroup/cgroup.subtree_control", "+memory"))
+    step(Step::AllowOvercommit, || fs::write("/proc/sys/vm/overcommit_memory", "1"))?;
+    step(Step::EnableMemoryController, || fs::write("/cgroup/cgroup.subtree_control", "+memory"))
 }
 
 pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Failure> {
     // Every copy of a snapshot wakes with the same state of both.
-    step("seed the guest's randomness", || {
+    step(Step::SeedRandomness, || {
         machine::reseed(plan.seed[..].try_into().map_err(|_| sys::error(sys::EINVAL))?)
     })?;
-    step("set the guest's clock", || machine::set_clock(plan.time_ns))?;
+    step(Step::SetClock, || machine::set_clock(plan.time_ns))?;
     for (device, place) in ["/dev/vda", "/dev/vdb"].into_iter().zip(DRIVES).take(plan.drives.into())
     {
-        step(format_args!("mount {device} as SquashFS"), || {
+        step(Step::MountDrive { device: device.into() }, || {
             fs::create_dir_all(place)?;
             machine::mount_by_name(
                 c"squashfs",
@@ -86,7 +83,7 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
             )
         })?;
     }
-    let memory = step("limit the guest's memory", || {
+    let memory = step(Step::LimitGuestMemory, || {
         let cgroup = Path::new("/cgroup/code");
         fs::create_dir(cgroup)?;
         fs::write(cgroup.join("memory.max"), plan.memory.to_string())?;
@@ -99,8 +96,8 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
     let sources = Sources::open(view)?;
     machine::make_files_as(user);
     mounts::replace_root(view, sources)?;
-    step("name the sandbox's host", || mount::name_host("sandbox"))?;
-    step("bring up loopback", mount::raise_loopback).map(|()| memory)
+    step(Step::SetHostname, || mount::name_host("sandbox"))?;
+    step(Step::RaiseLoopback, mount::raise_loopback).map(|()| memory)
 }
 
 impl Memory {

@@ -13,7 +13,7 @@ use crate::namespaces;
 use crate::step::step;
 use crate::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY};
 use crate::sys::{self, fd};
-use crate::wire::{Entry, Failure, Mount, View};
+use crate::wire::{Entry, Failure, Mount, Step, View};
 
 /// A copy of each host tree that the view needs, in the order of its steps.
 pub(crate) struct Sources(VecDeque<File>);
@@ -30,8 +30,11 @@ impl Sources {
                 Mount::Device { source, .. } => (source, READ_ONLY | NO_SETUID | NO_EXEC, None),
                 _ => continue,
             };
-            let verb = if lender.is_some() { "lend" } else { "take a view of" };
-            trees.push_back(step(format_args!("{verb} {path:?}"), || {
+            let name = match lender {
+                Some(_) => Step::CloneIdmappedTree { path: path.clone() },
+                None => Step::CloneTree { path: path.clone() },
+            };
+            trees.push_back(step(name, || {
                 // Each of these namespaces costs a fork, and most grants have the same owner.
                 if let Some(ids) = lender.filter(|ids| !lenders.contains_key(&(ids.uid, ids.gid))) {
                     lenders.insert((ids.uid, ids.gid), namespaces::lending(ids, view.host_user)?);
@@ -46,12 +49,12 @@ impl Sources {
 
 /// Builds the view on an empty root, and leaves the host's behind.
 pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure> {
-    let root = step("make the new root", || {
+    let root = step(Step::MakeRoot, || {
         let root = mount::detached_tmpfs()?;
         mount::attach(&root, &fd::open("/", fd::O_PATH)?).map(|()| root)
     })?;
     build(view, sources, &root)?;
-    step("move into the new root", || match view.entry {
+    step(Step::EnterRoot, || match view.entry {
         Entry::Machine => sys::machine::change_root(&root),
         _ => mount::pivot_into(&root),
     })
@@ -59,7 +62,7 @@ pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure>
 
 /// Puts the view's mounts over the host's, for this process and its children alone.
 pub(crate) fn overlay_host(view: &View) -> Result<(), Failure> {
-    let root = step("lend grants through a mount namespace", || {
+    let root = step(Step::CreateMountNamespace, || {
         mount::new_mount_namespace()?;
         mount::stop_propagation()?;
         fd::open("/", fd::O_PATH)
@@ -92,7 +95,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 | Mount::Supervisor { .. }
                 | Mount::Link { .. }
         );
-        step(format_args!("set up {:?}", wanted.path()), || {
+        step(Step::Mount { path: wanted.path().into() }, || {
             match enter(wanted.path(), !is_name).map(|()| wanted)? {
                 Mount::Folder { .. } => fs::create_dir(name),
                 Mount::File { content, .. } => File::create_new(name)?.write_all(content),

@@ -11,7 +11,7 @@ use crate::mounts::{self, Sources};
 use crate::step::step;
 use crate::sys::process::{self, Pid};
 use crate::sys::{confine, fd, mount};
-use crate::wire::{Failure, Ids, View};
+use crate::wire::{Failure, Ids, Step, View};
 
 /// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
 pub(crate) fn enter(
@@ -22,9 +22,9 @@ pub(crate) fn enter(
 ) -> Result<(), Failure> {
     // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
     let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
-    let (mut mapped, mut tell_mapped) = step("make a pipe", io::pipe)?;
-    if let Some(child) = step("create the namespaces", process::fork_isolated)? {
-        let ended = step("map the sandbox's user", || {
+    let (mut mapped, mut tell_mapped) = step(Step::MakePipe, io::pipe)?;
+    if let Some(child) = step(Step::CreateNamespaces, process::fork_isolated)? {
+        let ended = step(Step::MapUser, || {
             map_user(child, inside, view.host_user)?;
             let ended = process::pin(child)?;
             tell_mapped.write_all(&[0]).map(|()| ended)
@@ -44,13 +44,13 @@ pub(crate) fn enter(
         process::exit(1);
     }
 
-    step("separate the mounts from the host's", mount::stop_propagation)?;
+    step(Step::MakeMountsPrivate, mount::stop_propagation)?;
     let sources = early.map_or_else(|| Sources::open(view), Ok)?;
-    step("become the sandbox's user", || confine::become_user(inside, false))?;
-    step("tie the sandbox to its parent", process::die_with_parent)?;
+    step(Step::BecomeSandboxUser, || confine::become_user(inside, false))?;
+    step(Step::TieSandboxToParent, process::die_with_parent)?;
     mounts::replace_root(view, sources)?;
-    step("name the sandbox's host", || mount::name_host("sandbox"))?;
-    step("bring up loopback", mount::raise_loopback)
+    step(Step::SetHostname, || mount::name_host("sandbox"))?;
+    step(Step::RaiseLoopback, mount::raise_loopback)
 }
 
 /// A user namespace through which a mount shows the `lender`'s files as the `borrower`'s.

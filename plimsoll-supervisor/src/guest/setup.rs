@@ -9,7 +9,7 @@ use crate::machine::{self, Memory};
 use crate::step::{self, step};
 use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
 use crate::sys::{self, confine, process};
-use crate::wire::{Entry, Failure, LateRule, Plan};
+use crate::wire::{Entry, Failure, LateRule, Plan, Step};
 use crate::{emulated, mounts, namespaces, tree, tunnels};
 
 /// What every command of this sandbox shares.
@@ -44,7 +44,7 @@ pub(crate) fn apply(
     let isolated = plan.view.as_ref().is_some_and(|view| view.entry == Entry::Isolated);
     if confine::getuid() == 0 {
         // A user namespace can forbid this, and its groups are then no more than its owner's.
-        match step("leave root's groups", confine::leave_groups) {
+        match step(Step::LeaveGroups, confine::leave_groups) {
             Err(failure) if failure.errno != sys::EPERM || plan.user.is_some() => {
                 return Err(failure);
             }
@@ -62,13 +62,13 @@ pub(crate) fn apply(
             (Entry::Emulated, _) => emulated::enter(view, user)?,
             _ => namespaces::enter(view, user, host, to_monitor)?,
         }
-        step("restore the limit on open files", || confine::restore_open_files(usual_limit?))?;
+        step(Step::RestoreOpenFileLimit, || confine::restore_open_files(usual_limit?))?;
     }
     if plan.wall_follows {
-        plan.wall = step("receive the wall", || host.receive().ok_or(sys::error(sys::EIO)))?;
+        plan.wall = step(Step::ReceiveWall, || host.receive().ok_or(sys::error(sys::EIO)))?;
     }
     let mut descriptors = host.take_descriptors();
-    let ruleset = step("receive the wall's descriptors", || {
+    let ruleset = step(Step::ReceiveDescriptors, || {
         let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
         if descriptors.len() != expected {
             return Err(sys::error(sys::EBADF));
@@ -76,7 +76,7 @@ pub(crate) fn apply(
         Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
     })?;
     for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
-        step(format_args!("add the Landlock rule for {path:?}"), || {
+        step(Step::AddLandlockRule { path: path.clone() }, || {
             let ruleset = ruleset.as_ref().ok_or(sys::error(sys::EBADF))?;
             confine::allow_beneath(ruleset, fd::open(path, O_PATH)?, *rights)
         })?;
@@ -88,28 +88,28 @@ pub(crate) fn apply(
         confine::bound_capabilities();
     }
     if let Some(user) = plan.user.filter(|_| !isolated) {
-        let name = format_args!("become user {}", user.uid);
+        let name = Step::BecomeUser { uid: user.uid };
         step(name, || confine::become_user(user, plan.stays_apart))?;
     }
     if !is_privileged {
-        step("drop all capabilities", confine::drop_capabilities)?;
+        step(Step::DropCapabilities, confine::drop_capabilities)?;
     }
-    step("forbid new privileges", confine::forbid_new_privileges)?;
+    step(Step::SetNoNewPrivs, confine::forbid_new_privileges)?;
     if !isolated && std::process::id() != 1 {
-        step("tie the supervisor to its monitor", process::die_with_parent)?;
+        step(Step::TieSupervisorToMonitor, process::die_with_parent)?;
     }
-    step("hide the supervisor's memory", confine::forbid_inspection)?;
-    step("keep track of the code's processes", || {
+    step(Step::SetNotDumpable, confine::forbid_inspection)?;
+    step(Step::TrackProcesses, || {
         tree::own_children()?;
         process::adopt_orphans()
     })?;
-    let child_events = step("watch the supervisor's children", process::child_events)?;
-    let work = step(format_args!("enter the working folder {:?}", plan.work), || {
+    let child_events = step(Step::WatchSupervisorChildren, process::child_events)?;
+    let work = step(Step::EnterWorkFolder { path: plan.work.clone() }, || {
         let work = fd::open(&plan.work, O_RDONLY | O_DIRECTORY)?;
         fd::enter(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
-    let gateway = plan.gateway.map(|at| step("listen for the gateway", || tunnels::listen(at)));
+    let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || tunnels::listen(at)));
     Ok(Sandbox {
         plan,
         work,

@@ -14,7 +14,7 @@ use crate::sys::fd::{self, READABLE, Watch};
 use crate::sys::process::{self, Pid};
 use crate::wire::{
     CHUNK, Exec, Failure, GuestMessage, LAST_OUTPUT, OUTPUT_WINDOW, Observation, PIECE_COST,
-    SpawnError,
+    SpawnError, Step,
 };
 
 pub(crate) const WATCHES: usize = 5;
@@ -46,12 +46,12 @@ impl Slot {
         match slot.door.as_mut().and_then(Link::receive) {
             Some(Greeting::Confined { sight }) => Ok((slot, sight)),
             Some(Greeting::Stopped { obstacle: SpawnError::Setup { failure } }) => Err(failure),
-            _ => Err(Failure { step: "hear from the confined process".into(), errno: sys::ESRCH }),
+            _ => Err(Failure { step: Step::ReceiveObservation, errno: sys::ESRCH }),
         }
     }
 
     pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<Slot, Failure> {
-        let (mut slot, far) = step("make the command's pipes", || {
+        let (mut slot, far) = step(Step::MakeCommandPipes, || {
             let ((control, far_control), (door, far_door)) = (Link::pair()?, Link::pair()?);
             let (far_in, stdin) = io::pipe()?;
             let ((stdout, far_out), (stderr, far_err)) = (io::pipe()?, io::pipe()?);
@@ -68,7 +68,7 @@ impl Slot {
             let streams = [far_in.into(), far_out.into(), far_err.into()];
             Ok((slot, FarEnds { control: far_control, door: far_door, streams }))
         })?;
-        let Some(keeper) = step("fork the command's keeper", process::fork)? else {
+        let Some(keeper) = step(Step::ForkKeeper, process::fork)? else {
             keeper::run(sandbox, far, observed)
         };
         slot.keeper = keeper;

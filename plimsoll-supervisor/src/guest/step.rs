@@ -1,11 +1,10 @@
 //! Named set-up steps, so that a failure says what was being done.
 
-use std::fmt::Display;
 use std::io;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use crate::sys;
-use crate::wire::Failure;
+use crate::wire::{Failure, Step};
 
 static FAIL_IN: AtomicI64 = AtomicI64::new(-1);
 
@@ -19,12 +18,9 @@ pub(crate) fn left() -> Option<u32> {
     FAIL_IN.load(Relaxed).try_into().ok()
 }
 
-/// `name` is worded to follow "cannot".
-pub(crate) fn step<T>(
-    name: impl Display,
-    work: impl FnOnce() -> io::Result<T>,
-) -> Result<T, Failure> {
+/// Runs `work`, and reports its error as a failure of the step `name`.
+pub(crate) fn step<T>(name: Step, work: impl FnOnce() -> io::Result<T>) -> Result<T, Failure> {
     let outcome =
         if FAIL_IN.fetch_sub(1, Relaxed) == 0 { Err(sys::error(sys::EIO)) } else { work() };
-    outcome.map_err(|cause| Failure { step: name.to_string(), errno: sys::errno(&cause) })
+    outcome.map_err(|cause| Failure { step: name, errno: sys::errno(&cause) })
 }

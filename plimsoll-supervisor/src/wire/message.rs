@@ -62,8 +62,7 @@ wire! {
 
     /// A set-up step that failed.
     pub struct Failure {
-        /// What was being done, worded to follow "cannot".
-        step: String,
+        step: super::step::Step,
         errno: i32,
     }
 

@@ -8,11 +8,13 @@ mod codec;
 mod message;
 mod monitor;
 mod plan;
+mod step;
 
 pub use codec::{HEADER, Wire, frame, frame_length, parse};
 pub use message::*;
 pub use monitor::*;
 pub use plan::*;
+pub use step::Step;
 
 /// The longest message that the host accepts.
 pub const MAX_FRAME_BYTES: usize = 4 << 20;

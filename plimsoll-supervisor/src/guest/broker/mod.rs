@@ -17,7 +17,7 @@ use crate::sys::notify::{Answer, Notice};
 use crate::sys::process::Pid;
 use crate::sys::{self, ENOSYS, EPERM, ESRCH};
 use crate::tree;
-use crate::wire::{Brokering, Call, Failure};
+use crate::wire::{Brokering, Call, Failure, Step};
 
 /// The parent's end of one seccomp filter. Without a plan it does nothing.
 pub(crate) struct Broker<'a> {
@@ -31,7 +31,7 @@ impl<'a> Broker<'a> {
     /// Also returns the socket to which the child must pass the listener.
     pub(crate) fn new(plan: Option<&'a Brokering>) -> Result<(Self, Option<UnixStream>), Failure> {
         let (near, far) =
-            plan.map(|_| step("make a socket", UnixStream::pair)).transpose()?.unzip();
+            plan.map(|_| step(Step::MakeNotifySocket, UnixStream::pair)).transpose()?.unzip();
         Ok((
             Broker { plan, hatch: near.map(|socket| Link::new(socket.into())), listener: None },
             far,

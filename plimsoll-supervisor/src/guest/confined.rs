@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
+use crate::sys::abi::EBUSY;
 use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Observation, Rlimit, SpawnError, Step};
 use crate::{exec, sight};
@@ -26,7 +27,7 @@ pub(crate) fn run(
     observed: bool,
 ) -> ! {
     let connected = step(Step::ConnectStreams, || {
-        (0..).zip(&streams).try_for_each(|(number, stream)| fd::install(stream, number))
+        (0..).zip(&streams).try_for_each(|(number, stream)| fd::dup2(stream, number))
     });
     let obstacle = match connected.and_then(|()| raise_wall(sandbox, hatch)) {
         Ok(()) => {
@@ -47,28 +48,28 @@ pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result
     for mut cgroup in sandbox.entrances() {
         step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;
     }
-    step(Step::StartSession, process::lead_session)?;
+    step(Step::StartSession, process::setsid)?;
     if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
         step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }
-    step(Step::TieCommandToKeeper, process::die_with_parent)?;
+    step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
     for Rlimit { resource, most } in &wall.rlimits {
-        step(Step::SetRlimit, || confine::lower_limit(*resource, *most))?;
+        step(Step::SetRlimit, || confine::lower_rlimit(*resource, *most))?;
     }
     if !wall.cpus.is_empty() {
-        step(Step::SetCpuAffinity, || confine::stay_on(&wall.cpus))?;
+        step(Step::SetCpuAffinity, || confine::sched_setaffinity(&wall.cpus))?;
     }
     if let Some(ruleset) = &sandbox.ruleset {
-        step(Step::EnforceLandlock, || confine::enforce_ruleset(ruleset))?;
+        step(Step::EnforceLandlock, || confine::landlock_restrict_self(ruleset))?;
     }
     // Last, since it denies some of the calls above.
     if !wall.filter.is_empty() {
         step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
-            match (confine::install_filter(&wall.filter, hatch.is_some()), hatch) {
-                (Ok(Some(listener)), Some(hatch)) => fd::pass(hatch, listener),
-                (Err(cause), _) if is_optional && sys::errno(&cause) == sys::EBUSY => {
-                    confine::install_filter(&wall.filter, false).map(drop)
+            match (confine::install_seccomp_filter(&wall.filter, hatch.is_some()), hatch) {
+                (Ok(Some(listener)), Some(hatch)) => fd::send_fd(hatch, listener),
+                (Err(cause), _) if is_optional && sys::errno(&cause) == EBUSY => {
+                    confine::install_seccomp_filter(&wall.filter, false).map(drop)
                 }
                 (installed, _) => installed.map(drop),
             }

@@ -8,7 +8,9 @@ use std::fs;
 use std::path::Path;
 
 use crate::step::step;
-use crate::sys::{self, fd, mount, scribe};
+use crate::sys::abi::{CLONE_NEWUSER, EINVAL, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use crate::sys::idmap_writer::{self, IdMap};
+use crate::sys::{self, fd, mount};
 use crate::wire::{Failure, Ids, Mount, Step, View};
 
 pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
@@ -19,7 +21,7 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
             Mount::File { path, content } => fs::write(path, content),
             Mount::Link { path, target } => std::os::unix::fs::symlink(target, path),
             Mount::Rebind { path, source, writable: true } => mount::bind_by_name(source, path),
-            _ => Err(sys::error(sys::EINVAL)),
+            _ => Err(sys::error(EINVAL)),
         })?;
     }
     // The code could store files there beyond its scratch space. Read-only, no device would open.
@@ -30,15 +32,22 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     // gVisor lets any process reopen another's files, though not its sockets, through `/proc`.
     step(Step::CloseRuntimeLog, || {
         let null = fs::File::open("/dev/null")?;
-        (0..3).try_for_each(|stream| fd::install(&null, stream))
+        for stream in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] {
+            fd::dup2(&null, stream)?;
+        }
+        Ok(())
     })?;
     step(Step::CreateCodeUser, || {
         let supervisor = std::process::id();
-        let map = |file, id| (format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"));
+        let map = |file, id| {
+            IdMap::new(format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"))
+        };
+        let maps = [map("uid_map", user.uid)?, map("gid_map", user.gid)?];
         // Only a process that stays outside may map two users.
-        scribe::write_after(
-            [map("uid_map", user.uid), map("gid_map", user.gid)],
-            mount::new_user_namespace,
-        )
+        // SAFETY: behind gVisor, the supervisor forks nothing until its set-up is over.
+        #[allow(unsafe_code)]
+        unsafe {
+            idmap_writer::write_after(maps, || mount::unshare(CLONE_NEWUSER))
+        }
     })
 }

@@ -5,19 +5,19 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::sys::fd::{self, O_DIRECTORY, O_NONBLOCK, O_RDONLY};
-use crate::sys::{self, EACCES, ENOENT, ENOTDIR, process};
+use crate::sys::abi::{EACCES, ENOENT, ENOTDIR, O_DIRECTORY, O_NONBLOCK, O_RDONLY, STDERR_FILENO};
+use crate::sys::{self, fd, process};
 use crate::wire::{Exec, Failure, SpawnError, Step};
 
 /// Returns only if nothing was executed.
 pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnError {
-    if *merge_stderr && let Err(cause) = fd::install(std::io::stdout(), 2) {
+    if *merge_stderr && let Err(cause) = fd::dup2(std::io::stdout(), STDERR_FILENO) {
         let failure = Failure { step: Step::MergeStreams, errno: sys::errno(&cause) };
         return SpawnError::Setup { failure };
     }
     // Landlock lets a process enter any folder, so it is opened first.
     if let Some(Err(cause)) =
-        cwd.as_ref().map(|cwd| fd::enter(fd::open(cwd, O_RDONLY | O_DIRECTORY)?))
+        cwd.as_ref().map(|cwd| fd::fchdir(fd::open(cwd, O_RDONLY | O_DIRECTORY)?))
     {
         return SpawnError::NoFolder { errno: sys::errno(&cause) };
     }
@@ -33,7 +33,7 @@ pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnErro
     process::block_signals(false);
     let mut first = None;
     for path in &candidates {
-        match sys::errno(&process::execute(path, argv, env)) {
+        match sys::errno(&process::execve(path, argv, env)) {
             errno @ (ENOENT | ENOTDIR | EACCES) => first = first.or_else(|| explain(path, errno)),
             errno => return SpawnError::NotExecutable { errno },
         }

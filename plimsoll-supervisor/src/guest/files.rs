@@ -8,8 +8,11 @@ use std::path::{Component, Path};
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::reclaim;
-use crate::sys::fd::{self, O_CREAT_NEW, O_DIRECTORY, O_NOFOLLOW, O_PATH, O_RDONLY, O_WRONLY};
-use crate::sys::{self, EEXIST, ENOENT};
+use crate::sys::abi::{
+    EEXIST, EINVAL, ENOENT, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_RDONLY,
+    O_WRONLY, S_IXUSR,
+};
+use crate::sys::{self, fd};
 use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind};
 
 pub(crate) fn perform(work: &File, name: &Path, action: FileAction) -> FileAnswer {
@@ -32,7 +35,7 @@ fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswe
             let file = if offset == 0 {
                 clear(&parent, last)?;
                 let mode = if executable { 0o755 } else { 0o644 };
-                Some(fd::open_in(&parent, last, O_WRONLY | O_CREAT_NEW, mode)?)
+                Some(fd::openat(&parent, last, O_WRONLY | O_CREAT | O_EXCL, mode)?)
             } else {
                 open_regular(&parent, last, O_WRONLY)?
             };
@@ -63,11 +66,11 @@ fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswe
 
 fn descend(work: &File, path: &Path, make: bool) -> io::Result<File> {
     path.components().try_fold(work.try_clone()?, |folder, part| {
-        let Component::Normal(part) = part else { return Err(sys::error(sys::EINVAL)) };
+        let Component::Normal(part) = part else { return Err(sys::error(EINVAL)) };
         if make {
             unless(EEXIST, fs::create_dir(fd::path_of(&folder).join(part)))?;
         }
-        fd::open_in(&folder, part.as_ref(), O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)
+        fd::openat(&folder, part.as_ref(), O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)
     })
 }
 
@@ -81,9 +84,9 @@ fn unless(errno: i32, outcome: io::Result<()>) -> io::Result<()> {
 }
 
 fn open_regular(folder: &File, name: &Path, access: i32) -> io::Result<Option<File>> {
-    let found = fd::open_in(folder, name, O_PATH | O_NOFOLLOW, 0)?;
+    let found = fd::openat(folder, name, O_PATH | O_NOFOLLOW, 0)?;
     let regular = found.metadata()?.is_file();
-    regular.then(|| fd::open(fd::path_of(&found), access | fd::O_NONBLOCK)).transpose()
+    regular.then(|| fd::open(fd::path_of(&found), access | O_NONBLOCK)).transpose()
 }
 
 fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
@@ -109,7 +112,7 @@ fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
 
 fn describe(entry: &DirEntry, found: &Metadata) -> Option<Listed> {
     let kind = if found.is_file() {
-        ListedKind::File { size: found.len(), executable: found.mode() & 0o100 != 0 }
+        ListedKind::File { size: found.len(), executable: found.mode() & S_IXUSR != 0 }
     } else if found.is_dir() {
         ListedKind::Folder
     } else {

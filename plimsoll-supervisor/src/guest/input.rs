@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{ErrorKind, PipeWriter, Write};
 
 use crate::link::Link;
-use crate::sys::fd::{self, O_NONBLOCK, O_RDONLY, WRITABLE, Watch};
+use crate::sys::abi::{O_NONBLOCK, O_RDONLY, POLLOUT, pollfd};
+use crate::sys::fd;
 use crate::wire::GuestMessage;
 
 pub(crate) struct Input {
@@ -37,8 +38,8 @@ impl Input {
         }
     }
 
-    pub(crate) fn watch(&self) -> Watch {
-        Watch::new(self.pipe.as_ref().filter(|_| !self.waiting.is_empty()), WRITABLE)
+    pub(crate) fn watch(&self) -> pollfd {
+        pollfd::new(self.pipe.as_ref().filter(|_| !self.waiting.is_empty()), POLLOUT)
     }
 
     pub(crate) fn write(&mut self, id: u64, host: &mut Link) {

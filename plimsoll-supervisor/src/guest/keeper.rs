@@ -8,8 +8,9 @@ use crate::confined::{self, Greeting};
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::fd::{self, READABLE, Watch};
-use crate::sys::process::{self, Pid, Reaped};
+use crate::sys::abi::{POLLIN, SIGINT, pollfd};
+use crate::sys::fd;
+use crate::sys::process::{self, Pid, Reaped, Usage};
 use crate::tree;
 use crate::wire::{Ending, Failure, SpawnError, Status, Step};
 
@@ -34,11 +35,16 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     let mut own = vec![control.as_fd(), door.as_fd()];
     own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
     own.extend(sandbox.entrances().map(AsFd::as_fd));
-    fd::close_others(&own);
+    // SAFETY: this fork uses only the file descriptors in `own`, and exits without returning to the
+    // callers that own the others.
+    #[allow(unsafe_code)]
+    unsafe {
+        fd::close_others(&own)
+    };
     process::set_name(c"sandbox-keeper");
 
     // gVisor ties such a descriptor to the process that made it, so the supervisor's is no use.
-    let forked = step(Step::WatchKeeperChildren, process::child_events)
+    let forked = step(Step::WatchKeeperChildren, process::sigchld_fd)
         .and_then(|events| Ok((events, fork_command(sandbox, &mut door, streams, observed)?)));
     let mut times = Times::default();
     let status = match forked {
@@ -53,7 +59,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     };
     let elapsed_us = times.started.map_or(0, |started| started.elapsed().as_micros() as u64);
     tree::end_descendants();
-    let (cpu_us, peak_memory) = process::usage_of_children();
+    let Usage { cpu_us, peak_memory } = process::usage_of_children();
     control.send(&Ending { status, elapsed_us, cpu_us, peak_memory });
     process::exit(0)
 }
@@ -64,7 +70,7 @@ fn fork_command<'a>(
     streams: [OwnedFd; 3],
     observed: bool,
 ) -> Result<(Pid, Broker<'a>), Failure> {
-    step(Step::BecomeSubreaper, process::adopt_orphans)?;
+    step(Step::BecomeSubreaper, process::set_child_subreaper)?;
     let (broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     match step(Step::ForkCommand, process::fork)? {
         Some(command) => Ok((command, broker)),
@@ -94,10 +100,10 @@ fn attend(
     let after = |millis| Instant::now().checked_add(Duration::from_millis(millis));
     let mut ended = None;
     loop {
-        let mut watches = [Watch::new(Some(events), READABLE), control.watch(), broker.watch()];
+        let mut watches = [pollfd::new(Some(events), POLLIN), control.watch(), broker.watch()];
         let next = [times.backstop, times.interrupt, times.cleanup].into_iter().flatten().min();
-        fd::wait(&mut watches, next.map(|time| time.saturating_duration_since(Instant::now())));
-        let [children, word, call] = watches.map(|watch| watch.seen);
+        fd::poll(&mut watches, next.map(|time| time.saturating_duration_since(Instant::now())));
+        let [children, word, call] = watches.map(|watch| watch.revents);
 
         if children != 0 {
             let _ = fd::read_more(events, &mut Vec::new(), 1024);
@@ -107,7 +113,7 @@ fn attend(
         }
         times.cleanup.take_if(|time| is_past(time));
         if let Some(status) = ended
-            && (times.cleanup.is_none() || process::signal(-command, 0).is_err())
+            && (times.cleanup.is_none() || process::kill(-command, 0).is_err())
         {
             return status;
         }
@@ -122,7 +128,7 @@ fn attend(
                     // Until the first process is reaped, its id and its group's cannot be reused.
                     Word::Signal { signal } if ended.is_none() => {
                         times.cleanup = Some(Instant::now() + CLEANUP_TIMEOUT);
-                        let _ = process::signal(-command, signal);
+                        let _ = process::kill(-command, signal);
                     }
                     Word::Signal { .. } => {}
                     Word::Kill => return ended.unwrap_or(Status::Killed),
@@ -134,7 +140,7 @@ fn attend(
         }
         broker.turn(call);
         if times.interrupt.take_if(|time| is_past(time)).is_some() && ended.is_none() {
-            let _ = process::signal(command, process::SIGINT);
+            let _ = process::kill(command, SIGINT);
         }
         if times.backstop.as_ref().is_some_and(is_past) {
             return ended.unwrap_or(Status::Expired);

@@ -11,7 +11,8 @@ use crate::confined;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
-use crate::sys::fd::{self, READABLE, Watch};
+use crate::sys::abi::{POLLIN, STDIN_FILENO, pollfd};
+use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
 use crate::wire::{Exec, Failure, GuestMessage, Step};
 
@@ -25,9 +26,9 @@ pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(),
     };
     drop(hatch);
     loop {
-        let mut watches = [Watch::new(Some(&sandbox.child_events), READABLE), broker.watch()];
-        fd::wait(&mut watches, None);
-        broker.turn(watches[1].seen);
+        let mut watches = [pollfd::new(Some(&sandbox.child_events), POLLIN), broker.watch()];
+        fd::poll(&mut watches, None);
+        broker.turn(watches[1].revents);
         let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
         while let Reaped::Child(pid, _) = process::reap(false) {
             if pid == runtime {
@@ -43,11 +44,11 @@ fn become_runtime(
     exec: &Exec,
     hatch: Option<UnixStream>,
 ) -> Result<Infallible, Failure> {
-    step(Step::HandOverChannel, || fd::install(&*host, 0))?;
+    step(Step::HandOverChannel, || fd::dup2(&*host, STDIN_FILENO))?;
     confined::raise_wall(sandbox, hatch)?;
     step(Step::ExecuteRuntime { path: exec.argv[0].clone().into() }, || {
         host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);
-        Err(process::execute(exec.argv[0].as_ref(), &exec.argv, &exec.env))
+        Err(process::execve(exec.argv[0].as_ref(), &exec.argv, &exec.env))
     })
 }

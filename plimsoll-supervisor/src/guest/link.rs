@@ -2,7 +2,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
+use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
+use crate::sys::fd;
 use crate::wire::{self, HEADER, Wire};
 
 /// Messages over a stream socket. Only [`Link::send`] and [`Link::receive`] ever wait.
@@ -34,9 +35,9 @@ impl Link {
         std::mem::take(&mut self.descriptors)
     }
 
-    pub(crate) fn watch(&self) -> Watch {
-        let wanted = if self.outbox.is_empty() { READABLE } else { READABLE | WRITABLE };
-        Watch::new((!self.ended).then_some(self), wanted)
+    pub(crate) fn watch(&self) -> pollfd {
+        let wanted = if self.outbox.is_empty() { POLLIN } else { POLLIN | POLLOUT };
+        pollfd::new((!self.ended).then_some(self), wanted)
     }
 
     pub(crate) fn queue(&mut self, message: &impl Wire) {
@@ -62,7 +63,7 @@ impl Link {
         self.queue(message);
         self.flush();
         while !self.outbox.is_empty() {
-            fd::wait(&mut [Watch::new(Some(&self.socket), WRITABLE)], None);
+            fd::poll(&mut [pollfd::new(Some(&self.socket), POLLOUT)], None);
             self.flush();
         }
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::link::Link;
 use crate::mounts::{self, Sources};
 use crate::step::step;
-use crate::sys::mount::{self, NO_DEVICES, NO_SETUID, READ_ONLY};
-use crate::sys::{self, machine, process};
+use crate::sys::abi::{EINVAL, MS_NODEV, MS_NOSUID, MS_RDONLY};
+use crate::sys::{self, machine, mount, net, process};
 use crate::wire::{
     DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, Status, Step, VSOCK_PORT,
     View,
@@ -33,8 +33,8 @@ pub(crate) fn boot() -> (Link, Plan) {
     }
     // A snapshot is taken while it waits, and breaks the connection. Each restored copy calls again.
     loop {
-        if let Ok(mut channel) = machine::call_host(VSOCK_PORT).map(Link::new) {
-            channel.send(&GuestMessage::Hello { kernel: process::kernel() });
+        if let Ok(mut channel) = net::connect_vsock(VSOCK_PORT).map(Link::new) {
+            channel.send(&GuestMessage::Hello { kernel: process::uname() });
             if let Some(plan) = channel.receive() {
                 return (channel, plan);
             }
@@ -47,7 +47,7 @@ fn load_drivers() -> Result<(), Failure> {
     for (kind, place) in [(c"devtmpfs", "/dev"), (c"proc", "/proc"), (c"cgroup2", "/cgroup")] {
         step(Step::MountKernelFs { kind: kind.to_string_lossy().into() }, || {
             fs::create_dir_all(place)?;
-            machine::mount_by_name(kind, "none", place.as_ref(), NO_SETUID)
+            machine::mount_by_name(kind, "none", place.as_ref(), MS_NOSUID)
         })?;
     }
     let mut modules: Vec<_> =
@@ -55,7 +55,7 @@ fn load_drivers() -> Result<(), Failure> {
     modules.sort();
     for module in modules {
         step(Step::LoadModule { path: module.clone() }, || {
-            machine::load_module(&File::open(&module)?).and_then(|()| fs::remove_file(&module))
+            machine::finit_module(&File::open(&module)?).and_then(|()| fs::remove_file(&module))
         })?;
     }
     step(Step::FindDisk, || fs::metadata("/dev/vda"))?;
@@ -68,9 +68,9 @@ fn load_drivers() -> Result<(), Failure> {
 pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Failure> {
     // Every copy of a snapshot wakes with the same state of both.
     step(Step::SeedRandomness, || {
-        machine::reseed(plan.seed[..].try_into().map_err(|_| sys::error(sys::EINVAL))?)
+        machine::reseed(plan.seed[..].try_into().map_err(|_| sys::error(EINVAL))?)
     })?;
-    step(Step::SetClock, || machine::set_clock(plan.time_ns))?;
+    step(Step::SetClock, || machine::clock_settime(Duration::from_nanos(plan.time_ns)))?;
     for (device, place) in ["/dev/vda", "/dev/vdb"].into_iter().zip(DRIVES).take(plan.drives.into())
     {
         step(Step::MountDrive { device: device.into() }, || {
@@ -79,7 +79,7 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
                 c"squashfs",
                 device,
                 place.as_ref(),
-                READ_ONLY | NO_SETUID | NO_DEVICES,
+                MS_RDONLY | MS_NOSUID | MS_NODEV,
             )
         })?;
     }
@@ -94,10 +94,10 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
     })?;
 
     let sources = Sources::open(view)?;
-    machine::make_files_as(user);
+    machine::set_fs_ids(user);
     mounts::replace_root(view, sources)?;
-    step(Step::SetHostname, || mount::name_host("sandbox"))?;
-    step(Step::RaiseLoopback, mount::raise_loopback).map(|()| memory)
+    step(Step::SetHostname, || mount::sethostname("sandbox"))?;
+    step(Step::RaiseLoopback, net::raise_loopback).map(|()| memory)
 }
 
 impl Memory {

@@ -40,12 +40,21 @@ mod tunnels;
 use std::os::fd::AsFd;
 
 use link::Link;
+use sys::abi::STDIN_FILENO;
 use sys::{fd, process};
 use wire::{Failure, GuestMessage, Plan};
 
+/// Skips std's start-up work, which would cost every launch a read of `/proc/self/maps`.
+#[allow(unsafe_code)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+extern "C" fn main() -> std::ffi::c_int {
+    // SAFETY: the program has just started, so nothing owns a file descriptor yet.
+    unsafe { fd::close_others(&[]) };
+    run()
+}
+
 fn run() -> ! {
-    fd::close_others(&[]);
-    process::reset_inheritance();
+    process::reset_signals_and_umask();
     // Only the channel ends the supervisor, so that it always gets to kill the code first.
     process::block_signals(true);
     process::set_name(c"sandbox-init");
@@ -87,9 +96,9 @@ fn carry_out(plan: Plan, channel: &mut Link, to_monitor: Option<Link>) -> Result
 fn take_plan(greets: bool) -> Option<(Link, Plan)> {
     // It is moved off descriptor 0, which every forked process would keep open.
     let mut channel = Link::new(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
-    fd::install(std::io::stderr(), 0).ok()?;
+    fd::dup2(std::io::stderr(), STDIN_FILENO).ok()?;
     if greets {
-        channel.send(&GuestMessage::Hello { kernel: process::kernel() });
+        channel.send(&GuestMessage::Hello { kernel: process::uname() });
     }
     channel.receive().map(|plan| (channel, plan))
 }

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use crate::inspect::tree::Tree;
 use crate::inspect::walk;
 use crate::link::Link;
-use crate::sys::fd::{self, HUNG_UP, READABLE, Watch};
-use crate::sys::process;
+use crate::sys::abi::{POLLIN, POLLRDHUP, SIGKILL, STDIN_FILENO, STDOUT_FILENO, pollfd};
+use crate::sys::fd;
+use crate::sys::process::{self, Pid};
 use crate::tree;
 use crate::wire::{CpuCounter, Limit, MonitorReport, PolledLimits, Verdict};
 
@@ -20,16 +21,18 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// The host passes the monitor's socket as standard output, which every forked process would keep open.
 pub(crate) fn take_link() -> Option<Link> {
     let link = Link::new(std::io::stdout().as_fd().try_clone_to_owned().ok()?);
-    fd::install(std::io::stderr(), 1).ok().map(|()| link)
+    fd::dup2(std::io::stderr(), STDOUT_FILENO).ok().map(|()| link)
 }
 
 /// For a sandbox without namespaces. This process becomes the monitor, and only its child returns.
 pub(crate) fn split_off() -> Option<()> {
     let link = take_link()?;
-    process::lead_session().and_then(|()| process::adopt_orphans()).ok()?;
+    process::setsid().and_then(|()| process::set_child_subreaper()).ok()?;
     let Some(supervisor) = process::fork().ok()? else { return Some(()) };
     // The host must see the channel end when the supervisor does.
-    if let Ok(ended) = fd::install(std::io::stderr(), 0).and_then(|()| process::pin(supervisor)) {
+    if let Ok(ended) =
+        fd::dup2(std::io::stderr(), STDIN_FILENO).and_then(|()| process::pidfd_open(supervisor))
+    {
         run(Some(link), &ended, None);
     }
     tree::end_descendants();
@@ -80,13 +83,13 @@ struct Monitor<'a> {
 impl Monitor<'_> {
     fn listen(&mut self, timeout: Option<Duration>) {
         let mut watches = [
-            Watch::new(Some(self.supervisor), READABLE),
-            Watch::new(self.channel, HUNG_UP),
-            self.link.as_ref().map_or(Watch::new(None::<&Link>, 0), Link::watch),
+            pollfd::new(Some(self.supervisor), POLLIN),
+            pollfd::new(self.channel, POLLRDHUP),
+            self.link.as_ref().map_or(pollfd::IGNORED, Link::watch),
         ];
-        fd::wait(&mut watches, timeout);
-        self.is_over |= watches[0].seen != 0 || watches[1].seen != 0;
-        let Some(link) = self.link.as_mut().filter(|_| watches[2].seen != 0) else { return };
+        fd::poll(&mut watches, timeout);
+        self.is_over |= watches[0].revents != 0 || watches[1].revents != 0;
+        let Some(link) = self.link.as_mut().filter(|_| watches[2].revents != 0) else { return };
         link.flush();
         link.fill(false);
         while let Some(limits) = link.next::<PolledLimits>() {
@@ -146,7 +149,7 @@ impl Monitor<'_> {
         };
         let unlinked = self.tree(u64::MAX).unlinked_in(&budget.path);
         self.walks += 1;
-        // A program can notice that its locked folder was opened, so that is done only now and then.
+        // A program can notif that its locked folder was opened, so that is done only now and then.
         let unlock = self.walks.is_multiple_of(32);
         // The code can make a walk slow, which must not delay the other polls.
         let stored = walk::measure(&budget.path, unlock, &mut || self.poll_processes());
@@ -173,7 +176,7 @@ impl Monitor<'_> {
         if is_current && !self.is_heard() && since.elapsed() >= patience {
             for pid in processes {
                 // It may have ended.
-                let _ = tree::signal_descendant(pid as process::Pid, process::SIGKILL);
+                let _ = tree::signal_descendant(pid as Pid, SIGKILL);
             }
         }
     }

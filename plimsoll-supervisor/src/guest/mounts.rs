@@ -11,8 +11,11 @@ use std::path::Path;
 
 use crate::namespaces;
 use crate::step::step;
-use crate::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY};
-use crate::sys::{self, fd};
+use crate::sys::abi::{
+    CLONE_NEWNS, EBADF, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, O_PATH,
+    RESOLVE_NO_SYMLINKS,
+};
+use crate::sys::{self, fd, mount};
 use crate::wire::{Entry, Failure, Mount, Step, View};
 
 /// A copy of each host tree that the view needs, in the order of its steps.
@@ -27,7 +30,7 @@ impl Sources {
                     (source, flags_for(*writable), *lender)
                 }
                 // A read-only mount keeps the node's mode and times. The device can still be written.
-                Mount::Device { source, .. } => (source, READ_ONLY | NO_SETUID | NO_EXEC, None),
+                Mount::Device { source, .. } => (source, MS_RDONLY | MS_NOSUID | MS_NOEXEC, None),
                 _ => continue,
             };
             let name = match lender {
@@ -40,7 +43,7 @@ impl Sources {
                     lenders.insert((ids.uid, ids.gid), namespaces::lending(ids, view.host_user)?);
                 }
                 let owners = lender.and_then(|ids| lenders.get(&(ids.uid, ids.gid)));
-                copy(&fd::locate(None, path, 0, fd::NO_LINKS)?, flags, owners)
+                copy(&fd::openat2(None, path, 0, RESOLVE_NO_SYMLINKS)?, flags, owners)
             })?);
         }
         Ok(Sources(trees))
@@ -51,21 +54,21 @@ impl Sources {
 pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure> {
     let root = step(Step::MakeRoot, || {
         let root = mount::detached_tmpfs()?;
-        mount::attach(&root, &fd::open("/", fd::O_PATH)?).map(|()| root)
+        mount::move_mount(&root, &fd::open("/", O_PATH)?).map(|()| root)
     })?;
     build(view, sources, &root)?;
     step(Step::EnterRoot, || match view.entry {
-        Entry::Machine => sys::machine::change_root(&root),
-        _ => mount::pivot_into(&root),
+        Entry::Machine => sys::machine::chroot(&root),
+        _ => mount::pivot_root(&root),
     })
 }
 
 /// Puts the view's mounts over the host's, for this process and its children alone.
 pub(crate) fn overlay_host(view: &View) -> Result<(), Failure> {
     let root = step(Step::CreateMountNamespace, || {
-        mount::new_mount_namespace()?;
-        mount::stop_propagation()?;
-        fd::open("/", fd::O_PATH)
+        mount::unshare(CLONE_NEWNS)?;
+        mount::make_all_private()?;
+        fd::open("/", O_PATH)
     })?;
     build(view, Sources::open(view)?, &root)
 }
@@ -73,14 +76,14 @@ pub(crate) fn overlay_host(view: &View) -> Result<(), Failure> {
 fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Failure> {
     let find = |path: &Path| {
         let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
-        fd::locate(Some(root), &relative, 0, fd::NO_LINKS)
+        fd::openat2(Some(root), &relative, 0, RESOLVE_NO_SYMLINKS)
     };
     // Most names are made in the same folder as the one before. After a mount, it may be another.
     let mut entered = None;
     let mut enter = |path: &Path, is_mount: bool| {
         let parent = path.parent().filter(|_| !is_mount).map(Path::to_owned);
         if let Some(parent) = parent.as_ref().filter(|_| parent != entered) {
-            fd::enter(find(parent)?)?;
+            fd::fchdir(find(parent)?)?;
         }
         entered = parent;
         io::Result::Ok(())
@@ -105,11 +108,11 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 Mount::Supervisor { .. } => fs::copy("/proc/self/exe", name).map(drop),
                 Mount::Link { target, .. } => std::os::unix::fs::symlink(target, name),
                 Mount::Bind { path, .. } | Mount::Device { path, .. } => {
-                    mount::attach(&trees.pop_front().ok_or(sys::error(sys::EBADF))?, &find(path)?)
+                    mount::move_mount(&trees.pop_front().ok_or(sys::error(EBADF))?, &find(path)?)
                 }
                 Mount::Rebind { path, source, writable } => {
                     let tree = copy(&find(source)?, flags_for(*writable), None)?;
-                    mount::attach(&tree, &find(path)?)
+                    mount::move_mount(&tree, &find(path)?)
                 }
                 Mount::Tmpfs { path, options } => {
                     mount::mount_new(c"tmpfs", &find(path)?, flags_for(true), options)
@@ -117,18 +120,18 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 Mount::Proc { path, writable } => {
                     // A machine has no pid namespace to hide its kernel's threads.
                     let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
-                    let (place, flags) = (find(path)?, flags_for(*writable) | NO_EXEC);
+                    let (place, flags) = (find(path)?, flags_for(*writable) | MS_NOEXEC);
                     // In a user namespace, it must treat access times as the host's `/proc` does.
                     let attempt = |times| mount::mount_new(c"proc", &place, flags | times, options);
-                    attempt(0).or_else(|cause| attempt(mount::NO_ACCESS_TIMES).map_err(|_| cause))
+                    attempt(0).or_else(|cause| attempt(MS_NOATIME).map_err(|_| cause))
                 }
                 Mount::Ptys { path } => {
                     // Ptys come from a pool that the whole host shares.
                     let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
-                    mount::mount_new(c"devpts", &find(path)?, NO_SETUID | NO_EXEC, options)
+                    mount::mount_new(c"devpts", &find(path)?, MS_NOSUID | MS_NOEXEC, options)
                 }
-                Mount::Unmount { path } => mount::detach(&find(path)?),
-                Mount::Seal { path } => mount::seal(&find(path)?),
+                Mount::Unmount { path } => mount::umount(&find(path)?),
+                Mount::Seal { path } => mount::set_read_only(&find(path)?),
             }
         })?;
     }
@@ -136,10 +139,10 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
 }
 
 fn copy(source: &File, flags: u64, owners: Option<&File>) -> io::Result<File> {
-    let tree = mount::detached_copy(source)?;
+    let tree = mount::open_tree(source)?;
     mount::restrict_tree(&tree, flags, owners).map(|()| tree)
 }
 
 fn flags_for(writable: bool) -> u64 {
-    NO_SETUID | NO_DEVICES | if writable { 0 } else { READ_ONLY }
+    MS_NOSUID | MS_NODEV | if writable { 0 } else { MS_RDONLY }
 }

@@ -9,8 +9,9 @@ use crate::link::Link;
 use crate::monitor;
 use crate::mounts::{self, Sources};
 use crate::step::step;
+use crate::sys::abi::{CLONE_NEWUSER, SIGKILL};
 use crate::sys::process::{self, Pid};
-use crate::sys::{confine, fd, mount};
+use crate::sys::{confine, fd, mount, net};
 use crate::wire::{Failure, Ids, Step, View};
 
 /// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
@@ -26,15 +27,20 @@ pub(crate) fn enter(
     if let Some(child) = step(Step::CreateNamespaces, process::fork_isolated)? {
         let ended = step(Step::MapUser, || {
             map_user(child, inside, view.host_user)?;
-            let ended = process::pin(child)?;
+            let ended = process::pidfd_open(child)?;
             tell_mapped.write_all(&[0]).map(|()| ended)
         })?;
         // The code may share the supervisor's user and get in its way. It cannot name this process.
         let mut own = vec![host.as_fd(), ended.as_fd()];
         own.extend(to_monitor.as_ref().map(AsFd::as_fd));
-        fd::close_others(&own);
+        // SAFETY: the monitor uses only the file descriptors in `own`, and exits below without dropping
+        // the owners of the others.
+        #[allow(unsafe_code)]
+        unsafe {
+            fd::close_others(&own)
+        };
         monitor::run(to_monitor, &ended, Some(host));
-        let _ = process::signal(child, process::SIGKILL);
+        let _ = process::kill(child, SIGKILL);
         process::reap(true);
         process::exit(0);
     }
@@ -44,13 +50,13 @@ pub(crate) fn enter(
         process::exit(1);
     }
 
-    step(Step::MakeMountsPrivate, mount::stop_propagation)?;
+    step(Step::MakeMountsPrivate, mount::make_all_private)?;
     let sources = early.map_or_else(|| Sources::open(view), Ok)?;
     step(Step::BecomeSandboxUser, || confine::become_user(inside, false))?;
-    step(Step::TieSandboxToParent, process::die_with_parent)?;
+    step(Step::TieSandboxToParent, process::set_pdeathsig)?;
     mounts::replace_root(view, sources)?;
-    step(Step::SetHostname, || mount::name_host("sandbox"))?;
-    step(Step::RaiseLoopback, mount::raise_loopback)
+    step(Step::SetHostname, || mount::sethostname("sandbox"))?;
+    step(Step::RaiseLoopback, net::raise_loopback)
 }
 
 /// A user namespace through which a mount shows the `lender`'s files as the `borrower`'s.
@@ -59,7 +65,7 @@ pub(crate) fn lending(lender: Ids, borrower: Ids) -> io::Result<File> {
     let (mut finished, _tell_finished) = io::pipe()?;
     let Some(helper) = process::fork()? else {
         // Without the namespace, writing its maps fails in the parent.
-        let _ = mount::new_user_namespace();
+        let _ = mount::unshare(CLONE_NEWUSER);
         drop((tell_entered, _tell_finished));
         let _ = finished.read(&mut [0]);
         process::exit(0);
@@ -69,7 +75,7 @@ pub(crate) fn lending(lender: Ids, borrower: Ids) -> io::Result<File> {
         .read(&mut [0])
         .and_then(|_| map_user(helper, lender, borrower))
         .and_then(|()| File::open(format!("/proc/{helper}/ns/user")));
-    process::signal(helper, process::SIGKILL)?;
+    process::kill(helper, SIGKILL)?;
     process::reap(true);
     namespace
 }

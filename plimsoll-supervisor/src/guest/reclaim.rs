@@ -9,13 +9,16 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::inspect::walk::{self, Found};
-use crate::sys::fd::{self, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_WRONLY};
+use crate::sys::abi::{O_NOFOLLOW, O_NONBLOCK, O_PATH, O_WRONLY, S_IRUSR, S_IWUSR, S_IXUSR};
+use crate::sys::fd;
 use crate::wire::FileAnswer;
 
 /// The folders of the scratch space, which lie side by side.
 const FOLDERS: [&str; 4] = ["work", "home", "tmp", "shm"];
 /// About what the kernel holds for each file, beyond its content.
 const INODE_BYTES: u64 = 1024;
+/// The unit of `st_blocks`.
+const BLOCK_BYTES: u64 = 512;
 const LARGE_BYTES: u64 = 1 << 20;
 /// A file's times come from a coarse clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
@@ -29,7 +32,7 @@ pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswe
     if fd::is_on_tmpfs(work) {
         each_file(work, &mut |_, found| _ = files.insert(found.ino(), found))?;
     }
-    let size = |file: &Metadata| file.blocks() * 512;
+    let size = |file: &Metadata| file.blocks() * BLOCK_BYTES;
     let before: u64 = files.values().map(|file| size(file) + INODE_BYTES).sum();
 
     let since = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age + CLOCK_SLACK);
@@ -65,7 +68,7 @@ fn each_file(work: &File, visit: &mut dyn FnMut(&DirEntry, Metadata)) -> io::Res
     let device = work.metadata()?.dev();
     let folders = FOLDERS.map(|name| fd::path_of(work).join("..").join(name));
     for folder in folders.iter().filter(|folder| folder.is_dir()) {
-        walk::walk(folder, 0o500, &mut |found| {
+        walk::walk(folder, S_IRUSR | S_IXUSR, &mut |found| {
             if let Found::File(entry) = found
                 && let Ok(file) = entry.metadata()
                 && file.is_file()
@@ -86,7 +89,7 @@ fn empty(entry: &DirEntry, seen: &Metadata) -> io::Result<PathBuf> {
     if (found.dev(), found.ino()) != (seen.dev(), seen.ino()) {
         return Err(io::ErrorKind::NotFound.into());
     }
-    std::fs::set_permissions(&path, Permissions::from_mode(found.mode() | 0o200))?;
+    std::fs::set_permissions(&path, Permissions::from_mode(found.mode() | S_IWUSR))?;
     fd::open(&path, O_WRONLY | O_NONBLOCK)?.set_len(0)?;
     path.read_link()
 }

@@ -7,7 +7,8 @@ use crate::keeper::Word;
 use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::slot::{Progress, Slot, WATCHES};
-use crate::sys::fd::{self, READABLE, Watch};
+use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
+use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
 use crate::tunnels::Tunnels;
 use crate::wire::{GuestMessage, HostMessage, SpawnError};
@@ -24,17 +25,16 @@ pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
         if host.ended() {
             return;
         }
-        let mut watches = vec![host.watch(), Watch::new(Some(&sandbox.child_events), READABLE)];
-        watches
-            .push(server.spare.as_ref().map_or(Watch::new(None::<&Link>, 0), Slot::keeper_watch));
+        let mut watches = vec![host.watch(), pollfd::new(Some(&sandbox.child_events), POLLIN)];
+        watches.push(server.spare.as_ref().map_or(pollfd::IGNORED, Slot::keeper_watch));
         watches.extend(server.slots.values().flat_map(Slot::watches));
         let (own, gateway) = (watches.len(), sandbox.gateway.as_ref());
         watches.extend(server.tunnels.watches(gateway));
-        fd::wait(&mut watches, None);
+        fd::poll(&mut watches, None);
         server.tunnels.turn(&watches[own..], gateway, host);
 
         // Before it has a command, a keeper speaks only if something has killed it or its process.
-        let (mut seen, mut lost) = (watches[3..].chunks(WATCHES), watches[2].seen != 0);
+        let (mut seen, mut lost) = (watches[3..].chunks(WATCHES), watches[2].revents != 0);
         server.slots.retain(|id, slot| {
             let progress = slot.turn(*id, seen.next().unwrap_or_default(), sandbox, host);
             lost |= matches!(progress, Progress::Lost);
@@ -43,10 +43,10 @@ pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
         if lost {
             return host.flush();
         }
-        if watches[1].seen != 0 {
+        if watches[1].revents != 0 {
             server.tend_keepers();
         }
-        if watches[0].seen != 0 {
+        if watches[0].revents != 0 {
             host.fill(false);
         }
     }
@@ -101,7 +101,7 @@ impl Server<'_> {
         }
         // Where the code shares a keeper's user and pid namespace, it can stop it.
         for slot in self.slots.values().filter(|slot| slot.keeper != 0) {
-            let _ = process::signal(slot.keeper, process::SIGCONT);
+            let _ = process::kill(slot.keeper, SIGCONT);
         }
     }
 }

@@ -7,8 +7,8 @@ use std::os::fd::OwnedFd;
 use crate::link::Link;
 use crate::machine::{self, Memory};
 use crate::step::{self, step};
-use crate::sys::fd::{self, O_DIRECTORY, O_PATH, O_RDONLY};
-use crate::sys::{self, confine, process};
+use crate::sys::abi::{EBADF, EIO, EPERM, O_DIRECTORY, O_PATH, O_RDONLY, RLIMIT_NOFILE};
+use crate::sys::{self, confine, fd, process};
 use crate::wire::{Entry, Failure, LateRule, Plan, Step};
 use crate::{emulated, mounts, namespaces, tree, tunnels};
 
@@ -37,15 +37,15 @@ pub(crate) fn apply(
 ) -> Result<Sandbox, Failure> {
     step::fail_in(plan.fail_in);
     // A runtime may already have made this process a session's leader.
-    let _ = process::lead_session();
+    let _ = process::setsid();
     // If the whole machine runs out of memory, the sandbox should go before its host.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
 
     let isolated = plan.view.as_ref().is_some_and(|view| view.entry == Entry::Isolated);
     if confine::getuid() == 0 {
         // A user namespace can forbid this, and its groups are then no more than its owner's.
-        match step(Step::LeaveGroups, confine::leave_groups) {
-            Err(failure) if failure.errno != sys::EPERM || plan.user.is_some() => {
+        match step(Step::LeaveGroups, confine::clear_groups) {
+            Err(failure) if failure.errno != EPERM || plan.user.is_some() => {
                 return Err(failure);
             }
             _ => {}
@@ -54,7 +54,7 @@ pub(crate) fn apply(
     let mut memory = None;
     if let Some(view) = &plan.view {
         // Each grant takes a descriptor until it is mounted.
-        let usual_limit = confine::raise_open_files();
+        let usual_limit = confine::raise_rlimit(RLIMIT_NOFILE);
         let user = plan.user.unwrap_or(view.host_user);
         match (view.entry, &plan.machine) {
             (_, Some(machine)) => memory = Some(machine::enter(view, machine, user)?),
@@ -62,30 +62,30 @@ pub(crate) fn apply(
             (Entry::Emulated, _) => emulated::enter(view, user)?,
             _ => namespaces::enter(view, user, host, to_monitor)?,
         }
-        step(Step::RestoreOpenFileLimit, || confine::restore_open_files(usual_limit?))?;
+        step(Step::RestoreOpenFileLimit, || confine::setrlimit(RLIMIT_NOFILE, &usual_limit?))?;
     }
     if plan.wall_follows {
-        plan.wall = step(Step::ReceiveWall, || host.receive().ok_or(sys::error(sys::EIO)))?;
+        plan.wall = step(Step::ReceiveWall, || host.receive().ok_or(sys::error(EIO)))?;
     }
     let mut descriptors = host.take_descriptors();
     let ruleset = step(Step::ReceiveDescriptors, || {
         let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
         if descriptors.len() != expected {
-            return Err(sys::error(sys::EBADF));
+            return Err(sys::error(EBADF));
         }
         Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
     })?;
     for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
         step(Step::AddLandlockRule { path: path.clone() }, || {
-            let ruleset = ruleset.as_ref().ok_or(sys::error(sys::EBADF))?;
-            confine::allow_beneath(ruleset, fd::open(path, O_PATH)?, *rights)
+            let ruleset = ruleset.as_ref().ok_or(sys::error(EBADF))?;
+            confine::landlock_add_rule(ruleset, fd::open(path, O_PATH)?, *rights)
         })?;
     }
 
     // A runtime that is root of the new namespaces raises walls of its own there.
     let is_privileged = plan.runtime.is_some() && plan.user.is_some_and(|user| user.uid == 0);
     if !is_privileged {
-        confine::bound_capabilities();
+        confine::drop_bounding_set();
     }
     if let Some(user) = plan.user.filter(|_| !isolated) {
         let name = Step::BecomeUser { uid: user.uid };
@@ -94,19 +94,19 @@ pub(crate) fn apply(
     if !is_privileged {
         step(Step::DropCapabilities, confine::drop_capabilities)?;
     }
-    step(Step::SetNoNewPrivs, confine::forbid_new_privileges)?;
+    step(Step::SetNoNewPrivs, confine::set_no_new_privs)?;
     if !isolated && std::process::id() != 1 {
-        step(Step::TieSupervisorToMonitor, process::die_with_parent)?;
+        step(Step::TieSupervisorToMonitor, process::set_pdeathsig)?;
     }
-    step(Step::SetNotDumpable, confine::forbid_inspection)?;
+    step(Step::SetNotDumpable, confine::set_not_dumpable)?;
     step(Step::TrackProcesses, || {
         tree::own_children()?;
-        process::adopt_orphans()
+        process::set_child_subreaper()
     })?;
-    let child_events = step(Step::WatchSupervisorChildren, process::child_events)?;
+    let child_events = step(Step::WatchSupervisorChildren, process::sigchld_fd)?;
     let work = step(Step::EnterWorkFolder { path: plan.work.clone() }, || {
         let work = fd::open(&plan.work, O_RDONLY | O_DIRECTORY)?;
-        fd::enter(&work).map(|()| work)
+        fd::fchdir(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
     let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || tunnels::listen(at)));

@@ -3,19 +3,19 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use crate::sys::fd::{self, O_DIRECTORY, O_RDONLY};
-use crate::sys::{self, confine, process};
+use crate::sys::abi::{EACCES, O_DIRECTORY, O_RDONLY};
+use crate::sys::{self, confine, fd, process};
 use crate::wire::{NAMESPACES, Observation, Surroundings};
 
 pub(crate) fn take(looks_around: bool) -> Observation {
     let root = fd::open("/", O_RDONLY | O_DIRECTORY);
     Observation {
-        kernel: process::kernel(),
+        kernel: process::uname(),
         uid: confine::getuid(),
         capabilities: confine::capabilities(),
-        no_new_privileges: confine::new_privileges_are_forbidden(),
-        filtered: confine::filter_answers(),
-        root_closed: root.is_err_and(|cause| sys::errno(&cause) == sys::EACCES),
+        no_new_privileges: confine::get_no_new_privs(),
+        filtered: confine::is_seccomp_filter_active(),
+        root_closed: root.is_err_and(|cause| sys::errno(&cause) == EACCES),
         surroundings: looks_around.then(surroundings).flatten(),
     }
 }

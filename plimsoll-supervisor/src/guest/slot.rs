@@ -9,8 +9,8 @@ use crate::link::Link;
 use crate::machine::Memory;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys;
-use crate::sys::fd::{self, READABLE, Watch};
+use crate::sys::abi::{ESRCH, POLLIN, pollfd};
+use crate::sys::fd;
 use crate::sys::process::{self, Pid};
 use crate::wire::{
     CHUNK, Exec, Failure, GuestMessage, LAST_OUTPUT, OUTPUT_WINDOW, Observation, PIECE_COST,
@@ -46,7 +46,7 @@ impl Slot {
         match slot.door.as_mut().and_then(Link::receive) {
             Some(Greeting::Confined { sight }) => Ok((slot, sight)),
             Some(Greeting::Stopped { obstacle: SpawnError::Setup { failure } }) => Err(failure),
-            _ => Err(Failure { step: Step::ReceiveObservation, errno: sys::ESRCH }),
+            _ => Err(Failure { step: Step::ReceiveObservation, errno: ESRCH }),
         }
     }
 
@@ -55,7 +55,9 @@ impl Slot {
             let ((control, far_control), (door, far_door)) = (Link::pair()?, Link::pair()?);
             let (far_in, stdin) = io::pipe()?;
             let ((stdout, far_out), (stderr, far_err)) = (io::pipe()?, io::pipe()?);
-            fd::never_block(&stdin).and(fd::never_block(&stdout)).and(fd::never_block(&stderr))?;
+            fd::set_nonblocking(&stdin)
+                .and(fd::set_nonblocking(&stdout))
+                .and(fd::set_nonblocking(&stderr))?;
             let slot = Slot {
                 keeper: 0,
                 control,
@@ -92,16 +94,16 @@ impl Slot {
         self.unread = self.unread.saturating_sub(cost);
     }
 
-    pub(crate) fn keeper_watch(&self) -> Watch {
+    pub(crate) fn keeper_watch(&self) -> pollfd {
         self.control.watch()
     }
 
-    pub(crate) fn watches(&self) -> [Watch; WATCHES] {
+    pub(crate) fn watches(&self) -> [pollfd; WATCHES] {
         let output = |pipe: &Option<PipeReader>| {
-            Watch::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), READABLE)
+            pollfd::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), POLLIN)
         };
         [
-            self.door.as_ref().map_or(Watch::new(None::<&Link>, 0), Link::watch),
+            self.door.as_ref().map_or(pollfd::IGNORED, Link::watch),
             self.input.watch(),
             output(&self.outputs[0]),
             output(&self.outputs[1]),
@@ -113,11 +115,11 @@ impl Slot {
     pub(crate) fn turn(
         &mut self,
         id: u64,
-        seen: &[Watch],
+        seen: &[pollfd],
         sandbox: &Sandbox,
         host: &mut Link,
     ) -> Progress {
-        let ready = |index: usize| seen[index].seen != 0;
+        let ready = |index: usize| seen[index].revents != 0;
         if ready(4) {
             self.control.fill(false);
         }

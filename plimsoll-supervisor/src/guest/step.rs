@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use crate::sys;
+use crate::sys::abi::EIO;
 use crate::wire::{Failure, Step};
 
 static FAIL_IN: AtomicI64 = AtomicI64::new(-1);
@@ -20,7 +21,6 @@ pub(crate) fn left() -> Option<u32> {
 
 /// Runs `work`, and reports its error as a failure of the step `name`.
 pub(crate) fn step<T>(name: Step, work: impl FnOnce() -> io::Result<T>) -> Result<T, Failure> {
-    let outcome =
-        if FAIL_IN.fetch_sub(1, Relaxed) == 0 { Err(sys::error(sys::EIO)) } else { work() };
+    let outcome = if FAIL_IN.fetch_sub(1, Relaxed) == 0 { Err(sys::error(EIO)) } else { work() };
     outcome.map_err(|cause| Failure { step: name, errno: sys::errno(&cause) })
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::{fs, io};
 
-use crate::sys::process::{self, Pid, Reaped, SIGKILL};
-use crate::sys::{self, EPERM, ESRCH};
+use crate::sys;
+use crate::sys::abi::{EPERM, ESRCH, SIGKILL};
+use crate::sys::process::{self, Pid, Reaped};
 
 /// Kills and reaps every descendant, and signals nothing else.
 ///
@@ -13,7 +14,7 @@ use crate::sys::{self, EPERM, ESRCH};
 /// task limit, and code that forks to outrun the rounds runs out of tasks.
 pub(crate) fn end_descendants() {
     while !reap_ended() {
-        let own_group = process::group_of(0);
+        let own_group = process::getpgid(0);
         let mut killed = BTreeSet::new();
         loop {
             // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
@@ -25,11 +26,11 @@ pub(crate) fn end_descendants() {
             for child in &fresh {
                 // Commands lead their own sessions, so any other group holds descendants alone. A
                 // signal to a group also reaches a child that is just being forked.
-                let group = process::group_of(*child).filter(|group| Some(*group) != own_group);
-                let _ = group.map(|group| process::signal(-group, SIGKILL));
-                let _ = process::signal(*child, SIGKILL);
+                let group = process::getpgid(*child).filter(|group| Some(*group) != own_group);
+                let _ = group.map(|group| process::kill(-group, SIGKILL));
+                let _ = process::kill(*child, SIGKILL);
             }
-            fresh.into_iter().for_each(process::await_end);
+            fresh.into_iter().for_each(process::wait_without_reaping);
         }
     }
 }
@@ -63,11 +64,11 @@ pub(crate) fn descendants() -> Vec<Pid> {
 /// Signals a process only if it is a descendant.
 pub(crate) fn signal_descendant(pid: Pid, signal: i32) -> io::Result<()> {
     // Pinned before the check: if the id is reused in between, the signal goes to the dead.
-    let pinned = process::pin(pid)?;
+    let pinned = process::pidfd_open(pid)?;
     if is_descendant(pid) {
-        return process::signal_pinned(&pinned, signal);
+        return process::pidfd_send_signal(&pinned, signal);
     }
-    Err(sys::error(if process::group_of(pid).is_some() { EPERM } else { ESRCH }))
+    Err(sys::error(if process::getpgid(pid).is_some() { EPERM } else { ESRCH }))
 }
 
 fn is_descendant(process: Pid) -> bool {

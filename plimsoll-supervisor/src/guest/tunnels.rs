@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 
 use crate::link::Link;
-use crate::sys::fd::{self, READABLE, WRITABLE, Watch};
-use crate::sys::net;
+use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
+use crate::sys::{fd, net};
 use crate::wire::{
     Address, FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
 };
@@ -64,20 +64,26 @@ impl Tunnels {
     }
 
     /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
-    pub(crate) fn watches(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = Watch> {
+    pub(crate) fn watches(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = pollfd> {
         let tunnels = self.open.values().map(|tunnel| {
-            let reads = if tunnel.is_wanted { READABLE } else { 0 };
+            let reads = if tunnel.is_wanted { POLLIN } else { 0 };
             let writes = tunnel.is_connecting || !tunnel.undelivered.is_empty();
-            let wanted = reads | if writes { WRITABLE } else { 0 };
-            Watch::new((wanted != 0).then_some(&tunnel.socket), wanted)
+            let wanted = reads | if writes { POLLOUT } else { 0 };
+            pollfd::new((wanted != 0).then_some(&tunnel.socket), wanted)
         });
         let has_room = self.accepted() < MAX_TUNNELS && !self.is_stalled;
-        tunnels.chain([Watch::new(listener.filter(|_| has_room), READABLE)])
+        tunnels.chain([pollfd::new(listener.filter(|_| has_room), POLLIN)])
     }
 
     /// Acts on what [`Tunnels::watches`] saw.
-    pub(crate) fn turn(&mut self, seen: &[Watch], listener: Option<&TcpListener>, host: &mut Link) {
-        for ((id, tunnel), _) in self.open.iter_mut().zip(seen).filter(|(_, watch)| watch.seen != 0)
+    pub(crate) fn turn(
+        &mut self,
+        seen: &[pollfd],
+        listener: Option<&TcpListener>,
+        host: &mut Link,
+    ) {
+        for ((id, tunnel), _) in
+            self.open.iter_mut().zip(seen).filter(|(_, watch)| watch.revents != 0)
         {
             for news in [tunnel.read(), tunnel.write()].into_iter().flatten() {
                 host.queue(&GuestMessage::Tunnel { id: *id, news });
@@ -85,7 +91,7 @@ impl Tunnels {
         }
         self.is_stalled = false;
         if let Some(listener) = listener
-            && seen.last().is_some_and(|watch| watch.seen != 0)
+            && seen.last().is_some_and(|watch| watch.revents != 0)
         {
             self.accept_waiting(listener, host);
         }

@@ -11,28 +11,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::sys::fd::{self, NO_MAGIC_LINKS, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_RDONLY, O_WRONLY};
-use crate::sys::notify::Notice;
-use crate::sys::{self, EACCES, EBADF, EFAULT, EINVAL, ENAMETOOLONG, ENOENT, EPERM};
+use crate::sys::abi::{
+    AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, EACCES, EBADF, EFAULT, EINVAL, ENAMETOOLONG,
+    ENOENT, EPERM, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_RDONLY, O_WRONLY, PATH_MAX,
+    RESOLVE_NO_MAGICLINKS, S_ISGID, S_ISUID, seccomp_notif, timespec,
+};
+use crate::sys::{self, fd};
 use crate::wire::{Change, Target};
 
-const AT_FDCWD: i32 = -100;
-const AT_SYMLINK_NOFOLLOW: u32 = 0x100;
-const AT_EMPTY_PATH: u32 = 0x1000;
-const S_ISUID: u32 = 0o4000;
-const S_ISGID: u32 = 0o2000;
+/// The bits of a mode that `chmod` can set.
+const PERMISSION_BITS: u32 = 0o7777;
 
 pub(super) fn perform(
-    notice: &Notice,
+    notif: &seccomp_notif,
     listener: &OwnedFd,
     target: Target,
     change: Change,
     writable: &[PathBuf],
 ) -> io::Result<()> {
-    let caller = Caller(fd::open(format!("/proc/{}", notice.thread), O_PATH)?);
-    notice.still_waits(listener)?;
+    let caller = Caller(fd::open(format!("/proc/{}", notif.pid), O_PATH)?);
+    notif.check_id_valid(listener)?;
 
-    let arguments = &notice.arguments;
+    let arguments = &notif.data.args;
     let (file, values) = match target {
         Target::Descriptor => (caller.descriptor(arguments[0] as i32)?, &arguments[1..]),
         Target::Path { follow } => {
@@ -40,7 +40,7 @@ pub(super) fn perform(
             (caller.find(AT_FDCWD, arguments[0], flags)?, &arguments[1..])
         }
         Target::At { flags } => {
-            let flags = flags.map_or(0, |position| arguments[usize::from(position)] as u32);
+            let flags = flags.map_or(0, |position| arguments[usize::from(position)] as i32);
             let is_times = matches!(change, Change::Microseconds | Change::Nanoseconds);
             let file = match (arguments[0] as i32, arguments[1]) {
                 (fd, 0) if is_times && fd != AT_FDCWD => caller.descriptor(fd)?,
@@ -55,10 +55,11 @@ pub(super) fn perform(
     if !writable.iter().any(|root| real.starts_with(root)) {
         return Err(sys::error(if change == Change::Length { EACCES } else { EPERM }));
     }
+    let time = |tv_sec, tv_nsec| timespec { tv_sec, tv_nsec };
     match change {
         Change::Mode | Change::ModeQuietly => {
             // On a folder, the setgid bit only passes its group on to new files.
-            let mode = values[0] as u32 & 0o7777;
+            let mode = values[0] as u32 & PERMISSION_BITS;
             let denied = mode & if file.metadata()?.is_dir() { S_ISUID } else { S_ISUID | S_ISGID };
             if denied != 0 && change == Change::Mode {
                 return Err(sys::error(EPERM));
@@ -73,17 +74,22 @@ pub(super) fn perform(
             Ok(_) => fd::open(handle, O_WRONLY | O_NONBLOCK)?.set_len(values[0]),
             Err(_) => Err(sys::error(EINVAL)),
         },
-        _ if values[0] == 0 => fd::set_times(&handle, None),
+        _ if values[0] == 0 => fd::utimensat(&handle, None),
         Change::Seconds => {
             let [accessed, modified] = caller.numbers(values[0])?;
-            fd::set_times(&handle, Some(&[accessed, 0, modified, 0]))
+            fd::utimensat(&handle, Some(&[time(accessed, 0), time(modified, 0)]))
         }
         Change::Microseconds => {
-            let [accessed, a, modified, m] = caller.numbers(values[0])?;
+            let [accessed, accessed_us, modified, modified_us] = caller.numbers(values[0])?;
             let nanos = |micros: i64| micros.saturating_mul(1000);
-            fd::set_times(&handle, Some(&[accessed, nanos(a), modified, nanos(m)]))
+            let times = [time(accessed, nanos(accessed_us)), time(modified, nanos(modified_us))];
+            fd::utimensat(&handle, Some(&times))
         }
-        Change::Nanoseconds => fd::set_times(&handle, Some(&caller.numbers(values[0])?)),
+        Change::Nanoseconds => {
+            let [accessed, accessed_ns, modified, modified_ns] = caller.numbers(values[0])?;
+            let times = [time(accessed, accessed_ns), time(modified, modified_ns)];
+            fd::utimensat(&handle, Some(&times))
+        }
     }
 }
 
@@ -93,15 +99,15 @@ struct Caller(File);
 impl Caller {
     fn descriptor(&self, fd: i32) -> io::Result<File> {
         let name = if fd == AT_FDCWD { "cwd".to_owned() } else { format!("fd/{fd}") };
-        fd::open_in(&self.0, name.as_ref(), O_PATH, 0)
+        fd::openat(&self.0, name.as_ref(), O_PATH, 0)
             .map_err(|cause| if sys::errno(&cause) == ENOENT { sys::error(EBADF) } else { cause })
     }
 
-    fn find(&self, folder: i32, address: u64, flags: u32) -> io::Result<File> {
+    fn find(&self, folder: i32, address: u64, flags: i32) -> io::Result<File> {
         if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
             return Err(sys::error(EINVAL));
         }
-        let mut bytes = [0; 4096];
+        let mut bytes = [0; PATH_MAX];
         let count = self.read(address, &mut bytes)?;
         let end = bytes[..count].iter().position(|byte| *byte == 0);
         let path = Path::new(OsStr::from_bytes(&bytes[..end.ok_or(sys::error(ENAMETOOLONG))?]));
@@ -117,12 +123,17 @@ impl Caller {
             return self.descriptor(fd.into());
         }
         let start = path.is_relative().then(|| self.descriptor(folder)).transpose()?;
-        fd::locate(start.as_ref(), path, if follow { 0 } else { O_NOFOLLOW }, NO_MAGIC_LINKS)
+        fd::openat2(
+            start.as_ref(),
+            path,
+            if follow { 0 } else { O_NOFOLLOW },
+            RESOLVE_NO_MAGICLINKS,
+        )
     }
 
     fn numbers<const N: usize>(&self, address: u64) -> io::Result<[i64; N]> {
-        let mut words = [[0; 8]; N];
-        if self.read(address, words.as_flattened_mut())? < 8 * N {
+        let mut words = [[0; size_of::<i64>()]; N];
+        if self.read(address, words.as_flattened_mut())? < size_of::<[i64; N]>() {
             return Err(sys::error(EFAULT));
         }
         Ok(words.map(i64::from_ne_bytes))
@@ -130,7 +141,7 @@ impl Caller {
 
     /// Stops early at a page that is not mapped.
     fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
-        let memory = fd::open_in(&self.0, "mem".as_ref(), O_RDONLY, 0)?;
+        let memory = fd::openat(&self.0, "mem".as_ref(), O_RDONLY, 0)?;
         memory.read_at(bytes, address).map_err(|_| sys::error(EFAULT))
     }
 }

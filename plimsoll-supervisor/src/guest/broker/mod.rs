@@ -12,10 +12,10 @@ use std::os::unix::net::UnixStream;
 
 use crate::link::Link;
 use crate::step::step;
-use crate::sys::fd::{READABLE, Watch};
-use crate::sys::notify::{Answer, Notice};
-use crate::sys::process::Pid;
-use crate::sys::{self, ENOSYS, EPERM, ESRCH};
+use crate::sys;
+use crate::sys::abi::{ENOSYS, EPERM, ESRCH, POLLIN, pollfd, seccomp_notif};
+use crate::sys::notify::Answer;
+use crate::sys::process::{self, Pid};
 use crate::tree;
 use crate::wire::{Brokering, Call, Failure, Step};
 
@@ -38,9 +38,9 @@ impl<'a> Broker<'a> {
         ))
     }
 
-    pub(crate) fn watch(&self) -> Watch {
+    pub(crate) fn watch(&self) -> pollfd {
         let hatch = self.hatch.as_ref().map(AsFd::as_fd);
-        Watch::new(hatch.or(self.listener.as_ref().map(AsFd::as_fd)), READABLE)
+        pollfd::new(hatch.or(self.listener.as_ref().map(AsFd::as_fd)), POLLIN)
     }
 
     /// Acts on what [`Broker::watch`] saw.
@@ -49,11 +49,11 @@ impl<'a> Broker<'a> {
             hatch.fill(false);
             self.listener = hatch.take_descriptors().pop();
         } else if let (Some(listener), Some(plan)) = (&self.listener, self.plan)
-            && seen & READABLE != 0
+            && seen & POLLIN != 0
         {
             // The caller may have been killed since it called.
-            if let Ok(notice) = Notice::receive(listener) {
-                notice.answer(listener, decide(&notice, listener, plan));
+            if let Ok(notif) = seccomp_notif::receive(listener) {
+                notif.answer(listener, decide(&notif, listener, plan));
             }
         } else if seen != 0 {
             // No process has the filter any more.
@@ -62,28 +62,26 @@ impl<'a> Broker<'a> {
     }
 }
 
-fn decide(notice: &Notice, listener: &OwnedFd, plan: &Brokering) -> io::Result<Answer> {
-    let known = plan.calls.iter().find(|brokered| brokered.number == notice.number);
+fn decide(notif: &seccomp_notif, listener: &OwnedFd, plan: &Brokering) -> io::Result<Answer> {
+    let known = plan.calls.iter().find(|brokered| brokered.number == notif.data.nr);
     let process = || {
-        let process = tree::status_field(notice.thread, "Tgid:").ok_or(sys::error(ESRCH))?;
-        notice.still_waits(listener).map(|()| process)
+        let process = tree::status_field(notif.pid, "Tgid:").ok_or(sys::error(ESRCH))?;
+        notif.check_id_valid(listener).map(|()| process)
     };
     // The caller's own ids cannot be reused while it waits.
-    let on_self = |id: Pid| match id == 0 || id == notice.thread || id == process()? {
+    let on_self = |id: Pid| match id == 0 || id == notif.pid || id == process()? {
         true => Ok(Answer::Continue),
         false => Err(sys::error(EPERM)),
     };
-    let [target, number, ..] = notice.arguments.map(|argument| argument as Pid);
+    let [target, number, ..] = notif.data.args.map(|argument| argument as Pid);
     match known.ok_or(sys::error(ENOSYS))?.call {
         Call::Change { target, change } => {
-            change::perform(notice, listener, target, change, &plan.writable).map(|()| Answer::Done)
+            change::perform(notif, listener, target, change, &plan.writable).map(|()| Answer::Done)
         }
         Call::Kill => signal::kill(process()?, target, number),
-        Call::Tkill if target == notice.thread => Ok(Answer::Continue),
-        Call::Tkill => {
-            sys::process::signal_thread(process()?, target, number).map(|()| Answer::Done)
-        }
-        Call::OnSelf { argument } => on_self(notice.arguments[usize::from(argument)] as Pid),
+        Call::Tkill if target == notif.pid => Ok(Answer::Continue),
+        Call::Tkill => process::tgkill(process()?, target, number).map(|()| Answer::Done),
+        Call::OnSelf { argument } => on_self(notif.data.args[usize::from(argument)] as Pid),
         // `pthread_create` fails if this does. The id could be reused, so nothing is done with it.
         Call::Affinity => on_self(target).or_else(|denial| {
             let is_sibling = tree::status_field(target, "Tgid:") == Some(process()?);

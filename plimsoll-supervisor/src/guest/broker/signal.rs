@@ -2,9 +2,10 @@
 
 use std::io;
 
+use crate::sys;
+use crate::sys::abi::ESRCH;
 use crate::sys::notify::Answer;
 use crate::sys::process::{self, Pid};
-use crate::sys::{self, ESRCH};
 use crate::tree;
 
 /// Signals those of the targets that belong to this command.
@@ -18,7 +19,7 @@ pub(super) fn kill(caller: Pid, target: Pid, signal: i32) -> io::Result<Answer> 
     let mut members = tree::descendants();
     members.retain(|pid| match target {
         -1 => *pid != caller,
-        _ => process::group_of(*pid) == target.checked_neg(),
+        _ => process::getpgid(*pid) == target.checked_neg(),
     });
     let outcomes = members.into_iter().map(|pid| tree::signal_descendant(pid, signal));
     outcomes.reduce(Result::or).unwrap_or(Err(sys::error(ESRCH))).map(|()| Answer::Done)

@@ -1,133 +1,175 @@
 //! Giving things up: users, capabilities, resources, files and system calls.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_long;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use super::{EINVAL, EPERM, X86, adopt, control, done, errno, syscall};
+use super::abi::*;
+use super::convert::{adopt, done, errno};
+use super::ffi::{self, syscall};
+use super::process::prctl;
 use crate::wire::Ids;
 
-/// `_LINUX_CAPABILITY_VERSION_3`, for this process.
-const CAPABILITY_HEADER: [u32; 2] = [0x2008_0522, 0];
-const RLIMIT_NOFILE: u32 = 7;
+/// Names this process. Version 3 splits each set of 64 capabilities over two structs.
+const CAPABILITY_HEADER: __user_cap_header_struct =
+    __user_cap_header_struct { version: _LINUX_CAPABILITY_VERSION_3, pid: 0 };
 
-unsafe extern "C" {
-    fn setgroups(count: usize, groups: *const u32) -> c_int;
-    fn capget(header: *mut [u32; 2], sets: *mut [u32; 6]) -> c_int;
-    fn capset(header: *mut [u32; 2], sets: *const [u32; 6]) -> c_int;
-    fn getrlimit(resource: u32, limit: *mut [u64; 2]) -> c_int;
-    fn setrlimit(resource: u32, limit: *const [u64; 2]) -> c_int;
-    fn sched_setaffinity(pid: i32, size: usize, mask: *const u64) -> c_int;
-    safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
-    safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
-    pub(crate) safe fn getuid() -> u32;
+pub(crate) fn getuid() -> u32 {
+    ffi::getuid()
 }
 
-pub(crate) fn leave_groups() -> io::Result<()> {
+pub(crate) fn is_root() -> bool {
+    ffi::geteuid() == 0
+}
+
+/// Leaves all supplementary groups, with `setgroups(2)`.
+pub(crate) fn clear_groups() -> io::Result<()> {
     // SAFETY: with a count of 0 the list is not read.
-    done(unsafe { setgroups(0, std::ptr::null()) })
+    done(unsafe { ffi::setgroups(0, std::ptr::null()) })
 }
 
-/// With `only_effective`, the real and saved user are root.
+/// `setresgid(2)` and `setresuid(2)`. With `only_effective`, the real and saved user are root.
 pub(crate) fn become_user(Ids { uid, gid }: Ids, only_effective: bool) -> io::Result<()> {
-    done(setresgid(gid, gid, gid))?;
+    done(ffi::setresgid(gid, gid, gid))?;
     let other = if only_effective { 0 } else { uid };
-    done(setresuid(other, uid, other))
+    done(ffi::setresuid(other, uid, other))
 }
 
-/// Empties the bounding set, if this process may. No-new-privileges covers the case where not.
-pub(crate) fn bound_capabilities() {
-    let _ = (0..64).try_for_each(|capability| control(24, capability).map(drop));
+/// Empties the bounding set with `prctl(2)`, if this process may. If not, `no_new_privs` keeps it
+/// from gaining a capability.
+pub(crate) fn drop_bounding_set() {
+    for capability in 0..u64::BITS {
+        // SAFETY: `PR_CAPBSET_DROP` takes a number.
+        if unsafe { prctl(PR_CAPBSET_DROP, capability.into()) }.is_err() {
+            break;
+        }
+    }
 }
 
+/// Empties the effective, permitted and inheritable sets, with `capset(2)`.
 pub(crate) fn drop_capabilities() -> io::Result<()> {
     let mut header = CAPABILITY_HEADER;
-    // SAFETY: version 3 of the header takes two triples of sets.
-    done(unsafe { capset(&mut header, &[0; 6]) })
+    // SAFETY: with version 3 of the header, the kernel reads two structs.
+    done(unsafe { ffi::capset(&mut header, &[__user_cap_data_struct::default(); 2]) })
 }
 
-/// Every capability that is effective, permitted or inheritable.
+/// Every capability that is effective, permitted or inheritable, or all of them if `capget(2)` fails.
 pub(crate) fn capabilities() -> u64 {
-    let (mut header, mut sets) = (CAPABILITY_HEADER, [u32::MAX; 6]);
-    // SAFETY: version 3 of the header takes two triples of sets.
-    unsafe { capget(&mut header, &mut sets) };
-    u64::from(sets[0] | sets[1] | sets[2]) | u64::from(sets[3] | sets[4] | sets[5]) << 32
+    let mut header = CAPABILITY_HEADER;
+    let all = u32::MAX;
+    let mut sets = [__user_cap_data_struct { effective: all, permitted: all, inheritable: all }; 2];
+    // SAFETY: with version 3 of the header, the kernel writes two structs.
+    unsafe { ffi::capget(&mut header, &mut sets) };
+    let [low, high] = sets.map(|set| u64::from(set.effective | set.permitted | set.inheritable));
+    low | high << u32::BITS
 }
 
-pub(crate) fn forbid_new_privileges() -> io::Result<()> {
-    control(38, 1).map(drop)
+/// No later `execve` can grant a privilege. See `prctl(2)`.
+pub(crate) fn set_no_new_privs() -> io::Result<()> {
+    // SAFETY: `PR_SET_NO_NEW_PRIVS` takes a number.
+    unsafe { prctl(PR_SET_NO_NEW_PRIVS, true.into()) }.map(drop)
 }
 
-pub(crate) fn new_privileges_are_forbidden() -> bool {
-    matches!(control(39, 0), Ok(1))
+/// Whether [`set_no_new_privs`] is in force.
+pub(crate) fn get_no_new_privs() -> bool {
+    // SAFETY: `PR_GET_NO_NEW_PRIVS` takes no argument.
+    matches!(unsafe { prctl(PR_GET_NO_NEW_PRIVS, 0) }, Ok(1))
 }
 
-/// Other processes of the same user can no longer read this one's memory or descriptors.
-pub(crate) fn forbid_inspection() -> io::Result<()> {
-    control(4, 0).map(drop)
+/// Other processes of the same user can no longer read this one's memory or file descriptors. See
+/// `prctl(2)`.
+pub(crate) fn set_not_dumpable() -> io::Result<()> {
+    // SAFETY: `PR_SET_DUMPABLE` takes a number.
+    unsafe { prctl(PR_SET_DUMPABLE, false.into()) }.map(drop)
 }
 
-pub(crate) fn lower_limit(resource: u32, most: u64) -> io::Result<()> {
-    let mut limit = [0; 2];
-    // SAFETY: `limit` has the layout of `struct rlimit`.
-    done(unsafe { getrlimit(resource, &mut limit) })?;
-    // SAFETY: so has the new value.
-    done(unsafe { setrlimit(resource, &[most.min(limit[1]); 2]) })
+/// Sets the soft and the hard limit to `max`, or to the hard limit if that is lower.
+pub(crate) fn lower_rlimit(resource: u32, max: u64) -> io::Result<()> {
+    let lowered = max.min(getrlimit(resource)?.rlim_max);
+    setrlimit(resource, &rlimit { rlim_cur: lowered, rlim_max: lowered })
 }
 
-/// Raises the soft limit on open files to the hard one, and returns both as they were.
-pub(crate) fn raise_open_files() -> io::Result<[u64; 2]> {
-    let mut limit = [0; 2];
-    // SAFETY: `limit` has the layout of `struct rlimit`.
-    done(unsafe { getrlimit(RLIMIT_NOFILE, &mut limit) })?;
-    restore_open_files([limit[1]; 2]).map(|()| limit)
+/// Raises the soft limit to the hard one, and returns both as they were.
+pub(crate) fn raise_rlimit(resource: u32) -> io::Result<rlimit> {
+    let old = getrlimit(resource)?;
+    setrlimit(resource, &rlimit { rlim_cur: old.rlim_max, rlim_max: old.rlim_max })?;
+    Ok(old)
 }
 
-pub(crate) fn restore_open_files(limit: [u64; 2]) -> io::Result<()> {
-    // SAFETY: `limit` has the layout of `struct rlimit`.
-    done(unsafe { setrlimit(RLIMIT_NOFILE, &limit) })
+fn getrlimit(resource: u32) -> io::Result<rlimit> {
+    let mut limit = rlimit::default();
+    // SAFETY: the kernel writes one `rlimit`.
+    done(unsafe { ffi::getrlimit(resource, &mut limit) })?;
+    Ok(limit)
 }
 
-pub(crate) fn stay_on(cpus: &[u32]) -> io::Result<()> {
-    let mut mask = vec![0_u64; cpus.iter().max().map_or(0, |last| *last as usize / 64) + 1];
-    cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
+/// `setrlimit(2)`.
+pub(crate) fn setrlimit(resource: u32, limit: &rlimit) -> io::Result<()> {
+    // SAFETY: the kernel reads one `rlimit`.
+    done(unsafe { ffi::setrlimit(resource, limit) })
+}
+
+/// `sched_setaffinity(2)`, for this process.
+pub(crate) fn sched_setaffinity(cpus: &[u32]) -> io::Result<()> {
+    let word_of = |cpu: &u32| (cpu / u64::BITS) as usize;
+    let mut mask = vec![0_u64; cpus.iter().max().map_or(0, word_of) + 1];
+    for cpu in cpus {
+        mask[word_of(cpu)] |= 1 << (cpu % u64::BITS);
+    }
     // SAFETY: the size is that of the live mask.
-    done(unsafe { sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr()) })
+    done(unsafe { ffi::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr()) })
 }
 
-pub(crate) fn allow_beneath(ruleset: impl AsFd, place: impl AsFd, rights: u64) -> io::Result<()> {
-    // The kernel reads a packed struct: the rights, then 32 bits of descriptor.
-    let rule = [rights, place.as_fd().as_raw_fd() as u64];
-    // SAFETY: on a little-endian machine `rule` starts with a `struct landlock_path_beneath_attr`.
-    done(unsafe { syscall(445, ruleset.as_fd().as_raw_fd(), 1, &raw const rule, 0) })
+/// Allows `rights` beneath `parent`. See `landlock_add_rule(2)`.
+pub(crate) fn landlock_add_rule(
+    ruleset: impl AsFd,
+    parent: impl AsFd,
+    rights: u64,
+) -> io::Result<()> {
+    let ruleset = ruleset.as_fd().as_raw_fd();
+    let rule = landlock_path_beneath_attr {
+        allowed_access: rights,
+        parent_fd: parent.as_fd().as_raw_fd(),
+    };
+    // SAFETY: `rule` is the struct that this type of rule takes.
+    done(unsafe {
+        syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &raw const rule, 0)
+    })
 }
 
-pub(crate) fn enforce_ruleset(ruleset: impl AsFd) -> io::Result<()> {
-    // SAFETY: `landlock_restrict_self` takes two numbers.
-    done(unsafe { syscall(446, ruleset.as_fd().as_raw_fd(), 0) })
+/// `landlock_restrict_self(2)`.
+pub(crate) fn landlock_restrict_self(ruleset: impl AsFd) -> io::Result<()> {
+    // SAFETY: the call takes two numbers.
+    done(unsafe { syscall(SYS_landlock_restrict_self, ruleset.as_fd().as_raw_fd(), 0) })
 }
 
-/// Installs a seccomp program. With `brokered`, returns where its notifications arrive.
-pub(crate) fn install_filter(program: &[u8], brokered: bool) -> io::Result<Option<OwnedFd>> {
-    const NEW_LISTENER: c_long = 8;
-    const WAIT_KILLABLE_RECV: c_long = 32;
-    let described = [program.len() / 8, program.as_ptr() as usize];
-    // SAFETY: on a little-endian machine `described` is a `struct sock_fprog` for the live program.
-    let install =
-        |flags: c_long| unsafe { syscall(if X86 { 317 } else { 277 }, 1, flags, &described) };
+/// Installs a BPF program with `seccomp(2)`. With `brokered`, returns where its notifications arrive.
+pub(crate) fn install_seccomp_filter(
+    program: &[u8],
+    brokered: bool,
+) -> io::Result<Option<OwnedFd>> {
+    let len = (program.len() / size_of::<sock_filter>()) as u16;
+    let fprog = sock_fprog { len, filter: program.as_ptr().cast() };
+    let install = |flags: c_long| {
+        // SAFETY: `fprog` points at `program`, and counts no more instructions than that holds.
+        unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const fprog) }
+    };
     if !brokered {
         return done(install(0)).map(|()| None);
     }
+    // SAFETY: with this flag, `seccomp` returns a new file descriptor.
+    let listen = |flags| unsafe { adopt(install(SECCOMP_FILTER_FLAG_NEW_LISTENER | flags)) };
     // From Linux 5.19, a signal cannot interrupt a call that the broker is already carrying out.
-    match adopt(install(NEW_LISTENER | WAIT_KILLABLE_RECV)) {
-        Err(cause) if errno(&cause) == EINVAL => adopt(install(NEW_LISTENER)).map(Some),
+    match listen(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        Err(cause) if errno(&cause) == EINVAL => listen(0).map(Some),
         listener => listener.map(Some),
     }
 }
 
-/// A kernel answers this call with `EBADF`. Only the filter, which sees the setuid bit, says `EPERM`.
-pub(crate) fn filter_answers() -> bool {
-    // SAFETY: `mknodat` reads one static string.
-    let made = unsafe { syscall(if X86 { 259 } else { 33 }, -1, c"x".as_ptr(), 0o4000, 0) };
+/// Calls `mknodat(2)` on a bad file descriptor, which a kernel answers with `EBADF`. Only our filter,
+/// which sees the setuid bit, answers `EPERM`.
+pub(crate) fn is_seccomp_filter_active() -> bool {
+    // SAFETY: the call reads one static string.
+    let made = unsafe { syscall(SYS_mknodat, -1, c"x".as_ptr(), S_ISUID, 0) };
     done(made).is_err_and(|cause| errno(&cause) == EPERM)
 }

@@ -1,266 +1,260 @@
-//! Descriptors: opening, waiting, reading and passing them.
+//! File descriptors: opening, polling, reading and passing them.
 
-use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
+use std::ffi::{c_int, c_uint, c_ulong, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
+use std::ptr;
 use std::time::Duration;
 
-use super::{AT_FDCWD, X86, adopt, c_string, check, done, ioctl, syscall};
+use super::abi::*;
+use super::convert::{adopt, c_string, check, done};
+use super::ffi::{self, syscall};
+use super::process;
 
-pub(crate) const O_RDONLY: c_int = 0;
-pub(crate) const O_WRONLY: c_int = 1;
-pub(crate) const O_CREAT_NEW: c_int = 0o300;
-pub(crate) const O_NONBLOCK: c_int = 0o4000;
-pub(crate) const O_DIRECTORY: c_int = if X86 { 0o200000 } else { 0o40000 };
-pub(crate) const O_NOFOLLOW: c_int = if X86 { 0o400000 } else { 0o100000 };
-pub(crate) const O_PATH: c_int = 0o10000000;
-pub(super) const O_CLOEXEC: c_int = 0o2000000;
+/// Opens a folder as a handle that only names it, and follows no link to it.
+pub(crate) const FOLDER_HANDLE_FLAGS: c_int = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 
-pub(crate) const NO_MAGIC_LINKS: u64 = 0x02;
-pub(crate) const NO_LINKS: u64 = 0x04;
+const MAX_POLL_MILLIS: u128 = 60_000;
+const MAX_PASSED_FDS: usize = 16;
 
-pub(crate) const READABLE: i16 = 1;
-pub(crate) const WRITABLE: i16 = 4;
-pub(crate) const HUNG_UP: i16 = 0x2000;
-
-const TMPFS_MAGIC: u64 = 0x0102_1994;
-const FIONREAD: c_ulong = 0x541b;
-const MSG_DONTWAIT: c_int = 0x40;
-const MSG_NOSIGNAL: c_int = 0x4000;
-const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
-/// `SOL_SOCKET` and `SCM_RIGHTS`.
-const PASSED_DESCRIPTORS: [c_int; 2] = [1, 1];
-
-/// `struct pollfd`.
-#[repr(C)]
-pub(crate) struct Watch {
-    fd: RawFd,
-    wanted: i16,
-    pub(crate) seen: i16,
-}
-
-/// `struct msghdr`.
-#[repr(C)]
-struct Message {
-    name: [usize; 2],
-    pieces: *mut [usize; 2],
-    piece_count: usize,
-    rights: *mut Rights,
-    rights_length: usize,
-    flags: usize,
-}
-
-/// `struct cmsghdr`, with room for descriptors.
+/// An `SCM_RIGHTS` control message. See `cmsg(3)`.
 #[repr(C)]
 #[derive(Default)]
-struct Rights {
-    length: usize,
-    kind: [c_int; 2],
-    fds: [RawFd; 16],
-}
-const RIGHTS_HEADER: usize = 16;
-
-unsafe extern "C" {
-    fn openat(folder: c_int, path: *const c_char, flags: c_int, ...) -> c_int;
-    fn poll(watches: *mut Watch, count: c_ulong, timeout: c_int) -> c_int;
-    fn read(fd: c_int, buffer: *mut c_void, length: usize) -> isize;
-    fn send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize;
-    fn sendmsg(fd: c_int, message: *const Message, flags: c_int) -> isize;
-    fn recvmsg(fd: c_int, message: *mut Message, flags: c_int) -> isize;
-    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
-    fn dup2(from: c_int, to: c_int) -> c_int;
-    fn close(fd: c_int) -> c_int;
-    fn fstatfs(fd: c_int, figures: *mut [u64; 15]) -> c_int;
-    fn access(path: *const c_char, mode: c_int) -> c_int;
-    fn utimensat(folder: c_int, path: *const c_char, times: *const [i64; 4], flags: c_int)
-    -> c_int;
-    safe fn fchdir(fd: c_int) -> c_int;
-    safe fn getdtablesize() -> c_int;
+struct ScmRights {
+    header: cmsghdr,
+    fds: [RawFd; MAX_PASSED_FDS],
 }
 
-impl Watch {
-    /// Without a descriptor, nothing is ever seen.
-    pub(crate) fn new(fd: Option<impl AsFd>, wanted: i16) -> Watch {
-        Watch { fd: fd.map_or(-1, |fd| fd.as_fd().as_raw_fd()), wanted, seen: 0 }
+impl pollfd {
+    /// An entry that `poll` skips.
+    pub(crate) const IGNORED: pollfd = pollfd { fd: -1, events: 0, revents: 0 };
+
+    /// Without a file descriptor, the entry is skipped.
+    pub(crate) fn new(fd: Option<impl AsFd>, events: i16) -> pollfd {
+        match fd {
+            Some(fd) => pollfd { fd: fd.as_fd().as_raw_fd(), events, revents: 0 },
+            None => pollfd::IGNORED,
+        }
     }
 }
 
-/// Returns when something is seen, at the timeout, or for no reason.
-pub(crate) fn wait(watches: &mut [Watch], timeout: Option<Duration>) {
-    let millis = timeout.map_or(-1, |time| time.as_micros().div_ceil(1000).min(60_000) as c_int);
-    // SAFETY: the pointer and the count are those of one live slice of `struct pollfd`.
-    let polled = check(unsafe { poll(watches.as_mut_ptr(), watches.len() as c_ulong, millis) });
-    // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
+/// `poll(2)`. It may also return early, with no event.
+pub(crate) fn poll(fds: &mut [pollfd], timeout: Option<Duration>) {
+    let millis =
+        timeout.map_or(-1, |time| time.as_micros().div_ceil(1000).min(MAX_POLL_MILLIS) as c_int);
+    // SAFETY: the pointer and the count are those of one live slice.
+    let polled = check(unsafe { ffi::poll(fds.as_mut_ptr(), fds.len() as c_ulong, millis) });
+    // Only a limit that the code has lowered can cause this. Exiting ends the sandbox.
     if polled.is_err_and(|cause| cause.kind() != io::ErrorKind::Interrupted) {
-        super::process::exit(1);
+        process::exit(1);
     }
 }
 
-/// A path that leads to exactly this open file, for the calls that take no descriptor.
+/// A path that leads to exactly this open file, for the calls that take no file descriptor.
 pub(crate) fn path_of(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
+/// `open(2)`, with `O_CLOEXEC`.
 pub(crate) fn open(path: impl AsRef<Path>, flags: c_int) -> io::Result<File> {
     open_raw(AT_FDCWD, path.as_ref(), flags, 0)
 }
 
-pub(crate) fn open_in(folder: &File, path: &Path, flags: c_int, mode: u32) -> io::Result<File> {
+/// `openat(2)`, with `O_CLOEXEC`.
+pub(crate) fn openat(folder: &File, path: &Path, flags: c_int, mode: u32) -> io::Result<File> {
     open_raw(folder.as_raw_fd(), path, flags, mode)
 }
 
 fn open_raw(folder: RawFd, path: &Path, flags: c_int, mode: c_uint) -> io::Result<File> {
     let path = c_string(path)?;
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    adopt(unsafe { openat(folder, path.as_ptr(), flags | O_CLOEXEC, mode) }).map(File::from)
+    let fd = unsafe { ffi::openat(folder, path.as_ptr(), flags | O_CLOEXEC, mode) };
+    // SAFETY: `openat` returns a new file descriptor.
+    unsafe { adopt(fd) }.map(File::from)
 }
 
-/// `openat2` for a handle that reads and writes nothing.
-pub(crate) fn locate(from: Option<&File>, path: &Path, flags: c_int, how: u64) -> io::Result<File> {
-    let (folder, path) = (from.map_or(AT_FDCWD, File::as_raw_fd), c_string(path)?);
-    let how = [(flags | O_PATH | O_CLOEXEC) as u64, 0, how];
-    // SAFETY: `path` is NUL-terminated, and `how` is a `struct open_how` of the size given.
-    adopt(unsafe { syscall(437, folder, path.as_ptr(), &raw const how, size_of_val(&how)) })
-        .map(File::from)
+/// `openat2(2)`, with `O_PATH` and `O_CLOEXEC`: the handle reads and writes nothing.
+pub(crate) fn openat2(
+    folder: Option<&File>,
+    path: &Path,
+    flags: c_int,
+    resolve: u64,
+) -> io::Result<File> {
+    let folder = folder.map_or(AT_FDCWD, File::as_raw_fd);
+    let path = c_string(path)?;
+    let how = open_how { flags: (flags | O_PATH | O_CLOEXEC) as u64, mode: 0, resolve };
+    // SAFETY: `path` is NUL-terminated, and `how` has the size given.
+    let fd =
+        unsafe { syscall(SYS_openat2, folder, path.as_ptr(), &raw const how, size_of_val(&how)) };
+    // SAFETY: `openat2` returns a new file descriptor.
+    unsafe { adopt(fd) }.map(File::from)
 }
 
-pub(crate) fn enter(folder: impl AsFd) -> io::Result<()> {
-    done(fchdir(folder.as_fd().as_raw_fd()))
+/// `fchdir(2)`.
+pub(crate) fn fchdir(folder: impl AsFd) -> io::Result<()> {
+    done(ffi::fchdir(folder.as_fd().as_raw_fd()))
 }
 
+/// Asks `access(2)`.
 pub(crate) fn may_execute(path: &Path) -> bool {
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    c_string(path).is_ok_and(|path| unsafe { access(path.as_ptr(), 1) } == 0)
+    c_string(path).is_ok_and(|path| unsafe { ffi::access(path.as_ptr(), X_OK) } == 0)
 }
 
-/// `times` is two `struct timespec`s. Without them, both times become now.
-pub(crate) fn set_times(path: &Path, times: Option<&[i64; 4]>) -> io::Result<()> {
-    let (path, times) = (c_string(path)?, times.map_or(std::ptr::null(), std::ptr::from_ref));
-    // SAFETY: `path` is NUL-terminated, and `times` is null or points at two `struct timespec`s.
-    done(unsafe { utimensat(AT_FDCWD, path.as_ptr(), times, 0) })
+/// `utimensat(2)`. Without `times`, the access and the modification time become now.
+pub(crate) fn utimensat(path: &Path, times: Option<&[timespec; 2]>) -> io::Result<()> {
+    let path = c_string(path)?;
+    let times = times.map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: `path` is NUL-terminated, and `times` is null or points at two live structs.
+    done(unsafe { ffi::utimensat(AT_FDCWD, path.as_ptr(), times, 0) })
 }
 
 /// Whether the file system has no block or no inode left.
 pub(crate) fn is_full(fd: impl AsFd) -> bool {
-    let [_, _, blocks, _, free_blocks, inodes, free_inodes, ..] = file_system(fd);
-    blocks > 0 && free_blocks == 0 || inodes > 0 && free_inodes == 0
+    let found = fstatfs(fd);
+    found.f_blocks > 0 && found.f_bavail == 0 || found.f_files > 0 && found.f_ffree == 0
 }
 
 pub(crate) fn is_on_tmpfs(fd: impl AsFd) -> bool {
-    file_system(fd)[0] == TMPFS_MAGIC
+    fstatfs(fd).f_type == TMPFS_MAGIC
 }
 
-/// `struct statfs`, which is all zeros if the call fails.
-fn file_system(fd: impl AsFd) -> [u64; 15] {
-    let mut figures = [0; 15];
-    // SAFETY: `figures` has the size and alignment of `struct statfs`.
-    unsafe { fstatfs(fd.as_fd().as_raw_fd(), &mut figures) };
-    figures
+/// All zeros if the call fails.
+fn fstatfs(fd: impl AsFd) -> statfs {
+    let mut found = statfs::default();
+    // SAFETY: the kernel writes one `statfs`.
+    unsafe { ffi::fstatfs(fd.as_fd().as_raw_fd(), &mut found) };
+    found
 }
 
-/// How many bytes wait in a pipe. Either end will do.
+/// How many bytes wait in a pipe. Either end will do. See `pipe(7)`.
 pub(crate) fn unread(pipe: impl AsFd) -> io::Result<u64> {
     let mut count: c_int = 0;
     // SAFETY: `FIONREAD` writes one `int`.
-    done(unsafe { ioctl(pipe.as_fd().as_raw_fd(), FIONREAD, &raw mut count) })
-        .map(|()| count as u64)
+    done(unsafe { ffi::ioctl(pipe.as_fd().as_raw_fd(), FIONREAD, &raw mut count) })?;
+    Ok(count as u64)
 }
 
-pub(crate) fn never_block(fd: impl AsFd) -> io::Result<()> {
+/// Sets `O_NONBLOCK` with `fcntl(2)`.
+pub(crate) fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
     // SAFETY: `F_SETFL` takes a number.
-    done(unsafe { fcntl(fd.as_fd().as_raw_fd(), 4, O_NONBLOCK) })
+    done(unsafe { ffi::fcntl(fd.as_fd().as_raw_fd(), F_SETFL, O_NONBLOCK) })
 }
 
-/// Makes `fd` one of the three standard streams.
-pub(crate) fn install(fd: impl AsFd, stream: RawFd) -> io::Result<()> {
+/// `dup2(2)`, onto one of the three standard streams only.
+pub(crate) fn dup2(fd: impl AsFd, stream: RawFd) -> io::Result<()> {
     // SAFETY: the standard streams are not owned by any `OwnedFd`, so none is replaced under it.
-    done(unsafe { dup2(fd.as_fd().as_raw_fd(), stream.clamp(0, 2)) })
+    done(unsafe { ffi::dup2(fd.as_fd().as_raw_fd(), stream.clamp(STDIN_FILENO, STDERR_FILENO)) })
 }
 
-/// Closes all but the standard streams and `keep`.
+/// Closes all but the standard streams and `keep`, with `close_range(2)` where the kernel has it.
 ///
-/// Call it only at start-up, or in a forked process that exits without dropping what it inherited.
-pub(crate) fn close_others(keep: &[BorrowedFd<'_>]) {
+/// # Safety
+///
+/// No owner of any other file descriptor may be used or dropped afterwards.
+pub(crate) unsafe fn close_others(keep: &[BorrowedFd<'_>]) {
     let mut keep: Vec<RawFd> = keep.iter().map(AsRawFd::as_raw_fd).collect();
     keep.sort_unstable();
-    let mut first = 3;
+    let mut first = STDERR_FILENO + 1;
     for end in keep.into_iter().chain([RawFd::MAX]) {
-        // SAFETY: as documented above, no owner of these descriptors uses them again.
-        if first < end && unsafe { syscall(436, first, end - 1, 0) } != 0 {
-            for fd in first..end.min(getdtablesize()) {
-                // SAFETY: the same holds for each one of them.
-                unsafe { close(fd) };
+        // SAFETY: the range holds none of `keep`, and the caller has given up all others.
+        if first < end && unsafe { syscall(SYS_close_range, first, end - 1, 0) } != 0 {
+            for fd in first..end.min(ffi::getdtablesize()) {
+                // SAFETY: `fd` is in that same range.
+                unsafe { ffi::close(fd) };
             }
         }
         first = first.max(end.saturating_add(1));
     }
 }
 
-/// Appends at most `most` bytes. Returns how many, which is 0 at the end of the stream.
-pub(crate) fn read_more(fd: impl AsFd, bytes: &mut Vec<u8>, most: usize) -> io::Result<usize> {
-    append(bytes, most, |room| {
-        // SAFETY: `append` gives room for `most` bytes.
-        unsafe { read(fd.as_fd().as_raw_fd(), room, most) }
-    })
+/// Appends at most `max` bytes with `read(2)`. Returns how many, which is 0 at the end of the stream.
+pub(crate) fn read_more(fd: impl AsFd, bytes: &mut Vec<u8>, max: usize) -> io::Result<usize> {
+    // SAFETY: `append` gives room for `max` bytes.
+    let fill = |room| unsafe { ffi::read(fd.as_fd().as_raw_fd(), room, max) };
+    // SAFETY: `read` returns -1 or how many bytes it wrote, which is at most `max`.
+    unsafe { append(bytes, max, fill) }
 }
 
-/// Like [`read_more`] on a socket, and it takes the descriptors that come with the bytes.
+/// Like [`read_more`] with `recvmsg(2)`, so it takes the file descriptors that come with the bytes.
 pub(crate) fn receive_more(
     socket: impl AsFd,
     bytes: &mut Vec<u8>,
-    most: usize,
+    max: usize,
     fds: &mut Vec<OwnedFd>,
     wait: bool,
 ) -> io::Result<usize> {
-    let mut rights = Rights::default();
+    let mut rights = ScmRights::default();
     let flags = MSG_CMSG_CLOEXEC | if wait { 0 } else { MSG_DONTWAIT };
-    let count = append(bytes, most, |room| {
-        let mut piece = [room as usize, most];
-        let mut message = Message::new(&mut piece, &mut rights, size_of::<Rights>());
-        // SAFETY: the message points at `most` bytes of room and at `rights`, which outlive the call.
-        unsafe { recvmsg(socket.as_fd().as_raw_fd(), &mut message, flags) }
-    })?;
-    if rights.kind == PASSED_DESCRIPTORS {
-        for fd in &rights.fds[..(rights.length - RIGHTS_HEADER) / size_of::<RawFd>()] {
-            fds.push(adopt(*fd)?);
+    let fill = |room| {
+        let mut data = iovec { iov_base: room, iov_len: max };
+        let mut message = message_header(&mut data, &mut rights, size_of::<ScmRights>());
+        // SAFETY: the message points at `max` bytes of room and at `rights`, which outlive the call.
+        unsafe { ffi::recvmsg(socket.as_fd().as_raw_fd(), &mut message, flags) }
+    };
+    // SAFETY: without `MSG_TRUNC`, `recvmsg` returns -1 or how many bytes it wrote, at most `max`.
+    let count = unsafe { append(bytes, max, fill) }?;
+    if rights.header.cmsg_level == SOL_SOCKET && rights.header.cmsg_type == SCM_RIGHTS {
+        let passed = (rights.header.cmsg_len - size_of::<cmsghdr>()) / size_of::<RawFd>();
+        for fd in &rights.fds[..passed] {
+            // SAFETY: the kernel has just opened each passed file descriptor in this process.
+            fds.push(unsafe { adopt(*fd) }?);
         }
     }
     Ok(count)
 }
 
-/// Sends what fits without waiting.
+/// Sends what fits without waiting, with `send(2)`.
 pub(crate) fn send_some(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
-    let (fd, flags) = (socket.as_fd().as_raw_fd(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    let fd = socket.as_fd().as_raw_fd();
     // SAFETY: the pointer and the length are those of one live slice.
-    check(unsafe { send(fd, bytes.as_ptr().cast(), bytes.len(), flags) } as i64).map(|n| n as usize)
+    let sent =
+        unsafe { ffi::send(fd, bytes.as_ptr().cast(), bytes.len(), MSG_DONTWAIT | MSG_NOSIGNAL) };
+    Ok(check(sent as i64)? as usize)
 }
 
-pub(crate) fn pass(socket: impl AsFd, fd: impl AsFd) -> io::Result<()> {
-    let length = RIGHTS_HEADER + size_of::<RawFd>();
-    let mut rights = Rights { length, kind: PASSED_DESCRIPTORS, fds: [fd.as_fd().as_raw_fd(); 16] };
-    let mut piece = [c"".as_ptr() as usize, 1];
-    let message = Message::new(&mut piece, &mut rights, length.next_multiple_of(8));
-    // SAFETY: the message points at one static byte and at `rights`, which outlive the call.
-    done(unsafe { sendmsg(socket.as_fd().as_raw_fd(), &message, MSG_NOSIGNAL) } as i64)
+/// Passes `fd` to the other end of `socket`, with `sendmsg(2)`.
+pub(crate) fn send_fd(socket: impl AsFd, fd: impl AsFd) -> io::Result<()> {
+    let cmsg_len = size_of::<cmsghdr>() + size_of::<RawFd>();
+    let mut rights = ScmRights {
+        header: cmsghdr { cmsg_len, cmsg_level: SOL_SOCKET, cmsg_type: SCM_RIGHTS },
+        fds: [fd.as_fd().as_raw_fd(); MAX_PASSED_FDS],
+    };
+    // A control message needs at least one byte of data to travel with.
+    let mut data = iovec { iov_base: c"".as_ptr().cast_mut().cast(), iov_len: 1 };
+    let message =
+        message_header(&mut data, &mut rights, cmsg_len.next_multiple_of(align_of::<cmsghdr>()));
+    // SAFETY: the kernel only reads one static byte and `rights`, which outlive the call.
+    done(unsafe { ffi::sendmsg(socket.as_fd().as_raw_fd(), &message, MSG_NOSIGNAL) } as i64)
 }
 
-impl Message {
-    fn new(piece: &mut [usize; 2], rights: &mut Rights, rights_length: usize) -> Message {
-        Message { name: [0; 2], pieces: piece, piece_count: 1, rights, rights_length, flags: 0 }
+fn message_header(data: &mut iovec, rights: &mut ScmRights, rights_length: usize) -> msghdr {
+    msghdr {
+        msg_name: ptr::null_mut(),
+        msg_namelen: 0,
+        msg_iov: data,
+        msg_iovlen: 1,
+        msg_control: ptr::from_mut(rights).cast(),
+        msg_controllen: rights_length,
+        msg_flags: 0,
     }
 }
 
 /// Lets the kernel fill spare capacity, so that pages which it does not need are never touched.
-fn append(
+///
+/// # Safety
+///
+/// `fill` gets room for `max` bytes. It must return -1, or how many of them it has written.
+unsafe fn append(
     bytes: &mut Vec<u8>,
-    most: usize,
+    max: usize,
     fill: impl FnOnce(*mut c_void) -> isize,
 ) -> io::Result<usize> {
-    bytes.reserve(most);
+    bytes.reserve(max);
     let count = check(fill(bytes.spare_capacity_mut().as_mut_ptr().cast()) as i64)? as usize;
-    // SAFETY: the kernel wrote `count` bytes, at most `most`, right after the old length.
+    // SAFETY: the caller vouches that `count` bytes, at most `max`, now follow the old length.
     unsafe { bytes.set_len(bytes.len() + count) };
     Ok(count)
 }

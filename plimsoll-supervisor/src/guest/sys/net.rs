@@ -1,32 +1,75 @@
-//! A TCP connection that is opened without waiting, which std cannot do.
+//! What std cannot do with sockets.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_int;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
-use super::fd::{O_CLOEXEC, O_NONBLOCK};
-use super::mount::socket;
-use super::{X86, adopt, done, syscall};
+use super::abi::*;
+use super::convert::{adopt, done};
+use super::ffi::{self, syscall};
 
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
-const SOCK_STREAM: c_int = 1;
-const EINPROGRESS: i32 = 115;
-const SYS_CONNECT: c_long = if X86 { 42 } else { 203 };
-
-/// The socket becomes writable once it has connected, or has failed to.
+/// `connect(2)` without waiting. The socket becomes writable once it has connected, or has failed to.
 pub(crate) fn start_connect(to: SocketAddr) -> io::Result<TcpStream> {
     let family = if to.is_ipv4() { AF_INET } else { AF_INET6 };
-    let mut address = [family.to_ne_bytes(), to.port().to_be_bytes()].concat();
-    match to {
-        SocketAddr::V4(to) => address.extend([&to.ip().octets()[..], &[0; 8]].concat()),
-        SocketAddr::V6(to) => address.extend([&[0; 4][..], &to.ip().octets(), &[0; 4]].concat()),
-    }
-    let fd = adopt(socket(family.into(), SOCK_STREAM | O_NONBLOCK | O_CLOEXEC, 0))?;
-    // SAFETY: `address` is a live `struct sockaddr_in` or `struct sockaddr_in6` of the length given.
-    match done(unsafe { syscall(SYS_CONNECT, fd.as_raw_fd(), address.as_ptr(), address.len()) }) {
+    let fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK)?;
+    let port = to.port().to_be();
+    let connected = match to {
+        SocketAddr::V4(to) => {
+            let sin_addr = to.ip().to_bits().to_be();
+            let address =
+                sockaddr_in { sin_family: family, sin_port: port, sin_addr, ..Default::default() };
+            // SAFETY: `address` is live, and has the size given.
+            unsafe {
+                syscall(SYS_connect, fd.as_raw_fd(), &raw const address, size_of_val(&address))
+            }
+        }
+        SocketAddr::V6(to) => {
+            let sin6_addr = to.ip().octets();
+            let address = sockaddr_in6 {
+                sin6_family: family,
+                sin6_port: port,
+                sin6_addr,
+                ..Default::default()
+            };
+            // SAFETY: `address` is live, and has the size given.
+            unsafe {
+                syscall(SYS_connect, fd.as_raw_fd(), &raw const address, size_of_val(&address))
+            }
+        }
+    };
+    match done(connected) {
         Err(cause) if cause.raw_os_error() != Some(EINPROGRESS) => Err(cause),
         _ => Ok(fd.into()),
     }
+}
+
+/// Connects a virtual machine to a port of its host. See `vsock(7)`.
+pub(crate) fn connect_vsock(port: u32) -> io::Result<OwnedFd> {
+    let fd = socket(AF_VSOCK, SOCK_STREAM)?;
+    let address = sockaddr_vm {
+        svm_family: AF_VSOCK,
+        svm_port: port,
+        svm_cid: VMADDR_CID_HOST,
+        ..Default::default()
+    };
+    let size = size_of_val(&address) as u32;
+    // SAFETY: `address` is live, and has the size given.
+    done(unsafe { ffi::connect(fd.as_raw_fd(), (&raw const address).cast(), size) })?;
+    Ok(fd)
+}
+
+/// Brings up the loopback interface. See `netdevice(7)`.
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    let any = socket(AF_INET, SOCK_DGRAM)?;
+    let mut request = ifreq { ifr_flags: IFF_UP, ..Default::default() };
+    let name = b"lo";
+    request.ifr_name[..name.len()].copy_from_slice(name);
+    // SAFETY: `SIOCSIFFLAGS` reads one `ifreq`.
+    done(unsafe { ffi::ioctl(any.as_raw_fd(), SIOCSIFFLAGS, &raw const request) })
+}
+
+fn socket(family: u16, kind: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: `socket` returns a new file descriptor.
+    unsafe { adopt(ffi::socket(family.into(), kind | SOCK_CLOEXEC, 0)) }
 }

@@ -6,9 +6,9 @@
 use std::convert::Infallible;
 use std::os::unix::net::UnixStream;
 
-use crate::broker::Broker;
-use crate::confined;
-use crate::link::Link;
+use crate::command::broker::Broker;
+use crate::command::wall;
+use crate::connection::Link;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
 use crate::sys::abi::{POLLIN, STDIN_FILENO, pollfd};
@@ -45,7 +45,7 @@ fn become_runtime(
     hatch: Option<UnixStream>,
 ) -> Result<Infallible, Failure> {
     step(Step::HandOverChannel, || fd::dup2(&*host, STDIN_FILENO))?;
-    confined::raise_wall(sandbox, hatch)?;
+    wall::raise(sandbox, hatch)?;
     step(Step::ExecuteRuntime { path: exec.argv[0].clone().into() }, || {
         host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);

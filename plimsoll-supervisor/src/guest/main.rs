@@ -2,6 +2,13 @@
 //!
 //! It takes a plan from the channel on descriptor 0, applies it, and then runs commands and moves
 //! files until the channel ends. It uses std alone and one thread.
+//!
+//! - `setup`: what the supervisor does to itself once, such as namespaces, mounts and capabilities.
+//! - `serve`: its loop, which answers the host.
+//! - `command`: what runs in the forks for one command. `command/wall.rs` confines it.
+//! - `launcher`: starts a runtime, such as runsc, instead of serving commands.
+//! - `monitor`: the process that stays outside the wall and polls limits.
+//! - `sys`: the system calls.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code))]
 
@@ -14,32 +21,19 @@ mod wire;
 #[allow(dead_code, reason = "the library shares this source")]
 mod inspect;
 
-mod broker;
-mod confined;
-mod emulated;
-mod exec;
-mod files;
-mod input;
-mod keeper;
+mod command;
+mod connection;
 mod launcher;
-mod link;
-mod machine;
 mod monitor;
-mod mounts;
-mod namespaces;
-mod reclaim;
+mod process_tree;
 mod serve;
 mod setup;
-mod sight;
-mod slot;
 mod step;
 mod sys;
-mod tree;
-mod tunnels;
 
 use std::os::fd::AsFd;
 
-use link::Link;
+use connection::Link;
 use sys::abi::STDIN_FILENO;
 use sys::{fd, process};
 use wire::{Failure, GuestMessage, Plan};
@@ -61,7 +55,7 @@ fn run() -> ! {
 
     let mut to_monitor = None;
     let started = match std::env::args_os().last().unwrap_or_default().to_str() {
-        Some("--machine") => Some(machine::boot()),
+        Some("--machine") => Some(setup::boot()),
         Some("--hello") => take_plan(true),
         Some("--no-namespaces") => monitor::split_off().and_then(|()| take_plan(false)),
         _ => {
@@ -77,7 +71,7 @@ fn run() -> ! {
     }
     // When process 1 leaves, the kernel ends all the others.
     if std::process::id() != 1 {
-        tree::end_descendants();
+        process_tree::end_descendants();
     }
     process::exit(0)
 }
@@ -87,7 +81,7 @@ fn carry_out(plan: Plan, channel: &mut Link, to_monitor: Option<Link>) -> Result
     if let Some(runtime) = &sandbox.plan.runtime {
         return launcher::run(channel, &sandbox, runtime);
     }
-    let (first, sight) = slot::Slot::open_observed(&sandbox)?;
+    let (first, sight) = serve::Slot::open_observed(&sandbox)?;
     channel.send(&GuestMessage::Ready { sight });
     serve::until_closed(channel, &sandbox, first);
     Ok(())

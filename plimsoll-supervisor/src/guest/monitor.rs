@@ -7,13 +7,13 @@ use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use crate::connection::Link;
 use crate::inspect::tree::Tree;
 use crate::inspect::walk;
-use crate::link::Link;
+use crate::process_tree;
 use crate::sys::abi::{POLLIN, POLLRDHUP, SIGKILL, STDIN_FILENO, STDOUT_FILENO, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid};
-use crate::tree;
 use crate::wire::{CpuCounter, Limit, MonitorReport, PolledLimits, Verdict};
 
 const MAX_PAUSE: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ pub(crate) fn split_off() -> Option<()> {
     {
         run(Some(link), &ended, None);
     }
-    tree::end_descendants();
+    process_tree::end_descendants();
     process::exit(0)
 }
 
@@ -176,7 +176,7 @@ impl Monitor<'_> {
         if is_current && !self.is_heard() && since.elapsed() >= patience {
             for pid in processes {
                 // It may have ended.
-                let _ = tree::signal_descendant(pid as Pid, SIGKILL);
+                let _ = process_tree::signal_descendant(pid as Pid, SIGKILL);
             }
         }
     }

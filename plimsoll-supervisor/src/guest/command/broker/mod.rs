@@ -10,13 +10,13 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use crate::link::Link;
+use crate::connection::Link;
+use crate::process_tree;
 use crate::step::step;
 use crate::sys;
 use crate::sys::abi::{ENOSYS, EPERM, ESRCH, POLLIN, pollfd, seccomp_notif};
 use crate::sys::notify::Answer;
 use crate::sys::process::{self, Pid};
-use crate::tree;
 use crate::wire::{Brokering, Call, Failure, Step};
 
 /// The parent's end of one seccomp filter. Without a plan it does nothing.
@@ -65,7 +65,7 @@ impl<'a> Broker<'a> {
 fn decide(notif: &seccomp_notif, listener: &OwnedFd, plan: &Brokering) -> io::Result<Answer> {
     let known = plan.calls.iter().find(|brokered| brokered.number == notif.data.nr);
     let process = || {
-        let process = tree::status_field(notif.pid, "Tgid:").ok_or(sys::error(ESRCH))?;
+        let process = process_tree::status_field(notif.pid, "Tgid:").ok_or(sys::error(ESRCH))?;
         notif.check_id_valid(listener).map(|()| process)
     };
     // The caller's own ids cannot be reused while it waits.
@@ -84,7 +84,7 @@ fn decide(notif: &seccomp_notif, listener: &OwnedFd, plan: &Brokering) -> io::Re
         Call::OnSelf { argument } => on_self(notif.data.args[usize::from(argument)] as Pid),
         // `pthread_create` fails if this does. The id could be reused, so nothing is done with it.
         Call::Affinity => on_self(target).or_else(|denial| {
-            let is_sibling = tree::status_field(target, "Tgid:") == Some(process()?);
+            let is_sibling = process_tree::status_field(target, "Tgid:") == Some(process()?);
             if is_sibling { Ok(Answer::Done) } else { Err(denial) }
         }),
     }

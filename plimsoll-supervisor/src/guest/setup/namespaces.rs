@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
-use crate::link::Link;
+use super::mounts::{self, Sources};
+use crate::connection::Link;
 use crate::monitor;
-use crate::mounts::{self, Sources};
 use crate::step::step;
 use crate::sys::abi::{CLONE_NEWUSER, SIGKILL};
 use crate::sys::process::{self, Pid};

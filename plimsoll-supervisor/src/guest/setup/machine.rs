@@ -5,8 +5,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::link::Link;
-use crate::mounts::{self, Sources};
+use super::mounts::{self, Sources};
+use crate::connection::Link;
 use crate::step::step;
 use crate::sys::abi::{EINVAL, MS_NODEV, MS_NOSUID, MS_RDONLY};
 use crate::sys::{self, machine, mount, net, process};

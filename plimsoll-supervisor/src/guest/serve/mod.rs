@@ -1,16 +1,23 @@
 //! The supervisor's loop. It never waits on the code, so a kill is always heard.
 
+mod command_handle;
+mod files;
+mod input;
+mod reclaim;
+mod tunnels;
+
 use std::collections::BTreeMap;
 
-use crate::files;
-use crate::keeper::Word;
-use crate::link::Link;
+pub(crate) use command_handle::Slot;
+use command_handle::{Progress, WATCHES};
+use tunnels::Tunnels;
+
+use crate::command::message::Word;
+use crate::connection::Link;
 use crate::setup::Sandbox;
-use crate::slot::{Progress, Slot, WATCHES};
 use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
-use crate::tunnels::Tunnels;
 use crate::wire::{GuestMessage, HostMessage, SpawnError};
 
 /// Returns when the channel ends, or when a keeper is lost.

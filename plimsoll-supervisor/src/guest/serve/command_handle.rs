@@ -2,12 +2,11 @@
 
 use std::io::{self, ErrorKind, PipeReader};
 
-use crate::confined::Greeting;
-use crate::input::Input;
-use crate::keeper::{self, FarEnds, Word};
-use crate::link::Link;
-use crate::machine::Memory;
-use crate::setup::Sandbox;
+use super::input::Input;
+use crate::command::keeper::{self, FarEnds};
+use crate::command::message::{Greeting, Word};
+use crate::connection::Link;
+use crate::setup::{Memory, Sandbox};
 use crate::step::step;
 use crate::sys::abi::{ESRCH, POLLIN, pollfd};
 use crate::sys::fd;
@@ -45,7 +44,7 @@ impl Slot {
         let mut slot = Slot::open(sandbox, true)?;
         match slot.door.as_mut().and_then(Link::receive) {
             Some(Greeting::Confined { sight }) => Ok((slot, sight)),
-            Some(Greeting::Stopped { obstacle: SpawnError::Setup { failure } }) => Err(failure),
+            Some(Greeting::NotStarted { error: SpawnError::Setup { failure } }) => Err(failure),
             _ => Err(Failure { step: Step::ReceiveObservation, errno: ESRCH }),
         }
     }
@@ -160,7 +159,7 @@ impl Slot {
         let door = self.door.as_mut()?;
         door.flush();
         door.fill(false);
-        if let Some(Greeting::Stopped { obstacle }) = door.next() {
+        if let Some(Greeting::NotStarted { error: obstacle }) = door.next() {
             return Some(obstacle);
         }
         if ended || door.ended() {

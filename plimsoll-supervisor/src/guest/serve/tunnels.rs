@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
-use crate::link::Link;
+use crate::connection::Link;
 use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
 use crate::sys::{fd, net};
 use crate::wire::{
-    Address, FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
+    FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
 };
 
 #[derive(Default)]
@@ -27,11 +27,6 @@ struct Tunnel {
     is_connecting: bool,
     is_wanted: bool,
     undelivered: Vec<u8>,
-}
-
-pub(crate) fn listen(address: Address) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(SocketAddrV4::new(address.ip.into(), address.port as u16))?;
-    listener.set_nonblocking(true).map(|()| listener)
 }
 
 impl Tunnels {

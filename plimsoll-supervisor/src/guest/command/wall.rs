@@ -1,49 +1,16 @@
-//! The process that becomes the command: it raises the wall around itself, and then waits at its
-//! door for a program. The door closes at `execve`, which tells the supervisor that it started.
+//! Confines the calling process: cgroups, user, resource limits, CPUs, Landlock and seccomp.
 
 use std::io::Write;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use crate::link::Link;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::EBUSY;
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Failure, Observation, Rlimit, SpawnError, Step};
-use crate::{exec, sight};
+use crate::wire::{Failure, Rlimit, Step};
 
-wire! {
-    /// What comes out of the door.
-    pub(crate) enum Greeting { Confined { sight: Observation }, Stopped { obstacle: SpawnError } }
-}
-
-/// Runs in a fork of the keeper.
-pub(crate) fn run(
-    sandbox: &Sandbox,
-    door: &mut Link,
-    streams: [OwnedFd; 3],
-    hatch: Option<UnixStream>,
-    observed: bool,
-) -> ! {
-    let connected = step(Step::ConnectStreams, || {
-        (0..).zip(&streams).try_for_each(|(number, stream)| fd::dup2(stream, number))
-    });
-    let obstacle = match connected.and_then(|()| raise_wall(sandbox, hatch)) {
-        Ok(()) => {
-            if observed {
-                door.send(&Greeting::Confined { sight: sight::take(sandbox.plan.looks_around) });
-            }
-            let Some(program) = door.receive() else { process::exit(1) };
-            exec::attempt(&program)
-        }
-        Err(failure) => SpawnError::Setup { failure },
-    };
-    door.send(&Greeting::Stopped { obstacle });
-    process::exit(1)
-}
-
-pub(crate) fn raise_wall(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
+/// If the filter has a broker, its listener is sent to `hatch`.
+pub(crate) fn raise(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
     for mut cgroup in sandbox.entrances() {
         step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{ErrorKind, PipeWriter, Write};
 
-use crate::link::Link;
+use crate::connection::Link;
 use crate::sys::abi::{O_NONBLOCK, O_RDONLY, POLLOUT, pollfd};
 use crate::sys::fd;
 use crate::wire::GuestMessage;

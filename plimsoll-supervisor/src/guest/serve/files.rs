@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::reclaim;
+use super::reclaim;
 use crate::sys::abi::{
     EEXIST, EINVAL, ENOENT, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_RDONLY,
     O_WRONLY, S_IXUSR,

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::namespaces;
+use super::namespaces;
 use crate::step::step;
 use crate::sys::abi::{
     CLONE_NEWNS, EBADF, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, O_PATH,

@@ -1,34 +1,24 @@
 //! What the supervisor does to itself, once, before any command.
 
-use std::fs::{self, File};
-use std::net::TcpListener;
-use std::os::fd::OwnedFd;
+mod gvisor;
+mod machine;
+mod mounts;
+mod namespaces;
+mod sandbox;
 
-use crate::link::Link;
-use crate::machine::{self, Memory};
+use std::fs::{self, File};
+use std::io;
+use std::net::{SocketAddrV4, TcpListener};
+
+pub(crate) use machine::{Memory, boot};
+pub(crate) use sandbox::Sandbox;
+
+use crate::connection::Link;
+use crate::process_tree;
 use crate::step::{self, step};
 use crate::sys::abi::{EBADF, EIO, EPERM, O_DIRECTORY, O_PATH, O_RDONLY, RLIMIT_NOFILE};
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Entry, Failure, LateRule, Plan, Step};
-use crate::{emulated, mounts, namespaces, tree, tunnels};
-
-/// What every command of this sandbox shares.
-pub(crate) struct Sandbox {
-    pub(crate) plan: Plan,
-    pub(crate) work: File,
-    cgroups: Vec<File>,
-    pub(crate) memory: Option<Memory>,
-    pub(crate) ruleset: Option<OwnedFd>,
-    pub(crate) child_events: OwnedFd,
-    pub(crate) gateway: Option<TcpListener>,
-}
-
-impl Sandbox {
-    /// The files that a command writes to, to join its cgroups.
-    pub(crate) fn entrances(&self) -> impl Iterator<Item = &File> {
-        self.cgroups.iter().chain(self.memory.iter().map(|memory| &memory.entrance))
-    }
-}
+use crate::wire::{Address, Entry, Failure, LateRule, Plan, Step};
 
 pub(crate) fn apply(
     mut plan: Plan,
@@ -59,7 +49,7 @@ pub(crate) fn apply(
         match (view.entry, &plan.machine) {
             (_, Some(machine)) => memory = Some(machine::enter(view, machine, user)?),
             (Entry::OverHost, _) => mounts::overlay_host(view)?,
-            (Entry::Emulated, _) => emulated::enter(view, user)?,
+            (Entry::Emulated, _) => gvisor::enter(view, user)?,
             _ => namespaces::enter(view, user, host, to_monitor)?,
         }
         step(Step::RestoreOpenFileLimit, || confine::setrlimit(RLIMIT_NOFILE, &usual_limit?))?;
@@ -100,7 +90,7 @@ pub(crate) fn apply(
     }
     step(Step::SetNotDumpable, confine::set_not_dumpable)?;
     step(Step::TrackProcesses, || {
-        tree::own_children()?;
+        process_tree::own_children()?;
         process::set_child_subreaper()
     })?;
     let child_events = step(Step::WatchSupervisorChildren, process::sigchld_fd)?;
@@ -109,7 +99,7 @@ pub(crate) fn apply(
         fd::fchdir(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
-    let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || tunnels::listen(at)));
+    let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || listen(at)));
     Ok(Sandbox {
         plan,
         work,
@@ -119,4 +109,9 @@ pub(crate) fn apply(
         child_events,
         gateway: gateway.transpose()?,
     })
+}
+
+fn listen(address: Address) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(SocketAddrV4::new(address.ip.into(), address.port as u16))?;
+    listener.set_nonblocking(true).map(|()| listener)
 }

@@ -3,24 +3,20 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use crate::broker::Broker;
-use crate::confined::{self, Greeting};
-use crate::link::Link;
+use super::broker::Broker;
+use super::confined;
+use super::message::{Greeting, Word};
+use crate::connection::Link;
+use crate::process_tree;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::{POLLIN, SIGINT, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid, Reaped, Usage};
-use crate::tree;
 use crate::wire::{Ending, Failure, SpawnError, Status, Step};
 
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
-
-wire! {
-    /// From the supervisor. If the supervisor is gone, that means `Kill` too.
-    pub(crate) enum Word { Backstop { millis: u64 }, Interrupt { after_ms: u64 }, Signal { signal: i32 }, Kill }
-}
 
 /// The ends that a slot's forked processes hold.
 pub(crate) struct FarEnds {
@@ -53,12 +49,12 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
             attend(&mut control, &events, command, broker, &mut times)
         }
         Err(failure) => {
-            door.send(&Greeting::Stopped { obstacle: SpawnError::Setup { failure } });
+            door.send(&Greeting::NotStarted { error: SpawnError::Setup { failure } });
             Status::Killed
         }
     };
     let elapsed_us = times.started.map_or(0, |started| started.elapsed().as_micros() as u64);
-    tree::end_descendants();
+    process_tree::end_descendants();
     let Usage { cpu_us, peak_memory } = process::usage_of_children();
     control.send(&Ending { status, elapsed_us, cpu_us, peak_memory });
     process::exit(0)

@@ -1,0 +1,26 @@
+//! The result of the set-up.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+
+use super::machine::Memory;
+use crate::wire::Plan;
+
+/// What every command of this sandbox shares.
+pub(crate) struct Sandbox {
+    pub(crate) plan: Plan,
+    pub(crate) work: File,
+    pub(super) cgroups: Vec<File>,
+    pub(crate) memory: Option<Memory>,
+    pub(crate) ruleset: Option<OwnedFd>,
+    pub(crate) child_events: OwnedFd,
+    pub(crate) gateway: Option<TcpListener>,
+}
+
+impl Sandbox {
+    /// The files that a command writes to, to join its cgroups.
+    pub(crate) fn entrances(&self) -> impl Iterator<Item = &File> {
+        self.cgroups.iter().chain(self.memory.iter().map(|memory| &memory.entrance))
+    }
+}

@@ -1,6 +1,6 @@
 //! The acceptance test's probe. It says what it sees, one `name value` a line, and the host judges.
 //!
-//! It shares no code with the supervisor, so it is a second witness. It touches only what its
+//! It shares no code with the supervisor, so it is an independent check. It touches only what its
 //! arguments name, and each of its loads ends by itself.
 #![allow(clippy::print_stdout, reason = "its output is its job")]
 
@@ -13,7 +13,7 @@ use std::net::TcpStream;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(6);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(6);
 
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
@@ -24,13 +24,13 @@ fn main() {
         ["connect", address, greeting] => attempt(connect(address, greeting)),
         ["variables"] => {
             for (name, value) in std::env::vars_os() {
-                say("variable", &format!("{}={}", name.display(), value.display()));
+                print_field("variable", &format!("{}={}", name.display(), value.display()));
             }
         }
         ["echo", _] => io::stdin().lines().map_while(Result::ok).for_each(|l| println!("{l}")),
-        ["fill", hurry, most] => fill(hurry.parse().unwrap_or(0), most.parse().unwrap_or(0)),
-        ["spin"] => until_patience_ends(std::hint::spin_loop),
-        ["beat", path] => until_patience_ends(|| {
+        ["fill", fast, max] => fill(fast.parse().unwrap_or(0), max.parse().unwrap_or(0)),
+        ["spin"] => repeat_until_timeout(std::hint::spin_loop),
+        ["beat", path] => repeat_until_timeout(|| {
             let _ = File::options().append(true).create(true).open(path).map(|mut f| f.write(b"."));
             sleep(Duration::from_millis(20));
         }),
@@ -39,35 +39,40 @@ fn main() {
     println!("done");
 }
 
-fn say(name: &str, value: &str) {
+fn print_field(name: &str, value: &str) {
     println!("{name} {}", value.escape_default());
 }
 
 fn look(pid: &str) {
-    say("kernel", &sys::kernel());
+    print_field("kernel", &sys::uname());
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    read("/proc/sys/kernel/random/boot_id").lines().for_each(|id| say("boot", id));
+    read("/proc/sys/kernel/random/boot_id").lines().for_each(|id| print_field("boot", id));
     for mount in read("/proc/self/mountinfo").lines() {
         // The device, the root within it, and the mount point.
-        say("mount", &mount.split(' ').skip(2).take(3).collect::<Vec<_>>().join(" "));
+        print_field("mount", &mount.split(' ').skip(2).take(3).collect::<Vec<_>>().join(" "));
     }
     if let Ok(entries) = fs::read_dir("/proc") {
         let is_process = |e: &fs::DirEntry| e.file_name().as_encoded_bytes()[0].is_ascii_digit();
-        say("processes", &entries.flatten().filter(is_process).count().to_string());
+        print_field("processes", &entries.flatten().filter(is_process).count().to_string());
     }
-    read(&format!("/proc/{pid}/cmdline")).lines().for_each(|words| say("neighbour", words));
+    read(&format!("/proc/{pid}/cmdline")).lines().for_each(|words| print_field("neighbour", words));
     let devices = read("/proc/self/net/dev");
-    devices.lines().filter_map(|l| l.split_once(':')).for_each(|(n, _)| say("interface", n.trim()));
+    devices
+        .lines()
+        .filter_map(|l| l.split_once(':'))
+        .for_each(|(n, _)| print_field("interface", n.trim()));
     if let Ok(namespace) = fs::read_link("/proc/self/ns/net") {
-        say("network", &namespace.to_string_lossy());
+        print_field("network", &namespace.to_string_lossy());
     }
 }
 
 fn attempt(outcome: io::Result<Vec<u8>>) {
     match outcome {
-        Ok(bytes) => say("got", &String::from_utf8_lossy(&bytes)),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => say("denied", "not in view"),
-        Err(cause) => say("denied", &cause.kind().to_string()),
+        Ok(bytes) => print_field("got", &String::from_utf8_lossy(&bytes)),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            print_field("denied", "not in view")
+        }
+        Err(cause) => print_field("denied", &cause.kind().to_string()),
     }
 }
 
@@ -81,21 +86,21 @@ fn connect(address: &str, greeting: &str) -> io::Result<Vec<u8>> {
     stream.write_all(greeting.as_bytes()).map(|()| Vec::new())
 }
 
-/// Holds up to `most` mebibytes. Past `hurry` it slows down, so that a polled limit has a fair chance.
-fn fill(hurry: usize, most: usize) {
+/// Holds up to `max` mebibytes. Past `fast` it slows down, so that a polled limit has a fair chance.
+fn fill(fast: usize, max: usize) {
     let mut held = Vec::new();
-    for mebibytes in 1..=most {
+    for mebibytes in 1..=max {
         held.push(black_box(vec![1_u8; 1 << 20]));
         if mebibytes % 4 == 0 {
-            say("held", &mebibytes.to_string());
-            sleep(Duration::from_millis(if mebibytes > hurry { 40 } else { 0 }));
+            print_field("held", &mebibytes.to_string());
+            sleep(Duration::from_millis(if mebibytes > fast { 40 } else { 0 }));
         }
     }
 }
 
-fn until_patience_ends(mut work: impl FnMut()) {
+fn repeat_until_timeout(mut work: impl FnMut()) {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < LOAD_TIMEOUT {
         work();
     }
 }

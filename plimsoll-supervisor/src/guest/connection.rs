@@ -1,3 +1,5 @@
+//! Framed messages between the supervisor and the host, or between its own processes.
+
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -6,8 +8,10 @@ use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
 use crate::sys::fd;
 use crate::wire::{self, HEADER, Wire};
 
-/// Messages over a stream socket. Only [`Link::send`] and [`Link::receive`] ever wait.
-pub(crate) struct Link {
+const MIN_READ_BYTES: usize = 16 << 10;
+
+/// Messages over a stream socket. Only [`Connection::send`] and [`Connection::receive`] ever wait.
+pub(crate) struct Connection {
     socket: OwnedFd,
     inbox: Vec<u8>,
     outbox: Vec<u8>,
@@ -16,14 +20,21 @@ pub(crate) struct Link {
     ended: bool,
 }
 
-impl Link {
-    pub(crate) fn new(socket: OwnedFd) -> Link {
-        let (inbox, outbox, descriptors) = (Vec::new(), Vec::new(), Vec::new());
-        Link { socket, inbox, outbox, sent: 0, descriptors, ended: false }
+impl Connection {
+    pub(crate) fn new(socket: OwnedFd) -> Connection {
+        Connection {
+            socket,
+            inbox: Vec::new(),
+            outbox: Vec::new(),
+            sent: 0,
+            descriptors: Vec::new(),
+            ended: false,
+        }
     }
 
-    pub(crate) fn pair() -> io::Result<(Link, Link)> {
-        UnixStream::pair().map(|(one, other)| (Link::new(one.into()), Link::new(other.into())))
+    pub(crate) fn pair() -> io::Result<(Connection, Connection)> {
+        UnixStream::pair()
+            .map(|(one, other)| (Connection::new(one.into()), Connection::new(other.into())))
     }
 
     /// Whether the other end is gone, or sent something that is no message.
@@ -35,7 +46,7 @@ impl Link {
         std::mem::take(&mut self.descriptors)
     }
 
-    pub(crate) fn watch(&self) -> pollfd {
+    pub(crate) fn pollfd(&self) -> pollfd {
         let wanted = if self.outbox.is_empty() { POLLIN } else { POLLIN | POLLOUT };
         pollfd::new((!self.ended).then_some(self), wanted)
     }
@@ -70,8 +81,8 @@ impl Link {
 
     /// Reads what has arrived.
     pub(crate) fn fill(&mut self, wait: bool) {
-        let most = self.inbox.len().clamp(16 << 10, wire::CHUNK);
-        match fd::receive_more(&self.socket, &mut self.inbox, most, &mut self.descriptors, wait) {
+        let max = self.inbox.len().clamp(MIN_READ_BYTES, wire::CHUNK);
+        match fd::receive_more(&self.socket, &mut self.inbox, max, &mut self.descriptors, wait) {
             Ok(count) => self.ended |= count == 0,
             Err(cause) => {
                 self.ended |=
@@ -104,7 +115,7 @@ impl Link {
     }
 }
 
-impl AsFd for Link {
+impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }

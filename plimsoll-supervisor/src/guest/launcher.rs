@@ -1,6 +1,6 @@
 //! The supervisor's other job: it starts a runtime, such as runsc, inside namespaces of ours.
 //!
-//! It stays as their process 1. When it leaves, the kernel ends the runtime's processes and drops its
+//! It stays as their process 1. When it exits, the kernel ends the runtime's processes and drops its
 //! mounts and state files, so nothing of the runtime's outlives the channel.
 
 use std::convert::Infallible;
@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 
 use crate::command::broker::Broker;
 use crate::command::wall;
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
 use crate::sys::abi::{POLLIN, STDIN_FILENO, pollfd};
@@ -17,19 +17,19 @@ use crate::sys::process::{self, Reaped};
 use crate::wire::{Exec, Failure, GuestMessage, Step};
 
 /// Returns `Ok` when the runtime has ended.
-pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
-    let (mut broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
+pub(crate) fn run(host: &mut Connection, sandbox: &Sandbox, exec: &Exec) -> Result<(), Failure> {
+    let (mut broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     let Some(runtime) = step(Step::ForkRuntime, process::fork)? else {
-        let Err(failure) = become_runtime(host, sandbox, exec, hatch);
+        let Err(failure) = become_runtime(host, sandbox, exec, notify_socket);
         host.send(&GuestMessage::Failed { failure });
         process::exit(1)
     };
-    drop(hatch);
+    drop(notify_socket);
     loop {
-        let mut watches = [pollfd::new(Some(&sandbox.child_events), POLLIN), broker.watch()];
-        fd::poll(&mut watches, None);
-        broker.turn(watches[1].revents);
-        let _ = fd::read_more(&sandbox.child_events, &mut Vec::new(), 1024);
+        let mut pollfds = [pollfd::new(Some(&sandbox.child_events), POLLIN), broker.pollfd()];
+        fd::poll(&mut pollfds, None);
+        broker.handle_events(pollfds[1].revents);
+        fd::drain_signalfd(&sandbox.child_events);
         while let Reaped::Child(pid, _) = process::reap(false) {
             if pid == runtime {
                 return Ok(());
@@ -39,13 +39,13 @@ pub(crate) fn run(host: &mut Link, sandbox: &Sandbox, exec: &Exec) -> Result<(),
 }
 
 fn become_runtime(
-    host: &mut Link,
+    host: &mut Connection,
     sandbox: &Sandbox,
     exec: &Exec,
-    hatch: Option<UnixStream>,
+    notify_socket: Option<UnixStream>,
 ) -> Result<Infallible, Failure> {
     step(Step::HandOverChannel, || fd::dup2(&*host, STDIN_FILENO))?;
-    wall::raise(sandbox, hatch)?;
+    wall::raise(sandbox, notify_socket)?;
     step(Step::ExecuteRuntime { path: exec.argv[0].clone().into() }, || {
         host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);

@@ -33,7 +33,7 @@ mod sys;
 
 use std::os::fd::AsFd;
 
-use connection::Link;
+use connection::Connection;
 use sys::abi::STDIN_FILENO;
 use sys::{fd, process};
 use wire::{Failure, GuestMessage, Plan};
@@ -57,41 +57,45 @@ fn run() -> ! {
     let started = match std::env::args_os().last().unwrap_or_default().to_str() {
         Some("--machine") => Some(setup::boot()),
         Some("--hello") => take_plan(true),
-        Some("--no-namespaces") => monitor::split_off().and_then(|()| take_plan(false)),
+        Some("--no-namespaces") => monitor::split_off().ok().and_then(|()| take_plan(false)),
         _ => {
-            to_monitor = monitor::take_link();
+            to_monitor = monitor::take_connection().ok();
             take_plan(false)
         }
     };
     let Some((mut channel, plan)) = started else { process::exit(1) };
-    if let Err(failure) = carry_out(plan, &mut channel, to_monitor) {
+    if let Err(failure) = apply_and_serve(plan, &mut channel, to_monitor) {
         channel.send(&GuestMessage::Failed { failure });
-        // If a machine's init left, the machine would stop before the report is out.
+        // If a machine's init exited, the machine would stop before the report is out.
         while channel.receive::<Plan>().is_some() {}
     }
-    // When process 1 leaves, the kernel ends all the others.
+    // When process 1 exits, the kernel ends all the others.
     if std::process::id() != 1 {
         process_tree::end_descendants();
     }
     process::exit(0)
 }
 
-fn carry_out(plan: Plan, channel: &mut Link, to_monitor: Option<Link>) -> Result<(), Failure> {
+fn apply_and_serve(
+    plan: Plan,
+    channel: &mut Connection,
+    to_monitor: Option<Connection>,
+) -> Result<(), Failure> {
     let sandbox = setup::apply(plan, channel, to_monitor)?;
     if let Some(runtime) = &sandbox.plan.runtime {
         return launcher::run(channel, &sandbox, runtime);
     }
-    let (first, sight) = serve::Slot::open_observed(&sandbox)?;
-    channel.send(&GuestMessage::Ready { sight });
+    let (first, observation) = serve::CommandHandle::open_observed(&sandbox)?;
+    channel.send(&GuestMessage::Ready { sight: observation });
     serve::until_closed(channel, &sandbox, first);
     Ok(())
 }
 
-fn take_plan(greets: bool) -> Option<(Link, Plan)> {
+fn take_plan(sends_hello: bool) -> Option<(Connection, Plan)> {
     // It is moved off descriptor 0, which every forked process would keep open.
-    let mut channel = Link::new(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let mut channel = Connection::new(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
     fd::dup2(std::io::stderr(), STDIN_FILENO).ok()?;
-    if greets {
+    if sends_hello {
         channel.send(&GuestMessage::Hello { kernel: process::uname() });
     }
     channel.receive().map(|plan| (channel, plan))

@@ -3,11 +3,11 @@
 //! The monitor is the process that the host started. It stays outside the wall with the caller's rights, in
 //! a session of its own, so it goes on polling while the caller is stopped or busy.
 
-use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::inspect::tree::Tree;
 use crate::inspect::walk;
 use crate::process_tree;
@@ -17,33 +17,40 @@ use crate::sys::process::{self, Pid};
 use crate::wire::{CpuCounter, Limit, MonitorReport, PolledLimits, Verdict};
 
 const MAX_PAUSE: Duration = Duration::from_secs(1);
+const WALKS_PER_UNLOCK: u64 = 32;
 
 /// The host passes the monitor's socket as standard output, which every forked process would keep open.
-pub(crate) fn take_link() -> Option<Link> {
-    let link = Link::new(std::io::stdout().as_fd().try_clone_to_owned().ok()?);
-    fd::dup2(std::io::stderr(), STDOUT_FILENO).ok().map(|()| link)
+pub(crate) fn take_connection() -> io::Result<Connection> {
+    let connection = Connection::new(io::stdout().as_fd().try_clone_to_owned()?);
+    fd::dup2(io::stderr(), STDOUT_FILENO)?;
+    Ok(connection)
 }
 
 /// For a sandbox without namespaces. This process becomes the monitor, and only its child returns.
-pub(crate) fn split_off() -> Option<()> {
-    let link = take_link()?;
-    process::setsid().and_then(|()| process::set_child_subreaper()).ok()?;
-    let Some(supervisor) = process::fork().ok()? else { return Some(()) };
+pub(crate) fn split_off() -> io::Result<()> {
+    let connection = take_connection()?;
+    process::setsid()?;
+    process::set_child_subreaper()?;
+    let Some(supervisor) = process::fork()? else { return Ok(()) };
     // The host must see the channel end when the supervisor does.
     if let Ok(ended) =
-        fd::dup2(std::io::stderr(), STDIN_FILENO).and_then(|()| process::pidfd_open(supervisor))
+        fd::dup2(io::stderr(), STDIN_FILENO).and_then(|()| process::pidfd_open(supervisor))
     {
-        run(Some(link), &ended, None);
+        run(Some(connection), &ended, None);
     }
     process_tree::end_descendants();
     process::exit(0)
 }
 
 /// Returns when the `supervisor` has ended, or the host has hung up on `channel`.
-pub(crate) fn run(link: Option<Link>, supervisor: &OwnedFd, channel: Option<&Link>) {
+pub(crate) fn run(
+    connection: Option<Connection>,
+    supervisor: &OwnedFd,
+    channel: Option<&Connection>,
+) {
     let now = Instant::now();
     let mut monitor = Monitor {
-        link,
+        connection,
         supervisor,
         channel,
         is_over: false,
@@ -65,9 +72,9 @@ pub(crate) fn run(link: Option<Link>, supervisor: &OwnedFd, channel: Option<&Lin
 }
 
 struct Monitor<'a> {
-    link: Option<Link>,
+    connection: Option<Connection>,
     supervisor: &'a OwnedFd,
-    channel: Option<&'a Link>,
+    channel: Option<&'a Connection>,
     is_over: bool,
     limits: PolledLimits,
     processes_due: Instant,
@@ -76,26 +83,34 @@ struct Monitor<'a> {
     peak: u64,
     reported_peak: u64,
     reports: u64,
-    /// The newest command that has had a verdict, and when.
-    judged: Option<(u64, Instant)>,
+    judged: Option<Judged>,
+}
+
+/// The newest command that has had a verdict, and when.
+struct Judged {
+    command: u64,
+    at: Instant,
 }
 
 impl Monitor<'_> {
     fn listen(&mut self, timeout: Option<Duration>) {
-        let mut watches = [
+        let mut pollfds = [
             pollfd::new(Some(self.supervisor), POLLIN),
             pollfd::new(self.channel, POLLRDHUP),
-            self.link.as_ref().map_or(pollfd::IGNORED, Link::watch),
+            self.connection.as_ref().map_or(pollfd::IGNORED, Connection::pollfd),
         ];
-        fd::poll(&mut watches, timeout);
-        self.is_over |= watches[0].revents != 0 || watches[1].revents != 0;
-        let Some(link) = self.link.as_mut().filter(|_| watches[2].revents != 0) else { return };
-        link.flush();
-        link.fill(false);
-        while let Some(limits) = link.next::<PolledLimits>() {
+        fd::poll(&mut pollfds, timeout);
+        let [supervisor_ended, host_hung_up, has_events] =
+            pollfds.map(|polled| polled.revents != 0);
+        self.is_over |= supervisor_ended || host_hung_up;
+        let Some(connection) = self.connection.as_mut().filter(|_| has_events) else { return };
+        connection.flush();
+        connection.fill(false);
+        while let Some(limits) = connection.next::<PolledLimits>() {
             let soon = Instant::now() + Duration::from_millis(limits.pause_ms);
             if self.limits.newest.is_none() || limits.pause_ms < self.limits.pause_ms {
-                (self.processes_due, self.disk_due) = (soon, soon);
+                self.processes_due = soon;
+                self.disk_due = soon;
             }
             self.limits = limits;
         }
@@ -111,7 +126,9 @@ impl Monitor<'_> {
         match passed {
             Some(limit) => self.enforce(Verdict { limit, newest }),
             // One at a time, so that a stopped host's socket always has room for a verdict.
-            None if self.peak > self.reported_peak && self.is_heard() => self.report(None),
+            None if self.peak > self.reported_peak && self.has_host_read_reports() => {
+                self.report(None)
+            }
             None => {}
         }
     }
@@ -150,7 +167,7 @@ impl Monitor<'_> {
         let unlinked = self.tree(u64::MAX).unlinked_in(&budget.path);
         self.walks += 1;
         // A program can notif that its locked folder was opened, so that is done only now and then.
-        let unlock = self.walks.is_multiple_of(32);
+        let unlock = self.walks.is_multiple_of(WALKS_PER_UNLOCK);
         // The code can make a walk slow, which must not delay the other polls.
         let stored = walk::measure(&budget.path, unlock, &mut || self.poll_processes());
         self.disk_due = self.next_poll(began, 2);
@@ -163,17 +180,19 @@ impl Monitor<'_> {
     fn enforce(&mut self, verdict: Verdict) {
         let processes = self.tree(u64::MAX).ids;
         self.listen(Some(Duration::ZERO));
-        let since = match self.judged {
-            Some((newest, since)) if newest == verdict.newest => since,
+        let since = match &self.judged {
+            Some(judged) if judged.command == verdict.newest => judged.at,
             _ => {
                 self.report(Some(verdict));
-                self.judged.insert((verdict.newest, Instant::now())).1
+                let at = Instant::now();
+                self.judged = Some(Judged { command: verdict.newest, at });
+                at
             }
         };
         // A command that has started since the poll began is not to blame, and shows that the host runs.
         let is_current = self.limits.newest == Some(verdict.newest);
-        let patience = Duration::from_millis(self.limits.patience_ms);
-        if is_current && !self.is_heard() && since.elapsed() >= patience {
+        let timeout = Duration::from_millis(self.limits.patience_ms);
+        if is_current && !self.has_host_read_reports() && since.elapsed() >= timeout {
             for pid in processes {
                 // It may have ended.
                 let _ = process_tree::signal_descendant(pid as Pid, SIGKILL);
@@ -182,14 +201,15 @@ impl Monitor<'_> {
     }
 
     fn report(&mut self, verdict: Option<Verdict>) {
-        if let Some(link) = &mut self.link {
-            link.queue(&MonitorReport { peak_memory: self.peak, verdict });
-            link.flush();
+        if let Some(connection) = &mut self.connection {
+            connection.queue(&MonitorReport { peak_memory: self.peak, verdict });
+            connection.flush();
         }
-        (self.reports, self.reported_peak) = (self.reports + 1, self.peak);
+        self.reports += 1;
+        self.reported_peak = self.peak;
     }
 
-    fn is_heard(&self) -> bool {
+    fn has_host_read_reports(&self) -> bool {
         self.limits.heard >= self.reports
     }
 
@@ -205,11 +225,11 @@ impl Monitor<'_> {
 }
 
 fn read_cpu(counter: &CpuCounter) -> Option<Duration> {
-    let figure = |path, key| {
+    let read_counter = |path, key| {
         fs::read_to_string(path).ok()?.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
     };
     match counter {
-        CpuCounter::V1 { path } => figure(path, "").map(Duration::from_nanos),
-        CpuCounter::V2 { path } => figure(path, "usage_usec ").map(Duration::from_micros),
+        CpuCounter::V1 { path } => read_counter(path, "").map(Duration::from_nanos),
+        CpuCounter::V2 { path } => read_counter(path, "usage_usec ").map(Duration::from_micros),
     }
 }

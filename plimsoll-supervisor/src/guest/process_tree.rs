@@ -17,7 +17,7 @@ pub(crate) fn end_descendants() {
         let own_group = process::getpgid(0);
         let mut killed = BTreeSet::new();
         loop {
-            // Only a limit that the code has lowered can cause this. Leaving ends the sandbox.
+            // Only a limit that the code has lowered can cause this. Exiting ends the sandbox.
             let Ok(mut fresh) = own_children() else { process::exit(1) };
             fresh.retain(|child| killed.insert(*child));
             if fresh.is_empty() {
@@ -26,8 +26,11 @@ pub(crate) fn end_descendants() {
             for child in &fresh {
                 // Commands lead their own sessions, so any other group holds descendants alone. A
                 // signal to a group also reaches a child that is just being forked.
-                let group = process::getpgid(*child).filter(|group| Some(*group) != own_group);
-                let _ = group.map(|group| process::kill(-group, SIGKILL));
+                if let Some(group) = process::getpgid(*child)
+                    && Some(group) != own_group
+                {
+                    let _ = process::kill(-group, SIGKILL);
+                }
                 let _ = process::kill(*child, SIGKILL);
             }
             fresh.into_iter().for_each(process::wait_without_reaping);
@@ -63,10 +66,11 @@ pub(crate) fn descendants() -> Vec<Pid> {
 
 /// Signals a process only if it is a descendant.
 pub(crate) fn signal_descendant(pid: Pid, signal: i32) -> io::Result<()> {
-    // Pinned before the check: if the id is reused in between, the signal goes to the dead.
-    let pinned = process::pidfd_open(pid)?;
+    // The pidfd is opened before the check. If the id is reused in between, the signal still goes to
+    // the process that has ended.
+    let pidfd = process::pidfd_open(pid)?;
     if is_descendant(pid) {
-        return process::pidfd_send_signal(&pinned, signal);
+        return process::pidfd_send_signal(&pidfd, signal);
     }
     Err(sys::error(if process::getpgid(pid).is_some() { EPERM } else { ESRCH }))
 }

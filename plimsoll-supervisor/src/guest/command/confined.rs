@@ -1,38 +1,45 @@
-//! The process that becomes the command: it raises the wall around itself, and then waits at its
-//! door for a program. The door closes at `execve`, which tells the supervisor that it started.
+//! The process that becomes the command. It applies rlimits, Landlock and seccomp, and then waits on
+//! the exec socket for a program. That socket closes at `execve`, which tells the supervisor that the
+//! program has started.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use super::message::Greeting;
+use super::message::ExecReport;
 use super::{exec, observe, wall};
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::step;
+use crate::sys::abi::{STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
 use crate::sys::{fd, process};
 use crate::wire::{SpawnError, Step};
 
 /// Runs in a fork of the keeper.
 pub(crate) fn run(
     sandbox: &Sandbox,
-    door: &mut Link,
+    exec_socket: &mut Connection,
     streams: [OwnedFd; 3],
-    hatch: Option<UnixStream>,
+    notify_socket: Option<UnixStream>,
     observed: bool,
 ) -> ! {
     let connected = step(Step::ConnectStreams, || {
-        (0..).zip(&streams).try_for_each(|(number, stream)| fd::dup2(stream, number))
+        let [stdin, stdout, stderr] = &streams;
+        fd::dup2(stdin, STDIN_FILENO)?;
+        fd::dup2(stdout, STDOUT_FILENO)?;
+        fd::dup2(stderr, STDERR_FILENO)
     });
-    let obstacle = match connected.and_then(|()| wall::raise(sandbox, hatch)) {
+    let error = match connected.and_then(|()| wall::raise(sandbox, notify_socket)) {
         Ok(()) => {
             if observed {
-                door.send(&Greeting::Confined { sight: observe::take(sandbox.plan.looks_around) });
+                exec_socket.send(&ExecReport::Confined {
+                    observation: observe::take(sandbox.plan.looks_around),
+                });
             }
-            let Some(program) = door.receive() else { process::exit(1) };
+            let Some(program) = exec_socket.receive() else { process::exit(1) };
             exec::attempt(&program)
         }
         Err(failure) => SpawnError::Setup { failure },
     };
-    door.send(&Greeting::NotStarted { error: obstacle });
+    exec_socket.send(&ExecReport::NotStarted { error });
     process::exit(1)
 }

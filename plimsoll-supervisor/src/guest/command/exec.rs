@@ -9,6 +9,9 @@ use crate::sys::abi::{EACCES, ENOENT, ENOTDIR, O_DIRECTORY, O_NONBLOCK, O_RDONLY
 use crate::sys::{self, fd, process};
 use crate::wire::{Exec, Failure, SpawnError, Step};
 
+/// How much of a `#!` line the kernel reads.
+const MAX_SHEBANG_BYTES: usize = 256;
+
 /// Returns only if nothing was executed.
 pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnError {
     if *merge_stderr && let Err(cause) = fd::dup2(std::io::stdout(), STDERR_FILENO) {
@@ -16,8 +19,8 @@ pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnErro
         return SpawnError::Setup { failure };
     }
     // Landlock lets a process enter any folder, so it is opened first.
-    if let Some(Err(cause)) =
-        cwd.as_ref().map(|cwd| fd::fchdir(fd::open(cwd, O_RDONLY | O_DIRECTORY)?))
+    if let Some(cwd) = cwd
+        && let Err(cause) = fd::open(cwd, O_RDONLY | O_DIRECTORY).and_then(fd::fchdir)
     {
         return SpawnError::NoFolder { errno: sys::errno(&cause) };
     }
@@ -47,7 +50,7 @@ fn explain(path: &Path, errno: i32) -> Option<SpawnError> {
     if !file.metadata().ok()?.is_file() || !fd::may_execute(path) {
         return Some(SpawnError::NotExecutable { errno });
     }
-    let mut head = [0; 256];
+    let mut head = [0; MAX_SHEBANG_BYTES];
     let length = file.read(&mut head).unwrap_or(0);
     let words = head[..length].strip_prefix(b"#!").map(|line| line.split(|b| b" \t\n".contains(b)));
     let name = words.and_then(|mut words| words.find(|word| !word.is_empty()));

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::broker::Broker;
 use super::confined;
-use super::message::{Greeting, Word};
-use crate::connection::Link;
+use super::message::{ExecReport, KeeperMessage};
+use crate::connection::Connection;
 use crate::process_tree;
 use crate::setup::Sandbox;
 use crate::step::step;
@@ -18,19 +18,19 @@ use crate::wire::{Ending, Failure, SpawnError, Status, Step};
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The ends that a slot's forked processes hold.
-pub(crate) struct FarEnds {
-    pub(crate) control: Link,
-    pub(crate) door: Link,
+/// The ends of a command's sockets and pipes that its keeper and its process hold.
+pub(crate) struct ChildEnds {
+    pub(crate) control: Connection,
+    pub(crate) exec_socket: Connection,
     pub(crate) streams: [OwnedFd; 3],
 }
 
 /// Runs in a fork of the supervisor.
-pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
-    let FarEnds { mut control, mut door, streams } = ends;
-    let mut own = vec![control.as_fd(), door.as_fd()];
+pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, observed: bool) -> ! {
+    let ChildEnds { mut control, mut exec_socket, streams } = ends;
+    let mut own = vec![control.as_fd(), exec_socket.as_fd()];
     own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
-    own.extend(sandbox.entrances().map(AsFd::as_fd));
+    own.extend(sandbox.cgroup_files().map(AsFd::as_fd));
     // SAFETY: this fork uses only the file descriptors in `own`, and exits without returning to the
     // callers that own the others.
     #[allow(unsafe_code)]
@@ -39,17 +39,18 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
     };
     process::set_name(c"sandbox-keeper");
 
-    // gVisor ties such a descriptor to the process that made it, so the supervisor's is no use.
-    let forked = step(Step::WatchKeeperChildren, process::sigchld_fd)
-        .and_then(|events| Ok((events, fork_command(sandbox, &mut door, streams, observed)?)));
+    // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
+    let forked = step(Step::WatchKeeperChildren, process::sigchld_fd).and_then(|events| {
+        Ok((events, fork_command(sandbox, &mut exec_socket, streams, observed)?))
+    });
     let mut times = Times::default();
     let status = match forked {
         Ok((events, (command, broker))) => {
-            drop(door);
-            attend(&mut control, &events, command, broker, &mut times)
+            drop(exec_socket);
+            wait_for_command(&mut control, &events, command, broker, &mut times)
         }
         Err(failure) => {
-            door.send(&Greeting::NotStarted { error: SpawnError::Setup { failure } });
+            exec_socket.send(&ExecReport::NotStarted { error: SpawnError::Setup { failure } });
             Status::Killed
         }
     };
@@ -62,15 +63,15 @@ pub(crate) fn run(sandbox: &Sandbox, ends: FarEnds, observed: bool) -> ! {
 
 fn fork_command<'a>(
     sandbox: &'a Sandbox,
-    door: &mut Link,
+    exec_socket: &mut Connection,
     streams: [OwnedFd; 3],
     observed: bool,
 ) -> Result<(Pid, Broker<'a>), Failure> {
     step(Step::BecomeSubreaper, process::set_child_subreaper)?;
-    let (broker, hatch) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
+    let (broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
     match step(Step::ForkCommand, process::fork)? {
         Some(command) => Ok((command, broker)),
-        None => confined::run(sandbox, door, streams, hatch, observed),
+        None => confined::run(sandbox, exec_socket, streams, notify_socket, observed),
     }
 }
 
@@ -85,8 +86,8 @@ struct Times {
 }
 
 /// Returns when the command's first process has ended, or the command is to be killed.
-fn attend(
-    control: &mut Link,
+fn wait_for_command(
+    control: &mut Connection,
     events: &OwnedFd,
     command: Pid,
     mut broker: Broker<'_>,
@@ -96,15 +97,17 @@ fn attend(
     let after = |millis| Instant::now().checked_add(Duration::from_millis(millis));
     let mut ended = None;
     loop {
-        let mut watches = [pollfd::new(Some(events), POLLIN), control.watch(), broker.watch()];
+        let mut pollfds = [pollfd::new(Some(events), POLLIN), control.pollfd(), broker.pollfd()];
         let next = [times.backstop, times.interrupt, times.cleanup].into_iter().flatten().min();
-        fd::poll(&mut watches, next.map(|time| time.saturating_duration_since(Instant::now())));
-        let [children, word, call] = watches.map(|watch| watch.revents);
+        fd::poll(&mut pollfds, next.map(|time| time.saturating_duration_since(Instant::now())));
+        let [child_events, control_events, broker_events] = pollfds.map(|entry| entry.revents);
 
-        if children != 0 {
-            let _ = fd::read_more(events, &mut Vec::new(), 1024);
+        if child_events != 0 {
+            fd::drain_signalfd(events);
             while let Reaped::Child(pid, status) = process::reap(false) {
-                ended = ended.or((pid == command).then_some(status));
+                if pid == command && ended.is_none() {
+                    ended = Some(status);
+                }
             }
         }
         times.cleanup.take_if(|time| is_past(time));
@@ -113,28 +116,29 @@ fn attend(
         {
             return status;
         }
-        if word != 0 {
+        if control_events != 0 {
             control.fill(false);
-            while let Some(word) = control.next() {
-                match word {
-                    Word::Backstop { millis } => {
-                        (times.started, times.backstop) = (Some(Instant::now()), after(millis));
+            while let Some(message) = control.next() {
+                match message {
+                    KeeperMessage::Backstop { millis } => {
+                        times.started = Some(Instant::now());
+                        times.backstop = after(millis);
                     }
-                    Word::Interrupt { after_ms } => times.interrupt = after(after_ms),
+                    KeeperMessage::Interrupt { after_ms } => times.interrupt = after(after_ms),
                     // Until the first process is reaped, its id and its group's cannot be reused.
-                    Word::Signal { signal } if ended.is_none() => {
+                    KeeperMessage::Signal { signal } if ended.is_none() => {
                         times.cleanup = Some(Instant::now() + CLEANUP_TIMEOUT);
                         let _ = process::kill(-command, signal);
                     }
-                    Word::Signal { .. } => {}
-                    Word::Kill => return ended.unwrap_or(Status::Killed),
+                    KeeperMessage::Signal { .. } => {}
+                    KeeperMessage::Kill => return ended.unwrap_or(Status::Killed),
                 }
             }
             if control.ended() {
                 return Status::Killed;
             }
         }
-        broker.turn(call);
+        broker.handle_events(broker_events);
         if times.interrupt.take_if(|time| is_past(time)).is_some() && ended.is_none() {
             let _ = process::kill(command, SIGINT);
         }

@@ -7,12 +7,12 @@ use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::EBUSY;
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Failure, Rlimit, Step};
+use crate::wire::{Failure, Step};
 
-/// If the filter has a broker, its listener is sent to `hatch`.
-pub(crate) fn raise(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), Failure> {
+/// If the filter has a broker, its listener is sent to `notify_socket`.
+pub(crate) fn raise(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
-    for mut cgroup in sandbox.entrances() {
+    for mut cgroup in sandbox.cgroup_files() {
         step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;
     }
     step(Step::StartSession, process::setsid)?;
@@ -20,8 +20,8 @@ pub(crate) fn raise(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), 
         step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }
     step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
-    for Rlimit { resource, most } in &wall.rlimits {
-        step(Step::SetRlimit, || confine::lower_rlimit(*resource, *most))?;
+    for limit in &wall.rlimits {
+        step(Step::SetRlimit, || confine::lower_rlimit(limit.resource, limit.most))?;
     }
     if !wall.cpus.is_empty() {
         step(Step::SetCpuAffinity, || confine::sched_setaffinity(&wall.cpus))?;
@@ -33,8 +33,9 @@ pub(crate) fn raise(sandbox: &Sandbox, hatch: Option<UnixStream>) -> Result<(), 
     if !wall.filter.is_empty() {
         step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
-            match (confine::install_seccomp_filter(&wall.filter, hatch.is_some()), hatch) {
-                (Ok(Some(listener)), Some(hatch)) => fd::send_fd(hatch, listener),
+            let installed = confine::install_seccomp_filter(&wall.filter, notify_socket.is_some());
+            match (installed, notify_socket) {
+                (Ok(Some(listener)), Some(notify_socket)) => fd::send_fd(notify_socket, listener),
                 (Err(cause), _) if is_optional && sys::errno(&cause) == EBUSY => {
                     confine::install_seccomp_filter(&wall.filter, false).map(drop)
                 }

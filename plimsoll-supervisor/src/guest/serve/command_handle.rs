@@ -1,12 +1,12 @@
-//! The supervisor's side of one command: its keeper, its door and its three pipes.
+//! The supervisor's side of one command: its keeper, its exec socket and its three pipes.
 
 use std::io::{self, ErrorKind, PipeReader};
 
 use super::input::Input;
-use crate::command::keeper::{self, FarEnds};
-use crate::command::message::{Greeting, Word};
-use crate::connection::Link;
-use crate::setup::{Memory, Sandbox};
+use crate::command::keeper::{self, ChildEnds};
+use crate::command::message::{ExecReport, KeeperMessage};
+use crate::connection::Connection;
+use crate::setup::{MemoryCgroup, Sandbox};
 use crate::step::step;
 use crate::sys::abi::{ESRCH, POLLIN, pollfd};
 use crate::sys::fd;
@@ -16,13 +16,14 @@ use crate::wire::{
     SpawnError, Step,
 };
 
-pub(crate) const WATCHES: usize = 5;
+pub(crate) const POLLFDS_PER_COMMAND: usize = 5;
 
-pub(crate) struct Slot {
-    pub(crate) keeper: Pid,
-    control: Link,
+pub(crate) struct CommandHandle {
+    /// `None` once it is reaped.
+    pub(crate) keeper: Option<Pid>,
+    control: Connection,
     /// Until the program has started, or has failed to.
-    door: Option<Link>,
+    exec_socket: Option<Connection>,
     pub(crate) input: Input,
     outputs: [Option<PipeReader>; 2],
     /// The cost of the output that the caller has not read yet.
@@ -30,7 +31,7 @@ pub(crate) struct Slot {
     memory_kills: u64,
 }
 
-/// Where a slot stands after a turn.
+/// Where a command stands after its events are handled.
 pub(crate) enum Progress {
     Running,
     Over,
@@ -38,54 +39,61 @@ pub(crate) enum Progress {
     Lost,
 }
 
-impl Slot {
-    /// Opens the first slot, and waits for what its confined process sees.
-    pub(crate) fn open_observed(sandbox: &Sandbox) -> Result<(Slot, Observation), Failure> {
-        let mut slot = Slot::open(sandbox, true)?;
-        match slot.door.as_mut().and_then(Link::receive) {
-            Some(Greeting::Confined { sight }) => Ok((slot, sight)),
-            Some(Greeting::NotStarted { error: SpawnError::Setup { failure } }) => Err(failure),
+impl CommandHandle {
+    /// Forks the first command's processes, and waits for what the confined one sees.
+    pub(crate) fn open_observed(
+        sandbox: &Sandbox,
+    ) -> Result<(CommandHandle, Observation), Failure> {
+        let mut command = CommandHandle::open(sandbox, true)?;
+        match command.exec_socket.as_mut().and_then(Connection::receive) {
+            Some(ExecReport::Confined { observation }) => Ok((command, observation)),
+            Some(ExecReport::NotStarted { error: SpawnError::Setup { failure } }) => Err(failure),
             _ => Err(Failure { step: Step::ReceiveObservation, errno: ESRCH }),
         }
     }
 
-    pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<Slot, Failure> {
-        let (mut slot, far) = step(Step::MakeCommandPipes, || {
-            let ((control, far_control), (door, far_door)) = (Link::pair()?, Link::pair()?);
-            let (far_in, stdin) = io::pipe()?;
-            let ((stdout, far_out), (stderr, far_err)) = (io::pipe()?, io::pipe()?);
-            fd::set_nonblocking(&stdin)
-                .and(fd::set_nonblocking(&stdout))
-                .and(fd::set_nonblocking(&stderr))?;
-            let slot = Slot {
-                keeper: 0,
+    pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<CommandHandle, Failure> {
+        let (mut command, ends) = step(Step::MakeCommandPipes, || {
+            let (control, child_control) = Connection::pair()?;
+            let (exec_socket, child_exec_socket) = Connection::pair()?;
+            let (child_stdin, stdin) = io::pipe()?;
+            let (stdout, child_stdout) = io::pipe()?;
+            let (stderr, child_stderr) = io::pipe()?;
+            fd::set_nonblocking(&stdin)?;
+            fd::set_nonblocking(&stdout)?;
+            fd::set_nonblocking(&stderr)?;
+            let command = CommandHandle {
+                keeper: None,
                 control,
-                door: Some(door),
+                exec_socket: Some(exec_socket),
                 input: Input::new(stdin),
                 outputs: [Some(stdout), Some(stderr)],
                 unread: 0,
-                memory_kills: sandbox.memory.as_ref().map_or(0, Memory::kills),
+                memory_kills: sandbox.memory.as_ref().map_or(0, MemoryCgroup::kills),
             };
-            let streams = [far_in.into(), far_out.into(), far_err.into()];
-            Ok((slot, FarEnds { control: far_control, door: far_door, streams }))
+            let streams = [child_stdin.into(), child_stdout.into(), child_stderr.into()];
+            Ok((
+                command,
+                ChildEnds { control: child_control, exec_socket: child_exec_socket, streams },
+            ))
         })?;
         let Some(keeper) = step(Step::ForkKeeper, process::fork)? else {
-            keeper::run(sandbox, far, observed)
+            keeper::run(sandbox, ends, observed)
         };
-        slot.keeper = keeper;
-        Ok(slot)
+        command.keeper = Some(keeper);
+        Ok(command)
     }
 
     pub(crate) fn start(&mut self, exec: &Exec, backstop_ms: u64) {
-        if let Some(door) = &mut self.door {
-            door.queue(exec);
-            door.flush();
+        if let Some(exec_socket) = &mut self.exec_socket {
+            exec_socket.queue(exec);
+            exec_socket.flush();
         }
-        self.control.send(&Word::Backstop { millis: backstop_ms });
+        self.control.send(&KeeperMessage::Backstop { millis: backstop_ms });
     }
 
-    pub(crate) fn tell_keeper(&mut self, word: &Word) {
-        self.control.queue(word);
+    pub(crate) fn send_to_keeper(&mut self, message: &KeeperMessage) {
+        self.control.queue(message);
         self.control.flush();
     }
 
@@ -93,60 +101,60 @@ impl Slot {
         self.unread = self.unread.saturating_sub(cost);
     }
 
-    pub(crate) fn keeper_watch(&self) -> pollfd {
-        self.control.watch()
+    pub(crate) fn keeper_pollfd(&self) -> pollfd {
+        self.control.pollfd()
     }
 
-    pub(crate) fn watches(&self) -> [pollfd; WATCHES] {
+    pub(crate) fn pollfds(&self) -> [pollfd; POLLFDS_PER_COMMAND] {
         let output = |pipe: &Option<PipeReader>| {
             pollfd::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), POLLIN)
         };
         [
-            self.door.as_ref().map_or(pollfd::IGNORED, Link::watch),
-            self.input.watch(),
+            self.exec_socket.as_ref().map_or(pollfd::IGNORED, Connection::pollfd),
+            self.input.pollfd(),
             output(&self.outputs[0]),
             output(&self.outputs[1]),
-            self.keeper_watch(),
+            self.keeper_pollfd(),
         ]
     }
 
-    /// Acts on what [`Slot::watches`] saw.
-    pub(crate) fn turn(
+    /// Acts on what [`CommandHandle::pollfds`] saw.
+    pub(crate) fn handle_events(
         &mut self,
         id: u64,
-        seen: &[pollfd],
+        polled: &[pollfd],
         sandbox: &Sandbox,
-        host: &mut Link,
+        host: &mut Connection,
     ) -> Progress {
-        let ready = |index: usize| seen[index].revents != 0;
-        if ready(4) {
+        let [exec_ready, input_ready, stdout_ready, stderr_ready, control_ready] =
+            std::array::from_fn(|index| polled[index].revents != 0);
+        if control_ready {
             self.control.fill(false);
         }
         let ending = self.control.next();
-        if (ready(0) || ending.is_some())
-            && let Some(obstacle) = self.answer_door(id, host, ending.is_some())
+        if (exec_ready || ending.is_some())
+            && let Some(obstacle) = self.poll_exec_socket(id, host, ending.is_some())
         {
             host.queue(&GuestMessage::NotStarted { id, obstacle });
             return Progress::Over;
         }
-        if ready(1) {
+        if input_ready {
             self.input.write(id, host);
         }
-        for stream in 0..2 {
+        for (stream, is_ready) in [stdout_ready, stderr_ready].into_iter().enumerate() {
             if ending.is_some() {
                 self.read_output(id, stream, LAST_OUTPUT, host);
-            } else if ready(2 + stream) {
+            } else if is_ready {
                 self.read_output(id, stream, 1, host);
             }
         }
         match ending {
             Some(mut ending) => {
-                sandbox
-                    .memory
-                    .iter()
-                    .for_each(|memory| memory.amend(&mut ending, self.memory_kills));
-                let (scratch_full, input_read) =
-                    (fd::is_full(&sandbox.work), self.input.bytes_read());
+                if let Some(memory) = &sandbox.memory {
+                    memory.amend(&mut ending, self.memory_kills);
+                }
+                let scratch_full = fd::is_full(&sandbox.work);
+                let input_read = self.input.bytes_read();
                 host.queue(&GuestMessage::Ended { id, ending, scratch_full, input_read });
                 Progress::Over
             }
@@ -155,22 +163,27 @@ impl Slot {
         }
     }
 
-    fn answer_door(&mut self, id: u64, host: &mut Link, ended: bool) -> Option<SpawnError> {
-        let door = self.door.as_mut()?;
-        door.flush();
-        door.fill(false);
-        if let Some(Greeting::NotStarted { error: obstacle }) = door.next() {
-            return Some(obstacle);
+    fn poll_exec_socket(
+        &mut self,
+        id: u64,
+        host: &mut Connection,
+        ended: bool,
+    ) -> Option<SpawnError> {
+        let exec_socket = self.exec_socket.as_mut()?;
+        exec_socket.flush();
+        exec_socket.fill(false);
+        if let Some(ExecReport::NotStarted { error }) = exec_socket.next() {
+            return Some(error);
         }
-        if ended || door.ended() {
-            self.door = None;
+        if ended || exec_socket.ended() {
+            self.exec_socket = None;
             host.queue(&GuestMessage::Started { id });
         }
         None
     }
 
     /// Reads until the pipe is empty, or the pieces have cost `budget` or more.
-    fn read_output(&mut self, id: u64, stream: usize, budget: usize, host: &mut Link) {
+    fn read_output(&mut self, id: u64, stream: usize, budget: usize, host: &mut Connection) {
         let enough = self.unread + budget;
         while let Some(pipe) = self.outputs[stream].as_ref().filter(|_| self.unread < enough) {
             let mut bytes = Vec::new();

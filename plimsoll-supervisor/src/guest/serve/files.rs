@@ -15,6 +15,11 @@ use crate::sys::abi::{
 use crate::sys::{self, fd};
 use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind};
 
+/// A listing that has grown past this goes on in another message.
+const MAX_LISTING_BYTES: usize = 4 * CHUNK;
+/// What an entry takes in a message, at the most, beyond its name and its target.
+const LISTED_OVERHEAD_BYTES: usize = 32;
+
 pub(crate) fn perform(work: &File, name: &Path, action: FileAction) -> FileAnswer {
     attempt(work, name, action).unwrap_or_else(|e| FileAnswer::Failed { errno: sys::errno(&e) })
 }
@@ -65,13 +70,15 @@ fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswe
 }
 
 fn descend(work: &File, path: &Path, make: bool) -> io::Result<File> {
-    path.components().try_fold(work.try_clone()?, |folder, part| {
+    let mut folder = work.try_clone()?;
+    for part in path.components() {
         let Component::Normal(part) = part else { return Err(sys::error(EINVAL)) };
         if make {
             unless(EEXIST, fs::create_dir(fd::path_of(&folder).join(part)))?;
         }
-        fd::openat(&folder, part.as_ref(), O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)
-    })
+        folder = fd::openat(&folder, part.as_ref(), O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)?;
+    }
+    Ok(folder)
 }
 
 /// Unlinking, not truncating, leaves alone whatever else the name was linked to.
@@ -90,9 +97,10 @@ fn open_regular(folder: &File, name: &Path, access: i32) -> io::Result<Option<Fi
 }
 
 fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
-    let (mut entries, mut size) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut size = 0;
     for (position, entry) in (0..).zip(fs::read_dir(fd::path_of(folder))?).skip(skip as usize) {
-        if size > 4 * CHUNK {
+        if size > MAX_LISTING_BYTES {
             return Ok(FileAnswer::Listing { entries, next: Some(position) });
         }
         let entry = entry?;
@@ -103,7 +111,7 @@ fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
             } else {
                 0
             };
-            size += listed.name.len() + target + 32;
+            size += listed.name.len() + target + LISTED_OVERHEAD_BYTES;
             entries.push(listed);
         }
     }

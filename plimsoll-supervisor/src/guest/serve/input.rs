@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{ErrorKind, PipeWriter, Write};
 
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::sys::abi::{O_NONBLOCK, O_RDONLY, POLLOUT, pollfd};
 use crate::sys::fd;
 use crate::wire::GuestMessage;
@@ -21,8 +21,14 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn new(pipe: PipeWriter) -> Input {
-        let (pipe, waiting) = (Some(pipe), VecDeque::new());
-        Input { pipe, waiting, has_ended: false, written: 0, leftover: None, is_counted: true }
+        Input {
+            pipe: Some(pipe),
+            waiting: VecDeque::new(),
+            has_ended: false,
+            written: 0,
+            leftover: None,
+            is_counted: true,
+        }
     }
 
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
@@ -38,11 +44,11 @@ impl Input {
         }
     }
 
-    pub(crate) fn watch(&self) -> pollfd {
+    pub(crate) fn pollfd(&self) -> pollfd {
         pollfd::new(self.pipe.as_ref().filter(|_| !self.waiting.is_empty()), POLLOUT)
     }
 
-    pub(crate) fn write(&mut self, id: u64, host: &mut Link) {
+    pub(crate) fn write(&mut self, id: u64, host: &mut Connection) {
         let Some(pipe) = &mut self.pipe else { return };
         match pipe.write(self.waiting.as_slices().0) {
             Ok(count) => {

@@ -1,4 +1,4 @@
-//! The supervisor's loop. It never waits on the code, so a kill is always heard.
+//! The supervisor's loop. It never waits on the code, so it can always act on a kill.
 
 mod command_handle;
 mod files;
@@ -8,12 +8,12 @@ mod tunnels;
 
 use std::collections::BTreeMap;
 
-pub(crate) use command_handle::Slot;
-use command_handle::{Progress, WATCHES};
+pub(crate) use command_handle::CommandHandle;
+use command_handle::{POLLFDS_PER_COMMAND, Progress};
 use tunnels::Tunnels;
 
-use crate::command::message::Word;
-use crate::connection::Link;
+use crate::command::message::KeeperMessage;
+use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
 use crate::sys::fd;
@@ -21,39 +21,48 @@ use crate::sys::process::{self, Reaped};
 use crate::wire::{GuestMessage, HostMessage, SpawnError};
 
 /// Returns when the channel ends, or when a keeper is lost.
-pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
-    let mut server =
-        Server { sandbox, spare: Some(first), slots: BTreeMap::new(), tunnels: Tunnels::default() };
+pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: CommandHandle) {
+    let mut server = Server {
+        sandbox,
+        spare: Some(first),
+        commands: BTreeMap::new(),
+        tunnels: Tunnels::default(),
+    };
     loop {
-        while let Some(order) = host.next() {
-            server.obey(order, host);
+        while let Some(message) = host.next() {
+            server.handle(message, host);
         }
         host.flush();
         if host.ended() {
             return;
         }
-        let mut watches = vec![host.watch(), pollfd::new(Some(&sandbox.child_events), POLLIN)];
-        watches.push(server.spare.as_ref().map_or(pollfd::IGNORED, Slot::keeper_watch));
-        watches.extend(server.slots.values().flat_map(Slot::watches));
-        let (own, gateway) = (watches.len(), sandbox.gateway.as_ref());
-        watches.extend(server.tunnels.watches(gateway));
-        fd::poll(&mut watches, None);
-        server.tunnels.turn(&watches[own..], gateway, host);
+        let mut pollfds = vec![host.pollfd(), pollfd::new(Some(&sandbox.child_events), POLLIN)];
+        pollfds.push(server.spare.as_ref().map_or(pollfd::IGNORED, CommandHandle::keeper_pollfd));
+        pollfds.extend(server.commands.values().flat_map(CommandHandle::pollfds));
+        let first_tunnel = pollfds.len();
+        let gateway = sandbox.gateway.as_ref();
+        pollfds.extend(server.tunnels.pollfds(gateway));
+        fd::poll(&mut pollfds, None);
+        let (own, tunnels) = pollfds.split_at(first_tunnel);
+        let [channel, children, spare, commands @ ..] = own else { unreachable!() };
+        server.tunnels.handle_events(tunnels, gateway, host);
 
-        // Before it has a command, a keeper speaks only if something has killed it or its process.
-        let (mut seen, mut lost) = (watches[3..].chunks(WATCHES), watches[2].revents != 0);
-        server.slots.retain(|id, slot| {
-            let progress = slot.turn(*id, seen.next().unwrap_or_default(), sandbox, host);
+        // Before it has a command, a keeper sends a message only if something has killed it or its process.
+        let mut lost = spare.revents != 0;
+        let mut polled = commands.chunks(POLLFDS_PER_COMMAND);
+        server.commands.retain(|id, command| {
+            let progress =
+                command.handle_events(*id, polled.next().unwrap_or_default(), sandbox, host);
             lost |= matches!(progress, Progress::Lost);
             matches!(progress, Progress::Running)
         });
         if lost {
             return host.flush();
         }
-        if watches[1].revents != 0 {
-            server.tend_keepers();
+        if children.revents != 0 {
+            server.reap_keepers();
         }
-        if watches[0].revents != 0 {
+        if channel.revents != 0 {
             host.fill(false);
         }
     }
@@ -61,35 +70,44 @@ pub(crate) fn until_closed(host: &mut Link, sandbox: &Sandbox, first: Slot) {
 
 struct Server<'a> {
     sandbox: &'a Sandbox,
-    /// The slot that was observed at launch. The first command runs in it.
-    spare: Option<Slot>,
-    slots: BTreeMap<u64, Slot>,
+    /// The process that was observed at launch. It becomes the first command.
+    spare: Option<CommandHandle>,
+    commands: BTreeMap<u64, CommandHandle>,
     tunnels: Tunnels,
 }
 
 impl Server<'_> {
-    fn obey(&mut self, order: HostMessage, host: &mut Link) {
-        // An order can cross the report that its command has ended.
-        let mut with = |id, act: &dyn Fn(&mut Slot)| self.slots.get_mut(&id).map_or((), act);
-        match order {
-            HostMessage::Input { id, bytes } => with(id, &|slot| slot.input.feed(&bytes)),
-            HostMessage::EndInput { id } => with(id, &|slot| slot.input.end()),
-            HostMessage::Credit { id, cost } => with(id, &|slot| slot.credit(cost as usize)),
-            HostMessage::Kill { id } => with(id, &|slot| slot.tell_keeper(&Word::Kill)),
+    fn handle(&mut self, message: HostMessage, host: &mut Connection) {
+        // The host may have sent this before it learned that the command has ended.
+        let mut with = |id, act: &dyn Fn(&mut CommandHandle)| {
+            if let Some(command) = self.commands.get_mut(&id) {
+                act(command);
+            }
+        };
+        match message {
+            HostMessage::Input { id, bytes } => with(id, &|command| command.input.feed(&bytes)),
+            HostMessage::EndInput { id } => with(id, &|command| command.input.end()),
+            HostMessage::Credit { id, cost } => with(id, &|command| command.credit(cost as usize)),
+            HostMessage::Kill { id } => {
+                with(id, &|command| command.send_to_keeper(&KeeperMessage::Kill))
+            }
             HostMessage::Interrupt { id, after_ms } => {
-                with(id, &|slot| slot.tell_keeper(&Word::Interrupt { after_ms }))
+                with(id, &|command| command.send_to_keeper(&KeeperMessage::Interrupt { after_ms }))
             }
             HostMessage::Signal { id, signal } => {
-                with(id, &|slot| slot.tell_keeper(&Word::Signal { signal }))
+                with(id, &|command| command.send_to_keeper(&KeeperMessage::Signal { signal }))
             }
-            HostMessage::Tunnel { id, order } => self.tunnels.obey(id, order, host),
+            HostMessage::Tunnel { id, order } => self.tunnels.handle(id, order, host),
             HostMessage::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&GuestMessage::File { id, answer });
             }
             HostMessage::Spawn { id, exec, backstop_ms } => {
-                match self.spare.take().map_or_else(|| Slot::open(self.sandbox, false), Ok) {
-                    Ok(slot) => self.slots.entry(id).or_insert(slot).start(&exec, backstop_ms),
+                match self.spare.take().map_or_else(|| CommandHandle::open(self.sandbox, false), Ok)
+                {
+                    Ok(command) => {
+                        self.commands.entry(id).or_insert(command).start(&exec, backstop_ms)
+                    }
                     Err(failure) => {
                         host.queue(&GuestMessage::NotStarted {
                             id,
@@ -101,14 +119,16 @@ impl Server<'_> {
         }
     }
 
-    fn tend_keepers(&mut self) {
-        let _ = fd::read_more(&self.sandbox.child_events, &mut Vec::new(), 1024);
+    fn reap_keepers(&mut self) {
+        fd::drain_signalfd(&self.sandbox.child_events);
         while let Reaped::Child(pid, _) = process::reap(false) {
-            self.slots.values_mut().filter(|slot| slot.keeper == pid).for_each(|s| s.keeper = 0);
+            for command in self.commands.values_mut() {
+                command.keeper.take_if(|keeper| *keeper == pid);
+            }
         }
         // Where the code shares a keeper's user and pid namespace, it can stop it.
-        for slot in self.slots.values().filter(|slot| slot.keeper != 0) {
-            let _ = process::kill(slot.keeper, SIGCONT);
+        for keeper in self.commands.values().filter_map(|command| command.keeper) {
+            let _ = process::kill(keeper, SIGCONT);
         }
     }
 }

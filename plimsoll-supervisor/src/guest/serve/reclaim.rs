@@ -40,7 +40,8 @@ pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswe
     let mut recent: Vec<_> =
         files.values().filter(|f| size(f) > 0 && changed(f) >= since).collect();
     recent.sort_by_key(|file| Reverse((size(file) >= LARGE_BYTES, changed(file))));
-    let (mut planned, mut chosen) = (before, HashSet::new());
+    let mut planned = before;
+    let mut chosen = HashSet::new();
     for file in recent {
         if planned > keep {
             planned -= size(file);
@@ -48,15 +49,20 @@ pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswe
         }
     }
 
-    let (mut after, mut count, mut emptied) = (before, 0, Vec::new());
+    let mut after = before;
+    let mut count = 0;
+    let mut emptied = Vec::new();
     if !chosen.is_empty() {
         each_file(work, &mut |entry, found| {
             // What cannot be emptied still counts, and the host decides by that.
             if chosen.remove(&found.ino())
                 && let Ok(name) = empty(entry, &found)
             {
-                (after, count) = (after.saturating_sub(size(&found)), count + 1);
-                emptied.extend((count <= MAX_NAMED as u64).then_some(name));
+                after = after.saturating_sub(size(&found));
+                count += 1;
+                if emptied.len() < MAX_NAMED {
+                    emptied.push(name);
+                }
             }
         })?;
     }
@@ -85,7 +91,8 @@ fn each_file(work: &File, visit: &mut dyn FnMut(&DirEntry, Metadata)) -> io::Res
 /// Unlike removing, this frees the memory whatever other names or descriptors the file has.
 fn empty(entry: &DirEntry, seen: &Metadata) -> io::Result<PathBuf> {
     let handle = fd::open(entry.path(), O_PATH | O_NOFOLLOW)?;
-    let (found, path) = (handle.metadata()?, fd::path_of(&handle));
+    let found = handle.metadata()?;
+    let path = fd::path_of(&handle);
     if (found.dev(), found.ino()) != (seen.dev(), seen.ino()) {
         return Err(io::ErrorKind::NotFound.into());
     }

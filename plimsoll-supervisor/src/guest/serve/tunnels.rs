@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
 use crate::sys::{fd, net};
 use crate::wire::{
@@ -25,20 +25,20 @@ pub(crate) struct Tunnels {
 struct Tunnel {
     socket: TcpStream,
     is_connecting: bool,
-    is_wanted: bool,
+    is_read_requested: bool,
     undelivered: Vec<u8>,
 }
 
 impl Tunnels {
-    pub(crate) fn obey(&mut self, id: u64, order: TunnelRequest, host: &mut Link) {
-        if let TunnelRequest::Connect { address } = &order
+    pub(crate) fn handle(&mut self, id: u64, request: TunnelRequest, host: &mut Connection) {
+        if let TunnelRequest::Connect { address } = &request
             && self.connect(id, address).is_err()
         {
             host.queue(&GuestMessage::Tunnel { id, news: TunnelEvent::Written { whole: false } });
         }
         let Some(tunnel) = self.open.get_mut(&id) else { return };
-        match order {
-            TunnelRequest::Read => tunnel.is_wanted = true,
+        match request {
+            TunnelRequest::Read => tunnel.is_read_requested = true,
             TunnelRequest::Write { bytes } => tunnel.undelivered = bytes,
             TunnelRequest::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
             TunnelRequest::Close => drop(self.open.remove(&id)),
@@ -59,9 +59,9 @@ impl Tunnels {
     }
 
     /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
-    pub(crate) fn watches(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = pollfd> {
+    pub(crate) fn pollfds(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = pollfd> {
         let tunnels = self.open.values().map(|tunnel| {
-            let reads = if tunnel.is_wanted { POLLIN } else { 0 };
+            let reads = if tunnel.is_read_requested { POLLIN } else { 0 };
             let writes = tunnel.is_connecting || !tunnel.undelivered.is_empty();
             let wanted = reads | if writes { POLLOUT } else { 0 };
             pollfd::new((wanted != 0).then_some(&tunnel.socket), wanted)
@@ -70,15 +70,15 @@ impl Tunnels {
         tunnels.chain([pollfd::new(listener.filter(|_| has_room), POLLIN)])
     }
 
-    /// Acts on what [`Tunnels::watches`] saw.
-    pub(crate) fn turn(
+    /// Acts on what [`Tunnels::pollfds`] saw.
+    pub(crate) fn handle_events(
         &mut self,
-        seen: &[pollfd],
+        polled: &[pollfd],
         listener: Option<&TcpListener>,
-        host: &mut Link,
+        host: &mut Connection,
     ) {
         for ((id, tunnel), _) in
-            self.open.iter_mut().zip(seen).filter(|(_, watch)| watch.revents != 0)
+            self.open.iter_mut().zip(polled).filter(|(_, entry)| entry.revents != 0)
         {
             for news in [tunnel.read(), tunnel.write()].into_iter().flatten() {
                 host.queue(&GuestMessage::Tunnel { id: *id, news });
@@ -86,14 +86,14 @@ impl Tunnels {
         }
         self.is_stalled = false;
         if let Some(listener) = listener
-            && seen.last().is_some_and(|watch| watch.revents != 0)
+            && polled.last().is_some_and(|entry| entry.revents != 0)
         {
             self.accept_waiting(listener, host);
         }
     }
 
     /// Takes all that wait: a caller that finds the listener's queue full tries again only after a second.
-    fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Link) {
+    fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Connection) {
         for _ in self.accepted()..MAX_TUNNELS {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
@@ -114,14 +114,17 @@ impl Tunnels {
 
 impl Tunnel {
     fn new(socket: TcpStream) -> Tunnel {
-        Tunnel { socket, is_connecting: false, is_wanted: false, undelivered: Vec::new() }
+        Tunnel { socket, is_connecting: false, is_read_requested: false, undelivered: Vec::new() }
     }
 
     fn read(&mut self) -> Option<TunnelEvent> {
+        if !self.is_read_requested {
+            return None;
+        }
         let mut bytes = Vec::new();
-        let read = self.is_wanted.then(|| fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE))?;
-        self.is_wanted = read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
-        (!self.is_wanted).then_some(TunnelEvent::Read { bytes })
+        let read = fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE);
+        self.is_read_requested = read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
+        (!self.is_read_requested).then_some(TunnelEvent::Read { bytes })
     }
 
     fn write(&mut self) -> Option<TunnelEvent> {
@@ -129,9 +132,10 @@ impl Tunnel {
             let whole = matches!(self.socket.take_error(), Ok(None));
             return Some(TunnelEvent::Written { whole });
         }
-        match (!self.undelivered.is_empty())
-            .then(|| fd::send_some(&self.socket, &self.undelivered))?
-        {
+        if self.undelivered.is_empty() {
+            return None;
+        }
+        match fd::send_some(&self.socket, &self.undelivered) {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => None,
             sent => {
                 self.undelivered.drain(..*sent.as_ref().unwrap_or(&self.undelivered.len()));

@@ -13,6 +13,9 @@ use crate::sys::idmap_writer::{self, IdMap};
 use crate::sys::{self, fd, mount};
 use crate::wire::{Failure, Ids, Mount, Step, View};
 
+/// The supervisor's uid and gid, to gVisor.
+const SUPERVISOR_ID: u32 = 1;
+
 pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     for wanted in &view.mounts {
         // gVisor has neither `openat2` nor the new mount calls. No code has run yet to plant a link.
@@ -27,7 +30,9 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     // The code could store files there beyond its scratch space. Read-only, no device would open.
     step(Step::ChownDev, || {
         let folders = ["/dev", "/dev/net"].into_iter().filter(|path| Path::new(path).exists());
-        folders.into_iter().try_for_each(|path| std::os::unix::fs::chown(path, Some(1), Some(1)))
+        folders.into_iter().try_for_each(|path| {
+            std::os::unix::fs::chown(path, Some(SUPERVISOR_ID), Some(SUPERVISOR_ID))
+        })
     })?;
     // gVisor lets any process reopen another's files, though not its sockets, through `/proc`.
     step(Step::CloseRuntimeLog, || {
@@ -40,7 +45,10 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
     step(Step::CreateCodeUser, || {
         let supervisor = std::process::id();
         let map = |file, id| {
-            IdMap::new(format!("/proc/{supervisor}/{file}"), format!("{id} 0 1\n0 1 1\n"))
+            IdMap::new(
+                format!("/proc/{supervisor}/{file}"),
+                format!("{id} 0 1\n0 {SUPERVISOR_ID} 1\n"),
+            )
         };
         let maps = [map("uid_map", user.uid)?, map("gid_map", user.gid)?];
         // Only a process that stays outside may map two users.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::mounts::{self, Sources};
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::step::step;
 use crate::sys::abi::{EINVAL, MS_NODEV, MS_NOSUID, MS_RDONLY};
 use crate::sys::{self, machine, mount, net, process};
@@ -16,14 +16,14 @@ use crate::wire::{
 };
 
 /// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
-pub(crate) struct Memory {
-    pub(crate) entrance: File,
+pub(crate) struct MemoryCgroup {
+    pub(crate) procs: File,
     events: File,
     peak: Option<File>,
 }
 
 /// Brings the machine up, and waits for the host. A failure goes to the console.
-pub(crate) fn boot() -> (Link, Plan) {
+pub(crate) fn boot() -> (Connection, Plan) {
     if let Err(Failure { step, errno }) = load_drivers() {
         let _ = fs::write(
             "/dev/console",
@@ -31,9 +31,9 @@ pub(crate) fn boot() -> (Link, Plan) {
         );
         process::exit(1);
     }
-    // A snapshot is taken while it waits, and breaks the connection. Each restored copy calls again.
+    // A snapshot is taken while it waits, and breaks the connection. Each restored copy reconnects.
     loop {
-        if let Ok(mut channel) = net::connect_vsock(VSOCK_PORT).map(Link::new) {
+        if let Ok(mut channel) = net::connect_vsock(VSOCK_PORT).map(Connection::new) {
             channel.send(&GuestMessage::Hello { kernel: process::uname() });
             if let Some(plan) = channel.receive() {
                 return (channel, plan);
@@ -65,8 +65,8 @@ fn load_drivers() -> Result<(), Failure> {
     step(Step::EnableMemoryController, || fs::write("/cgroup/cgroup.subtree_control", "+memory"))
 }
 
-pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Failure> {
-    // Every copy of a snapshot wakes with the same state of both.
+pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<MemoryCgroup, Failure> {
+    // Every copy of a snapshot wakes with the same random state and the same time.
     step(Step::SeedRandomness, || {
         machine::reseed(plan.seed[..].try_into().map_err(|_| sys::error(EINVAL))?)
     })?;
@@ -88,9 +88,9 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
         fs::create_dir(cgroup)?;
         fs::write(cgroup.join("memory.max"), plan.memory.to_string())?;
         fs::write(cgroup.join("memory.oom.group"), "1")?;
-        let entrance = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
+        let procs = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
         let peak = File::open(cgroup.join("memory.peak")).ok();
-        Ok(Memory { entrance, events: File::open(cgroup.join("memory.events"))?, peak })
+        Ok(MemoryCgroup { procs, events: File::open(cgroup.join("memory.events"))?, peak })
     })?;
 
     let sources = Sources::open(view)?;
@@ -100,9 +100,9 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<Memory, Fa
     step(Step::RaiseLoopback, net::raise_loopback).map(|()| memory)
 }
 
-impl Memory {
+impl MemoryCgroup {
     pub(crate) fn kills(&self) -> u64 {
-        figure(&self.events, "oom_kill ").unwrap_or(0)
+        read_counter(&self.events, "oom_kill ").unwrap_or(0)
     }
 
     /// Adds what only this kernel knows to a command's ending.
@@ -110,12 +110,12 @@ impl Memory {
         if self.kills() > kills_before {
             ending.status = Status::OutOfMemory;
         }
-        let peak = self.peak.as_ref().and_then(|file| figure(file, ""));
+        let peak = self.peak.as_ref().and_then(|file| read_counter(file, ""));
         ending.peak_memory = peak.unwrap_or(ending.peak_memory);
     }
 }
 
-fn figure(file: &File, key: &str) -> Option<u64> {
+fn read_counter(file: &File, key: &str) -> Option<u64> {
     let mut bytes = [0; 512];
     let length = file.read_at(&mut bytes, 0).ok()?;
     str::from_utf8(&bytes[..length])

@@ -1,6 +1,7 @@
 //! What the supervisor does to itself, once, before any command.
 
 mod gvisor;
+mod idmap;
 mod machine;
 mod mounts;
 mod namespaces;
@@ -10,10 +11,10 @@ use std::fs::{self, File};
 use std::io;
 use std::net::{SocketAddrV4, TcpListener};
 
-pub(crate) use machine::{Memory, boot};
+pub(crate) use machine::{MemoryCgroup, boot};
 pub(crate) use sandbox::Sandbox;
 
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::process_tree;
 use crate::step::{self, step};
 use crate::sys::abi::{EBADF, EIO, EPERM, O_DIRECTORY, O_PATH, O_RDONLY, RLIMIT_NOFILE};
@@ -22,8 +23,8 @@ use crate::wire::{Address, Entry, Failure, LateRule, Plan, Step};
 
 pub(crate) fn apply(
     mut plan: Plan,
-    host: &mut Link,
-    to_monitor: Option<Link>,
+    host: &mut Connection,
+    to_monitor: Option<Connection>,
 ) -> Result<Sandbox, Failure> {
     step::fail_in(plan.fail_in);
     // A runtime may already have made this process a session's leader.
@@ -65,7 +66,7 @@ pub(crate) fn apply(
         }
         Ok(plan.wall.landlock.as_ref().and_then(|_| descriptors.pop()))
     })?;
-    for LateRule { path, rights } in plan.wall.landlock.iter().flatten() {
+    for LateRule { path, rights } in plan.wall.landlock.as_deref().unwrap_or_default() {
         step(Step::AddLandlockRule { path: path.clone() }, || {
             let ruleset = ruleset.as_ref().ok_or(sys::error(EBADF))?;
             confine::landlock_add_rule(ruleset, fd::open(path, O_PATH)?, *rights)

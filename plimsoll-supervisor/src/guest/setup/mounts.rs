@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::namespaces;
+use super::idmap;
 use crate::step::step;
 use crate::sys::abi::{
     CLONE_NEWNS, EBADF, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, O_PATH,
@@ -23,7 +23,8 @@ pub(crate) struct Sources(VecDeque<File>);
 
 impl Sources {
     pub(crate) fn open(view: &View) -> Result<Sources, Failure> {
-        let (mut trees, mut lenders) = (VecDeque::new(), BTreeMap::new());
+        let mut trees = VecDeque::new();
+        let mut lenders = BTreeMap::new();
         for wanted in &view.mounts {
             let (path, flags, lender) = match wanted {
                 Mount::Bind { source, writable, lender, .. } => {
@@ -40,7 +41,7 @@ impl Sources {
             trees.push_back(step(name, || {
                 // Each of these namespaces costs a fork, and most grants have the same owner.
                 if let Some(ids) = lender.filter(|ids| !lenders.contains_key(&(ids.uid, ids.gid))) {
-                    lenders.insert((ids.uid, ids.gid), namespaces::lending(ids, view.host_user)?);
+                    lenders.insert((ids.uid, ids.gid), idmap::user_namespace(ids, view.host_user)?);
                 }
                 let owners = lender.and_then(|ids| lenders.get(&(ids.uid, ids.gid)));
                 copy(&fd::openat2(None, path, 0, RESOLVE_NO_SYMLINKS)?, flags, owners)
@@ -99,7 +100,8 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 | Mount::Link { .. }
         );
         step(Step::Mount { path: wanted.path().into() }, || {
-            match enter(wanted.path(), !is_name).map(|()| wanted)? {
+            enter(wanted.path(), !is_name)?;
+            match wanted {
                 Mount::Folder { .. } => fs::create_dir(name),
                 Mount::File { content, .. } => File::create_new(name)?.write_all(content),
                 Mount::Mode { mode, .. } => {
@@ -120,7 +122,8 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 Mount::Proc { path, writable } => {
                     // A machine has no pid namespace to hide its kernel's threads.
                     let options = if view.entry == Entry::Machine { "hidepid=2" } else { "" };
-                    let (place, flags) = (find(path)?, flags_for(*writable) | MS_NOEXEC);
+                    let place = find(path)?;
+                    let flags = flags_for(*writable) | MS_NOEXEC;
                     // In a user namespace, it must treat access times as the host's `/proc` does.
                     let attempt = |times| mount::mount_new(c"proc", &place, flags | times, options);
                     attempt(0).or_else(|cause| attempt(MS_NOATIME).map_err(|_| cause))

@@ -1,25 +1,24 @@
 //! Entering new namespaces. The process that the host started stays outside as the monitor, and ends
 //! the sandbox when the host hangs up.
 
-use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
+use super::idmap::map_user;
 use super::mounts::{self, Sources};
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::monitor;
 use crate::step::step;
-use crate::sys::abi::{CLONE_NEWUSER, SIGKILL};
-use crate::sys::process::{self, Pid};
-use crate::sys::{confine, fd, mount, net};
+use crate::sys::abi::SIGKILL;
+use crate::sys::{confine, fd, mount, net, process};
 use crate::wire::{Failure, Ids, Step, View};
 
 /// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
 pub(crate) fn enter(
     view: &View,
     inside: Ids,
-    host: &Link,
-    to_monitor: Option<Link>,
+    host: &Connection,
+    to_monitor: Option<Connection>,
 ) -> Result<(), Failure> {
     // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
     let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
@@ -57,32 +56,4 @@ pub(crate) fn enter(
     mounts::replace_root(view, sources)?;
     step(Step::SetHostname, || mount::sethostname("sandbox"))?;
     step(Step::RaiseLoopback, net::raise_loopback)
-}
-
-/// A user namespace through which a mount shows the `lender`'s files as the `borrower`'s.
-pub(crate) fn lending(lender: Ids, borrower: Ids) -> io::Result<File> {
-    let (mut entered, tell_entered) = io::pipe()?;
-    let (mut finished, _tell_finished) = io::pipe()?;
-    let Some(helper) = process::fork()? else {
-        // Without the namespace, writing its maps fails in the parent.
-        let _ = mount::unshare(CLONE_NEWUSER);
-        drop((tell_entered, _tell_finished));
-        let _ = finished.read(&mut [0]);
-        process::exit(0);
-    };
-    drop(tell_entered);
-    let namespace = entered
-        .read(&mut [0])
-        .and_then(|_| map_user(helper, lender, borrower))
-        .and_then(|()| File::open(format!("/proc/{helper}/ns/user")));
-    process::kill(helper, SIGKILL)?;
-    process::reap(true);
-    namespace
-}
-
-fn map_user(process: Pid, inside: Ids, outside: Ids) -> io::Result<()> {
-    let write = |file: &str, text: String| fs::write(format!("/proc/{process}/{file}"), text);
-    write("uid_map", format!("{} {} 1", inside.uid, outside.uid))?;
-    write("setgroups", "deny".into())?;
-    write("gid_map", format!("{} {} 1", inside.gid, outside.gid))
 }

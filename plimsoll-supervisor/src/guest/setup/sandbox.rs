@@ -4,7 +4,7 @@ use std::fs::File;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
-use super::machine::Memory;
+use super::machine::MemoryCgroup;
 use crate::wire::Plan;
 
 /// What every command of this sandbox shares.
@@ -12,7 +12,7 @@ pub(crate) struct Sandbox {
     pub(crate) plan: Plan,
     pub(crate) work: File,
     pub(super) cgroups: Vec<File>,
-    pub(crate) memory: Option<Memory>,
+    pub(crate) memory: Option<MemoryCgroup>,
     pub(crate) ruleset: Option<OwnedFd>,
     pub(crate) child_events: OwnedFd,
     pub(crate) gateway: Option<TcpListener>,
@@ -20,7 +20,8 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// The files that a command writes to, to join its cgroups.
-    pub(crate) fn entrances(&self) -> impl Iterator<Item = &File> {
-        self.cgroups.iter().chain(self.memory.iter().map(|memory| &memory.entrance))
+    pub(crate) fn cgroup_files(&self) -> impl Iterator<Item = &File> {
+        let in_machine = self.memory.as_ref().map(|memory| &memory.procs);
+        self.cgroups.iter().chain(in_machine)
     }
 }

@@ -178,6 +178,12 @@ pub(crate) fn read_more(fd: impl AsFd, bytes: &mut Vec<u8>, max: usize) -> io::R
     unsafe { append(bytes, max, fill) }
 }
 
+/// Discards the signals that wait in a `signalfd(2)` which does not block.
+pub(crate) fn drain_signalfd(fd: impl AsFd) {
+    const ROOM_BYTES: usize = 1024;
+    let _ = read_more(fd, &mut Vec::new(), ROOM_BYTES);
+}
+
 /// Like [`read_more`] with `recvmsg(2)`, so it takes the file descriptors that come with the bytes.
 pub(crate) fn receive_more(
     socket: impl AsFd,

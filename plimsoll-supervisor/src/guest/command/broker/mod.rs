@@ -10,7 +10,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use crate::connection::Link;
+use crate::connection::Connection;
 use crate::process_tree;
 use crate::step::step;
 use crate::sys;
@@ -23,39 +23,41 @@ use crate::wire::{Brokering, Call, Failure, Step};
 pub(crate) struct Broker<'a> {
     plan: Option<&'a Brokering>,
     /// The socket on which the filter's listener will arrive.
-    hatch: Option<Link>,
+    notify_socket: Option<Connection>,
     listener: Option<OwnedFd>,
 }
 
 impl<'a> Broker<'a> {
     /// Also returns the socket to which the child must pass the listener.
     pub(crate) fn new(plan: Option<&'a Brokering>) -> Result<(Self, Option<UnixStream>), Failure> {
-        let (near, far) =
-            plan.map(|_| step(Step::MakeNotifySocket, UnixStream::pair)).transpose()?.unzip();
+        if plan.is_none() {
+            return Ok((Broker { plan, notify_socket: None, listener: None }, None));
+        }
+        let (near, far) = step(Step::MakeNotifySocket, UnixStream::pair)?;
         Ok((
-            Broker { plan, hatch: near.map(|socket| Link::new(socket.into())), listener: None },
-            far,
+            Broker { plan, notify_socket: Some(Connection::new(near.into())), listener: None },
+            Some(far),
         ))
     }
 
-    pub(crate) fn watch(&self) -> pollfd {
-        let hatch = self.hatch.as_ref().map(AsFd::as_fd);
-        pollfd::new(hatch.or(self.listener.as_ref().map(AsFd::as_fd)), POLLIN)
+    pub(crate) fn pollfd(&self) -> pollfd {
+        let notify_socket = self.notify_socket.as_ref().map(AsFd::as_fd);
+        pollfd::new(notify_socket.or(self.listener.as_ref().map(AsFd::as_fd)), POLLIN)
     }
 
-    /// Acts on what [`Broker::watch`] saw.
-    pub(crate) fn turn(&mut self, seen: i16) {
-        if let Some(mut hatch) = self.hatch.take_if(|_| seen != 0) {
-            hatch.fill(false);
-            self.listener = hatch.take_descriptors().pop();
+    /// Acts on what [`Broker::pollfd`] saw.
+    pub(crate) fn handle_events(&mut self, revents: i16) {
+        if let Some(mut notify_socket) = self.notify_socket.take_if(|_| revents != 0) {
+            notify_socket.fill(false);
+            self.listener = notify_socket.take_descriptors().pop();
         } else if let (Some(listener), Some(plan)) = (&self.listener, self.plan)
-            && seen & POLLIN != 0
+            && revents & POLLIN != 0
         {
             // The caller may have been killed since it called.
             if let Ok(notif) = seccomp_notif::receive(listener) {
                 notif.answer(listener, decide(&notif, listener, plan));
             }
-        } else if seen != 0 {
+        } else if revents != 0 {
             // No process has the filter any more.
             self.listener = None;
         }

@@ -2,7 +2,7 @@
 //! `libc` crate's, or with `linux-raw-sys`'s where `libc` lacks it.
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
-// A constant or a field that no test below names is dead code here, and fails the build.
+// A constant that no test below names is dead code here, and fails the build.
 #[deny(dead_code)]
 #[path = "../src/guest/sys/abi.rs"]
 mod abi;

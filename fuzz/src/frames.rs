@@ -47,13 +47,13 @@ pub(crate) fn feed(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
-    let say = |report: GuestMessage| {
+    let say = |message: GuestMessage| {
         let mut piece = vec![0];
-        report.put(&mut piece);
+        message.put(&mut piece);
         piece[0] = piece.len() as u8 - 1;
         piece
     };
-    let answer = |report| [vec![0], say(report)].concat();
+    let answer = |message| [vec![0], say(message)].concat();
     let file = |id, content| answer(GuestMessage::File { id, answer: content });
     let tunnel = |news| [say(GuestMessage::Tunnel { id: 1, news }), vec![253]].concat();
     let listing = |id, name: &str, kind| {
@@ -109,25 +109,26 @@ impl Sandbox for Hostile {
     }
 }
 
-/// When it has nothing more to send, it stays on the line.
-async fn play(script: Vec<u8>, mut line: UnixStream) -> std::io::Result<()> {
+/// When it has nothing more to send, it keeps the stream open.
+async fn play(script: Vec<u8>, mut stream: UnixStream) -> std::io::Result<()> {
     let mut rest = &script[..];
     while let Some(length) = rest.split_off_first() {
         match *length {
             0 => loop {
-                let mut order = vec![0; line.read_u32_le().await? as usize];
-                line.read_exact(&mut order).await?;
-                if let HostMessage::Spawn { .. } | HostMessage::File { .. } = parse(&order).unwrap()
+                let mut request = vec![0; stream.read_u32_le().await? as usize];
+                stream.read_exact(&mut request).await?;
+                if let HostMessage::Spawn { .. } | HostMessage::File { .. } =
+                    parse(&request).unwrap()
                 {
                     break;
                 }
             },
             253 => tokio::time::sleep(Duration::from_millis(5)).await,
-            254 => line.write_all(std::mem::take(&mut rest)).await?,
+            254 => stream.write_all(std::mem::take(&mut rest)).await?,
             255 => return Ok(()),
             length => {
                 let body = rest.split_off(..rest.len().min(length.into())).unwrap();
-                line.write_all(&[&(body.len() as u32).to_le_bytes(), body].concat()).await?;
+                stream.write_all(&[&(body.len() as u32).to_le_bytes(), body].concat()).await?;
             }
         }
     }

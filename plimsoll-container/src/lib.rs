@@ -5,10 +5,10 @@
 //! the host's kernel, through the allowed system calls.
 
 cfg_if::cfg_if! {
-    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+    if #[cfg(supported_platform)] {
         mod wall;
     } else {
-        use plimsoll_supervisor::elsewhere as wall;
+        use plimsoll_supervisor::unsupported as wall;
     }
 }
 

@@ -6,11 +6,11 @@ use std::os::unix::fs::MetadataExt;
 
 use plimsoll_core::backend::{Access, Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Enforcement, Result, Tier};
-use plimsoll_supervisor::filter::Profile;
-use plimsoll_supervisor::ruleset::{Ruleset, Use};
-use plimsoll_supervisor::view::{self, Layout, Share};
+use plimsoll_supervisor::landlock::{Ruleset, Use};
+use plimsoll_supervisor::mounts::{self, Layout, Share};
+use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, NAMESPACES, Observation, View};
-use plimsoll_supervisor::{Host, Launch, Raise, confirm, confirm_confined};
+use plimsoll_supervisor::{Host, Launch, WallBuilder, confirm, confirm_confined};
 
 use crate::ContainerSandbox;
 
@@ -18,7 +18,7 @@ use crate::ContainerSandbox;
 const OWN_GENERATIONS: usize = 3;
 
 #[derive(Default)]
-struct Wall {
+struct ContainerWall {
     host_namespaces: Vec<u64>,
     host_root_device: u64,
     landlock: Option<u8>,
@@ -30,7 +30,7 @@ pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
     let own_count = counts_own_tasks(host).then_some(Control::TASKS);
     Ok(host
         .declare(Tier::Container, host.kernel())
-        .with_controls(view::CONTROLS, Enforcement::Enforced)
+        .with_controls(mounts::CONTROLS, Enforcement::Enforced)
         .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
         .with_controls(own_count, Enforcement::Enforced))
 }
@@ -39,7 +39,7 @@ pub(crate) async fn open(
     backend: &ContainerSandbox,
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
-    Launch::open(backend.settings.host().await?, admitted, Wall::default()).await
+    Launch::open(backend.settings.host().await?, admitted, ContainerWall::default()).await
 }
 
 /// From Linux 5.14, `RLIMIT_NPROC` counts each user namespace apart.
@@ -47,7 +47,7 @@ fn counts_own_tasks(host: &Host) -> bool {
     host.kernel_is_at_least(5, 14)
 }
 
-impl Raise for Wall {
+impl WallBuilder for ContainerWall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = launch.private_grants()?;
         // It loads while the rest is prepared.
@@ -59,7 +59,9 @@ impl Raise for Wall {
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
         layout.devices(host_user.uid != 0);
         layout.scratch(launch.admitted.limits().disk());
-        launch.git_settings.iter().cloned().for_each(|step| layout.make(step));
+        for step in launch.git_settings.iter().cloned() {
+            layout.make(step);
+        }
         let image = launch.admitted.image().cloned();
         layout.programs(image.as_ref(), grants.clone())?;
         launch.enter_private(
@@ -94,9 +96,9 @@ impl Raise for Wall {
         })
     }
 
-    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
-        confirm_confined(sight, view::USER.uid)?;
-        let around = view::surroundings(sight)?;
+    fn observe(&self, launch: &Launch, observed: &Observation) -> Result<Boundary> {
+        confirm_confined(observed, mounts::USER.uid)?;
+        let around = mounts::surroundings(observed)?;
         let host_uid = launch.host.code_user(&launch.admitted).uid;
         let pairs = around.namespaces.iter().zip(&self.host_namespaces);
         let new = pairs.filter(|(inside, outside)| **inside != 0 && inside != outside).count();
@@ -110,10 +112,10 @@ impl Raise for Wall {
         ])?;
 
         let landlock = self.landlock.map_or("not used".to_owned(), |abi| format!("ABI {abi}"));
-        let user = format!("uid {} (host uid {host_uid}), with no capabilities", sight.uid);
+        let user = format!("uid {} (host uid {host_uid}), with no capabilities", observed.uid);
         Ok(launch
-            .boundary(Tier::Container, format!("Linux {}", sight.kernel.release))
-            .with_controls(view::CONTROLS, Enforcement::Enforced)
+            .boundary(Tier::Container, format!("Linux {}", observed.kernel.release))
+            .with_controls(mounts::CONTROLS, Enforcement::Enforced)
             .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
             .with_evidence("namespaces", format_args!("new: {}", NAMESPACES.join(", ")))
             .with_evidence("processes", format_args!("{} in view", around.processes))
@@ -132,7 +134,7 @@ fn landlock(launch: &mut Launch, abi: u8, grants: &[Share]) -> io::Result<()> {
     let ruleset = Ruleset::for_files(abi)?;
     let mut rules = vec![ruleset.later("/", Use::Read, true)];
     rules.extend(["/dev", "/proc"].map(|path| ruleset.later(path, Use::Device, true)));
-    rules.extend(view::SCRATCH.map(|path| ruleset.later(path, Use::Write, true)));
+    rules.extend(mounts::SCRATCH.map(|path| ruleset.later(path, Use::Write, true)));
     let writable = grants.iter().filter(|share| share.access == Access::Writable);
     rules.extend(writable.map(|share| ruleset.later(&share.path, Use::Write, share.is_folder())));
     (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset.into_descriptor()?), Some(rules));

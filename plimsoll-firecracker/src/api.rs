@@ -11,7 +11,7 @@ use tokio::net::UnixStream;
 use crate::jail;
 use crate::machine::Shape;
 
-const LONGEST_ANSWER: u64 = 16 << 10;
+const MAX_RESPONSE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Api(BufReader<UnixStream>);
 
@@ -76,7 +76,8 @@ impl Api {
             .write_all(format!("{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes())
             .await?;
 
-        let (mut answer, mut head) = ((&mut self.0).take(LONGEST_ANSWER), String::new());
+        let mut answer = (&mut self.0).take(MAX_RESPONSE_BYTES);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             if answer.read_line(&mut head).await? == 0 {
                 return Err(io::Error::other(format!("it ended during {method} {path}")));

@@ -15,7 +15,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::unistd::{AccessFlags, eaccess};
 use plimsoll_core::Image;
 use plimsoll_core::backend::Access;
-use plimsoll_supervisor::view::{Share, USER};
+use plimsoll_supervisor::mounts::{Share, USER};
 use plimsoll_supervisor::wire::Ids;
 
 #[cfg(test)]
@@ -23,7 +23,7 @@ mod tests;
 
 /// The grants' drive always has this size, so that a snapshot fits any. It is a sparse file.
 const GRANTS_SIZE: u64 = 17 << 30;
-const MOST_GRANTED: u64 = 16 << 30;
+const MAX_GRANTED_BYTES: u64 = 16 << 30;
 
 /// By path on the drive, so parents come first.
 type Nodes = BTreeMap<PathBuf, Node>;
@@ -91,7 +91,8 @@ pub(crate) fn fill(
     let (hidden, shown): (Vec<_>, Vec<_>) =
         grants.iter().partition(|share| share.access == Access::Hidden);
     let hidden: HashSet<_> = hidden.iter().map(|share| share.path.as_path()).collect();
-    let (mut nodes, mut room) = (Nodes::new(), MOST_GRANTED);
+    let mut nodes = Nodes::new();
+    let mut room = MAX_GRANTED_BYTES;
     for share in shown {
         // The code stands in for the same user as on the other tiers. Root can read far more than that.
         let user = borrower.map_or(caller, |borrower| share.lender(borrower).unwrap_or(borrower));

@@ -82,7 +82,8 @@ pub(crate) fn prepare(backend: &FirecrackerSandbox, recipe: &GuestRecipe) -> Res
         for (order, (module, content)) in modules.iter().enumerate() {
             replace(&top.join(&name).join(format!("modules/{order:02}-{module}.ko")), content)?;
         }
-        let (image, boot_arguments) = (image.digest().into(), recipe.boot_arguments.clone());
+        let image = image.digest().into();
+        let boot_arguments = recipe.boot_arguments.clone();
         let record = Record {
             version: VERSION,
             folder: name,

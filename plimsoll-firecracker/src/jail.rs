@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::sys::stat::{Mode, SFlag, mknod};
 use plimsoll_core::Result;
 use plimsoll_core::backend::Access;
-use plimsoll_supervisor::filter::{Profile, Test, Verdict};
-use plimsoll_supervisor::view::{Layout, Share, USER};
+use plimsoll_supervisor::mounts::{Layout, Share, USER};
+use plimsoll_supervisor::seccomp::{Profile, Test, Verdict};
 use plimsoll_supervisor::wire::{Entry, Exec, Mount, Plan, View};
 use plimsoll_supervisor::{Launch, confirm};
 
@@ -43,7 +43,8 @@ pub(crate) fn plan(
     run: &Path,
     files: &[(PathBuf, String)],
 ) -> io::Result<Plan> {
-    let (user, borrower) = (launch.host.code_user(&launch.admitted), launch.borrower());
+    let user = launch.host.code_user(&launch.admitted);
+    let borrower = launch.borrower();
     DirBuilder::new().mode(0o700).create(run)?;
     let mut kvm = PathBuf::from(KVM);
     if borrower.is_some() {

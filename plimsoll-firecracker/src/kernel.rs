@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-const LARGEST: u64 = 1 << 30;
+const MAX_KERNEL_BYTES: u64 = 1 << 30;
 const LZ4_LEGACY: [u8; 4] = [0x02, 0x21, 0x4c, 0x18];
 
 /// Returns the image and its release.
@@ -45,12 +45,12 @@ pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
 
 pub(crate) fn read_whole(stream: impl Read) -> io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    stream.take(LARGEST + 1).read_to_end(&mut plain)?;
+    stream.take(MAX_KERNEL_BYTES + 1).read_to_end(&mut plain)?;
     check_size(&plain).map(|()| plain)
 }
 
 fn check_size(plain: &[u8]) -> io::Result<()> {
-    match plain.len() as u64 <= LARGEST {
+    match plain.len() as u64 <= MAX_KERNEL_BYTES {
         true => Ok(()),
         false => {
             Err(io::Error::other("it holds more than 1 GiB: give one without debug information"))
@@ -82,7 +82,8 @@ fn bzimage_payload(file: &[u8]) -> Option<&[u8]> {
 
 /// The legacy format is a row of blocks, each with its packed length first and 8 MiB at the most.
 fn expand_lz4(mut rest: &[u8]) -> io::Result<Vec<u8>> {
-    let (mut plain, mut block) = (Vec::new(), vec![0; 8 << 20]);
+    let mut plain = Vec::new();
+    let mut block = vec![0; 8 << 20];
     while let Some((length, after)) =
         rest.split_first_chunk().filter(|(_, after)| !after.is_empty())
     {

@@ -3,15 +3,12 @@
 //! It needs `/dev/kvm`, user namespaces, Firecracker, and a guest that
 //! [`FirecrackerSandbox::prepare`] has made. The VMM runs inside namespaces of Plimsoll's own, with no
 //! privileges, no network, and no files but its own.
-#![cfg_attr(
-    not(target_os = "linux"),
-    allow(dead_code, reason = "no wall reads the settings there")
-)]
+#![cfg_attr(not(supported_platform), allow(dead_code, reason = "no wall reads the settings there"))]
 
 mod recipe;
 
 cfg_if::cfg_if! {
-    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+    if #[cfg(supported_platform)] {
         mod api;
         mod boot;
         mod drive;
@@ -28,7 +25,7 @@ cfg_if::cfg_if! {
         use guest::prepare;
         use templates::Templates;
     } else {
-        use plimsoll_supervisor::elsewhere as wall;
+        use plimsoll_supervisor::unsupported as wall;
 
         type Templates = ();
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use plimsoll_core::backend::Limits;
 use plimsoll_core::{Image, Result};
-use plimsoll_supervisor::view::{Layout, Share};
+use plimsoll_supervisor::mounts::{Layout, Share};
 use plimsoll_supervisor::wire::{DRIVES, Mount};
 
 /// What a machine is, as far as a snapshot of it must match.

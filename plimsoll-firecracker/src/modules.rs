@@ -10,7 +10,8 @@ const NEEDED: [&str; 4] = ["virtio_mmio", "virtio_blk", "vmw_vsock_virtio_transp
 
 /// Each module's name and content, in the order to load them. One that is not there is built in.
 pub(crate) fn pick(folder: &Path) -> io::Result<Vec<(String, Vec<u8>)>> {
-    let (mut files, mut pending) = (HashMap::new(), vec![folder.to_owned()]);
+    let mut files = HashMap::new();
+    let mut pending = vec![folder.to_owned()];
     while let Some(folder) = pending.pop() {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;

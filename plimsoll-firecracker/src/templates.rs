@@ -9,7 +9,7 @@ use plimsoll_core::internal::lock;
 use plimsoll_supervisor::StateFolder;
 
 /// Each takes about 100 MiB of the state folder.
-const MOST_KEPT: usize = 6;
+const MAX_KEPT: usize = 6;
 
 /// By kind of machine, the most recently used last.
 #[derive(Debug, Default)]
@@ -46,7 +46,7 @@ impl Templates {
         let position = kinds.iter().position(|(known, _)| known == kind);
         let before = position.and_then(|position| kinds.remove(position)).map(|(_, kept)| kept);
         kinds.push_back((kind.into(), before.clone().flatten().or(new)));
-        if kinds.len() > MOST_KEPT {
+        if kinds.len() > MAX_KEPT {
             kinds.pop_front();
         }
         before

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use plimsoll_core::Result;
-use plimsoll_supervisor::{Answers, Log, Tool, unavailable};
+use plimsoll_supervisor::{Log, Tool, ToolCache, unavailable};
 use semver::Version;
 
 const INSTALL: &str = "get it from https://github.com/firecracker-microvm/firecracker/releases";
@@ -27,14 +27,15 @@ pub(crate) struct Vmm {
 impl Vmm {
     /// It blocks.
     pub(crate) fn find(named: Option<&Path>) -> Result<Arc<Vmm>> {
-        static ANSWERS: Answers<Vmm> = Answers::none();
-        ANSWERS
-            .of(Tool::find("firecracker", "PLIMSOLL_FIRECRACKER", named, INSTALL)?, Vmm::question)
+        static CACHE: ToolCache<Vmm> = ToolCache::empty();
+        let tool = Tool::find("firecracker", "PLIMSOLL_FIRECRACKER", named, INSTALL)?;
+        CACHE.get_or_probe(tool, Vmm::probe)
     }
 
-    fn question(tool: Tool) -> Result<Vmm> {
+    fn probe(tool: Tool) -> Result<Vmm> {
         let refuse = |why: String| unavailable(format!("cannot use {:?}: {why}", tool.path));
-        let (mut command, mut head) = (Command::new(&tool.path), Vec::new());
+        let mut command = Command::new(&tool.path);
+        let mut head = Vec::new();
         command.arg("--version");
         let asked = Log::ask([command]).and_then(|[said]| {
             File::open(&tool.path)?.take(4096).read_to_end(&mut head).map(|_| said)

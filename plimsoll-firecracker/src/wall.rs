@@ -6,11 +6,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use plimsoll_core::backend::{Access, Admitted, Instance, Limits};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Image, Result, Tier};
-use plimsoll_supervisor::filter::Profile;
-use plimsoll_supervisor::view::{self, Share};
+use plimsoll_supervisor::mounts::{self, Share};
+use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Observation, Rlimit, View};
 use plimsoll_supervisor::{
-    Host, Launch, Log, Raise, confirm, confirm_confined, failed, run_blocking, unavailable,
+    Host, Launch, Log, WallBuilder, confirm, confirm_confined, failed, run_blocking, unavailable,
 };
 use tokio::net::UnixStream;
 
@@ -37,7 +37,7 @@ const CONTROLS: [Control; 11] = [
 /// The memory that the VMM gets for itself, beyond the guest's.
 const VMM_OVERHEAD: u64 = 128 << 20;
 
-struct Wall {
+struct VmWall {
     parts: Parts,
     templates: Arc<Templates>,
     image: Image,
@@ -55,7 +55,8 @@ struct Wall {
 }
 
 pub(crate) async fn declare(backend: &FirecrackerSandbox) -> Result<Boundary> {
-    let (own, host) = (backend.clone(), backend.settings.host().await?.clone());
+    let own = backend.clone();
+    let host = backend.settings.host().await?.clone();
     let parts = run_blocking(move || {
         let parts = Parts::find(&own, &host)?;
         host.allows_namespaces().map(|()| parts)
@@ -77,19 +78,21 @@ pub(crate) async fn open(
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
     let host = backend.settings.host().await?;
-    let (own, own_host) = (backend.clone(), host.clone());
-    let planned = run_blocking(move || Ok((Wall::new(&own, &own_host, &admitted)?, admitted)));
+    let own = backend.clone();
+    let own_host = host.clone();
+    let planned = run_blocking(move || Ok((VmWall::new(&own, &own_host, &admitted)?, admitted)));
     let (wall, admitted) = planned.await?;
     Launch::open(host, admitted, wall).await
 }
 
-impl Wall {
-    fn new(backend: &FirecrackerSandbox, host: &Host, admitted: &Admitted) -> Result<Wall> {
-        let (parts, limits) = (Parts::find(backend, host)?, admitted.limits());
-        let (image, shape) =
-            (admitted.image().unwrap_or(&parts.guest.image).clone(), Shape::of(limits));
+impl VmWall {
+    fn new(backend: &FirecrackerSandbox, host: &Host, admitted: &Admitted) -> Result<VmWall> {
+        let parts = Parts::find(backend, host)?;
+        let limits = admitted.limits();
+        let image = admitted.image().unwrap_or(&parts.guest.image).clone();
+        let shape = Shape::of(limits);
         let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape));
-        Ok(Wall {
+        Ok(VmWall {
             start: backend.templates.start(&kind),
             is_typical: shape == Shape::of(&Limits::default()) && limits.millicpus().is_none(),
             templates: backend.templates.clone(),
@@ -106,7 +109,8 @@ impl Wall {
 
     async fn pack_grants(&self, launch: &Launch) -> Result<()> {
         let Some(granted) = self.granted.clone() else { return Ok(()) };
-        let (caller, borrower) = (launch.host.caller, launch.borrower());
+        let caller = launch.host.caller;
+        let borrower = launch.borrower();
         run_blocking(move || {
             let filled = drive::fill(&granted.1, &granted.0, caller, borrower);
             filled.map_err(|cause| failed("pack the grants into a drive", cause))
@@ -129,9 +133,10 @@ impl Wall {
     }
 }
 
-impl Raise for Wall {
+impl WallBuilder for VmWall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
-        let (grants, limits) = (launch.private_grants()?, launch.admitted.limits().clone());
+        let grants = launch.private_grants()?;
+        let limits = launch.admitted.limits().clone();
         let folder = launch.folder()?;
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
@@ -146,7 +151,8 @@ impl Raise for Wall {
                 jail::SNAPSHOT.map(|name| (template.path().join(name), jail::in_template(name))),
             );
         } else {
-            let (guest, initramfs) = (&self.parts.guest, folder.join("initramfs"));
+            let guest = &self.parts.guest;
+            let initramfs = folder.join("initramfs");
             launch.step("write the guest's initramfs", |_| guest.write_initramfs(&initramfs))?;
             files.extend([
                 (guest.folder.join("kernel"), jail::KERNEL.into()),
@@ -156,7 +162,7 @@ impl Raise for Wall {
 
         let mounts = machine::view(&limits, &self.image, grants)?;
         launch.enter_private(
-            View { host_user: view::USER, entry: Entry::Machine, mounts },
+            View { host_user: mounts::USER, entry: Entry::Machine, mounts },
             Some(&self.image),
         );
         // Without it, the code could open vsock connections of its own.
@@ -193,7 +199,9 @@ impl Raise for Wall {
         let starting = run.start(launch, &self.start, self.shape, &guest.boot_arguments);
         match tokio::time::timeout(*deadline, starting).await {
             Ok(Ok((channel, template))) => {
-                template.into_iter().for_each(|template| self.templates.keep(&self.kind, template));
+                if let Some(template) = template {
+                    self.templates.keep(&self.kind, template);
+                }
                 // Only now, so that no snapshot can hold anything of the grants.
                 self.pack_grants(launch).await?;
                 Ok(Some(channel))
@@ -207,7 +215,7 @@ impl Raise for Wall {
         }
     }
 
-    fn greet(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
+    fn check_kernel(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
         self.vmm_evidence = jail::observe(launch, &self.parts.vmm)?;
         confirm([(
             kernel.release == self.parts.guest.release,
@@ -228,9 +236,9 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
-        confirm_confined(sight, view::USER.uid)?;
-        let around = view::surroundings(sight)?;
+    fn observe(&self, launch: &Launch, observed: &Observation) -> Result<Boundary> {
+        confirm_confined(observed, mounts::USER.uid)?;
+        let around = mounts::surroundings(observed)?;
         // The guest may well be the same build as the host's kernel, but never the same boot.
         let hosts = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         confirm([(
@@ -250,13 +258,13 @@ impl Raise for Wall {
             .with_image(Some(self.image.digest()))
             .with_evidence(
                 "kernel",
-                format_args!("Linux {}, on {}", sight.kernel.release, launch.host.kernel()),
+                format_args!("Linux {}, on {}", observed.kernel.release, launch.host.kernel()),
             )
             .with_evidence("machine", format_args!("{vcpus} vCPU and {mebibytes} MiB, {how}"))
             .with_evidence("vmm", &self.vmm_evidence)
             .with_evidence("interfaces", around.interfaces.join(", "))
             .with_evidence("seccomp", "the allow-list refused a test call")
-            .with_evidence("user", format_args!("uid {}, with no capabilities", sight.uid)))
+            .with_evidence("user", format_args!("uid {}, with no capabilities", observed.uid)))
     }
 
     fn explain(&self, general: Error) -> Error {

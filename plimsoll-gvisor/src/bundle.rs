@@ -7,7 +7,7 @@ use oci_spec::OciSpecError;
 use oci_spec::runtime::{self as oci, Capability, LinuxNamespaceType};
 use plimsoll_core::Result;
 use plimsoll_supervisor::Launch;
-use plimsoll_supervisor::view::{self, Layout, Rules, SCRATCH, Share};
+use plimsoll_supervisor::mounts::{self, Layout, Rules, SCRATCH, Share};
 use plimsoll_supervisor::wire::Mount;
 
 use crate::mounts::GrantMounts;
@@ -30,10 +30,12 @@ impl Bundle {
         let mut layout = Layout::empty(launch.borrower());
         layout.accounts();
         layout.make(Mount::Supervisor { path: SUPERVISOR.into() });
-        ["/dev", "/proc", "/sandbox", "/sys", "/tmp"]
-            .into_iter()
-            .for_each(|path| layout.folder(path));
-        launch.git_settings.iter().cloned().for_each(|step| layout.make(step));
+        for path in ["/dev", "/proc", "/sandbox", "/sys", "/tmp"] {
+            layout.folder(path);
+        }
+        for step in launch.git_settings.iter().cloned() {
+            layout.make(step);
+        }
         layout.programs(launch.admitted.image(), grants.clone())?;
         let root = layout.finish();
 
@@ -52,7 +54,8 @@ fn inside(root: &[Mount]) -> Vec<Mount> {
     let mut steps: Vec<_> = SCRATCH.map(|path| Mount::Folder { path: path.into() }).into();
     // It is about to cover the grants beneath `/tmp`, so they are moved into it first.
     for step in root.iter().filter(|step| step.path().parent() == Some(Path::new("/tmp"))) {
-        let (source, moved) = (step.path().to_owned(), step.clone().beneath(Path::new("/sandbox")));
+        let source = step.path().to_owned();
+        let moved = step.clone().beneath(Path::new("/sandbox"));
         let rebind = Mount::Rebind { path: moved.path().into(), source, writable: true };
         match step {
             Mount::Folder { .. } | Mount::File { .. } => steps.extend([moved, rebind]),
@@ -60,7 +63,7 @@ fn inside(root: &[Mount]) -> Vec<Mount> {
             _ => {}
         }
     }
-    steps.extend(view::scratch_aliases());
+    steps.extend(mounts::scratch_aliases());
     steps
 }
 

@@ -2,20 +2,17 @@
 //!
 //! It starts `runsc` itself, with no Docker and no containerd, inside namespaces of Plimsoll's own. So
 //! it needs what the container tier needs, and works the same for root and for other users.
-#![cfg_attr(
-    not(target_os = "linux"),
-    allow(dead_code, reason = "no wall reads the settings there")
-)]
+#![cfg_attr(not(supported_platform), allow(dead_code, reason = "no wall reads the settings there"))]
 
 cfg_if::cfg_if! {
-    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+    if #[cfg(supported_platform)] {
         mod bundle;
         mod mounts;
         mod runsc;
         mod signs;
         mod wall;
     } else {
-        use plimsoll_supervisor::elsewhere as wall;
+        use plimsoll_supervisor::unsupported as wall;
     }
 }
 

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit};
-use plimsoll_core::{Error, ErrorKind, Result};
-use plimsoll_supervisor::view::Rules;
+use plimsoll_core::{Error, ErrorKind, Result, Setting, message};
+use plimsoll_supervisor::mounts::Rules;
 use plimsoll_supervisor::wire::Mount;
 
 /// runsc passes a descriptor for each mount in one message, and a message takes 253.
@@ -42,9 +42,9 @@ impl GrantMounts {
         if places.len() > MAX_MOUNTS || places.iter().any(|(path, _)| path.parent().is_none()) {
             let why = format!(
                 "gVisor takes grants in at most {MAX_MOUNTS} folders of /, whose names must be UTF-8: move \
-                 them into one, or use --copy"
+                 them into one, or use "
             );
-            return Err(Error::new(ErrorKind::Unsupported, why));
+            return Err(Error::from_message(ErrorKind::Unsupported, message![why, Setting::COPY]));
         }
         Ok(GrantMounts { places, is_merged: true })
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use plimsoll_core::Result;
-use plimsoll_supervisor::{Answers, Log, Tool, unavailable};
+use plimsoll_supervisor::{Log, Tool, ToolCache, unavailable};
 
 const INSTALL: &str = "install gVisor (https://gvisor.dev/docs/user_guide/install/)";
 
@@ -43,11 +43,11 @@ pub(crate) struct Runsc {
 impl Runsc {
     /// It blocks.
     pub(crate) fn find(named: Option<&Path>) -> Result<Arc<Runsc>> {
-        static ANSWERS: Answers<Runsc> = Answers::none();
-        ANSWERS.of(Tool::find("runsc", "PLIMSOLL_RUNSC", named, INSTALL)?, Runsc::question)
+        static CACHE: ToolCache<Runsc> = ToolCache::empty();
+        CACHE.get_or_probe(Tool::find("runsc", "PLIMSOLL_RUNSC", named, INSTALL)?, Runsc::probe)
     }
 
-    fn question(tool: Tool) -> Result<Runsc> {
+    fn probe(tool: Tool) -> Result<Runsc> {
         let refuse = |why: &str| unavailable(format!("cannot use {:?}: {why}", tool.path));
         let commands = ["--version", "flags"].map(|word| {
             let mut command = Command::new(&tool.path);

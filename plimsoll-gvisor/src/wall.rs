@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_core::backend::{Access, Admitted, Instance};
-use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Result, Tier};
-use plimsoll_supervisor::filter::Profile;
-use plimsoll_supervisor::view::{self, Layout, Share};
+use plimsoll_core::{
+    Boundary, Control, Enforcement, Error, ErrorKind, Result, Setting, Tier, message,
+};
+use plimsoll_supervisor::mounts::{self, Layout, Share};
+use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Observation, Plan, View};
-use plimsoll_supervisor::{Launch, Log, Raise, confirm_confined, run_blocking};
+use plimsoll_supervisor::{Launch, Log, WallBuilder, confirm_confined, run_blocking};
 
 use crate::bundle::{self, Bundle};
 use crate::mounts::GrantMounts;
@@ -20,27 +22,32 @@ use crate::{GvisorSandbox, signs};
 const OVERHEAD: u64 = 48 << 20;
 const RUNSC: &str = "/runtime/runsc";
 
-struct Wall {
+struct GvisorWall {
     runsc: Arc<Runsc>,
     log: Option<Log>,
     sentry_uid: Option<u32>,
 }
 
 pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
-    let (host, (runsc, companions)) = (backend.settings.host().await?, find(backend).await?);
+    let host = backend.settings.host().await?;
+    let (runsc, companions) = find(backend).await?;
     host.allows_namespaces()?;
-    let controls = view::CONTROLS.into_iter().chain([Control::TASKS]);
-    let declared = host
+    let controls = mounts::CONTROLS.into_iter().chain([Control::TASKS]);
+    let mut declared = host
         .declare(Tier::Kernel, runsc.version.clone())
         .with_controls(controls, Enforcement::Enforced)
         .with_evidence("flags", runsc.flags.join(" "))
         .with_file("runsc", &runsc.tool.path);
-    Ok(companions.into_iter().fold(declared, |declared, path| declared.with_file(COMPANIONS, path)))
+    if let Some(path) = companions {
+        declared = declared.with_file(COMPANIONS, path);
+    }
+    Ok(declared)
 }
 
 pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<Box<dyn Instance>> {
-    let (host, (runsc, _)) = (backend.settings.host().await?, find(backend).await?);
-    Launch::open(host, admitted, Wall { runsc, log: None, sentry_uid: None }).await
+    let host = backend.settings.host().await?;
+    let (runsc, _) = find(backend).await?;
+    Launch::open(host, admitted, GvisorWall { runsc, log: None, sentry_uid: None }).await
 }
 
 /// runsc as it is right now, and the folder of its further programs if it has one.
@@ -55,18 +62,20 @@ async fn find(backend: &GvisorSandbox) -> Result<(Arc<Runsc>, Option<PathBuf>)> 
     .await
 }
 
-impl Wall {
+impl GvisorWall {
     /// What runsc itself sees: the system's programs, its own files, and the bundle.
     fn runtime_view(&self, launch: &Launch, root: Vec<Mount>, config: Vec<u8>) -> Vec<Mount> {
         let mut layout = Layout::empty(launch.borrower());
         layout.devices(true);
         layout.mount(Mount::Tmpfs { path: "/tmp".into(), options: "mode=700".into() });
         let read = |path: &Path| Share::follow(path, Access::ReadOnly);
-        layout.share(view::system(&[]).into_iter().chain(read("/sys".as_ref())).collect());
+        layout.share(mounts::system(&[]).into_iter().chain(read("/sys".as_ref())).collect());
         let own = &self.runsc.tool.path;
         let companions = [own, Path::new(RUNSC)].map(|runsc| runsc.with_file_name(COMPANIONS));
         for [path, place] in [[own.clone(), RUNSC.into()], companions] {
-            read(&path).iter().for_each(|share| layout.place(share, &place));
+            if let Some(share) = read(&path) {
+                layout.place(&share, &place);
+            }
         }
         layout.file(Path::new(bundle::FOLDER).join("config.json"), config);
         layout.nest(bundle::ROOT.as_ref(), root);
@@ -83,7 +92,7 @@ impl Wall {
     }
 }
 
-impl Raise for Wall {
+impl WallBuilder for GvisorWall {
     const HAS_PRIVATE_LOCKS: bool = true;
 
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
@@ -93,8 +102,8 @@ impl Raise for Wall {
                 || ["/dev", "/sys", "/sandbox"].iter().any(|own| share.path.starts_with(own))
         };
         if let Some(Share { path, .. }) = grants.iter().find(is_gvisors) {
-            let why = format!("{path:?} cannot be granted, since gVisor has its own: use --copy");
-            return Err(Error::new(ErrorKind::Unsupported, why));
+            let why = format!("{path:?} cannot be granted, since gVisor has its own: use ");
+            return Err(Error::from_message(ErrorKind::Unsupported, message![why, Setting::COPY]));
         }
         let log = launch.step("make a log for runsc", |_| Log::new())?;
         launch.start_supervisor(Some(self.log.insert(log)))?;
@@ -132,18 +141,19 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn greet(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
+    fn check_kernel(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
         self.sentry_uid = Some(signs::check(launch, kernel)?);
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
-        confirm_confined(sight, view::USER.uid)?;
-        let (around, Kernel { release, version }) = (view::surroundings(sight)?, &sight.kernel);
+    fn observe(&self, launch: &Launch, observed: &Observation) -> Result<Boundary> {
+        confirm_confined(observed, mounts::USER.uid)?;
+        let around = mounts::surroundings(observed)?;
+        let Kernel { release, version } = &observed.kernel;
         let host_uid = self.sentry_uid.unwrap_or_default();
         Ok(launch
             .boundary(Tier::Kernel, self.runsc.version.clone())
-            .with_controls(view::CONTROLS, Enforcement::Enforced)
+            .with_controls(mounts::CONTROLS, Enforcement::Enforced)
             .with_evidence(
                 "kernel",
                 format_args!("{release} {version}, on {}", launch.host.kernel()),
@@ -153,7 +163,7 @@ impl Raise for Wall {
             .with_evidence("processes", format_args!("{} in view", around.processes))
             .with_evidence("interfaces", around.interfaces.join(", "))
             .with_evidence("seccomp", "the allow-list refused a test call")
-            .with_evidence("user", format_args!("uid {}, with no capabilities", sight.uid)))
+            .with_evidence("user", format_args!("uid {}, with no capabilities", observed.uid)))
     }
 
     fn explain(&self, general: Error) -> Error {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use plimsoll_core::backend::Access;
 use plimsoll_core::{Danger, Error, ErrorKind, Result};
-use plimsoll_supervisor::Launch;
-use plimsoll_supervisor::ruleset::{Ruleset, Use};
-use plimsoll_supervisor::view::{self, OwnFolder, Share};
+use plimsoll_supervisor::landlock::{Ruleset, Use};
+use plimsoll_supervisor::mounts::{self, Share};
+use plimsoll_supervisor::{Launch, OwnFolder};
 
 pub(crate) const DANGERS: [Danger; 5] = [
     Danger::HOST_TMP,
@@ -40,7 +40,7 @@ pub(crate) fn writable(path: PathBuf) -> Rule {
 pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
     let allows = |danger| launch.admitted.allows(&danger);
     let network = if allows(Danger::HOST_NETWORK) { &ETC_FOR_NETWORK[..] } else { &[] };
-    let system = view::system(&[&ETC, network].concat());
+    let system = mounts::system(&[&ETC, network].concat());
     let mut rules: Vec<Rule> = (system.iter().chain(grants))
         .map(|share| {
             let allowed = if share.access == Access::Writable { Use::Write } else { Use::Read };

@@ -4,8 +4,8 @@
 //! inotify and file handles. Each reaches things of the host's that Landlock does not judge.
 
 use libc::*;
-use plimsoll_supervisor::filter::Verdict::{Allow, Broker, Fail};
-use plimsoll_supervisor::filter::{IGNORE, MODE_CHANGES, OPENS, Profile, Test};
+use plimsoll_supervisor::seccomp::Verdict::{Allow, Broker, Fail};
+use plimsoll_supervisor::seccomp::{IGNORE, MODE_CHANGES, OPENS, Profile, Test};
 use plimsoll_supervisor::wire::{Brokered, Call, Change, Target};
 
 /// The first Landlock ABIs that judge truncation and signals.

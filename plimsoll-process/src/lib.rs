@@ -5,12 +5,12 @@
 //! host's kernel, and can tell that other paths exist.
 
 cfg_if::cfg_if! {
-    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+    if #[cfg(supported_platform)] {
         mod files;
         mod filter;
         mod wall;
     } else {
-        use plimsoll_supervisor::elsewhere as wall;
+        use plimsoll_supervisor::unsupported as wall;
     }
 }
 

@@ -5,10 +5,10 @@ use std::os::unix::fs::{DirBuilderExt, chown};
 
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
-use plimsoll_supervisor::view::{self, Layout};
+use plimsoll_supervisor::mounts::{self, Layout};
 use plimsoll_supervisor::wire::{Brokering, Entry, Observation, View};
 use plimsoll_supervisor::{
-    Environment, Host, Launch, Raise, confirm, confirm_confined, unavailable,
+    Environment, Host, Launch, WallBuilder, confirm, confirm_confined, unavailable,
 };
 
 use crate::{ProcessSandbox, files, filter};
@@ -29,7 +29,7 @@ const CONTROLS: [Control; 10] = [
 /// The monitor, the supervisor, and each command's keeper.
 const OWN_GENERATIONS: usize = 3;
 
-struct Wall {
+struct ProcessWall {
     abi: u8,
 }
 
@@ -44,16 +44,16 @@ pub(crate) async fn open(
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
     let host = backend.settings.host().await?;
-    Launch::open(host, admitted, Wall { abi: landlock_abi(host)? }).await
+    Launch::open(host, admitted, ProcessWall { abi: landlock_abi(host)? }).await
 }
 
 fn landlock_abi(host: &Host) -> Result<u8> {
     host.landlock.map_err(unavailable)
 }
 
-impl Raise for Wall {
+impl WallBuilder for ProcessWall {
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
-        let grants = view::granted(&launch.admitted)?;
+        let grants = mounts::granted(&launch.admitted)?;
         // It loads while the rest is prepared.
         launch.start_supervisor_without_namespaces()?;
         let mut rules = files::rules(launch, &grants)?;
@@ -85,7 +85,8 @@ impl Raise for Wall {
         let network = launch.admitted.allows(&Danger::HOST_NETWORK);
         let ruleset = launch
             .step("build the Landlock ruleset", |_| files::ruleset(self.abi, network, &rules))?;
-        (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset), Some(Vec::new()));
+        launch.ruleset = Some(ruleset);
+        launch.plan.wall.landlock = Some(Vec::new());
 
         let (profile, calls) =
             filter::profile(self.abi, network, !launch.plan.wall.cpus.is_empty());
@@ -103,20 +104,20 @@ impl Raise for Wall {
         Ok(())
     }
 
-    fn observe(&self, launch: &Launch, sight: &Observation) -> Result<Boundary> {
-        confirm_confined(sight, launch.host.code_user(&launch.admitted).uid)?;
-        confirm([(sight.root_closed, "Landlock was not in force")])?;
+    fn observe(&self, launch: &Launch, observed: &Observation) -> Result<Boundary> {
+        confirm_confined(observed, launch.host.code_user(&launch.admitted).uid)?;
+        confirm([(observed.root_closed, "Landlock was not in force")])?;
 
         let mut dangers = files::DANGERS.to_vec();
         dangers.retain(|danger| launch.admitted.allows(danger));
         let network = dangers.contains(&Danger::HOST_NETWORK).then_some(Control::NETWORK);
         Ok(launch
-            .boundary(Tier::Process, format!("Linux {}", sight.kernel.release))
+            .boundary(Tier::Process, format!("Linux {}", observed.kernel.release))
             .with_controls(CONTROLS, Enforcement::Enforced)
             .with_controls(network, Enforcement::Absent)
             .with_dangers(dangers)
             .with_evidence("landlock", format_args!("ABI {}, and / cannot be listed", self.abi))
             .with_evidence("seccomp", "the allow-list refused a test call")
-            .with_evidence("user", format_args!("uid {}, with no capabilities", sight.uid)))
+            .with_evidence("user", format_args!("uid {}, with no capabilities", observed.uid)))
     }
 }

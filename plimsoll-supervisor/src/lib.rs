@@ -3,51 +3,44 @@
 //!
 //! **This crate is internal.** It is outside Plimsoll's compatibility promise, and the backends pin
 //! its exact version. To write a backend of your own, use `plimsoll-core`.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `wire` | The messages, which both ends compile |
+//! | `inspect` | Reading process trees and folders, which both ends compile too |
+//! | `channel` | The host's end of the protocol, over any byte stream |
+//! | `host` | Linux on the host: cgroups, mounts, Landlock, seccomp, the monitor and the launch |
+//! | `guest` | The supervisor itself, a program that `build.rs` compiles |
+#![cfg_attr(not(supported_platform), allow(dead_code, reason = "no wall reads the settings there"))]
 
+mod options;
 mod settings;
 
-pub use settings::{CgroupChoice, Settings};
+pub use options::{CgroupChoice, HostOptions};
+pub use settings::Settings;
 
 cfg_if::cfg_if! {
-    if #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+    if #[cfg(supported_platform)] {
         #[macro_use]
         pub mod wire;
 
-        mod cgroup;
         mod channel;
-        mod claim;
-        mod descriptors;
-        mod diagnosis;
-        mod environment;
-        pub mod filter;
         mod host;
         #[allow(dead_code, reason = "the supervisor shares this source")]
         mod inspect;
-        mod launch;
-        mod log;
-        mod meter;
-        mod obstacle;
-        mod program;
-        mod remains;
-        pub mod ruleset;
-        mod runtime;
-        mod state;
         mod sys;
-        mod tool;
-        pub mod view;
-        mod writers;
 
-        pub use channel::host_end;
-        pub use environment::Environment;
-        pub use host::{Host, NOBODY};
-        pub use launch::{Launch, Raise, confirm, confirm_confined, failed, run_blocking, unavailable};
-        pub use log::Log;
-        pub use program::PROGRAM;
-        pub use state::StateFolder;
-        pub use tool::{Answers, Tool};
+        pub use channel::Environment;
+        pub use host::error::{confirm, confirm_confined, failed, unavailable};
+        pub use host::launch::{Launch, OwnFolder, WallBuilder, host_end};
+        pub use host::process::log::Log;
+        pub use host::process::program::PROGRAM;
+        pub use host::process::tool::{Tool, ToolCache};
+        pub use host::state::folders::StateFolder;
+        pub use host::survey::{Host, NOBODY};
+        pub use host::{landlock, mounts, seccomp};
+        pub use plimsoll_core::internal::run_blocking;
     } else {
-        pub mod elsewhere;
-
-        use elsewhere::Host;
+        pub mod unsupported;
     }
 }

@@ -1,37 +1,30 @@
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::Host;
+#[cfg(supported_platform)]
+use crate::host::survey::Host;
+use crate::options::HostOptions;
+#[cfg(not(supported_platform))]
+use crate::unsupported::Host;
 
 /// What a backend was told about its host, and what it then found out.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Where to make cgroups. Without it, `PLIMSOLL_CGROUP` decides.
-    pub cgroup: Option<CgroupChoice>,
-    /// Where to keep sandboxes' folders. Without it, `PLIMSOLL_STATE_DIR` decides.
-    pub state_dir: Option<PathBuf>,
-    /// For tests: the Landlock ABI to use.
-    pub landlock_cap: Option<u8>,
-    /// For tests: how many set-up steps succeed before one is made to fail.
-    pub fail_at: Option<u32>,
-    pub(crate) host: OnceCell<Arc<Host>>,
-}
-
-/// Where to make cgroups, if not below the caller's own.
-#[derive(Clone, Debug)]
-pub enum CgroupChoice {
-    /// Nowhere: limits are monitored.
-    Off,
-    /// Below this one. A relative path starts from the caller's own.
-    Below(PathBuf),
+    options: HostOptions,
+    host: OnceCell<Arc<Host>>,
 }
 
 impl Settings {
+    /// Surveys the host on first use, which also clears what dead callers left behind.
+    #[cfg(supported_platform)]
+    pub async fn host(&self) -> plimsoll_core::Result<&Arc<Host>> {
+        Host::get_or_survey(&self.host, &self.options).await
+    }
+
     /// Changes a setting, and forgets what was found out with the old one.
-    pub fn change(&mut self, change: impl FnOnce(&mut Settings)) {
-        change(self);
+    pub fn change(&mut self, change: impl FnOnce(&mut HostOptions)) {
+        change(&mut self.options);
         self.host.take();
     }
 }

@@ -35,9 +35,9 @@ impl Pidfd {
         unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, null::<u8>(), 0) };
     }
 
-    /// Blocks for at most `patience`, and returns whether the process has ended.
-    pub(crate) fn ends_within(&self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
+    /// Blocks for at most `timeout`, and returns whether the process has ended.
+    pub(crate) fn ends_within(&self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
         loop {
             let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now()));
             let mut watched = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
@@ -51,13 +51,22 @@ impl Pidfd {
 
 /// The kernel's Landlock ABI.
 pub(crate) fn landlock_abi() -> Result<u8, Errno> {
+    const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
     // SAFETY: with `LANDLOCK_CREATE_RULESET_VERSION`, the call wants null and makes no descriptor.
-    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<u8>(), 0_usize, 1) };
+    let abi = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            null::<u8>(),
+            0_usize,
+            LANDLOCK_CREATE_RULESET_VERSION,
+        )
+    };
     Errno::result(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
 }
 
 /// Whether two threads are known to have one address space.
 pub(crate) fn share_memory(one: u32, other: u32) -> bool {
+    const KCMP_VM: i32 = 1;
     // SAFETY: `kcmp` with `KCMP_VM` takes only numbers.
-    unsafe { libc::syscall(libc::SYS_kcmp, one, other, 1, 0_usize, 0_usize) == 0 }
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0_usize, 0_usize) == 0 }
 }

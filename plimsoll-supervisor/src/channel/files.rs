@@ -5,22 +5,23 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use plimsoll_core::backend::Name;
-use plimsoll_core::{Entry, EntryKind, Error, ErrorKind, Result};
+use plimsoll_core::internal::Message;
+use plimsoll_core::{Entry, EntryKind, Error, ErrorKind, Result, Setting, message};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::switchboard::Switchboard;
+use super::mux::Mux;
 use crate::wire::{CHUNK, FileAction, FileAnswer, HostMessage, Listed, ListedKind};
 
-const MOST_LISTED: usize = 200_000;
+const MAX_LISTED: usize = 200_000;
 const MAX_NAME_BYTES: usize = 32 << 20;
-const MOST_PAGES: usize = 64;
+const MAX_PAGES: usize = 64;
 
 pub(super) async fn put(
-    board: &Switchboard,
+    mux: &Mux,
     entry: &Entry,
     content: &mut (dyn AsyncRead + Send + Unpin),
 ) -> Result<()> {
-    let request = Request { board, verb: "write", name: entry.path() };
+    let request = Request { mux, verb: "write", name: entry.path() };
     let (size, executable) = match entry.kind() {
         EntryKind::File { size, executable } => (*size, *executable),
         EntryKind::Folder => return request.ask(FileAction::MakeFolder).await.map(drop),
@@ -40,20 +41,24 @@ pub(super) async fn put(
 }
 
 pub(super) async fn get(
-    board: &Switchboard,
+    mux: &Mux,
     name: &Path,
     limit: u64,
     sink: &mut (dyn AsyncWrite + Send + Unpin),
 ) -> Result<u64> {
-    let (request, mut offset) = (Request { board, verb: "read", name }, 0);
+    let request = Request { mux, verb: "read", name };
+    let mut offset = 0;
     loop {
         let FileAnswer::Content { size, bytes } = request.ask(FileAction::Read { offset }).await?
         else {
-            return Err(request.nonsense());
+            return Err(request.bad_answer());
         };
         offset += bytes.len() as u64;
         if size.max(offset) > limit {
-            return Err(request.refuse("it is larger than the scratch space allows: raise --disk"));
+            return Err(request.refuse(message![
+                "it is larger than the scratch space allows: raise ",
+                Setting::DISK
+            ]));
         }
         sink.write_all(&bytes).await.map_err(|cause| request.failed(cause))?;
         if offset >= size || bytes.len() < CHUNK {
@@ -62,17 +67,19 @@ pub(super) async fn get(
     }
 }
 
-pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry>> {
-    let (request, mut all) = (Request { board, verb: "list", name: folder }, Vec::new());
-    let (mut skip, mut name_bytes) = (0, 0);
-    for _ in 0..MOST_PAGES {
+pub(super) async fn list(mux: &Mux, folder: &Path) -> Result<Vec<Entry>> {
+    let request = Request { mux, verb: "list", name: folder };
+    let mut all = Vec::new();
+    let mut skip = 0;
+    let mut name_bytes = 0;
+    for _ in 0..MAX_PAGES {
         let FileAnswer::Listing { entries, next } = request.ask(FileAction::List { skip }).await?
         else {
-            return Err(request.nonsense());
+            return Err(request.bad_answer());
         };
         for Listed { name, kind, modified_ns } in entries {
             if Path::new(&name).file_name() != Some(&name) {
-                return Err(request.nonsense());
+                return Err(request.bad_answer());
             }
             // Each name is kept with its whole path, which the sandbox sends only once.
             name_bytes += folder.as_os_str().len() + name.len();
@@ -91,7 +98,7 @@ pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry
             all.push(Entry::new(Name::new(folder.join(name))?, kind).with_modified(modified));
         }
         match next {
-            _ if all.len() > MOST_LISTED => break,
+            _ if all.len() > MAX_LISTED => break,
             Some(position) => skip = position,
             None => return Ok(all),
         }
@@ -100,14 +107,14 @@ pub(super) async fn list(board: &Switchboard, folder: &Path) -> Result<Vec<Entry
 }
 
 struct Request<'a> {
-    board: &'a Switchboard,
+    mux: &'a Mux,
     verb: &'static str,
     name: &'a Path,
 }
 
 impl Request<'_> {
     async fn ask(&self, action: FileAction) -> Result<FileAnswer> {
-        match self.board.ask(|id| HostMessage::File { id, name: self.name.into(), action }).await? {
+        match self.mux.ask(|id| HostMessage::File { id, name: self.name.into(), action }).await? {
             FileAnswer::NotRegular => Err(self.refuse("it is not a regular file")),
             FileAnswer::Failed { errno } => Err(self.failed(io::Error::from_raw_os_error(errno))),
             answer => Ok(answer),
@@ -116,20 +123,23 @@ impl Request<'_> {
 
     fn failed(&self, cause: io::Error) -> Error {
         let why = match cause.kind() {
-            io::ErrorKind::StorageFull if self.verb == "write" => format!("{cause}: raise --disk"),
-            io::ErrorKind::NotADirectory => "a folder on its path is a file or a link".to_owned(),
-            io::ErrorKind::UnexpectedEof => "it shrank while it was being copied".to_owned(),
-            _ => cause.to_string(),
+            io::ErrorKind::StorageFull if self.verb == "write" => {
+                message![format!("{cause}: raise "), Setting::DISK]
+            }
+            io::ErrorKind::NotADirectory => "a folder on its path is a file or a link".into(),
+            io::ErrorKind::UnexpectedEof => "it shrank while it was being copied".into(),
+            _ => cause.to_string().into(),
         };
-        self.refuse(&why).with_source(cause)
+        self.refuse(why).with_source(cause)
     }
 
-    fn nonsense(&self) -> Error {
+    fn bad_answer(&self) -> Error {
         self.refuse("the sandbox's answer makes no sense")
     }
 
-    fn refuse(&self, why: &str) -> Error {
+    fn refuse(&self, why: impl Into<Message>) -> Error {
         let Request { verb, name, .. } = self;
-        Error::new(ErrorKind::FileTransfer, format!("cannot {verb} {name:?}: {why}")).nothing_ran()
+        let message = message![format!("cannot {verb} {name:?}: "), why];
+        Error::from_message(ErrorKind::FileTransfer, message).nothing_ran()
     }
 }

@@ -2,45 +2,37 @@
 //!
 //! Scratch files are held in memory, and killing the command does not free them.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use plimsoll_core::internal::clip;
-use plimsoll_core::{Note, NoteKind, Result};
+use plimsoll_core::{Note, NoteKind, Setting};
 
-use super::switchboard::Switchboard;
-use crate::launch::run_blocking;
+use super::mux::Mux;
 use crate::wire::{FileAction, FileAnswer};
 
 /// The room that is made for the next command, or a quarter of the limit if that is less.
 const WANTED_ROOM: u64 = 32 << 20;
 /// With less room than this, not even `rm` can be counted on to start.
 const MIN_ROOM: u64 = 1 << 20;
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
-
-const FILES_COUNT: &str = "files in the working folder, HOME and /tmp are held in memory, and count \
-    against --memory";
 
 /// `None` if the sandbox cannot go on, and must be closed.
-pub(super) async fn make_room(board: &Arc<Switchboard>, age: Duration) -> Option<Vec<Note>> {
-    let limit = board.meter.limits.memory();
-    if !board.meter.counts_files() {
-        return Some(Vec::new());
-    }
-    if board.meter.runtime_was_killed() {
+pub(super) async fn make_room(mux: &Mux, age: Duration) -> Option<Vec<Note>> {
+    let Some(limit) = mux.coverage.memory_with_files else { return Some(Vec::new()) };
+    if mux.monitor.runtime_was_killed() {
         return None;
     }
     let keep = limit - WANTED_ROOM.min(limit / 4);
     let answer =
-        board.ask_scratch(FileAction::Reclaim { keep, age_ms: age.as_millis() as u64 }).await;
+        mux.ask_scratch(FileAction::Reclaim { keep, age_ms: age.as_millis() as u64 }).await;
     let Ok(FileAnswer::Reclaimed { before, after, count, emptied }) = answer else { return None };
-    if after > limit - MIN_ROOM || !memory_is_released(board.clone()).await.ok()? {
+    // Until the memory is released, the next command would be stopped for what this one used.
+    if after > limit - MIN_ROOM || !mux.monitor.wait_for_memory().await {
         return None;
     }
 
     let mut notes = Vec::new();
     if before >= limit / 8 {
-        let text = format!("{FILES_COUNT}: they held {} MiB", before >> 20);
+        let text = format!("{}: they held {} MiB", files_count(), before >> 20);
         notes.push(Note::new(NoteKind::FILES_IN_MEMORY, text));
     }
     if count > 0 {
@@ -62,20 +54,12 @@ pub(super) async fn make_room(board: &Arc<Switchboard>, age: Duration) -> Option
 pub(super) fn lost_notes() -> Vec<Note> {
     let lost = "the sandbox did not survive the memory limit: its files, variables and jobs are gone, and \
                 further commands need a new one";
-    vec![Note::new(NoteKind::FILES_IN_MEMORY, FILES_COUNT), Note::new(NoteKind::STATE_LOST, lost)]
+    vec![Note::new(NoteKind::FILES_IN_MEMORY, files_count()), Note::new(NoteKind::STATE_LOST, lost)]
 }
 
-/// Until then, the next command would get this one's verdict.
-async fn memory_is_released(board: Arc<Switchboard>) -> Result<bool> {
-    run_blocking(move || {
-        let began = Instant::now();
-        while !board.meter.is_within_memory() {
-            if began.elapsed() > RELEASE_TIMEOUT {
-                return Ok(false);
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        Ok(true)
-    })
-    .await
+fn files_count() -> String {
+    format!(
+        "files in the working folder, HOME and /tmp are held in memory, and count against {}",
+        Setting::MEMORY
+    )
 }

@@ -28,7 +28,8 @@ pub(crate) struct Tree {
 impl Tree {
     /// Stops early past `most_tasks`.
     pub(crate) fn read(root: u32, own_generations: usize, most_tasks: u64) -> Tree {
-        let (mut tree, mut pending) = (Tree::default(), vec![(root.to_string(), 0)]);
+        let mut tree = Tree::default();
+        let mut pending = vec![(root.to_string(), 0)];
         let mut spaces = Vec::new();
         while let Some((pid, generation)) = pending.pop().filter(|_| tree.tasks <= most_tasks) {
             let process = Path::new("/proc").join(&pid);

@@ -38,7 +38,8 @@ pub(crate) fn remove(top: &Path) -> io::Result<()> {
 ///
 /// Only with `unlock` does it look into folders that their owner cannot read.
 pub(crate) fn measure(top: &Path, unlock: bool, meanwhile: &mut dyn FnMut()) -> u64 {
-    let (mut total, mut linked) = (0, HashSet::new());
+    let mut total = 0;
+    let mut linked = HashSet::new();
     // The code is running, so the tree can change under the walk. The next walk starts afresh.
     let _ = walk(top, if unlock { 0o500 } else { 0 }, &mut |found| {
         meanwhile();

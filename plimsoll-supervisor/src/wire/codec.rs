@@ -2,8 +2,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use super::MAX_FRAME_BYTES;
-
+/// The longest message that the host accepts.
+pub const MAX_FRAME_BYTES: usize = 4 << 20;
 /// The length of a frame's header.
 pub const HEADER: usize = 4;
 
@@ -17,7 +17,9 @@ pub trait Wire: Sized {
 
     /// Appends several values.
     fn put_all(items: &[Self], out: &mut Vec<u8>) {
-        items.iter().for_each(|item| item.put(out));
+        for item in items {
+            item.put(out);
+        }
     }
 
     /// Takes `count` values.

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::handshake::Kernel;
+
 wire! {
     /// From the host. `id` names a command or a file request, and is never used twice.
     pub enum HostMessage {
@@ -13,7 +15,7 @@ wire! {
         /// The caller has read this much of the output window.
         Credit { id: u64, cost: u32 },
         Kill { id: u64 },
-        /// `SIGINT` to the command's first process, after this time. A later order replaces it.
+        /// `SIGINT` to the command's first process, after this time. A later one replaces it.
         Interrupt { id: u64, after_ms: u64 },
         /// A signal to the command's process group.
         Signal { id: u64, signal: i32 },
@@ -83,11 +85,9 @@ wire! {
     #[derive(Copy)]
     pub enum Status { Exited { code: u8 }, Signaled { signal: u8 }, Killed, Expired, OutOfMemory }
 
-    /// What `uname` says.
-    pub struct Kernel { release: String, version: String }
-
     /// What the confined process sees of itself, just before it would execute the code.
     pub struct Observation {
+        /// It must stay first, since it carries the protocol's version.
         kernel: Kernel,
         uid: u32,
         capabilities: u64,

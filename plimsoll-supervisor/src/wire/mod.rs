@@ -1,23 +1,23 @@
 //! What the host and the supervisor say to each other. Both compile this source.
 //!
-//! A frame is a 32-bit little-endian length and then one message. The two ends always come from one
-//! build, so the format has no version.
+//! A frame is a 32-bit little-endian length and then one message. The first messages of both ends
+//! carry [`PROTOCOL_VERSION`], and neither end accepts another.
 
 #[macro_use]
 mod codec;
+mod handshake;
 mod message;
 mod monitor;
 mod plan;
 mod step;
 
-pub use codec::{HEADER, Wire, frame, frame_length, parse};
+pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, frame, frame_length, parse};
+pub use handshake::*;
 pub use message::*;
 pub use monitor::*;
 pub use plan::*;
 pub use step::Step;
 
-/// The longest message that the host accepts.
-pub const MAX_FRAME_BYTES: usize = 4 << 20;
 /// The longest message that the supervisor accepts. A plan grows with the number of grants.
 pub const MAX_PLAN_BYTES: usize = 256 << 20;
 /// The most bytes of a stream or a file in one message.

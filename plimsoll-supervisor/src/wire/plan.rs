@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Exec;
+use super::handshake::SameVersion;
+use super::message::Exec;
 
 wire! {
     /// How to set up one sandbox. Its descriptors come with it: the cgroups, then the ruleset.
     #[derive(Default)]
     pub struct Plan {
+        /// A supervisor of another version cannot decode the plan, and so applies none of it.
+        protocol: SameVersion,
         /// For tests: how many more steps succeed before one is made to fail.
         fail_in: Option<u32>,
         view: Option<View>,

@@ -1,0 +1,361 @@
+//! Multiplexes commands, file requests and tunnels over one stream.
+//!
+//! Each sandbox has one task. It writes the host's messages, routes the supervisor's, and kills the
+//! commands that the monitor finds over a limit.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use plimsoll_core::internal::{lock, timeout};
+use plimsoll_core::{Command, Error, ErrorKind, Result, Termination};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use super::host_side::{Activity, Coverage, HostSide, Monitor, Teardown};
+use super::reader::FrameReader;
+use super::running::RunningCommand;
+use super::tunnel_table::{Tunnel, TunnelTable};
+use super::violation::Violation;
+use crate::wire::{
+    self, FileAction, FileAnswer, GuestMessage, HostMessage, Limit, SpawnError, TunnelRequest,
+};
+
+/// A supervisor answers a file request at once. One that the code has taken over must not hold the caller.
+const FILE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long messages are still read after a removal. A process that could not be killed keeps the stream open.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Mux {
+    /// Windows and one-at-a-time requests bound what waits here.
+    outgoing: mpsc::UnboundedSender<HostMessage>,
+    table: Mutex<Table>,
+    /// Whether any command is running.
+    busy: watch::Sender<bool>,
+    /// In a pool only preloaded modules can be running, so polls are rare.
+    is_parked: watch::Sender<bool>,
+    /// The sandbox has been removed.
+    pub(super) removed: Notify,
+    /// The monitor's [`Activity`] may be out of date.
+    activity_changed: Notify,
+    pub(super) coverage: Coverage,
+    pub(super) monitor: Box<dyn Monitor>,
+    pub(super) teardown: Box<dyn Teardown>,
+    pub(super) explain: fn(SpawnError, &Command) -> Error,
+}
+
+#[derive(Default)]
+struct Table {
+    last_id: u64,
+    newest_command: u64,
+    monitor_reports: u64,
+    commands: HashMap<u64, RunningCommand>,
+    files: HashMap<u64, oneshot::Sender<FileAnswer>>,
+    tunnels: TunnelTable,
+    /// How commands end once the channel has ended, or is about to.
+    closed_as: Option<Termination>,
+}
+
+/// Wakes every waiting caller, even if the executor drops the task.
+struct DisconnectOnDrop(Arc<Mux>);
+
+impl Mux {
+    pub(super) fn start(
+        from: FrameReader<impl AsyncRead + Send + Unpin + 'static>,
+        to: impl AsyncWrite + Send + Unpin + 'static,
+        HostSide { monitor, teardown, explain }: HostSide,
+        accept_queue: Option<mpsc::Sender<Tunnel>>,
+    ) -> Arc<Mux> {
+        let (outgoing, queue) = mpsc::unbounded_channel();
+        let mux = Arc::new(Mux {
+            outgoing,
+            table: Mutex::new(Table {
+                tunnels: TunnelTable::new(accept_queue),
+                ..Table::default()
+            }),
+            busy: watch::Sender::new(false),
+            is_parked: watch::Sender::new(false),
+            removed: Notify::new(),
+            activity_changed: Notify::new(),
+            coverage: monitor.coverage(),
+            monitor,
+            teardown,
+            explain,
+        });
+        let guard = DisconnectOnDrop(mux.clone());
+        tokio::spawn(async move { guard.0.run(from, to, queue).await });
+        mux
+    }
+
+    async fn run(
+        &self,
+        mut from: FrameReader<impl AsyncRead + Unpin>,
+        to: impl AsyncWrite + Unpin,
+        queue: mpsc::UnboundedReceiver<HostMessage>,
+    ) {
+        let drain_deadline = async {
+            self.removed.notified().await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
+        };
+        tokio::select! {
+            routed = self.route_all(&mut from) => if let Err(violation) = routed {
+                violation.trace();
+            },
+            () = drain_deadline => {}
+            () = self.send_all(queue, to) => {}
+            () = self.follow_monitor(), if self.coverage.polls_limits => {}
+            () = self.follow_memory_kills(), if self.coverage.counts_memory_kills => {}
+        }
+        // The counters are read before the sandbox is removed, and callers are told only afterwards.
+        let (commands, termination) = self.disconnect();
+        let exits: Vec<_> = commands
+            .into_iter()
+            .map(|command| command.disconnected(termination, &*self.monitor))
+            .collect();
+        if !exits.is_empty() || termination == Termination::SandboxLost {
+            // A failure is kept, for whoever closes the session.
+            let _ = self.teardown.remove().await;
+        }
+        for exit in exits {
+            exit.deliver();
+        }
+    }
+
+    pub(super) fn send(&self, message: HostMessage) {
+        // If the task is gone, the caller learns it from the answer that never comes.
+        let _ = self.outgoing.send(message);
+    }
+
+    /// Commands that are still running when the channel ends were cancelled, and not lost.
+    pub(super) fn expect_end(&self) {
+        lock(&self.table).closed_as.get_or_insert(Termination::Cancelled);
+    }
+
+    pub(super) fn add_command(&self, mut command: RunningCommand) -> Result<u64> {
+        let (mut table, id) = self.next_id()?;
+        if !table.commands.is_empty() {
+            // The sandbox has one CPU counter, which cannot be split between commands.
+            for overlapping in table.commands.values_mut().chain([&mut command]) {
+                overlapping.baseline.cpu = None;
+            }
+        }
+        table.commands.insert(id, command);
+        table.newest_command = id;
+        self.busy.send_replace(true);
+        Ok(id)
+    }
+
+    pub(super) async fn ask(&self, request: impl FnOnce(u64) -> HostMessage) -> Result<FileAnswer> {
+        let (sender, answer) = oneshot::channel();
+        {
+            let (mut table, id) = self.next_id()?;
+            table.files.insert(id, sender);
+            self.send(request(id));
+        }
+        let answer = timeout(FILE_TIMEOUT, answer).await;
+        if answer.is_none() {
+            self.teardown.abandon();
+        }
+        answer.and_then(|answer| answer.ok()).ok_or_else(closed)
+    }
+
+    /// A request on the scratch space as a whole.
+    pub(super) async fn ask_scratch(&self, action: FileAction) -> Result<FileAnswer> {
+        self.ask(|id| HostMessage::File { id, name: Default::default(), action }).await
+    }
+
+    /// The limit that this command is being killed for, if any.
+    pub(super) fn verdict_on(&self, id: u64) -> Option<Termination> {
+        let mut table = lock(&self.table);
+        self.apply_reports(&mut table);
+        table.commands.get(&id)?.verdict
+    }
+
+    pub(super) fn open_tunnel(&self) -> Option<Tunnel> {
+        lock(&self.table).tunnels.open_from_host()
+    }
+
+    pub(super) fn close_tunnel(&self, id: u64) {
+        lock(&self.table).tunnels.close(id);
+        self.send(HostMessage::Tunnel { id, order: TunnelRequest::Close });
+    }
+
+    fn next_id(&self) -> Result<(MutexGuard<'_, Table>, u64)> {
+        let mut table = lock(&self.table);
+        table.last_id += 1;
+        let id = table.last_id;
+        if table.closed_as.is_some() { Err(closed().nothing_ran()) } else { Ok((table, id)) }
+    }
+
+    /// Returns `Ok` at the end of the stream.
+    async fn route_all(
+        &self,
+        from: &mut FrameReader<impl AsyncRead + Unpin>,
+    ) -> Result<(), Violation> {
+        while let Some(message) = from.next().await? {
+            self.route(message)?;
+        }
+        Ok(())
+    }
+
+    fn route(&self, message: GuestMessage) -> Result<(), Violation> {
+        let mut table = lock(&self.table);
+        match message {
+            GuestMessage::Launching { .. }
+            | GuestMessage::Hello { .. }
+            | GuestMessage::Ready { .. }
+            | GuestMessage::Failed { .. } => return Err(Violation::OutOfTurn),
+            GuestMessage::Started { id } => table.command(id)?.report_start(Ok(()))?,
+            GuestMessage::NotStarted { id, obstacle } => {
+                table.take_command(id)?.report_start(Err(obstacle))?
+            }
+            GuestMessage::Output { id, stderr, bytes } => {
+                table.command(id)?.output(stderr, bytes)?
+            }
+            GuestMessage::InputTaken { id, count } => table.command(id)?.input_taken(count)?,
+            GuestMessage::InputClosed { id } => table.command(id)?.input_closed(),
+            GuestMessage::Ended { id, ending, scratch_full, input_read } => {
+                self.apply_reports(&mut table);
+                let filled_disk = scratch_full && !self.coverage.polls_disk;
+                table.take_command(id)?.ended(&ending, filled_disk, input_read, &*self.monitor);
+            }
+            GuestMessage::Tunnel { id, news } => table.tunnels.route(id, news)?,
+            GuestMessage::File { id, answer } => {
+                let caller = table.files.remove(&id).ok_or(Violation::UnknownFileRequest)?;
+                // The caller may have stopped waiting.
+                let _ = caller.send(answer);
+            }
+        }
+        let busy = !table.commands.is_empty();
+        if self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy) {
+            self.activity_changed.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Returns whether the sandbox is still there.
+    pub(super) fn set_parked(&self, is_parked: bool) -> bool {
+        self.is_parked.send_replace(is_parked);
+        self.activity_changed.notify_one();
+        lock(&self.table).closed_as.is_none()
+    }
+
+    /// Returns when the monitor is gone, since no limit that it polls would hold any more.
+    async fn follow_monitor(&self) {
+        while self.monitor.wait_for_reports().await.is_ok() {
+            self.apply_reports(&mut lock(&self.table));
+        }
+        // It also ends with the sandbox, whose last reports may still be on their way.
+        timeout(Duration::from_millis(100), std::future::pending::<()>()).await;
+    }
+
+    fn apply_reports(&self, table: &mut Table) {
+        for report in self.monitor.take_reports() {
+            table.monitor_reports += 1;
+            self.activity_changed.notify_one();
+            let Some(verdict) = report.verdict else { continue };
+            let termination = match verdict.limit {
+                Limit::Memory => Termination::MemoryLimit,
+                Limit::Tasks => Termination::TaskLimit,
+                Limit::CpuTime => Termination::CpuLimit,
+                Limit::Disk => Termination::DiskLimit,
+                Limit::Blind => Termination::SandboxLost,
+            };
+            self.end_commands(table, verdict.newest, termination);
+        }
+    }
+
+    /// The kernel enforces the limit by itself, but under cgroup v1 it kills one process and not all.
+    async fn follow_memory_kills(&self) {
+        let mut busy = self.busy.subscribe();
+        while busy.wait_for(|busy| *busy).await.is_ok() {
+            let pause = if *self.is_parked.borrow() { 1000 } else { 50 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            let newest = lock(&self.table).newest_command;
+            if self.monitor.has_new_memory_kill() {
+                self.end_commands(&mut lock(&self.table), newest, Termination::MemoryLimit);
+            }
+        }
+    }
+
+    /// The limits are the whole sandbox's, so passing one ends every command that was running in it.
+    fn end_commands(&self, table: &mut Table, newest: u64, verdict: Termination) {
+        for (id, command) in table.commands.iter_mut().filter(|(id, _)| **id <= newest) {
+            command.verdict.get_or_insert(verdict);
+            self.send(HostMessage::Kill { id: *id });
+        }
+    }
+
+    fn activity(&self) -> Activity {
+        let table = lock(&self.table);
+        Activity {
+            newest_command: (!table.commands.is_empty()).then_some(table.newest_command),
+            reports_handled: table.monitor_reports,
+            is_parked: *self.is_parked.borrow(),
+        }
+    }
+
+    /// The monitor learns of a command before the supervisor does, so none ever runs unwatched.
+    async fn send_all(
+        &self,
+        mut queue: mpsc::UnboundedReceiver<HostMessage>,
+        to: impl AsyncWrite + Unpin,
+    ) {
+        // A failure drops the writer, but does not return: the last messages are still to be read.
+        let mut to = Some(to);
+        let mut messages = Vec::new();
+        let mut bytes = Vec::new();
+        loop {
+            tokio::select! {
+                _ = queue.recv_many(&mut messages, 16) => {}
+                () = self.activity_changed.notified(), if self.coverage.polls_limits => {}
+            }
+            if self.coverage.polls_limits
+                && self.monitor.set_activity(self.activity()).await.is_err()
+            {
+                to = None;
+            }
+            for message in messages.drain(..) {
+                wire::frame(&message, &mut bytes);
+            }
+            if let Some(stream) = &mut to
+                && (stream.write_all(&bytes).await.is_err() || stream.flush().await.is_err())
+            {
+                to = None;
+            }
+            bytes.clear();
+        }
+    }
+
+    fn disconnect(&self) -> (Vec<RunningCommand>, Termination) {
+        let mut table = lock(&self.table);
+        self.apply_reports(&mut table);
+        table.files.clear();
+        table.tunnels = TunnelTable::default();
+        let commands = table.commands.drain().map(|(_, command)| command).collect();
+        (commands, *table.closed_as.get_or_insert(Termination::SandboxLost))
+    }
+}
+
+impl Table {
+    fn command(&mut self, id: u64) -> Result<&mut RunningCommand, Violation> {
+        self.commands.get_mut(&id).ok_or(Violation::UnknownCommand)
+    }
+
+    fn take_command(&mut self, id: u64) -> Result<RunningCommand, Violation> {
+        self.commands.remove(&id).ok_or(Violation::UnknownCommand)
+    }
+}
+
+impl Drop for DisconnectOnDrop {
+    fn drop(&mut self) {
+        let (_, termination) = self.0.disconnect();
+        if termination == Termination::SandboxLost {
+            self.0.teardown.abandon();
+        }
+    }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the sandbox is closed, or was lost: open a new one")
+}

@@ -1,0 +1,139 @@
+//! The channel over an in-memory stream, with the test playing the supervisor.
+
+use std::sync::Arc;
+
+use plimsoll_core::backend::{Instance, Process, async_trait};
+use plimsoll_core::{Boundary, Command, Output, Result, Termination, Tier};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex, split};
+use tokio::sync::Notify;
+
+use super::host_side::{Baseline, HostSide, Teardown};
+use super::reader::FrameReader;
+use super::remote::RemoteInstance;
+use super::running::RunningCommand;
+use super::tunnel_table::TunnelTable;
+use super::violation::Violation;
+use crate::wire::{
+    self, Ending, GuestMessage, HEADER, HostMessage, Kernel, PROTOCOL_VERSION, Status, TunnelEvent,
+};
+
+struct NotifyOnRemove(Arc<Notify>);
+
+#[async_trait]
+impl Teardown for NotifyOnRemove {
+    async fn remove(&self) -> Result<()> {
+        self.0.notify_one();
+        Ok(())
+    }
+
+    fn abandon(&self) {}
+}
+
+/// The host's end, the supervisor's end of the stream, and a signal of the sandbox's removal.
+fn connect(buffer: usize) -> (RemoteInstance, DuplexStream, Arc<Notify>) {
+    let (host, guest) = duplex(buffer);
+    let (from, to) = split(host);
+    let removed = Arc::new(Notify::new());
+    let mut host_side = HostSide::detached(|cause, _| panic!("{cause:?}"));
+    host_side.teardown = Box::new(NotifyOnRemove(removed.clone()));
+    let boundary = Boundary::new(Tier::Process, "1");
+    let from = FrameReader::new(from);
+    let instance = RemoteInstance::new(from, to, boundary, Default::default(), host_side, false);
+    (instance, guest, removed)
+}
+
+fn framed(message: &GuestMessage) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    wire::frame(message, &mut bytes);
+    bytes
+}
+
+async fn send(guest: &mut DuplexStream, message: GuestMessage) {
+    guest.write_all(&framed(&message)).await.unwrap();
+}
+
+async fn receive(guest: &mut DuplexStream) -> HostMessage {
+    let mut body = vec![0; guest.read_u32_le().await.unwrap() as usize];
+    guest.read_exact(&mut body).await.unwrap();
+    wire::parse(&body).unwrap()
+}
+
+async fn start(instance: &dyn Instance, guest: &mut DuplexStream) -> (Box<dyn Process>, u64) {
+    let command = Command::new("cat");
+    let answer = async {
+        let HostMessage::Spawn { id, exec, .. } = receive(guest).await else { panic!() };
+        assert_eq!(exec.argv, ["cat"]);
+        send(guest, GuestMessage::Started { id }).await;
+        id
+    };
+    let (process, id) = tokio::join!(instance.spawn(&command), answer);
+    (process.unwrap(), id)
+}
+
+#[tokio::test]
+async fn a_command_runs_over_any_stream() {
+    // The buffer is smaller than a frame, so each frame arrives in pieces.
+    let (instance, mut guest, _) = connect(7);
+    let (process, id) = start(&instance, &mut guest).await;
+
+    process.write(b"in").await.unwrap();
+    assert_eq!(receive(&mut guest).await, HostMessage::Input { id, bytes: b"in".into() });
+    send(&mut guest, GuestMessage::Output { id, stderr: false, bytes: b"out".into() }).await;
+    assert_eq!(process.read().await, Some(Output::Stdout(b"out".into())));
+
+    let status = Status::Exited { code: 3 };
+    let ending = Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1 };
+    send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
+        .await;
+    assert_eq!(process.wait().await.termination, Termination::Exited { code: 3 });
+    instance.close().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_violation_removes_the_sandbox_and_ends_its_commands() {
+    let (instance, mut guest, removed) = connect(1024);
+    let (process, id) = start(&instance, &mut guest).await;
+
+    send(&mut guest, GuestMessage::Started { id: id + 1 }).await;
+    assert_eq!(process.wait().await.termination, Termination::SandboxLost);
+    removed.notified().await;
+}
+
+#[tokio::test]
+async fn a_bad_frame_has_a_reason() {
+    let read = async |bytes: &[u8]| FrameReader::new(bytes).next().await;
+    assert_eq!(read(&[0xff; HEADER]).await, Err(Violation::FrameTooLong));
+    assert_eq!(read(&[1, 0, 0, 0, 0xff]).await, Err(Violation::MalformedFrame));
+    assert_eq!(read(&[2, 0, 0, 0, 0xff]).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_supervisor_of_another_version_is_recognized() {
+    let kernel = Kernel { release: "6.1".into(), version: "#1".into() };
+    let hello = GuestMessage::Hello { kernel };
+    let mut bytes = framed(&hello);
+    assert_eq!(FrameReader::new(&bytes[..]).next().await, Ok(Some(hello)));
+
+    // The number follows the message's tag and four bytes of magic.
+    let other = PROTOCOL_VERSION + 1;
+    bytes[HEADER + 5..][..4].copy_from_slice(&other.to_le_bytes());
+    assert_eq!(FrameReader::new(&bytes[..]).next().await, Err(Violation::OtherVersion(other)));
+}
+
+#[test]
+fn a_message_beyond_what_was_asked_has_a_reason() {
+    let (mut command, _receivers) = RunningCommand::new(Baseline::default());
+    assert_eq!(command.report_start(Ok(())), Ok(()));
+    assert_eq!(command.report_start(Ok(())), Err(Violation::AlreadyStarted));
+    assert_eq!(command.output(false, Vec::new()), Err(Violation::EmptyOutput));
+    assert_eq!(command.input_taken(1), Err(Violation::InputBeyondWindow));
+
+    assert_eq!(TunnelTable::new(None).route(1, TunnelEvent::Opened), Err(Violation::NoGateway));
+    let (accept_queue, _accepted) = tokio::sync::mpsc::channel(1);
+    let mut tunnels = TunnelTable::new(Some(accept_queue));
+    let written = || TunnelEvent::Written { whole: true };
+    assert_eq!(tunnels.route(1, TunnelEvent::Opened), Ok(()));
+    assert_eq!(tunnels.route(1, TunnelEvent::Opened), Err(Violation::BadTunnelId));
+    assert_eq!(tunnels.route(1, written()), Ok(()));
+    assert_eq!(tunnels.route(1, written()), Err(Violation::UnrequestedTunnelEvent));
+}

@@ -1,0 +1,93 @@
+//! Landlock rulesets. Every right is a hard requirement, so none is dropped silently.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
+};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
+use crate::wire::LateRule;
+
+/// What a rule allows beneath its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// Reading and executing.
+    Read,
+    /// Reading and writing what is there, such as devices.
+    Device,
+    /// Everything but making devices.
+    Write,
+}
+
+/// A ruleset that denies all that its ABI can, until rules are added.
+#[derive(Debug)]
+pub struct Ruleset {
+    created: RulesetCreated,
+    abi: ABI,
+}
+
+impl Ruleset {
+    /// Denies access to files.
+    pub fn for_files(abi: u8) -> io::Result<Ruleset> {
+        Ruleset::new(abi, BitFlags::empty(), BitFlags::empty())
+    }
+
+    /// Also denies signals and abstract sockets that lead outside, and unless `network`, all ports.
+    pub fn for_everything(abi: u8, network: bool) -> io::Result<Ruleset> {
+        let known = ABI::from(i32::from(abi));
+        let ports = if network { BitFlags::empty() } else { AccessNet::from_all(known) };
+        Ruleset::new(abi, ports, Scope::from_all(known))
+    }
+
+    /// Adds a rule for a real path of the host.
+    pub fn allow(&mut self, path: &Path, allowed: Use) -> io::Result<()> {
+        // Code in another sandbox may have swapped a link in since the path was looked up.
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+        let place = openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
+        let place = std::fs::File::from(place);
+        let rule = PathBeneath::new(&place, self.rights(allowed, place.metadata()?.is_dir()));
+        (&mut self.created).add_rule(rule).map(drop).map_err(io::Error::other)
+    }
+
+    /// A rule for the supervisor to add, once it has built the view.
+    pub fn later(&self, path: impl Into<PathBuf>, allowed: Use, is_folder: bool) -> LateRule {
+        LateRule { path: path.into(), rights: self.rights(allowed, is_folder).bits() }
+    }
+
+    /// The descriptor that the supervisor applies.
+    pub fn into_descriptor(self) -> io::Result<OwnedFd> {
+        Option::from(self.created).ok_or_else(|| io::Error::other("the kernel made no ruleset"))
+    }
+
+    fn new(abi: u8, ports: BitFlags<AccessNet>, scopes: BitFlags<Scope>) -> io::Result<Ruleset> {
+        let abi = ABI::from(i32::from(abi));
+        let create = || {
+            let strict =
+                landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let mut ruleset = strict.handle_access(AccessFs::from_all(abi))?;
+            if !ports.is_empty() {
+                ruleset = ruleset.handle_access(ports)?;
+            }
+            if !scopes.is_empty() {
+                ruleset = ruleset.scope(scopes)?;
+            }
+            ruleset.create()
+        };
+        Ok(Ruleset { created: create().map_err(io::Error::other)?, abi })
+    }
+
+    fn rights(&self, allowed: Use, is_folder: bool) -> BitFlags<AccessFs> {
+        let all = AccessFs::from_all(self.abi);
+        let read = AccessFs::from_read(self.abi);
+        let rights = match allowed {
+            Use::Read => read,
+            Use::Device => read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
+            Use::Write => all & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+        };
+        rights & if is_folder { all } else { AccessFs::from_file(self.abi) }
+    }
+}

@@ -1,0 +1,156 @@
+//! The state of a launch, and the steps that a backend builds its wall from.
+
+use std::fmt::Display;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use plimsoll_core::backend::Admitted;
+use plimsoll_core::internal::retry_while_busy;
+use plimsoll_core::{Note, Result};
+
+use super::resources::HostResources;
+use crate::channel::Environment;
+use crate::host::error::failed;
+use crate::host::monitor::limits::LimitMonitor;
+use crate::host::process::log::Log;
+use crate::host::process::program;
+use crate::host::process::runtime::Runtime;
+use crate::host::state::writers::Writers;
+use crate::host::survey::Host;
+use crate::wire::{Mount, Plan};
+
+/// A sandbox that is being set up.
+#[derive(Debug)]
+pub struct Launch {
+    /// The machine.
+    pub host: Arc<Host>,
+    /// What is asked for.
+    pub admitted: Admitted,
+    /// What the supervisor will apply.
+    pub plan: Plan,
+    /// The wall around the runtime, if the supervisor that applies `plan` runs behind one.
+    pub runtime_plan: Option<Plan>,
+    /// The Landlock ruleset, if the first plan has one.
+    pub ruleset: Option<OwnedFd>,
+    /// What each command starts with.
+    pub environment: Environment,
+    /// The steps that make the settings by which git leaves hidden files alone. Often there are none.
+    pub git_settings: Vec<Mount>,
+    pub(super) notes: Vec<Note>,
+    pub(super) monitor: LimitMonitor,
+    pub(super) to_monitor: Option<std::os::unix::net::UnixStream>,
+    pub(super) writers: Writers,
+    /// The files that a command writes to, to join its cgroup.
+    pub(super) join_files: Vec<std::fs::File>,
+    pub(super) limits_cpus: bool,
+    pub(super) has_sent_view: bool,
+    pub(super) why_no_cgroup: Option<String>,
+    pub(super) resources: HostResources,
+}
+
+impl Launch {
+    pub(super) fn new(host: &Arc<Host>, admitted: Admitted) -> Launch {
+        Launch {
+            host: host.clone(),
+            plan: Plan { fail_in: host.fail_at, ..Plan::default() },
+            runtime_plan: None,
+            ruleset: None,
+            environment: Environment::default(),
+            monitor: LimitMonitor::new(admitted.limits().clone()),
+            git_settings: Vec::new(),
+            notes: Vec::new(),
+            to_monitor: None,
+            writers: Writers::default(),
+            join_files: Vec::new(),
+            limits_cpus: false,
+            has_sent_view: false,
+            why_no_cgroup: None,
+            resources: HostResources::default(),
+            admitted,
+        }
+    }
+
+    /// Carries out one named step. `name` is worded to follow "cannot".
+    pub fn step<T>(
+        &mut self,
+        name: impl Display,
+        work: impl FnOnce(&mut Launch) -> io::Result<T>,
+    ) -> Result<T> {
+        let left = self.plan.fail_in;
+        self.plan.fail_in = left.and_then(|left| left.checked_sub(1));
+        let injected = io::Error::from_raw_os_error(libc::EIO);
+        if left == Some(0) { Err(injected) } else { work(self) }
+            .map_err(|cause| failed(name, cause))
+    }
+
+    /// Starts the supervisor, for a plan that enters namespaces. It waits for that plan.
+    pub fn start_supervisor(&mut self, log: Option<&Log>) -> Result<()> {
+        self.start_supervisor_with(&[], log)
+    }
+
+    /// Starts the supervisor, for a plan that leaves it in the host's namespaces.
+    pub fn start_supervisor_without_namespaces(&mut self) -> Result<()> {
+        self.start_supervisor_with(&["--no-namespaces"], None)
+    }
+
+    fn start_supervisor_with(&mut self, arguments: &[&str], log: Option<&Log>) -> Result<()> {
+        let (to_monitor, far) =
+            self.step("make a socket for the monitor", |_| std::os::unix::net::UnixStream::pair())?;
+        self.to_monitor = Some(to_monitor);
+        let start = |path: &Path| {
+            let mut command = Command::new(path);
+            command.arg0("sandbox-init").args(arguments).env_clear();
+            command.stdout(OwnedFd::from(far.try_clone()?));
+            command.stderr(log.map_or(Ok(Stdio::null()), Log::stream)?);
+            Runtime::start(command)
+        };
+        let mut runtime = self.step("start the supervisor", |_| {
+            match program::in_memory().and_then(|path| start(&path)) {
+                // `vm.memfd_noexec`, or a security module, can forbid programs in memory.
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+                started => started.map(Some),
+            }
+        })?;
+        if runtime.is_none() {
+            let path = self.write_supervisor()?;
+            runtime =
+                Some(self.step("start the supervisor from a file", |_| {
+                    retry_while_busy(|| start(&path))
+                })?);
+        }
+        self.monitor.root = runtime.as_ref().map_or(0, Runtime::id);
+        self.resources.parts().runtime = runtime;
+        Ok(())
+    }
+
+    /// The sandbox's own folder on the host, which is made on first use.
+    pub fn folder(&mut self) -> Result<PathBuf> {
+        if let Some(folder) = &self.resources.parts().folder {
+            return Ok(folder.path().to_owned());
+        }
+        let name = format!("make a folder in {:?} (PLIMSOLL_STATE_DIR)", self.state_root());
+        let folder = self.step(name, |launch| launch.host.state.make_folder())?;
+        Ok(self.resources.parts().folder.insert(folder).path().to_owned())
+    }
+
+    /// The folder that holds the folders of all of this user's sandboxes.
+    pub fn state_root(&self) -> &Path {
+        self.host.state.path()
+    }
+
+    /// Puts the supervisor's executable into the sandbox's folder.
+    fn write_supervisor(&mut self) -> Result<PathBuf> {
+        let path = self.folder()?.join("supervisor");
+        self.step("write the supervisor to a file", |_| program::write_to(&path))?;
+        Ok(path)
+    }
+
+    /// The host's ids of all processes of this sandbox.
+    pub fn processes(&self) -> Vec<u32> {
+        self.monitor.processes()
+    }
+}

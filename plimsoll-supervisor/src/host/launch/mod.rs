@@ -1,0 +1,20 @@
+//! One launch, from the first folder to an open channel. Whatever fails, nothing is left.
+//!
+//! Start reading at `open.rs`. A backend takes part by implementing [`WallBuilder`].
+
+mod builder;
+mod detached;
+mod diagnosis;
+mod handshake;
+mod limits;
+mod open;
+mod own_folders;
+mod private_view;
+mod resources;
+mod spawn_error;
+mod wall;
+
+pub use builder::Launch;
+pub use detached::host_end;
+pub use own_folders::OwnFolder;
+pub use wall::WallBuilder;

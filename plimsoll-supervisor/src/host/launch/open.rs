@@ -1,0 +1,73 @@
+//! The order of a launch: prepare, send the plan, shake hands, and hand the sandbox to the channel.
+
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use plimsoll_core::backend::{Admitted, Instance};
+use plimsoll_core::internal::run_blocking;
+use plimsoll_core::{Error, Result};
+
+use super::builder::Launch;
+use super::handshake::Connected;
+use super::spawn_error;
+use super::wall::WallBuilder;
+use crate::channel::{HostSide, RemoteInstance, Teardown};
+use crate::host::error::failed;
+use crate::host::monitor::link::MonitorLink;
+use crate::host::monitor::local::LocalMonitor;
+use crate::host::state::writers::Writers;
+use crate::host::survey::Host;
+
+impl Launch {
+    /// Builds a wall, and observes it.
+    pub async fn open<W: WallBuilder>(
+        host: &Arc<Host>,
+        admitted: Admitted,
+        mut wall: W,
+    ) -> Result<Box<dyn Instance>> {
+        let mut launch = Launch::new(host, admitted);
+        let prepared = run_blocking(move || {
+            launch.host.sweep();
+            let channel = wall.prepare(&mut launch).and_then(|()| launch.send_plan());
+            launch.writers =
+                Writers::new(&launch.host.state, launch.admitted.grants(), W::HAS_PRIVATE_LOCKS);
+            Ok((wall, launch, channel))
+        });
+        let (mut wall, mut launch, channel) = prepared.await.map_err(Error::nothing_ran)?;
+        let connected = match channel {
+            Ok(channel) => launch.connect(&mut wall, channel).await,
+            Err(error) => Err(error),
+        };
+        match connected {
+            Ok((connected, link)) => Ok(Box::new(launch.into_instance(connected, link))),
+            Err(error) => {
+                // The first failure is the one to report.
+                let _ = launch.resources.remove().await;
+                Err(error.nothing_ran())
+            }
+        }
+    }
+
+    /// Connects to the supervisor, and to the monitor if any limit is polled.
+    async fn connect(
+        &mut self,
+        wall: &mut impl WallBuilder,
+        channel: UnixStream,
+    ) -> Result<(Connected, Option<MonitorLink>)> {
+        let connected = self.handshake(wall, channel).await?;
+        let socket = self.to_monitor.take().filter(|_| self.monitor.needs_monitor());
+        let link = socket.map(MonitorLink::new).transpose();
+        Ok((connected, link.map_err(|cause| failed("listen to the monitor", cause))?))
+    }
+
+    fn into_instance(self, connected: Connected, link: Option<MonitorLink>) -> RemoteInstance {
+        let Connected { boundary, from, to } = connected;
+        let host_side = HostSide {
+            monitor: Box::new(LocalMonitor::new(self.monitor, link, self.writers)),
+            teardown: Box::new(self.resources),
+            explain: spawn_error::explain,
+        };
+        let has_gateway = self.plan.gateway.is_some();
+        RemoteInstance::new(from, to, boundary, self.environment, host_side, has_gateway)
+    }
+}

@@ -1,0 +1,13 @@
+//! The Linux side of a sandbox on this machine. Each folder is one mechanism, and `launch` puts them together.
+
+mod cgroup;
+mod descriptors;
+pub(crate) mod error;
+pub mod landlock;
+pub(crate) mod launch;
+mod monitor;
+pub mod mounts;
+pub(crate) mod process;
+pub mod seccomp;
+pub(crate) mod state;
+pub(crate) mod survey;

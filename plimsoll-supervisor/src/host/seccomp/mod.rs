@@ -1,0 +1,11 @@
+//! Seccomp filters. A call that a profile does not name fails with `ENOSYS`, as on an older kernel.
+
+mod compile;
+mod isolated;
+mod ordinary;
+mod profile;
+mod setgid;
+
+pub use ordinary::OPENS;
+pub use profile::{IGNORE, Profile, Test, Verdict};
+pub use setgid::MODE_CHANGES;

@@ -4,6 +4,8 @@
 //! It needs no privileges and no outside program, only Linux 5.12 and user namespaces. The code shares
 //! the host's kernel, through the allowed system calls.
 
+mod config;
+
 cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod wall;
@@ -12,24 +14,9 @@ cfg_if::cfg_if! {
     }
 }
 
+pub use config::ContainerSandbox;
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
 use plimsoll_core::{Boundary, Result, Sandbox, Tier};
-use plimsoll_supervisor::Settings;
-
-/// The backend of the [`Tier::Container`] wall. Its name is `container`.
-#[derive(Clone, Debug, Default)]
-pub struct ContainerSandbox {
-    settings: Settings,
-}
-
-impl ContainerSandbox {
-    /// A backend with the default settings. It looks at the host when it is first needed.
-    pub fn new() -> ContainerSandbox {
-        ContainerSandbox::default()
-    }
-
-    plimsoll_supervisor::settings_methods!();
-}
 
 #[async_trait]
 impl Sandbox for ContainerSandbox {

@@ -4,6 +4,8 @@
 //! it needs what the container tier needs, and works the same for root and for other users.
 #![cfg_attr(not(supported_platform), allow(dead_code, reason = "no wall reads the settings there"))]
 
+mod config;
+
 cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod bundle;
@@ -16,33 +18,9 @@ cfg_if::cfg_if! {
     }
 }
 
-use std::path::PathBuf;
-
+pub use config::GvisorSandbox;
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
 use plimsoll_core::{Boundary, Result, Sandbox, Tier};
-use plimsoll_supervisor::Settings;
-
-/// The backend of the [`Tier::Kernel`] wall. Its name is `gvisor`.
-#[derive(Clone, Debug, Default)]
-pub struct GvisorSandbox {
-    settings: Settings,
-    named: Option<PathBuf>,
-}
-
-impl GvisorSandbox {
-    /// A backend with the default settings. It looks for runsc when it is first needed.
-    pub fn new() -> GvisorSandbox {
-        GvisorSandbox::default()
-    }
-
-    /// Uses this runsc. It overrides `PLIMSOLL_RUNSC` and `PATH`.
-    #[must_use]
-    pub fn runsc(self, path: impl Into<PathBuf>) -> GvisorSandbox {
-        GvisorSandbox { named: Some(path.into()), ..self }
-    }
-
-    plimsoll_supervisor::settings_methods!();
-}
 
 #[async_trait]
 impl Sandbox for GvisorSandbox {

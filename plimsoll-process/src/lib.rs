@@ -4,6 +4,8 @@
 //! cannot read or change a file, reach a socket, or signal, trace or limit a process. It shares the
 //! host's kernel, and can tell that other paths exist.
 
+mod config;
+
 cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod files;
@@ -14,24 +16,9 @@ cfg_if::cfg_if! {
     }
 }
 
+pub use config::ProcessSandbox;
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
 use plimsoll_core::{Boundary, Result, Sandbox, Tier};
-use plimsoll_supervisor::Settings;
-
-/// The backend of the [`Tier::Process`] wall. Its name is `process`.
-#[derive(Clone, Debug, Default)]
-pub struct ProcessSandbox {
-    settings: Settings,
-}
-
-impl ProcessSandbox {
-    /// A backend with the default settings. It looks at the host when it is first needed.
-    pub fn new() -> ProcessSandbox {
-        ProcessSandbox::default()
-    }
-
-    plimsoll_supervisor::settings_methods!();
-}
 
 #[async_trait]
 impl Sandbox for ProcessSandbox {

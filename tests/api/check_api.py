@@ -10,7 +10,7 @@ from command_listing import list_command
 from rust_listing import Json, RustListing
 
 HERE = Path(__file__).resolve().parent
-INTERNAL_CRATE = "plimsoll-supervisor"
+INTERNAL_CRATES = ("plimsoll-build", "plimsoll-supervisor")
 INTERNAL_FEATURE = "program"
 
 
@@ -43,7 +43,7 @@ def document_crates() -> tuple[list[Json], set[str]]:
     crates, lines = [], set()
     for package in published:
         name = package["name"]
-        if name == INTERNAL_CRATE or all(each["kind"] != ["lib"] for each in package["targets"]):
+        if name in INTERNAL_CRATES or all(each["kind"] != ["lib"] for each in package["targets"]):
             continue
         path = Path(workspace["target_directory"], "doc", name.replace("-", "_") + ".json")
         crates.append(json.loads(path.read_bytes()))

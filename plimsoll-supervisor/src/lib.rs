@@ -31,7 +31,8 @@ cfg_if::cfg_if! {
         mod sys;
 
         pub use channel::Environment;
-        pub use host::error::{confirm, confirm_confined, failed, unavailable};
+        pub use host::confirm::{confirm, confirm_confined};
+        pub use host::error::{failed, unavailable};
         pub use host::launch::{Launch, OwnFolder, WallBuilder, host_end};
         pub use host::process::log::Log;
         pub use host::process::program::PROGRAM;

@@ -5,9 +5,8 @@
 //!
 //! - `setup`: what the supervisor does to itself once, such as namespaces, mounts and capabilities.
 //! - `serve`: its loop, which answers the host.
-//! - `command`: what runs in the forks for one command. `command/wall.rs` confines it.
-//! - `launcher`: starts a runtime, such as runsc, instead of serving commands.
-//! - `monitor`: the process that stays outside the wall and polls limits.
+//! - `command`: what runs in the forks for one command. `command/restrict.rs` confines it.
+//! - `outside`: the monitor, which polls limits, and the launcher, which starts a runtime such as runsc.
 //! - `sys`: the system calls.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code))]
@@ -23,8 +22,7 @@ mod inspect;
 
 mod command;
 mod connection;
-mod launcher;
-mod monitor;
+mod outside;
 mod process_tree;
 mod serve;
 mod setup;
@@ -34,6 +32,7 @@ mod sys;
 use std::os::fd::AsFd;
 
 use connection::Connection;
+use outside::{launcher, monitor};
 use sys::abi::STDIN_FILENO;
 use sys::{fd, process};
 use wire::{Failure, GuestMessage, Plan};

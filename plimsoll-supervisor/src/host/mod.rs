@@ -1,6 +1,7 @@
 //! The Linux side of a sandbox on this machine. Each folder is one mechanism, and `launch` puts them together.
 
 mod cgroup;
+pub(crate) mod confirm;
 mod descriptors;
 pub(crate) mod error;
 pub mod landlock;

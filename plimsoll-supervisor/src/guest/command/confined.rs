@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use super::message::ExecReport;
-use super::{exec, observe, wall};
+use super::{exec, observe, restrict};
 use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::step;
@@ -28,7 +28,7 @@ pub(crate) fn run(
         fd::dup2(stdout, STDOUT_FILENO)?;
         fd::dup2(stderr, STDERR_FILENO)
     });
-    let error = match connected.and_then(|()| wall::raise(sandbox, notify_socket)) {
+    let error = match connected.and_then(|()| restrict::apply(sandbox, notify_socket)) {
         Ok(()) => {
             if observed {
                 exec_socket.send(&ExecReport::Confined {

@@ -6,4 +6,4 @@ mod exec;
 pub(crate) mod keeper;
 pub(crate) mod message;
 mod observe;
-pub(crate) mod wall;
+pub(crate) mod restrict;

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use super::idmap::map_user;
 use super::mounts::{self, Sources};
 use crate::connection::Connection;
-use crate::monitor;
+use crate::outside::monitor;
 use crate::step::step;
 use crate::sys::abi::SIGKILL;
 use crate::sys::{confine, fd, mount, net, process};

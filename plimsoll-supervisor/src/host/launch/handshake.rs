@@ -16,7 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::builder::Launch;
-use super::wall::WallBuilder;
+use super::wall_builder::WallBuilder;
 use super::{diagnosis, spawn_error};
 use crate::channel::{FrameReader, Violation};
 use crate::host::error::failed;

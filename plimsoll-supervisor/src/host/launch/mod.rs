@@ -12,9 +12,9 @@ mod own_folders;
 mod private_view;
 mod resources;
 mod spawn_error;
-mod wall;
+mod wall_builder;
 
 pub use builder::Launch;
 pub use detached::host_end;
 pub use own_folders::OwnFolder;
-pub use wall::WallBuilder;
+pub use wall_builder::WallBuilder;

@@ -10,7 +10,7 @@ use plimsoll_core::{Error, Result};
 use super::builder::Launch;
 use super::handshake::Connected;
 use super::spawn_error;
-use super::wall::WallBuilder;
+use super::wall_builder::WallBuilder;
 use crate::channel::{HostSide, RemoteInstance, Teardown};
 use crate::host::error::failed;
 use crate::host::monitor::link::MonitorLink;

@@ -7,7 +7,7 @@ use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 use super::layout::Layout;
 use super::share::Share;
 use super::system::system;
-use crate::host::error::confirm;
+use crate::host::confirm::confirm;
 use crate::wire::{Ids, Mount, Observation, Surroundings};
 
 /// Who the code is, inside.

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::os::unix::net::UnixStream;
 
 use crate::command::broker::Broker;
-use crate::command::wall;
+use crate::command::restrict;
 use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::{self, step};
@@ -45,7 +45,7 @@ fn become_runtime(
     notify_socket: Option<UnixStream>,
 ) -> Result<Infallible, Failure> {
     step(Step::HandOverChannel, || fd::dup2(&*host, STDIN_FILENO))?;
-    wall::raise(sandbox, notify_socket)?;
+    restrict::apply(sandbox, notify_socket)?;
     step(Step::ExecuteRuntime { path: exec.argv[0].clone().into() }, || {
         host.send(&GuestMessage::Launching { fail_in: step::left() });
         process::block_signals(false);

@@ -10,7 +10,7 @@ use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Step};
 
 /// If the filter has a broker, its listener is sent to `notify_socket`.
-pub(crate) fn raise(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Result<(), Failure> {
+pub(crate) fn apply(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
     for mut cgroup in sandbox.cgroup_files() {
         step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;

@@ -34,7 +34,6 @@ pub(crate) fn view(limits: &Limits, image: &Image, grants: Vec<Share>) -> Result
     layout.accounts();
     layout.devices(true);
     // Files that are copied in are held in memory too, and must not take the guest's kernel down.
-
     layout.scratch(limits.disk().min(limits.memory() + (16 << 20)));
     layout.programs(Some(image), grants)?;
     let mut mounts = layout.finish();

@@ -166,7 +166,7 @@ impl Monitor<'_> {
         };
         let unlinked = self.tree(u64::MAX).unlinked_in(&budget.path);
         self.walks += 1;
-        // A program can notif that its locked folder was opened, so that is done only now and then.
+        // A program can notice that its locked folder was opened, so that is done only now and then.
         let unlock = self.walks.is_multiple_of(WALKS_PER_UNLOCK);
         // The code can make a walk slow, which must not delay the other polls.
         let stored = walk::measure(&budget.path, unlock, &mut || self.poll_processes());

@@ -16,7 +16,8 @@
 //!
 //! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
 //! The `image` feature adds the store of images, and `registry` lets it pull. `egress` adds network access
-//! by allow-list. `assure` adds policies, the audit log, the acceptance test and exams.
+//! by allow-list. `assure` adds policies, the audit log, the acceptance test and exams. `terminal` adds
+//! a filter and an emulator for what a command prints to its terminal.
 //! Every call needs a Tokio runtime with I/O and time enabled. On other systems than Linux, each built-in
 //! backend refuses.
 
@@ -31,12 +32,15 @@ pub use plimsoll_assure as assure;
 #[cfg(feature = "container")]
 pub use plimsoll_container::ContainerSandbox;
 use plimsoll_core::Runner;
+#[cfg(feature = "terminal")]
+pub use plimsoll_core::terminal;
 pub use plimsoll_core::{
-    Boundary, Cell, Check, Child, CollectedFile, Command, Control, Controls, Danger, Enforcement,
-    Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult, Floor, Image, Job, Killer,
-    Language, Network, NetworkRequest, Note, NoteKind, Observer, Output, PassedOver, Pool,
-    PoolConfig, Refusal, Request, Result, Sandbox, Session, Setting, Spec, Stdin, Termination,
-    Tier, Uncollected, Usage, backend,
+    Boundary, Cell, Check, Child, CollectedFile, Command, Connection, Control, Controller,
+    Controls, Danger, Enforcement, Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult,
+    Floor, Image, Job, Killer, Language, Network, NetworkRequest, Note, NoteKind, Observer, Output,
+    PassedOver, Pool, PoolConfig, PortMapping, PublishedPort, Refusal, Request, Result, Sandbox,
+    Script, Session, Setting, Spec, Stdin, TerminalSize, Termination, Tier, Uncollected, Usage,
+    backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;

@@ -19,8 +19,11 @@ fn main() -> ExitCode {
     // Each is skipped where the kernel's ABI is lower, and under `PLIMSOLL_REQUIRE` that is a failure.
     for abi in 1..=9 {
         // The broker takes on more work below ABIs 3 and 6.
-        let groups =
-            if [2, 5].contains(&abi) { &["canaries", "commands"][..] } else { &["canaries"] };
+        let groups = if [2, 5].contains(&abi) {
+            &["canaries", "commands", "terminal"][..]
+        } else {
+            &["canaries"]
+        };
         let backend = Arc::new(ProcessSandbox::new().landlock_cap(abi));
         suite = suite.conformance(&format!("weaker::process-abi-{abi}"), backend, groups);
     }
@@ -28,12 +31,12 @@ fn main() -> ExitCode {
     let container = Arc::new(ContainerSandbox::new().without_cgroups().landlock_cap(0));
     let gvisor = Arc::new(GvisorSandbox::new().without_cgroups());
     suite
-        .conformance("weaker::gvisor-no-cgroup", gvisor, &["limits"])
-        .conformance("weaker::process-no-cgroup", process, &["limits", "sessions"])
+        .conformance("weaker::gvisor-no-cgroup", gvisor, &["limits", "scratch"])
+        .conformance("weaker::process-no-cgroup", process, &["limits", "processes", "sessions"])
         .conformance(
             "weaker::container-bare",
             container,
-            &["canaries", "grants", "limits", "sessions"],
+            &["canaries", "grants", "limits", "scratch", "sessions"],
         )
         .run()
 }
@@ -41,8 +44,8 @@ fn main() -> ExitCode {
 /// A backend that stopped declaring a control would switch the checks of that control off.
 async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
     let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
-               cpu_time cpus memory tasks disk";
-    let private = "private_view hidden_paths images egress";
+               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch";
+    let private = "private_view hidden_paths images egress ports";
     let live = "writable_grants live_grants host_python";
     let expected = match subject.backend.name() {
         "process" => format!("{all} {live} shared_locks"),

@@ -249,8 +249,10 @@ async fn an_unusable_cgroup_parent_is_an_error(_: Subject) -> Outcome {
 }
 
 async fn the_view_holds_nothing_else_of_the_host(subject: Subject) -> Outcome {
-    let listed = subject.output(sh("ls -A / /etc /dev; ls /proc | grep '^[0-9]'; hostname")).await;
-    let known = "/: /dev: /etc: bin dev etc lib lib32 lib64 libx32 proc sandbox sbin tmp usr \
+    let listed = subject
+        .output(sh("ls -A / /etc /dev /var /var/tmp; ls /proc | grep '^[0-9]'; hostname"))
+        .await;
+    let known = "/: /dev: /etc: /var: /var/tmp: var bin dev etc lib lib32 lib64 libx32 proc sandbox sbin tmp usr \
                  fd full null ptmx pts random shm stderr stdin stdout tty urandom zero alternatives \
                  fonts group hosts ld.so.cache localtime matplotlibrc mime.types nsswitch.conf \
                  os-release passwd pki protocols services ssl 1 2 3 4 5 6";

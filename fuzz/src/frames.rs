@@ -12,8 +12,8 @@ use plimsoll_core::{
 };
 use plimsoll_egress::Egress;
 use plimsoll_supervisor::wire::{
-    Ending, Failure, FileAnswer, GuestMessage, HostMessage, Listed, ListedKind, SpawnError, Status,
-    Step, TunnelEvent, Wire, parse,
+    Ending, Failure, FileAnswer, GuestMessage, HostMessage, Leftovers, Listed, ListedKind,
+    SpawnError, Status, Step, TunnelEvent, Wire, parse,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -57,17 +57,23 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let file = |id, content| answer(GuestMessage::File { id, answer: content });
     let tunnel = |news| [say(GuestMessage::Tunnel { id: 1, news }), vec![253]].concat();
     let listing = |id, name: &str, kind| {
-        let entries = vec![Listed { name: name.into(), kind, modified_ns: Some(1) }];
+        let entries = vec![Listed { name: name.into(), kind, mode: 0o644, modified_ns: Some(1) }];
         file(id, FileAnswer::Listing { entries, next: None })
     };
-    let ending =
-        Ending { status: Status::Exited { code: 0 }, elapsed_us: 1, cpu_us: 1, peak_memory: 1 };
+    let leftovers = Leftovers::Killed { count: 1, first_names: vec!["sleep".into()] };
+    let ending = Ending {
+        status: Status::Exited { code: 0 },
+        elapsed_us: 1,
+        cpu_us: 1,
+        peak_memory: 1,
+        leftovers,
+    };
     let whole = [
         file(1, FileAnswer::Done),
         answer(GuestMessage::Started { id: 2 }),
         tunnel(TunnelEvent::Opened),
-        tunnel(TunnelEvent::Read { bytes: b"GET / HTTP/1.1\r\n\r\n".into() }),
-        tunnel(TunnelEvent::Written { whole: true }),
+        tunnel(TunnelEvent::Data { bytes: b"GET / HTTP/1.1\r\n\r\n".into() }),
+        tunnel(TunnelEvent::Finished { was_reset: false }),
         say(GuestMessage::InputTaken { id: 2, count: 1 }),
         say(GuestMessage::Output { id: 2, stderr: false, bytes: b"out".into() }),
         say(GuestMessage::Ended { id: 2, ending, scratch_full: false, input_read: Some(1) }),

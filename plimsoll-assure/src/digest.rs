@@ -42,6 +42,15 @@ impl Hasher {
     }
 }
 
+/// Each word is followed by a NUL.
+pub(crate) fn of_words(words: &[impl AsRef<std::ffi::OsStr>]) -> String {
+    let mut hasher = Hasher::default();
+    for word in words {
+        hasher.add(word.as_ref().as_encoded_bytes()).add([0]);
+    }
+    hasher.digest()
+}
+
 pub(crate) fn of(bytes: impl AsRef<[u8]>) -> String {
     Hasher::default().add(bytes).digest()
 }

@@ -67,7 +67,7 @@ impl Suite {
     /// Adds the conformance checks of these groups, or of all groups, for one backend.
     ///
     /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `hiding`, `limits`,
-    /// `ordinary` and `sessions`.
+    /// `ordinary`, `paths`, `ports`, `processes`, `scratch`, `sessions`, `shell` and `terminal`.
     pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
         #[cfg(not(unix))]
         panic!("the conformance suite needs a Linux host");

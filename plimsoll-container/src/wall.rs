@@ -31,7 +31,7 @@ pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
     Ok(host
         .declare(Tier::Container, host.kernel())
         .with_controls(mounts::CONTROLS, Enforcement::Enforced)
-        .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
+        .with_controls([Control::SHARED_LOCKS, Control::DISK], Enforcement::Enforced)
         .with_controls(own_count, Enforcement::Enforced))
 }
 
@@ -58,11 +58,20 @@ impl WallBuilder for ContainerWall {
         layout.accounts();
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
         layout.devices(host_user.uid != 0);
-        layout.scratch(launch.admitted.limits().disk());
+        let image = launch.admitted.image().cloned();
+        let aliases = mounts::scratch_aliases(image.as_ref(), &grants);
+        let on_disk = launch.scratch_on_disk()?;
+        if let Some(folder) = &on_disk {
+            let seen_as = aliases.iter().map(|alias| alias.path().into());
+            launch.poll_scratch(
+                folder.clone(),
+                seen_as.chain([mounts::SCRATCH_ROOT.into()]).collect(),
+            );
+        }
+        layout.scratch(launch.admitted.limits().disk(), on_disk, aliases);
         for step in launch.git_settings.iter().cloned() {
             layout.make(step);
         }
-        let image = launch.admitted.image().cloned();
         layout.programs(image.as_ref(), grants.clone())?;
         launch.enter_private(
             View { host_user, entry: Entry::Isolated, mounts: layout.finish() },
@@ -82,6 +91,9 @@ impl WallBuilder for ContainerWall {
             launch.step("build the Landlock ruleset", |launch| landlock(launch, abi, &grants))?;
         }
         let mut profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
+        if launch.admitted.scratch_on_disk() {
+            profile.refuse_fallocate();
+        }
         launch.plan.wall.broker = Some(profile.broker_setgid());
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use crate::error::Message;
-pub use crate::hooks::{CommandAudit, Direction, FileAudit, PolicyHook, SandboxAudit};
+pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
 use crate::isolation::{Controls, Danger, Floor, Tier};
 pub use crate::os::{
     lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
 };
+use crate::request::{Command, Image, Network, Spec};
 pub use crate::request::{Gateway, Loopback, RequestLog, SandboxGateway};
-use crate::request::{Image, Network, Spec};
 pub use crate::resolve::Bounds;
 use crate::runner::Runner;
 pub use crate::text::{clip, units};
@@ -35,6 +35,17 @@ pub fn image(
 /// The network that `gateway` serves.
 pub fn network(gateway: Arc<dyn Gateway>) -> Network {
     Network(gateway)
+}
+
+/// Unless `command` has a timeout, it may last for its class's `lifetime`, or else as long as any command.
+pub fn open_ended(mut command: Command) -> Command {
+    command.is_open_ended = true;
+    command
+}
+
+/// Fails if a job could not wait for this pattern.
+pub fn check_pattern(pattern: &str) -> crate::Result<()> {
+    crate::session::output_window::compile(pattern).map(drop)
 }
 
 /// Puts every request of `runner` under a policy.

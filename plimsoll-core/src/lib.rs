@@ -15,6 +15,9 @@ mod isolation;
 
 mod request;
 
+#[cfg(feature = "terminal")]
+pub mod terminal;
+
 mod outcome;
 
 mod resolve;
@@ -45,7 +48,8 @@ pub use isolation::{
 pub use outcome::{CollectedFile, Evaluation, ExecutionResult, Termination, Uncollected, Usage};
 pub use pool::{Pool, PoolConfig};
 pub use request::{
-    Cell, Command, Entry, EntryKind, Image, Language, Network, NetworkRequest, Request, Spec,
+    Cell, Command, Entry, EntryKind, Image, Language, Network, NetworkRequest, PortMapping,
+    PublishedPort, Request, Script, Spec, TerminalSize,
 };
 pub use runner::{Check, Runner};
-pub use session::{Child, Job, Killer, Session, Stdin};
+pub use session::{Child, Connection, Controller, Job, Killer, Session, Stdin};

@@ -12,7 +12,7 @@ use crate::request::{Cell, Request, Spec};
 use crate::resolve::Resolved;
 use crate::session::cells::Purpose;
 use crate::session::files::prepare_transfers;
-use crate::session::{Child, ReadySandbox, Session, TeardownTasks, validate_command};
+use crate::session::{Child, Listener, ReadySandbox, Session, TeardownTasks, validate_command};
 
 /// Runs requests on the first of its backends that meets the floor and has the needed controls.
 ///
@@ -82,7 +82,9 @@ impl Runner {
 
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
-        let Request { spec, command, transfers } = request;
+        let Request { spec, mut command, transfers } = request;
+        // Its files are collected, and its result is given, only once none of the code runs.
+        command.keeps_daemons = false;
         let pool = self.pools.find(&spec);
         let mut pending = self.launcher.begin(spec).await?;
         pending.start_in_folder_of(&command);
@@ -168,6 +170,10 @@ impl Runner {
         pool: Option<Arc<PoolState>>,
         reserved: Reserved,
     ) -> Result<Session> {
+        // A port that is taken is found before anything is launched.
+        let listeners: Result<Vec<_>> =
+            reserved.spec.publish.iter().copied().map(Listener::bind).collect();
+        let listeners = listeners?;
         let pooled = match pool {
             Some(pool) => pool.take(&reserved.spec, pending.observers.audit.as_ref()).await,
             None => None,
@@ -176,7 +182,15 @@ impl Runner {
             Some(sandbox) => sandbox,
             None => ReadySandbox::new(pending.launch(&reserved.spec).await?),
         };
-        Ok(Session::new(sandbox, reserved, pending.observers.clone(), self.teardown.clone()))
+        let session =
+            Session::new(sandbox, reserved, pending.observers.clone(), self.teardown.clone());
+        for listener in listeners {
+            if let Err(error) = session.forward(listener).await {
+                pending.observers.closed(session.close().await);
+                return Err(error);
+            }
+        }
+        Ok(session)
     }
 }
 

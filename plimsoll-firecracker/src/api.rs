@@ -36,6 +36,10 @@ impl Api {
             let drive = json!({"drive_id": id, "path_on_host": path, "is_root_device": false, "is_read_only": true});
             self.call("PUT", &format!("/drives/{id}"), drive).await?;
         }
+        if shape.scratch_bytes.is_some() {
+            let drive = json!({"drive_id": "scratch", "path_on_host": jail::SCRATCH, "is_root_device": false, "is_read_only": false});
+            self.call("PUT", "/drives/scratch", drive).await?;
+        }
         self.call("PUT", "/vsock", json!({"guest_cid": 3, "uds_path": jail::in_run(jail::VSOCK)}))
             .await?;
         self.call("PUT", "/actions", json!({"action_type": "InstanceStart"})).await

@@ -20,6 +20,7 @@ pub(crate) const KERNEL: &str = "/vm/kernel";
 pub(crate) const INITRAMFS: &str = "/vm/initramfs";
 pub(crate) const IMAGE: &str = "/vm/image";
 pub(crate) const GRANTS: &str = "/vm/grants";
+pub(crate) const SCRATCH: &str = "/run/scratch";
 
 /// The names in the one folder that it can write.
 pub(crate) const API: &str = "api";
@@ -36,16 +37,20 @@ pub(crate) fn in_template(name: &str) -> String {
     format!("/template/{name}")
 }
 
-/// `files` are the host's, each with its place. `run` is made here.
+/// `files` are the host's, each with its place. `run` is made here, and the `scratch` drive is moved into it.
 pub(crate) fn plan(
     launch: &Launch,
     vmm: &Vmm,
     run: &Path,
     files: &[(PathBuf, String)],
+    scratch: Option<&Path>,
 ) -> io::Result<Plan> {
     let user = launch.host.code_user(&launch.admitted);
     let borrower = launch.borrower();
     DirBuilder::new().mode(0o700).create(run)?;
+    if let Some(drive) = scratch {
+        fs::rename(drive, run.join("scratch"))?;
+    }
     let mut kvm = PathBuf::from(KVM);
     if borrower.is_some() {
         // That user is not in the kvm group, so it gets a node of its own, as with Firecracker's jailer.

@@ -19,6 +19,7 @@ cfg_if::cfg_if! {
         mod machine;
         mod modules;
         mod parts;
+        mod scratch;
         mod templates;
         mod vmm;
         mod wall;

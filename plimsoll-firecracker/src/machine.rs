@@ -2,20 +2,22 @@
 
 use std::path::Path;
 
-use plimsoll_core::backend::Limits;
+use plimsoll_core::backend::{Admitted, Limits};
 use plimsoll_core::{Image, Result};
-use plimsoll_supervisor::mounts::{Layout, Share};
-use plimsoll_supervisor::wire::{DRIVES, Mount};
+use plimsoll_supervisor::mounts::{self, Layout, Share};
+use plimsoll_supervisor::wire::{DRIVES, Mount, SCRATCH_DRIVE};
 
 /// What a machine is, as far as a snapshot of it must match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub(crate) mebibytes: u64,
     pub(crate) vcpus: u32,
+    /// The size of its drive for scratch space, if it has one.
+    pub(crate) scratch_bytes: Option<u64>,
 }
 
 impl Shape {
-    pub(crate) fn of(limits: &Limits) -> Shape {
+    pub(crate) fn of(limits: &Limits, is_on_disk: bool) -> Shape {
         let available = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
         let vcpus = limits
             .millicpus()
@@ -24,21 +26,28 @@ impl Shape {
             .min(32);
         // The guest's kernel takes a fixed part, and a part for each page.
         let limit = limits.memory().div_ceil(1 << 20);
-        Shape { mebibytes: (limit + limit / 32 + 160).next_multiple_of(2), vcpus }
+        Shape {
+            mebibytes: (limit + limit / 32 + 160).next_multiple_of(2),
+            vcpus,
+            scratch_bytes: is_on_disk.then(|| limits.disk()),
+        }
     }
 }
 
 /// The same view as on the other tiers, with each host tree taken from its drive.
-pub(crate) fn view(limits: &Limits, image: &Image, grants: Vec<Share>) -> Result<Vec<Mount>> {
+pub(crate) fn view(admitted: &Admitted, image: &Image, grants: Vec<Share>) -> Result<Vec<Mount>> {
+    let limits = admitted.limits();
     let mut layout = Layout::empty(None);
     layout.accounts();
     layout.devices(true);
     // Files that are copied in are held in memory too, and must not take the guest's kernel down.
-    layout.scratch(limits.disk().min(limits.memory() + (16 << 20)));
+    let size = limits.disk().min(limits.memory() + (16 << 20));
+    let on_disk = admitted.scratch_on_disk().then(|| SCRATCH_DRIVE.into());
+    layout.scratch(size, on_disk, mounts::scratch_aliases(Some(image), &grants));
     layout.programs(Some(image), grants)?;
     let mut mounts = layout.finish();
     for step in &mut mounts {
-        if let Mount::Bind { source, path, .. } = step {
+        if let Mount::Bind { source, path, writable: false, .. } = step {
             let drive = Path::new(DRIVES[usize::from(source == path)]);
             *source = drive.join(path.strip_prefix("/").unwrap_or(path));
         }

@@ -18,9 +18,14 @@ use crate::boot::Run;
 use crate::machine::{self, Shape};
 use crate::parts::Parts;
 use crate::templates::{Start, Templates};
-use crate::{FirecrackerSandbox, drive, jail};
+use crate::{FirecrackerSandbox, drive, jail, scratch};
 
-const CONTROLS: [Control; 11] = [
+const CONTROLS: [Control; 16] = [
+    Control::TERMINAL,
+    Control::DAEMONS,
+    Control::PORTS,
+    Control::FILE_ACCESS,
+    Control::DISK_SCRATCH,
     Control::MERGED_OUTPUT,
     Control::EGRESS,
     Control::FILESYSTEM,
@@ -90,11 +95,12 @@ impl VmWall {
         let parts = Parts::find(backend, host)?;
         let limits = admitted.limits();
         let image = admitted.image().unwrap_or(&parts.guest.image).clone();
-        let shape = Shape::of(limits);
+        let shape = Shape::of(limits, admitted.scratch_on_disk());
         let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape));
         Ok(VmWall {
             start: backend.templates.start(&kind),
-            is_typical: shape == Shape::of(&Limits::default()) && limits.millicpus().is_none(),
+            is_typical: shape == Shape::of(&Limits::default(), false)
+                && limits.millicpus().is_none(),
             templates: backend.templates.clone(),
             parts,
             image,
@@ -160,7 +166,7 @@ impl WallBuilder for VmWall {
             ]);
         }
 
-        let mounts = machine::view(&limits, &self.image, grants)?;
+        let mounts = machine::view(&launch.admitted, &self.image, grants)?;
         launch.enter_private(
             View { host_user: mounts::USER, entry: Entry::Machine, mounts },
             Some(&self.image),
@@ -171,9 +177,10 @@ impl WallBuilder for VmWall {
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
 
+        let scratch = self.shape.scratch_bytes.map(|_| scratch::make_drive(launch)).transpose()?;
         let run = folder.join("run");
         let mut outer = launch.step("plan the VMM's confinement", |launch| {
-            jail::plan(launch, &self.parts.vmm, &run, &files)
+            jail::plan(launch, &self.parts.vmm, &run, &files, scratch.as_deref())
         })?;
         self.run = Some(launch.step("listen for the guest", |_| Run::open(&run))?);
         let log = launch.step("make a log for Firecracker", |_| Log::new())?;
@@ -183,8 +190,8 @@ impl WallBuilder for VmWall {
             (self.shape.mebibytes << 20) - limits.memory() + VMM_OVERHEAD,
         )?;
         // A guest that has been taken over could fill the host's memory through its console. A
-        // snapshot of the guest's memory just fits.
-        let most = self.shape.mebibytes << 20;
+        // snapshot of the guest's memory just fits, and so does its drive.
+        let most = (self.shape.mebibytes << 20).max(self.shape.scratch_bytes.unwrap_or(0));
         outer.wall.rlimits.push(Rlimit { resource: libc::RLIMIT_FSIZE as _, most });
         launch.runtime_plan = Some(outer);
         Ok(())
@@ -231,6 +238,7 @@ impl WallBuilder for VmWall {
             seed,
             time_ns,
             drives: 1 + u8::from(self.granted.is_some()),
+            has_scratch_drive: self.shape.scratch_bytes.is_some(),
             memory: launch.admitted.limits().memory(),
         });
         Ok(())
@@ -246,7 +254,7 @@ impl WallBuilder for VmWall {
             "the code would have run on the host's kernel",
         )])?;
 
-        let Shape { mebibytes, vcpus } = self.shape;
+        let Shape { mebibytes, vcpus, .. } = self.shape;
         let how = if matches!(self.start, Start::Restore(_)) {
             "restored from a snapshot"
         } else {

@@ -1,5 +1,6 @@
 //! The OCI bundle: the code's view as its root folder, and a `config.json` that starts the supervisor.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -7,13 +8,15 @@ use oci_spec::OciSpecError;
 use oci_spec::runtime::{self as oci, Capability, LinuxNamespaceType};
 use plimsoll_core::Result;
 use plimsoll_supervisor::Launch;
-use plimsoll_supervisor::mounts::{self, Layout, Rules, SCRATCH, Share};
+use plimsoll_supervisor::mounts::{self, Layout, Rules, SCRATCH, SCRATCH_ROOT, Share};
 use plimsoll_supervisor::wire::Mount;
 
 use crate::mounts::GrantMounts;
 
 pub(crate) const FOLDER: &str = "/bundle";
 pub(crate) const ROOT: &str = "/bundle/root";
+/// Where runsc sees the host's folder for scratch space on disk.
+pub(crate) const DISK: &str = "/bundle/disk";
 const SUPERVISOR: &str = "/.sandbox-init";
 
 pub(crate) struct Bundle {
@@ -30,8 +33,12 @@ impl Bundle {
         let mut layout = Layout::empty(launch.borrower());
         layout.accounts();
         layout.make(Mount::Supervisor { path: SUPERVISOR.into() });
-        for path in ["/dev", "/proc", "/sandbox", "/sys", "/tmp"] {
+        for path in ["/dev", "/proc", SCRATCH_ROOT, "/sys"] {
             layout.folder(path);
+        }
+        let aliases = mounts::scratch_aliases(launch.admitted.image(), &grants);
+        for alias in aliases.iter().filter(|alias| !alias.path().starts_with("/dev")) {
+            layout.folder(alias.path());
         }
         for step in launch.git_settings.iter().cloned() {
             layout.make(step);
@@ -41,34 +48,53 @@ impl Bundle {
 
         let mounts = GrantMounts::plan(&root, &Rules::of(&grants))?;
         let config = launch.step("write the OCI bundle", |launch| {
-            let config = config(&mounts.places, launch.admitted.limits().disk())
-                .map_err(io::Error::other)?;
+            let config = config(
+                &mounts.places,
+                launch.admitted.limits().disk(),
+                launch.admitted.scratch_on_disk(),
+            )
+            .map_err(io::Error::other)?;
             Ok(serde_json::to_vec(&config)?)
         })?;
-        Ok(Bundle { inside: inside(&root), root, config, mounts })
+        Ok(Bundle { inside: inside(&root, aliases), root, config, mounts })
     }
 }
 
 /// The scratch space is gVisor's own tmpfs, which is far quicker than a folder of the host's.
-fn inside(root: &[Mount]) -> Vec<Mount> {
+fn inside(root: &[Mount], aliases: Vec<Mount>) -> Vec<Mount> {
     let mut steps: Vec<_> = SCRATCH.map(|path| Mount::Folder { path: path.into() }).into();
-    // It is about to cover the grants beneath `/tmp`, so they are moved into it first.
-    for step in root.iter().filter(|step| step.path().parent() == Some(Path::new("/tmp"))) {
-        let source = step.path().to_owned();
-        let moved = step.clone().beneath(Path::new("/sandbox"));
-        let rebind = Mount::Rebind { path: moved.path().into(), source, writable: true };
-        match step {
-            Mount::Folder { .. } | Mount::File { .. } => steps.extend([moved, rebind]),
-            Mount::Link { .. } => steps.push(moved),
-            _ => {}
+    for alias in &aliases {
+        let Mount::Rebind { path: place, source: own, .. } = alias else { continue };
+        if place.starts_with("/dev") {
+            continue;
+        }
+        // It is about to cover the grants beneath it, so they are moved into it first.
+        for step in root.iter().filter(|step| step.path().parent() == Some(place)) {
+            let source = step.path().to_owned();
+            let path = own.join(source.file_name().unwrap_or_default());
+            let rebind = Mount::Rebind { path: path.clone(), source, writable: true };
+            match step {
+                Mount::Folder { .. } => steps.extend([Mount::Folder { path }, rebind]),
+                Mount::File { .. } => {
+                    steps.extend([Mount::File { path, content: Vec::new() }, rebind])
+                }
+                Mount::Link { target, .. } => {
+                    steps.push(Mount::Link { path, target: target.clone() })
+                }
+                _ => {}
+            }
         }
     }
-    steps.extend(mounts::scratch_aliases());
+    steps.extend(aliases);
     steps
 }
 
 /// oci-spec fills what is left unset with a container's usual values, so every field is set.
-fn config(shown: &[(PathBuf, bool)], disk: u64) -> Result<oci::Spec, OciSpecError> {
+fn config(
+    shown: &[(PathBuf, bool)],
+    disk: u64,
+    is_on_disk: bool,
+) -> Result<oci::Spec, OciSpecError> {
     let mount = |kind: &str, source: &Path, path: &Path, options: &[&str]| {
         let options: Vec<_> = options.iter().chain(&["nosuid"]).map(|o| o.to_string()).collect();
         oci::MountBuilder::default()
@@ -81,13 +107,24 @@ fn config(shown: &[(PathBuf, bool)], disk: u64) -> Result<oci::Spec, OciSpecErro
     let mut mounts = vec![
         mount("proc", "proc".as_ref(), "/proc".as_ref(), &[])?,
         mount("tmpfs", "tmpfs".as_ref(), "/dev".as_ref(), &["mode=755"])?,
-        mount(
-            "tmpfs",
-            "tmpfs".as_ref(),
-            "/sandbox".as_ref(),
-            &["mode=755", &format!("size={disk}")],
-        )?,
     ];
+    let size = format!("size={disk}");
+    let mut annotations = HashMap::new();
+    if is_on_disk {
+        // With this hint, runsc makes the mount a tmpfs whose pages are in one file of that folder.
+        let hint = [
+            ("source", DISK),
+            ("type", "tmpfs"),
+            ("share", "container"),
+            ("options", &format!("rw,mode=755,{size}")),
+        ];
+        annotations.extend(hint.map(|(key, value)| {
+            (format!("dev.gvisor.spec.mount.scratch.{key}"), value.to_owned())
+        }));
+        mounts.push(mount("bind", DISK.as_ref(), SCRATCH_ROOT.as_ref(), &["rw"])?);
+    } else {
+        mounts.push(mount("tmpfs", "tmpfs".as_ref(), SCRATCH_ROOT.as_ref(), &["mode=755", &size])?);
+    }
     for (path, writable) in shown {
         let source = Path::new(ROOT).join(path.strip_prefix("/").unwrap_or(path));
         mounts.push(mount("bind", &source, path, &["rbind", if *writable { "rw" } else { "ro" }])?);
@@ -131,6 +168,7 @@ fn config(shown: &[(PathBuf, bool)], disk: u64) -> Result<oci::Spec, OciSpecErro
         .root(oci::RootBuilder::default().path(ROOT).readonly(true).build()?)
         .hostname("sandbox")
         .mounts(mounts)
+        .annotations(annotations)
         .process(process.build()?)
         .linux(linux)
         .build()

@@ -11,7 +11,7 @@ use plimsoll_core::{
 use plimsoll_supervisor::mounts::{self, Layout, Share};
 use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Observation, Plan, View};
-use plimsoll_supervisor::{Launch, Log, WallBuilder, confirm_confined, run_blocking};
+use plimsoll_supervisor::{Launch, Log, WallBuilder, confirm, confirm_confined, run_blocking};
 
 use crate::bundle::{self, Bundle};
 use crate::mounts::GrantMounts;
@@ -26,13 +26,15 @@ struct GvisorWall {
     runsc: Arc<Runsc>,
     log: Option<Log>,
     sentry_uid: Option<u32>,
+    /// The host's folder for scratch space on disk.
+    on_disk: Option<PathBuf>,
 }
 
 pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
     let host = backend.settings.host().await?;
     let (runsc, companions) = find(backend).await?;
     host.allows_namespaces()?;
-    let controls = mounts::CONTROLS.into_iter().chain([Control::TASKS]);
+    let controls = mounts::CONTROLS.into_iter().chain([Control::TASKS, Control::DISK]);
     let mut declared = host
         .declare(Tier::Kernel, runsc.version.clone())
         .with_controls(controls, Enforcement::Enforced)
@@ -47,7 +49,8 @@ pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
 pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<Box<dyn Instance>> {
     let host = backend.settings.host().await?;
     let (runsc, _) = find(backend).await?;
-    Launch::open(host, admitted, GvisorWall { runsc, log: None, sentry_uid: None }).await
+    Launch::open(host, admitted, GvisorWall { runsc, log: None, sentry_uid: None, on_disk: None })
+        .await
 }
 
 /// runsc as it is right now, and the folder of its further programs if it has one.
@@ -78,8 +81,30 @@ impl GvisorWall {
             }
         }
         layout.file(Path::new(bundle::FOLDER).join("config.json"), config);
+        if let Some(source) = self.on_disk.clone() {
+            layout.mount(Mount::Bind {
+                path: bundle::DISK.into(),
+                source,
+                writable: true,
+                lender: None,
+            });
+        }
         layout.nest(bundle::ROOT.as_ref(), root);
         layout.finish()
+    }
+
+    /// A runsc that ignored the bundle's hint would give the code the host's folder itself, with no bound.
+    fn check_filestore(&self, folder: &Path) -> Result<()> {
+        let mut names =
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        if names.any(|name| name.as_encoded_bytes().starts_with(b".gvisor.filestore")) {
+            return Ok(());
+        }
+        let why = format!(
+            "{} did not put its scratch space in a file: use another version, or leave out ",
+            self.runsc.version
+        );
+        Err(Error::from_message(ErrorKind::Unsupported, message![why, Setting::SCRATCH_ON_DISK]))
     }
 
     fn command(&self, mounts: &GrantMounts) -> Exec {
@@ -108,6 +133,7 @@ impl WallBuilder for GvisorWall {
         let log = launch.step("make a log for runsc", |_| Log::new())?;
         launch.start_supervisor(Some(self.log.insert(log)))?;
 
+        self.on_disk = launch.scratch_on_disk()?;
         let can_write = grants.iter().any(|share| share.access == Access::Writable);
         let Bundle { root, config, inside, mounts: granted } = Bundle::plan(launch, grants)?;
         let host_user = launch.host.code_user(&launch.admitted);
@@ -143,12 +169,18 @@ impl WallBuilder for GvisorWall {
 
     fn check_kernel(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
         self.sentry_uid = Some(signs::check(launch, kernel)?);
-        Ok(())
+        self.on_disk.as_deref().map_or(Ok(()), |folder| self.check_filestore(folder))
     }
 
     fn observe(&self, launch: &Launch, observed: &Observation) -> Result<Boundary> {
         confirm_confined(observed, mounts::USER.uid)?;
         let around = mounts::surroundings(observed)?;
+        // runsc drops a mount option that it does not know, without a word.
+        let max_bytes = launch.admitted.limits().disk().next_multiple_of(64 << 10);
+        confirm([(
+            (1..=max_bytes).contains(&around.scratch_bytes),
+            "the scratch space had no bound",
+        )])?;
         let Kernel { release, version } = &observed.kernel;
         let host_uid = self.sentry_uid.unwrap_or_default();
         Ok(launch

@@ -18,7 +18,9 @@ pub(crate) const DANGERS: [Danger; 5] = [
     Danger::HOST_NETWORK,
 ];
 
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Each command leads a session of its own, so `/dev/tty` is its own pty or nothing.
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 /// Other tiers make these up or leave them out. Here they are seen to exist, and programs that cope
 /// with a missing file give up on one that they cannot read.
@@ -54,7 +56,6 @@ pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
         (Danger::HOST_PROC, "/proc", Use::Read),
         (Danger::HOST_PTYS, "/dev/ptmx", Use::Device),
         (Danger::HOST_PTYS, "/dev/pts", Use::Device),
-        (Danger::HOST_PTYS, "/dev/tty", Use::Device),
     ];
     let opted =
         opted.into_iter().filter_map(|(danger, path, how)| allows(danger).then_some((path, how)));
@@ -78,13 +79,15 @@ pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
     }
 }
 
-pub(crate) fn ruleset(abi: u8, network: bool, rules: &[Rule]) -> io::Result<OwnedFd> {
+/// Also returns the rights that a command's own pty is given later.
+pub(crate) fn ruleset(abi: u8, network: bool, rules: &[Rule]) -> io::Result<(OwnedFd, u64)> {
     let mut ruleset = Ruleset::for_everything(abi, network)?;
     for (path, allowed) in rules {
         let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{path:?}: {cause}"));
         ruleset.allow(path, *allowed).map_err(named)?;
     }
-    ruleset.into_descriptor()
+    let pty_rights = ruleset.later("/dev/pts", Use::Device, false).rights;
+    Ok((ruleset.into_descriptor()?, pty_rights))
 }
 
 /// Where the broker may change modes, owners and times.

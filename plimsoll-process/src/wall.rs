@@ -1,8 +1,5 @@
 //! The steps of a launch, and the check of what came of them.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, chown};
-
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::{Boundary, Control, Danger, Enforcement, Result, Tier};
 use plimsoll_supervisor::mounts::{self, Layout};
@@ -13,7 +10,11 @@ use plimsoll_supervisor::{
 
 use crate::{ProcessSandbox, files, filter};
 
-const CONTROLS: [Control; 10] = [
+const CONTROLS: [Control; 14] = [
+    Control::TERMINAL,
+    Control::DAEMONS,
+    Control::FILE_ACCESS,
+    Control::DISK_SCRATCH,
     Control::SHARED_LOCKS,
     Control::MERGED_OUTPUT,
     Control::LIVE_GRANTS,
@@ -59,17 +60,13 @@ impl WallBuilder for ProcessWall {
         let mut rules = files::rules(launch, &grants)?;
 
         let user = launch.host.code_user(&launch.admitted);
-        let folder = launch.folder()?;
+        let folder = launch.scratch_folder()?;
         let scratch = ["work", "home", "tmp"].map(|name| folder.join(name));
         launch.step("make the scratch folders", |launch| {
-            scratch.iter().try_for_each(|path| {
-                DirBuilder::new().mode(0o700).create(path)?;
-                let lent = launch.borrower().is_some();
-                if lent { chown(path, Some(user.uid), Some(user.gid)) } else { Ok(()) }
-            })
+            scratch.iter().try_for_each(|path| launch.make_own_folder(path))
         })?;
         rules.extend(scratch.iter().cloned().map(files::writable));
-        launch.poll_scratch(folder);
+        launch.poll_scratch(folder.clone(), vec![folder]);
         launch.limit_commands(OWN_GENERATIONS, false)?;
 
         if launch.borrower().is_some() {
@@ -83,10 +80,11 @@ impl WallBuilder for ProcessWall {
         }
 
         let network = launch.admitted.allows(&Danger::HOST_NETWORK);
-        let ruleset = launch
+        let (ruleset, pty_rights) = launch
             .step("build the Landlock ruleset", |_| files::ruleset(self.abi, network, &rules))?;
         launch.ruleset = Some(ruleset);
         launch.plan.wall.landlock = Some(Vec::new());
+        launch.plan.wall.pty_rights = Some(pty_rights);
 
         let (profile, calls) =
             filter::profile(self.abi, network, !launch.plan.wall.cpus.is_empty());

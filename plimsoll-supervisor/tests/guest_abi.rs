@@ -40,7 +40,7 @@ fn constants_have_the_kernels_values() {
         SYS_tgkill EPERM ENOENT ESRCH EIO EBADF EACCES EFAULT EBUSY EEXIST ENOTDIR EINVAL
         ENAMETOOLONG ENOSYS EINPROGRESS STDIN_FILENO STDOUT_FILENO STDERR_FILENO O_RDONLY O_WRONLY
         O_CREAT O_EXCL O_NONBLOCK O_DIRECTORY O_NOFOLLOW O_CLOEXEC O_PATH AT_FDCWD
-        AT_SYMLINK_NOFOLLOW AT_EMPTY_PATH AT_RECURSIVE F_SETFL X_OK RESOLVE_NO_MAGICLINKS
+        AT_SYMLINK_NOFOLLOW AT_EMPTY_PATH AT_RECURSIVE F_DUPFD F_SETFL X_OK RESOLVE_NO_MAGICLINKS
         RESOLVE_NO_SYMLINKS TMPFS_MAGIC S_ISUID S_ISGID S_IRUSR S_IWUSR S_IXUSR PATH_MAX FIONREAD
         POLLIN POLLOUT POLLRDHUP AF_INET AF_INET6 AF_VSOCK SOCK_STREAM SOCK_DGRAM SOCK_NONBLOCK
         SOCK_CLOEXEC SOL_SOCKET SCM_RIGHTS MSG_DONTWAIT MSG_NOSIGNAL MSG_CMSG_CLOEXEC
@@ -55,6 +55,8 @@ fn constants_have_the_kernels_values() {
         SECCOMP_SET_MODE_FILTER SECCOMP_FILTER_FLAG_NEW_LISTENER
         SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV SECCOMP_IOCTL_NOTIF_RECV SECCOMP_IOCTL_NOTIF_SEND
         SECCOMP_IOCTL_NOTIF_ID_VALID SECCOMP_USER_NOTIF_FLAG_CONTINUE CLOCK_REALTIME
+        EISDIR O_RDWR O_NOCTTY TCGETS TCSETS TIOCSCTTY TIOCGPGRP TIOCSWINSZ TIOCGPTN TIOCSPTLCK IUTF8
+        VEOF SIGURG SIGWINCH
     }
     same_values! { raw::general:
         FSOPEN_CLOEXEC FSMOUNT_CLOEXEC _NSIG _LINUX_CAPABILITY_VERSION_3
@@ -69,6 +71,8 @@ fn constants_have_the_kernels_values() {
 #[test]
 fn structs_have_the_kernels_layouts() {
     same_layout!(libc, pollfd, fd, events, revents);
+    same_layout!(raw::general, termios, c_iflag, c_oflag, c_cflag, c_lflag, c_line, c_cc);
+    same_layout!(libc, winsize, ws_row, ws_col, ws_xpixel, ws_ypixel);
     same_layout!(libc, open_how, flags, mode, resolve);
     same_layout!(libc, timespec, tv_sec, tv_nsec);
     same_layout!(libc, timeval, tv_sec, tv_usec);

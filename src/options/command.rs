@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plimsoll_core::Command;
+use plimsoll_core::{Command, TerminalSize};
 use serde::{Deserialize, Serialize};
 
 use super::forms;
@@ -34,6 +34,15 @@ pub struct CommandOptions {
     /// Whether standard error goes to standard output.
     #[cfg_attr(feature = "clap", arg(skip))]
     pub merge_stderr: bool,
+    /// The size of its terminal, if it is to have one.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub tty: Option<TerminalSize>,
+    /// Whether the processes that it leaves behind run on.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub keep_daemons: bool,
+    /// Whether a job's input stays open.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub keep_stdin_open: bool,
 }
 
 impl CommandOptions {
@@ -55,6 +64,15 @@ impl CommandOptions {
         }
         if let Some(folder) = &self.cwd {
             command = command.cwd(folder);
+        }
+        if let Some(size) = self.tty {
+            command = command.tty(size);
+        }
+        if self.keep_daemons {
+            command = command.keep_daemons();
+        }
+        if self.keep_stdin_open {
+            command = command.keep_stdin_open();
         }
         if self.merge_stderr { command.merge_stderr() } else { command }
     }

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plimsoll_core::{Danger, Error, Result, Setting, Spec, Tier, message};
+use plimsoll_core::{Danger, Error, PortMapping, Result, Setting, Spec, Tier, message};
 use plimsoll_egress::Egress;
 use plimsoll_image::Store;
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,12 @@ pub struct SpecOptions {
     /// Reach those hosts through the proxy that this shell's http_proxy and https_proxy name
     #[cfg_attr(feature = "clap", arg(long, requires = "allow_host", help_heading = "Grants"))]
     pub host_proxy: bool,
+    /// Listen on this host's 127.0.0.1, or on ADDRESS, for a port of the sandbox. HOST_PORT 0 is any free one
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "[[ADDRESS:]HOST_PORT:]PORT", help_heading = "Grants")
+    )]
+    pub publish: Vec<PortMapping>,
 
     /// Resident memory of all processes together [default: 1GiB]
     #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = forms::parse_size, help_heading = "Limits"))]
@@ -73,6 +79,9 @@ pub struct SpecOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = forms::parse_size, help_heading = "Limits"))]
     #[serde(with = "forms::size")]
     pub disk: Option<u64>,
+    /// Keep scratch space on the host's disk, where it does not count against --memory
+    #[cfg_attr(feature = "clap", arg(long, help_heading = "Limits"))]
+    pub scratch_on_disk: bool,
     /// CPU time of all processes together
     #[cfg_attr(feature = "clap", arg(long, value_name = "TIME", value_parser = forms::parse_time, help_heading = "Limits"))]
     #[serde(with = "forms::time")]
@@ -101,6 +110,7 @@ impl SpecOptions {
         spec = self.ro.iter().fold(spec, Spec::read_only);
         spec = self.rw.iter().fold(spec, Spec::writable);
         spec = self.hide.iter().fold(spec, Spec::hide);
+        spec = self.publish.iter().copied().fold(spec, Spec::publish);
         if let Some(python) = &self.python {
             spec = spec.python(python);
         }
@@ -112,6 +122,9 @@ impl SpecOptions {
         }
         if let Some(disk) = self.disk {
             spec = spec.disk(disk);
+        }
+        if self.scratch_on_disk {
+            spec = spec.scratch_on_disk();
         }
         if let Some(cpu_time) = self.cpu_time {
             spec = spec.cpu_time(cpu_time);

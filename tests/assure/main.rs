@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
 mod acceptance;
+mod access;
 mod broken;
 mod classes;
 mod firm;
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [acceptance::add, classes::add, gate::add, log::add]
+    [acceptance::add, access::add, classes::add, gate::add, log::add]
         .iter()
         .fold(Suite::new(), |s, add| add(s))
         .run()

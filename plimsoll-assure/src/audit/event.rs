@@ -1,11 +1,15 @@
 //! What a line of the log says. None of it is code, output, or a variable's value.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 
 use plimsoll_core::{
-    Control, Controls, Danger, ErrorKind, ExecutionResult, NetworkRequest, Termination, Tier, Usage,
+    Command, Control, Controls, Danger, ErrorKind, ExecutionResult, NetworkRequest, Termination,
+    Tier, Usage,
 };
 use serde::Serialize;
+
+use crate::digest;
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -40,6 +44,10 @@ pub(crate) enum Event<'a> {
     },
     /// A file was read out of a session. `id` is of its latest command, and the digests are as on a run.
     Files { id: Option<String>, class: Option<&'a str>, files_in: String, files_out: String },
+    /// Written before the host connects to a port of the sandbox, or listens for it at `address`.
+    Port { id: Option<String>, class: Option<&'a str>, port: u16, address: Option<SocketAddr> },
+    /// Written before the caller acts on a file at any path. `paths` is a digest, made as that of a command.
+    FileAccess { id: Option<String>, class: Option<&'a str>, action: &'a str, paths: String },
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
     /// `report` is the digest of the report's file.
@@ -63,7 +71,12 @@ pub(crate) struct Run {
     dangers: BTreeSet<Danger>,
     image: Option<String>,
     policy: String,
+    /// The digest of its arguments. Variables are left out, since they hold secrets.
     command: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    terminal: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    daemons: bool,
     plimsoll_version: String,
 }
 
@@ -81,7 +94,7 @@ impl Run {
         record: &ExecutionResult,
         declared: Tier,
         policy: &str,
-        command: String,
+        command: &Command,
     ) -> Run {
         Run {
             id: record.id().into(),
@@ -96,7 +109,9 @@ impl Run {
             dangers: record.dangers().clone(),
             image: record.image().map(Into::into),
             policy: policy.into(),
-            command,
+            command: digest::of_words(command.get_argv()),
+            terminal: command.get_tty().is_some(),
+            daemons: command.get_keep_daemons(),
             plimsoll_version: record.plimsoll_version().into(),
         }
     }

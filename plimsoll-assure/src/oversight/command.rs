@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::internal::{CommandAudit, Direction, lock};
-use plimsoll_core::{Command, ExecutionResult, Result};
+use plimsoll_core::{ExecutionResult, Result};
 
 use super::files::Listings;
 use super::log_writer::LogWriter;
@@ -17,15 +17,6 @@ pub(super) struct CommandDigests {
     listings: Arc<Listings>,
     streams: [Mutex<Hasher>; 3],
     is_closed: AtomicBool,
-}
-
-/// Of the arguments, each followed by a NUL. Variables are left out, since they hold secrets.
-pub(super) fn digest_arguments(command: &Command) -> String {
-    let mut hasher = Hasher::default();
-    for word in command.get_argv() {
-        hasher.add(word.as_encoded_bytes()).add([0]);
-    }
-    hasher.digest()
 }
 
 impl CommandDigests {

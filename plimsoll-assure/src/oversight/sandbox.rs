@@ -1,17 +1,17 @@
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::internal::{
-    Bounds, CommandAudit, Direction, FileAudit, SandboxAudit, clip, lock, random_id,
+    Bounds, CommandAudit, Crossing, Direction, FileAudit, SandboxAudit, clip, lock, random_id,
 };
 use plimsoll_core::{
     Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
 };
 
-use super::command::{CommandDigests, digest_arguments};
+use super::command::CommandDigests;
 use super::files::{FileDigest, Listings};
 use super::log_writer::LogWriter;
 use crate::audit::{Event, Run};
-use crate::{Class, Policy, gate};
+use crate::{Class, Policy, digest, gate};
 
 /// One sandbox, under the policy as it stood when the sandbox was asked for.
 pub(super) struct AuditedSandbox {
@@ -63,6 +63,26 @@ impl AuditedSandbox {
         };
         Err(Error::new(ErrorKind::NotAccepted, why).nothing_ran())
     }
+
+    /// Returns what the admitted backend declared.
+    fn ask_gate_again(&self) -> Result<Boundary> {
+        let admitted = lock(&self.admitted).clone();
+        let (backend, declared) =
+            admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))?;
+        self.ask_gate(&backend, &declared)?;
+        Ok(declared)
+    }
+
+    /// A failure is an error only if the policy requires the log.
+    fn append(&self, event: &Event<'_>) -> Result<()> {
+        match self.log.append(event, false) {
+            Err(error) if !self.log.snapshot.log_is_required => {
+                tracing::warn!(reason = ?error.to_string(), "unlogged");
+                Ok(())
+            }
+            logged => logged,
+        }
+    }
 }
 
 impl SandboxAudit for AuditedSandbox {
@@ -89,12 +109,9 @@ impl SandboxAudit for AuditedSandbox {
     }
 
     fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>> {
-        let admitted = lock(&self.admitted).clone();
-        let (backend, declared) =
-            admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))?;
-        self.ask_gate(&backend, &declared)?;
+        let declared = self.ask_gate_again()?;
         let snapshot = &self.log.snapshot;
-        let run = Run::new(record, declared.tier(), &snapshot.digest, digest_arguments(command));
+        let run = Run::new(record, declared.tier(), &snapshot.digest, command);
         match self.log.append(&Event::Start(&run), snapshot.log_is_required) {
             Err(error) if snapshot.log_is_required => {
                 return Err(Error::new(error.kind(), format!("{error}. So nothing ran")));
@@ -109,21 +126,25 @@ impl SandboxAudit for AuditedSandbox {
 
     fn requested(&self, request: &NetworkRequest) -> Result<()> {
         let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
-        let logged = self.log.append(&Event::Network { id, class, request }, false);
-        if self.log.snapshot.log_is_required { logged } else { Ok(()) }
+        self.append(&Event::Network { id, class, request })
+    }
+
+    fn cross(&self, crossing: &Crossing) -> Result<()> {
+        self.ask_gate_again()?;
+        let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
+        self.append(&match *crossing {
+            Crossing::Port { port, address } => Event::Port { id, class, port, address },
+            Crossing::File { action, ref paths } => {
+                Event::FileAccess { id, class, action, paths: digest::of_words(paths) }
+            }
+        })
     }
 
     fn file_was_read(&self) -> Result<()> {
         let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
         let (files_in, files_out) =
             (lock(&self.listings.put).digest(), lock(&self.listings.got).digest());
-        match self.log.append(&Event::Files { id, class, files_in, files_out }, false) {
-            Err(error) if !self.log.snapshot.log_is_required => {
-                tracing::warn!(reason = ?error.to_string(), "unlogged");
-                Ok(())
-            }
-            logged => logged,
-        }
+        self.append(&Event::Files { id, class, files_in, files_out })
     }
 
     fn refused(&self, floor: &Floor, error: &Error) -> Result<()> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use plimsoll_core::internal::{Bounds, DANGERS};
 use plimsoll_core::{Control, Danger, Enforcement, Floor, Spec, Tier};
 
+use super::access;
 use super::network::NetworkRules;
 use crate::document::{Parsed, Table, Value, closest};
 use crate::limits::StatedLimits;
@@ -147,6 +148,7 @@ impl Class {
             let spec = Spec::new().class(name).floor(class.floor.clone());
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
+            access::read(table, &mut class.bounds, &mut class.terms);
             let mut limits = StatedLimits::read(table, std::mem::take(&mut class.bounds));
             limits.read_lifetimes(table);
             (class.bounds, class.memory, class.disk) = (limits.bounds, limits.memory, limits.disk);

@@ -1,5 +1,6 @@
 //! The policy: a floor in writing for each class of workload.
 
+mod access;
 mod class;
 mod network;
 mod snapshot;

@@ -40,6 +40,11 @@ impl Admitted {
         &self.0.limits
     }
 
+    /// Whether scratch space is to be on the host's disk.
+    pub fn scratch_on_disk(&self) -> bool {
+        self.0.scratch_on_disk
+    }
+
     /// Whether the caller opted in to `danger`.
     pub fn allows(&self, danger: &Danger) -> bool {
         self.0.dangers.contains(danger)

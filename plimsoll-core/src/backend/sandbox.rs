@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::admitted::Admitted;
+use super::file_request::{FileReply, FileRequest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::isolation::{Boundary, Note, Tier};
 use crate::outcome::Exit;
-use crate::request::{Command, Entry, Name, Tunnel};
+use crate::request::{Command, Entry, Name, TerminalSize, Tunnel};
 
 /// A backend: something that can raise one kind of wall.
 ///
@@ -65,9 +66,10 @@ pub trait Instance: Send + Sync {
 
     /// Starts a command. Core feeds its input and applies its time and output limits.
     ///
-    /// The backend applies its arguments, its variables and its folder, and if it declares
-    /// [`Control::MERGED_OUTPUT`](crate::Control::MERGED_OUTPUT), [`Command::get_merge_stderr`]. Once the sandbox is closed, it
-    /// fails with [`ErrorKind::Closed`].
+    /// The backend applies its arguments, its variables and its folder. It gets a command with
+    /// [`get_merge_stderr`](Command::get_merge_stderr), [`get_tty`](Command::get_tty) or
+    /// [`get_keep_daemons`](Command::get_keep_daemons) only if it shows the control for that. Once the sandbox
+    /// is closed, it fails with [`ErrorKind::Closed`].
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
 
     /// Makes `entry` in the working folder, with any missing parents. A file is read from `content`.
@@ -94,6 +96,17 @@ pub trait Instance: Send + Sync {
     /// The files, folders and links directly in one folder of the working folder.
     async fn list(&self, folder: &Name) -> Result<Vec<Entry>> {
         Err(cannot("list", folder.as_path()))
+    }
+
+    /// The working folder's path, as the code sees it.
+    fn working_folder(&self) -> &Path {
+        Path::new(".")
+    }
+
+    /// For [`Control::FILE_ACCESS`](crate::Control::FILE_ACCESS): acts on a path as the code could, with its
+    /// view and its permissions. An error keeps the operating system's as its source.
+    async fn access(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
+        Err(cannot(request.verb(), path))
     }
 
     /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
@@ -150,7 +163,8 @@ pub trait Process: Send + Sync {
     /// The next piece of output, or `None` once the command has ended and all of it was read.
     async fn read(&self) -> Option<Output>;
 
-    /// Waits until the command and every process that it started are gone. It is called once.
+    /// Waits until the command and every process that it started are gone, but for daemons that it may
+    /// keep. It is called once.
     async fn wait(&self) -> Exit;
 
     /// Checks what takes too long to count as the command's own time. It is called once, last.
@@ -166,6 +180,18 @@ pub trait Process: Send + Sync {
     fn signal(&self, _signal: i32) -> bool {
         false
     }
+
+    /// Changes the size of the command's terminal.
+    fn resize(&self, _size: TerminalSize) {}
+
+    /// For Plimsoll's own backends: this command is a lasting shell, about to be given a call. From now on,
+    /// [`interrupt`](Process::interrupt) is for the children that it starts, and the shell gets `SIGURG`.
+    #[doc(hidden)]
+    fn mark_children(&self) {}
+
+    /// For Plimsoll's own backends: kills the children that it has started since the mark.
+    #[doc(hidden)]
+    fn kill_new_children(&self) {}
 
     /// This command is an interpreter, and is about to be given a cell that may take `timeout`.
     fn begin_cell(&self, _timeout: Duration) {}

@@ -34,6 +34,12 @@ impl Setting {
     pub const MEMORY: Setting = Setting("memory");
     /// The limit on scratch space.
     pub const DISK: Setting = Setting("disk");
+    /// Scratch space on the host's disk.
+    pub const SCRATCH_ON_DISK: Setting = Setting("scratch_on_disk");
+    /// A published port.
+    pub const PUBLISH: Setting = Setting("publish");
+    /// A terminal for the command.
+    pub const TTY: Setting = Setting("tty");
     /// The limit on CPUs.
     pub const CPUS: Setting = Setting("cpus");
     /// A file or folder to copy in.

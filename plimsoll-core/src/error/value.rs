@@ -63,6 +63,10 @@ pub enum ErrorKind {
     AuditFailed,
     /// A log or a saved result does not verify.
     NotVerified,
+    /// Nothing listens on that port in the sandbox.
+    ConnectionRefused,
+    /// A job did not print a pattern, or open a port, in time. It runs on.
+    TimedOut,
     /// A kind from a later version of Plimsoll.
     #[serde(other)]
     Unknown,
@@ -118,6 +122,12 @@ impl Error {
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// What the operating system said, if it was the cause: such as `NotFound`, `PermissionDenied` or
+    /// `IsADirectory` for a file.
+    pub fn io_kind(&self) -> Option<std::io::ErrorKind> {
+        self.source.as_deref().map(std::io::Error::kind)
     }
 
     /// Whether the failed call may have started the caller's code. If not, a retry is safe.

@@ -5,4 +5,4 @@ mod policy;
 
 pub(crate) use observer::Observers;
 pub use observer::{Observer, Refusal};
-pub use policy::{CommandAudit, Direction, FileAudit, PolicyHook, SandboxAudit};
+pub use policy::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};

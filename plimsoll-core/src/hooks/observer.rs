@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use super::policy::SandboxAudit;
+use super::policy::{Crossing, SandboxAudit};
 use crate::error::{Error, Result};
 use crate::isolation::Floor;
 use crate::os::run_blocking;
 use crate::outcome::ExecutionResult;
+use crate::resolve::Bounds;
 
 /// Hears of every result and every refusal, for logs and metrics.
 ///
@@ -40,6 +41,17 @@ pub(crate) struct Observers {
 }
 
 impl Observers {
+    /// What the sandbox's class allows, under a policy.
+    pub(crate) fn bounds(&self) -> Result<Option<&Bounds>> {
+        Ok(self.audit.as_ref().map(|audit| audit.bounds()).transpose()?.flatten())
+    }
+
+    /// Gives the policy its last word on `crossing`, and has it logged.
+    pub(crate) async fn cross(&self, crossing: Crossing) -> Result<()> {
+        let Some(audit) = self.audit.clone() else { return Ok(()) };
+        run_blocking(move || audit.cross(&crossing)).await.map_err(Error::nothing_ran)
+    }
+
     pub(crate) fn finished(&self, result: &ExecutionResult) {
         tracing::info!(
             id = result.id(),

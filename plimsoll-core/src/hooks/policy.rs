@@ -2,7 +2,8 @@
 //!
 //! Unless a method says otherwise it may block, and core calls it off the executor.
 
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
@@ -34,6 +35,9 @@ pub trait SandboxAudit: Send + Sync {
     /// The code made this request of its network. An error denies it.
     fn requested(&self, request: &NetworkRequest) -> Result<()>;
 
+    /// The caller is about to reach into the sandbox. An error stops that.
+    fn cross(&self, crossing: &Crossing) -> Result<()>;
+
     /// The caller has read a file out of a session. After an error, the caller does not get it.
     fn file_was_read(&self) -> Result<()>;
 
@@ -57,6 +61,25 @@ pub trait FileAudit: Send {
 
     /// All of it has moved.
     fn finish(self: Box<Self>, name: &Path);
+}
+
+/// A way in which the caller reaches into a sandbox, other than a command.
+#[derive(Debug)]
+pub enum Crossing {
+    /// Connections to a server of the code's.
+    Port {
+        /// The sandbox's port.
+        port: u16,
+        /// Where the host listens for it, unless this is one connection of the caller's own.
+        address: Option<SocketAddr>,
+    },
+    /// A request for a file at any path.
+    File {
+        /// What is done to it.
+        action: &'static str,
+        /// Its path, and for a rename the new one too.
+        paths: Vec<PathBuf>,
+    },
 }
 
 /// One of a command's streams. A file moves `In` or `Out`.

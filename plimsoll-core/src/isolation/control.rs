@@ -40,6 +40,16 @@ impl Control {
     pub const IMAGES: Control = Control::new("images");
     /// Connections can be tunnelled to a gateway in the host, with no route out besides.
     pub const EGRESS: Control = Control::new("egress");
+    /// A command can have a pseudo-terminal of its own.
+    pub const TERMINAL: Control = Control::new("terminal");
+    /// A command of a session can leave processes running, within the session's limits.
+    pub const DAEMONS: Control = Control::new("daemons");
+    /// The host can connect to a server on the sandbox's own loopback.
+    pub const PORTS: Control = Control::new("ports");
+    /// The caller can read and change the files that the code can, at any path.
+    pub const FILE_ACCESS: Control = Control::new("file_access");
+    /// Scratch space can be on the host's disk, and not in memory.
+    pub const DISK_SCRATCH: Control = Control::new("disk_scratch");
     /// The limit on a command's elapsed time.
     pub const WALL_TIME: Control = Control::new("wall_time");
     /// The limit on a command's output.

@@ -37,8 +37,12 @@ impl NoteKind {
     pub const SHARED_LOCKS: NoteKind = NoteKind::new("shared_locks");
     /// The memory limit was reached, and the sandbox's own files count against it.
     pub const FILES_IN_MEMORY: NoteKind = NoteKind::new("files_in_memory");
-    /// Files, or the whole sandbox, were lost when the memory limit was reached.
+    /// Files, the lasting shell or the whole sandbox were lost.
     pub const STATE_LOST: NoteKind = NoteKind::new("state_lost");
+    /// The command left processes running, and they were killed when it ended.
+    pub const LEFTOVERS_KILLED: NoteKind = NoteKind::new("leftovers_killed");
+    /// The daemons of earlier commands were killed, since the sandbox passed a limit.
+    pub const DAEMONS_KILLED: NoteKind = NoteKind::new("daemons_killed");
 
     /// A kind with this name.
     pub const fn new(name: &'static str) -> NoteKind {

@@ -66,10 +66,7 @@ pub(crate) async fn launch_on(
 
 /// Refuses a session's command that needs a control which its sandbox lacks.
 pub(crate) fn check_command(command: &Command, observed: &Boundary) -> Result<()> {
-    match command.needed_control() {
-        Some(control) => check_control(&control, observed),
-        None => Ok(()),
-    }
+    command.needed_controls().try_for_each(|control| check_control(&control, observed))
 }
 
 /// The second check.
@@ -101,7 +98,7 @@ fn check(spec: &Resolved, declared: Tier, wall: &Boundary) -> Result<()> {
     spec.needs.iter().try_for_each(|control| check_control(control, wall))
 }
 
-fn check_control(control: &Control, wall: &Boundary) -> Result<()> {
+pub(crate) fn check_control(control: &Control, wall: &Boundary) -> Result<()> {
     match wall.controls().get(control) {
         Enforcement::Absent => Err(missing_control(control)),
         Enforcement::Monitored | Enforcement::Enforced => Ok(()),

@@ -43,6 +43,16 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         message![
             "merge standard error into standard output; read the two apart, or use another backend"
         ]
+    } else if *control == Control::TERMINAL {
+        message!["give a command a terminal (", Setting::TTY, "); use another backend"]
+    } else if *control == Control::DAEMONS {
+        message!["keep a command's daemons; start the server as a job", other]
+    } else if *control == Control::PORTS {
+        message!["reach a port in the sandbox (", Setting::PUBLISH, "); use a stronger tier"]
+    } else if *control == Control::FILE_ACCESS {
+        message!["act on files at any path; use a command, a name in the working folder", other]
+    } else if *control == Control::DISK_SCRATCH {
+        message!["keep scratch space on disk (", Setting::SCRATCH_ON_DISK, "); use another backend"]
     } else if *control == Control::IMAGES {
         message!["run an image (", Setting::IMAGE, "); use another backend"]
     } else if *control == Control::HOST_PYTHON {

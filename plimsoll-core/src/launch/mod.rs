@@ -9,5 +9,5 @@ mod missing_control;
 mod selection;
 
 pub(crate) use capacity::Capacity;
-pub(crate) use floor_checks::{Launched, admit, check_command, launch_on};
+pub(crate) use floor_checks::{Launched, admit, check_command, check_control, launch_on};
 pub(crate) use launcher::{Launcher, PendingLaunch, Reserved};

@@ -1,5 +1,6 @@
 //! Code as text: snippets, and cells that keep their variables.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -22,7 +23,8 @@ pub enum Language {
     Python,
     /// The sandbox's `node`.
     JavaScript,
-    /// The sandbox's `bash`, or else its `sh`. Each cell has a shell of its own.
+    /// The sandbox's `bash`, or else its `sh`. Each cell has a shell of its own, unlike a call of
+    /// [`Session::shell`](crate::Session::shell).
     Shell,
 }
 
@@ -70,16 +72,28 @@ impl Cell {
 
     /// The command that stands for it. For an interpreter that is its name, with the code as input.
     pub(crate) fn command(&self) -> Result<Command> {
+        let code = self.text()?;
+        Ok(self.with_limits(match self.language {
+            Language::Shell => Command::new("sh").args(["-c", SHELL, &code]),
+            language => Command::new(language.to_string()).stdin(&*code),
+        }))
+    }
+
+    /// The code as its interpreter needs it.
+    pub(super) fn text(&self) -> Result<Cow<'_, str>> {
         if self.code.len() > MAX_CODE_BYTES {
             return Err(Error::invalid("the cell is longer than 4 MiB: put its data in a file"));
         }
         let code = self.code.trim_start_matches('\u{feff}');
-        let mut command = match self.language {
-            Language::Shell => Command::new("sh").args(["-c", SHELL, &code.replace("\r\n", "\n")]),
-            language => Command::new(language.to_string()).stdin(code),
-        };
+        Ok(match self.language {
+            Language::Shell => code.replace("\r\n", "\n").into(),
+            _ => code.into(),
+        })
+    }
+
+    pub(super) fn with_limits(&self, mut command: Command) -> Command {
         (command.timeout, command.max_output) = (self.timeout, self.max_output);
-        Ok(command)
+        command
     }
 }
 

@@ -4,13 +4,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::limits::validate_time;
+use super::limits::{MAX_TIME, validate_time};
+use super::terminal_size::TerminalSize;
 use crate::error::{Error, Result};
 use crate::isolation::Control;
 
 /// Linux's own bound on one argument, without its NUL.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
-const MAX_ARGUMENTS_BYTES: usize = 1 << 20;
+/// No Linux takes more in all. It takes less if a quarter of the limit on the stack's size is less.
+const MAX_ARGUMENTS_BYTES: usize = 6 << 20;
 const MIN_CEILING: u64 = 256 << 20;
 
 /// One program to run in a [`Session`](crate::Session).
@@ -26,6 +28,11 @@ pub struct Command {
     pub(crate) max_output: Option<u64>,
     pub(crate) output_ceiling: Option<u64>,
     merge_stderr: bool,
+    tty: Option<TerminalSize>,
+    pub(crate) keeps_daemons: bool,
+    pub(crate) keeps_stdin_open: bool,
+    /// Without a timeout, it may last as long as a session.
+    pub(crate) is_open_ended: bool,
 }
 
 impl Command {
@@ -40,6 +47,10 @@ impl Command {
             max_output: None,
             output_ceiling: None,
             merge_stderr: false,
+            tty: None,
+            keeps_daemons: false,
+            keeps_stdin_open: false,
+            is_open_ended: false,
         }
     }
 
@@ -107,6 +118,36 @@ impl Command {
         self
     }
 
+    /// Gives the program a terminal of this size, as its three standard streams.
+    ///
+    /// All output then comes as standard output, with the terminal's echo and its `\r\n`. Input is typed
+    /// at the terminal, so the byte 3 is Ctrl-C. Before you show that output on a real terminal, pass it
+    /// through `terminal::Filter`.
+    #[must_use]
+    #[doc(alias = "pty")]
+    pub fn tty(mut self, size: TerminalSize) -> Command {
+        self.tty = Some(size);
+        self
+    }
+
+    /// Lets the processes that it leaves behind run on, until the session ends.
+    ///
+    /// They count against the session's limits, and their output is thrown away. Without this they are
+    /// killed, and the result has a note. A sandbox for one command ends with that command all the same.
+    #[must_use]
+    pub fn keep_daemons(mut self) -> Command {
+        self.keeps_daemons = true;
+        self
+    }
+
+    /// Keeps the input of a [`Job`](crate::Job) open for [`Job::write`](crate::Job::write). Otherwise a job
+    /// without a terminal reads the end of its input at once.
+    #[must_use]
+    pub fn keep_stdin_open(mut self) -> Command {
+        self.keeps_stdin_open = true;
+        self
+    }
+
     /// The program and its arguments.
     pub fn get_argv(&self) -> &[OsString] {
         &self.argv
@@ -124,7 +165,7 @@ impl Command {
 
     /// The limit on elapsed time.
     pub fn get_timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(30))
+        self.timeout.unwrap_or(if self.is_open_ended { MAX_TIME } else { Duration::from_secs(30) })
     }
 
     /// Whether standard error goes to standard output.
@@ -132,9 +173,24 @@ impl Command {
         self.merge_stderr
     }
 
-    /// The control that it cannot be honoured without, if any.
-    pub(crate) fn needed_control(&self) -> Option<Control> {
-        self.merge_stderr.then_some(Control::MERGED_OUTPUT)
+    /// The size of its terminal, if it has one.
+    pub fn get_tty(&self) -> Option<TerminalSize> {
+        self.tty
+    }
+
+    /// Whether the processes that it leaves behind run on.
+    pub fn get_keep_daemons(&self) -> bool {
+        self.keeps_daemons
+    }
+
+    /// The controls that it cannot be honoured without.
+    pub(crate) fn needed_controls(&self) -> impl Iterator<Item = Control> + use<> {
+        let needed = [
+            self.merge_stderr.then_some(Control::MERGED_OUTPUT),
+            self.tty.map(|_| Control::TERMINAL),
+            self.keeps_daemons.then_some(Control::DAEMONS),
+        ];
+        needed.into_iter().flatten()
     }
 
     pub(crate) fn kept(&self) -> u64 {
@@ -159,7 +215,7 @@ impl Command {
             } else if size > MAX_ARGUMENT_BYTES {
                 "is 128 KiB or longer: pass it on standard input or in a file"
             } else if total > MAX_ARGUMENTS_BYTES {
-                "takes the arguments and variables past 1 MiB: pass the rest in a file"
+                "takes the arguments and variables past the kernel's 6 MiB: pass the rest in a file"
             } else {
                 return Ok(());
             };
@@ -178,6 +234,13 @@ impl Command {
         }
         if let Some(cwd) = &self.cwd {
             check(cwd.as_os_str(), 0, format_args!("the folder to start in"))?;
+        }
+        if let Some(size) = self.tty {
+            size.validate()?;
+        }
+        if self.keeps_stdin_open && self.stdin.is_some() {
+            let why = "`stdin` gives the whole input, so it cannot stay open: write those bytes to the job";
+            return Err(Error::invalid(why));
         }
         validate_time("timeout", self.get_timeout())
     }

@@ -44,12 +44,13 @@ impl Name {
     }
 }
 
-/// One file, folder or link in a sandbox's working folder.
+/// One file, folder or link in a sandbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    pub(crate) name: Name,
+    path: PathBuf,
     kind: EntryKind,
     modified: Option<SystemTime>,
+    mode: Option<u32>,
 }
 
 /// What an [`Entry`] is.
@@ -67,12 +68,25 @@ pub enum EntryKind {
     Folder,
     /// A symbolic link, with what it points at.
     Link(PathBuf),
+    /// A socket, a FIFO or a device.
+    Other,
 }
 
 impl Entry {
     /// An entry with no time of its own.
     pub fn new(name: Name, kind: EntryKind) -> Entry {
-        Entry { name, kind, modified: None }
+        Entry::at(name.0, kind)
+    }
+
+    /// Like [`Entry::new`], at any path.
+    pub fn at(path: PathBuf, kind: EntryKind) -> Entry {
+        Entry { path, kind, modified: None, mode: None }
+    }
+
+    /// Sets its permission bits.
+    #[must_use]
+    pub fn with_mode(self, mode: u32) -> Entry {
+        Entry { mode: Some(mode & 0o7777), ..self }
     }
 
     /// Sets when it was last changed.
@@ -81,9 +95,9 @@ impl Entry {
         Entry { modified: time, ..self }
     }
 
-    /// Its path from the working folder.
+    /// Its path: from the working folder, or absolute if it was asked for by an absolute path.
     pub fn path(&self) -> &Path {
-        self.name.as_path()
+        &self.path
     }
 
     /// What it is.
@@ -94,6 +108,11 @@ impl Entry {
     /// When it was last changed, if known.
     pub fn modified(&self) -> Option<SystemTime> {
         self.modified
+    }
+
+    /// Its permission bits, such as `0o644`, if known.
+    pub fn mode(&self) -> Option<u32> {
+        self.mode
     }
 
     /// The length of its path, and of its target if it is a link.

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::command::Command;
 use super::image::Image;
 use super::network::Network;
+use super::port::PortMapping;
 use super::spec::Spec;
+use super::terminal_size::TerminalSize;
 use super::transfers::{Input, Transfers};
 use crate::isolation::{Danger, Floor};
 
@@ -113,6 +115,7 @@ impl Request {
         max_output(bytes: u64);
         output_ceiling(bytes: u64);
         merge_stderr();
+        tty(size: TerminalSize);
     });
 
     forward!(spec: Spec {
@@ -124,9 +127,11 @@ impl Request {
         hide(path: impl Into<PathBuf>);
         python(interpreter: impl Into<PathBuf>);
         network(network: impl Into<Network>);
+        publish(mapping: impl Into<PortMapping>);
         memory(bytes: u64);
         tasks(count: u32);
         disk(bytes: u64);
+        scratch_on_disk();
         cpu_time(time: Duration);
         cpus(count: f64);
         danger(danger: Danger);

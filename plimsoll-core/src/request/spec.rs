@@ -10,6 +10,7 @@ use super::image::Image;
 use super::lifetimes::Lifetimes;
 use super::limits::Limits;
 use super::network::Network;
+use super::port::PortMapping;
 use crate::isolation::{Danger, Floor, Tier};
 
 /// What a sandbox is: its floor, its grants and its limits.
@@ -29,6 +30,8 @@ pub struct Spec {
     pub(crate) limits: Limits,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) network: Option<Network>,
+    pub(crate) publish: Vec<PortMapping>,
+    pub(crate) scratch_on_disk: bool,
     pub(crate) defaults: Defaults,
     pub(crate) lifetimes: Lifetimes,
 }
@@ -47,6 +50,8 @@ impl Spec {
             limits: Limits::default(),
             dangers: BTreeSet::new(),
             network: None,
+            publish: Vec::new(),
+            scratch_on_disk: false,
             defaults: Defaults::default(),
             lifetimes: Lifetimes::default(),
         }
@@ -108,6 +113,15 @@ impl Spec {
         self
     }
 
+    /// Listens on the host for a port of the sandbox, from its start to its end.
+    ///
+    /// See [`Session::publish`](crate::Session::publish).
+    #[must_use]
+    pub fn publish(mut self, mapping: impl Into<PortMapping>) -> Spec {
+        self.publish.push(mapping.into());
+        self
+    }
+
     /// Sets a variable for every command and cell.
     #[must_use]
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Spec {
@@ -154,6 +168,15 @@ impl Spec {
     #[must_use]
     pub fn disk(mut self, bytes: u64) -> Spec {
         self.limits.disk = Some(bytes);
+        self
+    }
+
+    /// Keeps scratch space on the host's disk, where it does not count against the limit on memory.
+    ///
+    /// [`disk`](Spec::disk) bounds it. Each result says how, in its `disk` control and its `scratch` evidence.
+    #[must_use]
+    pub fn scratch_on_disk(mut self) -> Spec {
+        self.scratch_on_disk = true;
         self
     }
 

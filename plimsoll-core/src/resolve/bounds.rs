@@ -1,13 +1,17 @@
 //! A request can tighten its class, and never loosen it.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::hide::withheld_in_view;
 use super::paths::Paths;
 use super::resolved::Resolved;
 use crate::error::{Error, ErrorKind, Result};
-use crate::request::{Access, Command, GrantIndex, Image, Lifetimes, Limits, Spec};
+use crate::isolation::Control;
+use crate::request::{Access, Command, GrantIndex, Image, Lifetimes, Limits, PortMapping, Spec};
 use crate::text::units::{Size, Time};
 
 /// The most that a class allows. What it does not state stays at the default.
@@ -21,6 +25,12 @@ pub struct Bounds {
     pub max_output: Option<u64>,
     /// For each command.
     pub output_ceiling: Option<u64>,
+    /// The ports of the sandbox that the host may connect to.
+    pub ports: Vec<RangeInclusive<u16>>,
+    /// Where the host may listen for them, besides its loopback.
+    pub host_addresses: Vec<IpAddr>,
+    /// What no request may use. Each is named as its key in the policy is.
+    pub forbidden: BTreeSet<Control>,
 }
 
 impl Bounds {
@@ -62,6 +72,10 @@ impl Bounds {
         if asked.image.is_some() && asked.image != class.image {
             return Err(self.forbid("that image", "image"));
         }
+        if asked.scratch_on_disk && !class.scratch_on_disk {
+            return Err(self.forbid("scratch space on disk", "scratch_on_disk"));
+        }
+        asked.publish.iter().try_for_each(|mapping| self.allow_mapping(*mapping))?;
         let limits = self.limits(&asked.limits)?;
         let (own, usual) = (asked.lifetimes, class.lifetimes);
         let lifetimes = Lifetimes {
@@ -101,6 +115,7 @@ impl Bounds {
                 limits,
                 lifetimes,
                 network,
+                publish: asked.publish,
                 defaults: asked.defaults,
                 ..class.clone().floor(asked.floor)
             },
@@ -112,13 +127,38 @@ impl Bounds {
     pub(crate) fn confine_command(&self, mut asked: Command) -> Result<Command> {
         let usual = self.apply(Command::new("any"));
         let (timeout, kept, ceiling) = (usual.get_timeout(), usual.kept(), usual.ceiling());
-        asked.timeout = self.pick("timeout", asked.timeout, Some(timeout), Time)?.or(Some(timeout));
+        asked.needed_controls().try_for_each(|control| self.allow_control(&control))?;
+        let unstated = if asked.is_open_ended { self.spec.lifetimes.total() } else { timeout };
+        asked.timeout =
+            self.pick("timeout", asked.timeout, Some(timeout), Time)?.or(Some(unstated));
         asked.max_output =
             self.pick("max_output", asked.max_output, Some(kept), Size)?.or(Some(kept));
         asked.output_ceiling = self
             .pick("output_ceiling", asked.output_ceiling, Some(ceiling), Size)?
             .or(Some(ceiling));
         Ok(asked)
+    }
+
+    pub(crate) fn allow_control(&self, control: &Control) -> Result<()> {
+        if self.forbidden.contains(control) {
+            return Err(self.forbid(format!("the use of `{control}`"), control.as_str()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn allow_port(&self, port: u16) -> Result<()> {
+        if self.ports.iter().any(|range| range.contains(&port)) {
+            return Ok(());
+        }
+        Err(self.forbid(format!("connections to port {port}"), "publish"))
+    }
+
+    pub(crate) fn allow_mapping(&self, mapping: PortMapping) -> Result<()> {
+        self.allow_port(mapping.port)?;
+        match mapping.host.ip() {
+            address if address.is_loopback() || self.host_addresses.contains(&address) => Ok(()),
+            address => Err(self.forbid(format!("listening on {address}"), "publish_addresses")),
+        }
     }
 
     fn limits(&self, asked: &Limits) -> Result<Limits> {

@@ -8,7 +8,7 @@ use crate::isolation::{Control, Danger, Floor, Note};
 use crate::message;
 use crate::request::{
     Access, Command, Defaults, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes, Limits,
-    Network, Spec, sort_grants,
+    Network, PortMapping, Spec, sort_grants, validate_port,
 };
 
 /// A valid [`Spec`] whose paths have been looked up.
@@ -18,6 +18,8 @@ pub(crate) struct Resolved {
     pub(crate) class: Option<String>,
     pub(crate) limits: Limits,
     pub(crate) network: Option<Network>,
+    pub(crate) publish: Vec<PortMapping>,
+    pub(crate) scratch_on_disk: bool,
     pub(crate) defaults: Defaults,
     pub(crate) lifetimes: Lifetimes,
     pub(crate) notes: Vec<Note>,
@@ -40,9 +42,11 @@ impl Resolved {
     pub(crate) fn with_paths(spec: Spec, paths: Paths) -> Result<Resolved> {
         let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
             spec;
+        let Spec { publish, scratch_on_disk, .. } = spec;
         let (grants, first_on_path) = (sort_grants(paths.grants)?, paths.first_on_path);
         limits.validate()?;
         lifetimes.validate()?;
+        publish.iter().try_for_each(|mapping| validate_port(mapping.port, network.is_some()))?;
         if let Some(network) = &network {
             for (name, value) in network.0.variables(GATEWAY_ADDRESS) {
                 defaults.env.entry(name.into()).or_insert(value.into());
@@ -60,6 +64,8 @@ impl Resolved {
 
         let mut needs: BTreeSet<Control> = limits.stated().collect();
         needs.extend(network.as_ref().map(|_| Control::EGRESS));
+        needs.extend(publish.first().map(|_| Control::PORTS));
+        needs.extend(scratch_on_disk.then_some(Control::DISK_SCRATCH));
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
         needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
         let index = GrantIndex::new(&grants);
@@ -77,6 +83,8 @@ impl Resolved {
             class,
             limits,
             network,
+            publish,
+            scratch_on_disk,
             defaults,
             lifetimes,
             notes: paths.notes,
@@ -90,7 +98,7 @@ impl Resolved {
 
     /// Also demands the controls that this command cannot be honoured without.
     pub(crate) fn need_for(&mut self, command: &Command) {
-        self.needs.extend(command.needed_control());
+        self.needs.extend(command.needed_controls());
     }
 
     pub(crate) fn has_grants(&self) -> bool {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::audit::PendingAudit;
 use super::capture::Capture;
+use super::controller::{Controller, Killer, Stdin};
 use super::deadline::{KILL_TIMEOUT, wait_or_kill};
 use super::expiry::BusyGuard;
 use super::files::Collection;
@@ -16,10 +17,10 @@ use super::request_history::RequestHistory;
 use crate::backend::sandbox::Output;
 use crate::backend::{Instance, Process};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hooks::{CommandAudit, Direction, Observers};
+use crate::hooks::{Direction, Observers};
 use crate::os::timeout_at;
 use crate::outcome::{ExecutionResult, Exit, Termination};
-use crate::request::Command;
+use crate::request::{Command, PublishedPort};
 
 /// A running command. Dropping it kills the command and every process that it started.
 ///
@@ -28,6 +29,7 @@ pub struct Child {
     process: Arc<dyn Process>,
     stdin: Option<Stdin>,
     killer: Killer,
+    has_terminal: bool,
     deadline_task: JoinHandle<(Exit, Duration)>,
     stdout: Capture,
     stderr: Capture,
@@ -54,19 +56,6 @@ pub(crate) struct CommandContext {
     pub(crate) history: Arc<RequestHistory>,
     /// Whether further commands may follow in this sandbox.
     pub(crate) is_lasting: bool,
-}
-
-/// A command's standard input. Dropping it ends the input.
-pub struct Stdin {
-    process: Arc<dyn Process>,
-    audit: Option<Arc<dyn CommandAudit>>,
-}
-
-/// Kills or signals a [`Child`] from another task.
-#[derive(Clone, Debug)]
-pub struct Killer {
-    killed: watch::Sender<bool>,
-    signals: mpsc::UnboundedSender<i32>,
 }
 
 impl Child {
@@ -103,6 +92,23 @@ impl Child {
     /// A handle that kills the command while this one is busy reading or waiting.
     pub fn killer(&self) -> Killer {
         self.killer.clone()
+    }
+
+    /// Splits it into a half that writes, signals and resizes, and a half that reads and waits.
+    ///
+    /// The first takes the standard input. Dropping the second still kills the command.
+    pub fn split(mut self) -> (Controller, Child) {
+        let controller = Controller {
+            stdin: Arc::new(self.stdin.take().into()),
+            killer: self.killer(),
+            terminal: self.has_terminal.then(|| self.process.clone()),
+        };
+        (controller, self)
+    }
+
+    /// The ports that a [`Request`](crate::Request) has published. For a session's, ask the session.
+    pub fn published(&self) -> Vec<PublishedPort> {
+        self.owned.as_ref().map(|(session, _)| session.published()).unwrap_or_default()
     }
 
     /// Ends standard input unless it was taken, reads the remaining output, and gives the result.
@@ -198,6 +204,7 @@ impl Child {
             process,
             stdin,
             killer: Killer { killed: killer, signals },
+            has_terminal: command.get_tty().is_some(),
             deadline_task,
             stdout: Capture::new(command.kept()),
             stderr: Capture::new(command.kept()),
@@ -257,48 +264,8 @@ impl Drop for Child {
     }
 }
 
-impl Stdin {
-    /// Writes all of `bytes`, waiting while the program does not read.
-    ///
-    /// It fails with [`ErrorKind::Closed`] once the program has closed its input or ended.
-    pub async fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
-        if let Some(audit) = &self.audit {
-            audit.saw(Direction::In, bytes.as_ref());
-        }
-        self.process.write(bytes.as_ref()).await
-    }
-}
-
-impl Drop for Stdin {
-    fn drop(&mut self) {
-        self.process.close_stdin();
-    }
-}
-
-impl Killer {
-    /// See [`Child::kill`].
-    pub fn kill(&self) {
-        self.killed.send_replace(true);
-    }
-
-    /// Sends a signal to the command's process group, as Ctrl-C at a terminal does with `SIGINT`.
-    ///
-    /// The program can catch it, clean up and end by itself. A backend that cannot send signals kills the
-    /// command instead.
-    pub fn signal(&self, signal: i32) {
-        // The command may have ended.
-        let _ = self.signals.send(signal);
-    }
-}
-
 impl fmt::Debug for Child {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Child").field("id", &self.result.id()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Stdin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stdin").finish_non_exhaustive()
     }
 }

@@ -11,7 +11,11 @@ use crate::request::Lifetimes;
 use crate::text::units::Time;
 
 /// Holds a session's share of the capacity, and closes the session when its time is up.
-pub(crate) struct Expiry(watch::Sender<State>);
+pub(crate) struct Expiry(IdleClock);
+
+/// Lets a job or a connection keep its session from being idle, and see it end.
+#[derive(Clone)]
+pub(crate) struct IdleClock(watch::Sender<State>);
 
 struct State {
     calls: usize,
@@ -31,11 +35,20 @@ impl Drop for Expiry {
 
 impl Expiry {
     pub(crate) fn new(permit: OwnedSemaphorePermit) -> Expiry {
-        Expiry(watch::Sender::new(State { calls: 0, reason: None, permit: Some(permit) }))
+        Expiry(IdleClock(watch::Sender::new(State {
+            calls: 0,
+            reason: None,
+            permit: Some(permit),
+        })))
     }
 
     pub(crate) fn release_capacity(&self) {
-        self.0.send_modify(|state| state.permit = None);
+        let IdleClock(state) = &self.0;
+        state.send_modify(|state| state.permit = None);
+    }
+
+    pub(crate) fn clock(&self) -> IdleClock {
+        self.0.clone()
     }
 
     /// The returned future ends the sandbox. Drop it with the session.
@@ -44,7 +57,7 @@ impl Expiry {
         instance: &Arc<dyn Instance>,
         times: Lifetimes,
     ) -> impl Future<Output = ()> + use<> {
-        let (state, instance) = (self.0.clone(), Arc::downgrade(instance));
+        let (IdleClock(state), instance) = (self.clock(), Arc::downgrade(instance));
         let (mut seen, end) = (state.subscribe(), Instant::now() + times.total());
         async move {
             let reason = loop {
@@ -63,6 +76,22 @@ impl Expiry {
             }
             state.send_modify(|state| state.permit = None);
         }
+    }
+
+    pub(crate) fn busy(&self) -> Result<BusyGuard> {
+        self.0.busy()
+    }
+}
+
+impl IdleClock {
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.borrow().permit.is_none()
+    }
+
+    /// Waits until the session is closed, in whichever way.
+    pub(crate) async fn closed(&self) {
+        // It fails only if the sender is gone, and `self` is the sender.
+        let _ = self.0.subscribe().wait_for(|state| state.permit.is_none()).await;
     }
 
     pub(crate) fn busy(&self) -> Result<BusyGuard> {

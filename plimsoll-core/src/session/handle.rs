@@ -1,26 +1,26 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::audit::PendingAudit;
-use super::cells::{CellExecution, Interpreter, Purpose, Reply, ReplySlot};
+use super::cells::Interpreter;
 use super::child::{Child, CommandContext};
 use super::expiry::Expiry;
-use super::files::{WorkingFolder, check_fits};
+use super::files::WorkingFolder;
 use super::job::Job;
+use super::network::Forwarder;
 use super::request_history::{RequestHistory, serve_gateway};
 use super::teardown::TeardownTasks;
-use crate::backend::{Instance, Process};
+use crate::backend::Instance;
 use crate::error::{Error, Result};
 use crate::hooks::Observers;
 use crate::isolation::Boundary;
 use crate::launch::{Launched, Reserved, check_command};
-use crate::os::{lock, random_id, run_blocking};
-use crate::outcome::{Evaluation, ExecutionResult};
-use crate::request::{Cell, Command, Entry, EntryKind, Language, Name};
+use crate::os::{lock, run_blocking};
+use crate::outcome::ExecutionResult;
+use crate::request::{Command, Language};
 use crate::resolve::Resolved;
 
 /// One sandbox that runs several commands and cells, in turn or side by side.
@@ -37,15 +37,16 @@ use crate::resolve::Resolved;
 /// # Ok(()) }
 /// ```
 pub struct Session {
-    instance: Arc<dyn Instance>,
+    pub(super) instance: Arc<dyn Instance>,
     backend: String,
-    spec: Resolved,
-    observers: Observers,
+    pub(super) spec: Resolved,
+    pub(super) observers: Observers,
     teardown: TeardownTasks,
-    expiry: Expiry,
+    pub(super) expiry: Expiry,
     history: Arc<RequestHistory>,
-    /// Python's and JavaScript's. A cell holds the lock while it runs.
-    interpreters: [Arc<Mutex<Option<Interpreter>>>; 2],
+    /// One for each [`Language`]. A cell holds the lock while it runs.
+    pub(super) interpreters: [Arc<Mutex<Option<Interpreter>>>; 3],
+    pub(super) forwarders: std::sync::Mutex<Vec<Forwarder>>,
     /// The gateway and the expiry timer, which end with the session.
     tasks: JoinSet<()>,
     pool_guard: Option<PoolGuard>,
@@ -92,71 +93,15 @@ impl Session {
         let started = async {
             let (_busy, timeout) = (self.expiry.busy()?, command.timeout);
             let command = validate_command(command, &self.observers)?;
+            let (tty, keeps_stdin_open) = (command.get_tty(), command.keeps_stdin_open);
             let mut child =
                 self.start(command.timeout(timeout.unwrap_or(self.spec.lifetimes.total()))).await?;
-            drop(child.stdin());
-            Ok(Job::new(child))
+            if tty.is_none() && !keeps_stdin_open {
+                drop(child.stdin());
+            }
+            Job::new(child, tty, self.connector())
         };
         self.observed(started.await).await
-    }
-
-    /// Runs a cell. Python and JavaScript keep their variables between cells, and across errors.
-    ///
-    /// The cells of one language take turns. Dropping the future interrupts the cell, as its timeout does.
-    pub async fn eval(&self, cell: Cell) -> Result<Evaluation> {
-        let evaluated = async {
-            let _busy = self.expiry.busy()?;
-            self.evaluate(
-                cell.language,
-                validate_command(cell.command()?, &self.observers)?,
-                Purpose::Cell,
-            )
-            .await
-        };
-        self.observed(evaluated.await).await
-    }
-
-    /// Ends this language's interpreter, with its variables and the processes that its cells started.
-    pub async fn reset(&self, language: Language) {
-        if let Some(slot) = self.interpreters.get(language as usize)
-            && let Some(interpreter) = slot.lock().await.take()
-        {
-            interpreter.end().await;
-        }
-    }
-
-    /// Writes a file in the working folder, with any missing parent folders.
-    pub async fn write_file(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.write(name.as_ref(), bytes.as_ref(), false).await
-    }
-
-    /// Like [`write_file`](Session::write_file), for a file that can be executed.
-    pub async fn write_program(
-        &self,
-        name: impl AsRef<Path>,
-        bytes: impl AsRef<[u8]>,
-    ) -> Result<()> {
-        self.write(name.as_ref(), bytes.as_ref(), true).await
-    }
-
-    /// Reads a regular file from the working folder. Links are not followed.
-    pub async fn read_file(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let (_busy, mut bytes) = (self.expiry.busy()?, Vec::new());
-        self.working_folder()
-            .get(&Name::of_file(name)?, self.spec.limits.disk(), &mut bytes)
-            .await?;
-        if let Some(audit) = self.observers.audit.clone() {
-            run_blocking(move || audit.file_was_read()).await?;
-        }
-        Ok(bytes)
-    }
-
-    /// Lists one folder of the working folder, by name. `"."` is the working folder itself.
-    pub async fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<Entry>> {
-        let _busy = self.expiry.busy()?;
-        let mut entries = self.instance.list(&Name::new(folder)?).await?;
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(entries)
     }
 
     /// What was observed of this sandbox at its launch.
@@ -164,10 +109,13 @@ impl Session {
         self.instance.boundary()
     }
 
-    /// Kills all that runs, and returns once the sandbox and its files are gone. Later calls fail.
+    /// Kills all that runs, and returns once the sandbox, its files and its published ports are gone. Later calls fail.
     pub async fn close(&self) -> Result<()> {
         let closed = self.instance.close().await;
         self.expiry.release_capacity();
+        for forwarder in self.take_forwarders() {
+            forwarder.stop().await;
+        }
         closed
     }
 
@@ -177,7 +125,7 @@ impl Session {
         observers: Observers,
         teardown: TeardownTasks,
     ) -> Session {
-        let ReadySandbox { launched, interpreters, pool_guard } = sandbox;
+        let ReadySandbox { launched, interpreters: [python, javascript], pool_guard } = sandbox;
         let instance = Arc::<dyn Instance>::from(launched.instance);
         let history = RequestHistory::new(observers.audit.clone());
         let mut tasks = JoinSet::new();
@@ -192,7 +140,8 @@ impl Session {
             teardown,
             expiry: Expiry::new(permit),
             history,
-            interpreters: interpreters.map(|one| Arc::new(one.into())),
+            interpreters: [python, javascript, None].map(|one| Arc::new(one.into())),
+            forwarders: Default::default(),
             tasks,
             pool_guard,
             is_lasting: false,
@@ -206,11 +155,19 @@ impl Session {
         self
     }
 
-    /// Ends the interpreters and the gateway, of a sandbox whose one command has ended.
+    /// Ends the interpreters, the published ports and the gateway, of a sandbox whose one command has ended.
     pub(crate) async fn stop_helpers(&mut self) {
         self.reset(Language::Python).await;
         self.reset(Language::JavaScript).await;
+        for mut forwarder in self.take_forwarders() {
+            forwarder.drain().await;
+            forwarder.stop().await;
+        }
         self.tasks.shutdown().await;
+    }
+
+    fn take_forwarders(&self) -> Vec<Forwarder> {
+        std::mem::take(&mut *lock(&self.forwarders))
     }
 
     /// Closes a sandbox in which none of the code runs any more, without holding up the caller.
@@ -233,45 +190,8 @@ impl Session {
         Child::start(&self.instance, &command, input, self.instance.spawn(&command), context).await
     }
 
-    /// Runs the validated command of a cell.
-    pub(crate) async fn evaluate(
-        &self,
-        language: Language,
-        command: Command,
-        purpose: Purpose,
-    ) -> Result<Evaluation> {
-        let Some(slot) = self.interpreters.get(language as usize) else {
-            let result = self.start(command).await?.wait().await;
-            return Ok(Reply::default().into_evaluation(result, true));
-        };
-        let mut slot = slot.clone().lock_owned().await;
-        let (context, command) = self.announce(command).await?;
-        let living = slot.take().filter(Interpreter::is_alive);
-        let fresh = !living.as_ref().is_some_and(|interpreter| interpreter.is_used);
-        let reply_slot = ReplySlot::default();
-        let execution = async {
-            let interpreter = match living {
-                Some(interpreter) => interpreter,
-                None => Interpreter::start(&*self.instance, language, &self.spec).await?,
-            };
-            let mark = random_id()?;
-            let code = command.stdin.clone().unwrap_or_default();
-            interpreter.process.begin_cell(command.get_timeout());
-            let execution =
-                CellExecution::begin(slot, interpreter, mark, code, purpose, reply_slot.clone());
-            Ok(Box::new(execution) as Box<dyn Process>)
-        };
-        let child =
-            Child::start(&self.instance, &command, command.stdin.clone(), execution, context)
-                .await?;
-        let result = child.wait().await;
-        let mut evaluation = std::mem::take(&mut *lock(&reply_slot)).into_evaluation(result, fresh);
-        evaluation.state_kept &= purpose == Purpose::Cell;
-        Ok(evaluation)
-    }
-
     /// Begins a command's record, and gives the policy its last word.
-    async fn announce(&self, command: Command) -> Result<(CommandContext, Command)> {
+    pub(super) async fn announce(&self, command: Command) -> Result<(CommandContext, Command)> {
         let Resolved { floor, class, notes, .. } = &self.spec;
         let mut result =
             ExecutionResult::begin(&self.backend, self.boundary(), floor.clone(), class.clone())?;
@@ -291,22 +211,15 @@ impl Session {
         announced.await.map_err(Error::nothing_ran)
     }
 
-    async fn observed<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub(super) async fn observed<T>(&self, outcome: Result<T>) -> Result<T> {
         self.observers.report(&self.spec.floor, self.spec.class.as_deref(), outcome).await
-    }
-
-    async fn write(&self, name: &Path, mut bytes: &[u8], executable: bool) -> Result<()> {
-        let (_busy, size) = (self.expiry.busy()?, bytes.len() as u64);
-        check_fits(size, self.spec.limits.disk())?;
-        let entry = Entry::new(Name::of_file(name)?, EntryKind::File { size, executable });
-        self.working_folder().put(&entry, &mut bytes).await
     }
 }
 
 /// Validates a command, and holds it to its class.
 pub(crate) fn validate_command(command: Command, observers: &Observers) -> Result<Command> {
     command.validate()?;
-    match observers.audit.as_ref().map(|audit| audit.bounds()).transpose()?.flatten() {
+    match observers.bounds()? {
         Some(bounds) => bounds.confine_command(command),
         None => Ok(command),
     }

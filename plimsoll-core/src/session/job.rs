@@ -1,70 +1,230 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::capture::Capture;
-use super::child::{Child, Killer};
+use super::child::Child;
+use super::controller::Controller;
+use super::network::Connector;
+use super::output_window::{self, OutputWindow};
 use crate::backend::sandbox::Output;
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::lock;
+use crate::os::{lock, run_blocking, timeout};
 use crate::outcome::ExecutionResult;
+use crate::request::{MAX_TIME, TerminalSize};
+#[cfg(feature = "terminal")]
+use crate::terminal::Screen;
+use crate::text::clip;
+use crate::text::units::Time;
 
 /// How much of each stream is kept between two looks.
 const MAX_UNREAD_BYTES: u64 = 1 << 20;
+const PORT_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A command in the background of a [`Session`](crate::Session), such as a dev server.
 ///
 /// Nobody needs to read its output. If this is dropped, it runs on until the session ends.
 pub struct Job {
-    killer: Killer,
-    unread: Arc<Mutex<[Capture; 2]>>,
+    controller: Controller,
+    connector: Connector,
+    output: Arc<JobOutput>,
+    /// Changes with each piece of output, and closes when the job has ended.
+    printed: watch::Receiver<()>,
     task: JoinHandle<ExecutionResult>,
+}
+
+struct JobOutput {
+    unread: Mutex<[Capture; 2]>,
+    window: Mutex<OutputWindow>,
+    #[cfg(feature = "terminal")]
+    screen: Option<Arc<tokio::sync::Mutex<Screen>>>,
 }
 
 impl Job {
     /// Whether it has not ended yet.
     pub fn is_running(&self) -> bool {
-        !self.task.is_finished()
+        self.printed.has_changed().is_ok()
     }
 
     /// Its standard output and error since the last call: of each, a head and tail of 1 MiB at most.
     pub fn take_output(&self) -> (Vec<u8>, Vec<u8>) {
-        let [mut stdout, mut stderr] = std::mem::replace(&mut *lock(&self.unread), fresh());
+        let [mut stdout, mut stderr] = std::mem::replace(&mut *lock(&self.output.unread), fresh());
         (stdout.take().bytes, stderr.take().bytes)
+    }
+
+    /// What its terminal shows now, as plain text. It is `None` for a job without a terminal.
+    #[cfg(feature = "terminal")]
+    pub async fn screen(&self) -> Option<String> {
+        Some(self.output.screen.as_ref()?.lock().await.text())
+    }
+
+    /// Writes to its input, which is open only with a [terminal](crate::Command::tty) or with
+    /// [`keep_stdin_open`](crate::Command::keep_stdin_open).
+    pub async fn write(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let _busy = self.connector.clock.busy()?;
+        self.controller.write(bytes).await
+    }
+
+    /// See [`Controller::close_stdin`].
+    pub async fn close_stdin(&self) {
+        self.controller.close_stdin().await;
+    }
+
+    /// See [`Killer::signal`](crate::Killer::signal).
+    pub fn signal(&self, signal: i32) {
+        self.controller.signal(signal);
+    }
+
+    /// See [`Controller::resize`].
+    pub async fn resize(&self, size: TerminalSize) -> Result<()> {
+        #[cfg(feature = "terminal")]
+        if let Some(screen) = &self.output.screen {
+            screen.lock().await.resize(size)?;
+        }
+        self.controller.resize(size)
+    }
+
+    /// Waits until either stream has a match of this regular expression, and returns the matched text.
+    ///
+    /// It looks at the last 1 MiB of output, from the end of the previous match and without colours. `^` and
+    /// `$` match at each line. It fails with [`ErrorKind::Closed`] if the job ends first, and with
+    /// [`ErrorKind::TimedOut`] after `limit`.
+    pub async fn wait_for_output(&self, pattern: &str, limit: Duration) -> Result<String> {
+        let (regex, mut printed) = (output_window::compile(pattern)?, self.printed.clone());
+        let search = async {
+            let (mut searched, mut has_ended) = (0, false);
+            loop {
+                let (excerpt, regex) = (lock(&self.output.window).excerpt(searched), regex.clone());
+                searched = excerpt.end();
+                if let Some(found) = run_blocking(move || Ok(excerpt.find(&regex))).await? {
+                    lock(&self.output.window).forget_before(found.end);
+                    return Ok(Some(found.text));
+                } else if has_ended {
+                    return Ok(None);
+                }
+                has_ended = printed.changed().await.is_err();
+            }
+        };
+        self.wait_until(&format!("print {:?}", clip(pattern, 200)), limit, search).await
+    }
+
+    /// Makes the next [`wait_for_output`](Job::wait_for_output) pass over all that it has printed so far.
+    pub fn skip_output(&self) {
+        let window = &mut *lock(&self.output.window);
+        window.forget_before(window.end());
+    }
+
+    /// Waits until a server accepts connections on this port of the sandbox. It sends the server nothing.
+    ///
+    /// It needs a tier above `process`, and fails as [`wait_for_output`](Job::wait_for_output) does.
+    pub async fn wait_for_port(&self, port: u16, limit: Duration) -> Result<()> {
+        let poll = async {
+            loop {
+                // A job that has ended may have left its server as a daemon.
+                let was_running = self.is_running();
+                match self.connector.connect(port).await {
+                    Err(error) if error.kind() == ErrorKind::ConnectionRefused => {}
+                    connected => return connected.map(|_| Some(())),
+                }
+                if !was_running {
+                    return Ok(None);
+                }
+                tokio::time::sleep(PORT_POLL_INTERVAL).await;
+            }
+        };
+        self.wait_until(&format!("listen on port {port}"), limit, poll).await
     }
 
     /// Kills it, and every process that it started.
     pub fn kill(&self) {
-        self.killer.kill();
+        self.controller.kill();
     }
 
-    /// Waits for its end. The result has its output from the start.
+    /// Ends its input unless that is a terminal, and waits for its end. The result has its output from the start.
     pub async fn wait(self) -> Result<ExecutionResult> {
+        if self.controller.terminal.is_none() {
+            self.close_stdin().await;
+        }
         self.task
             .await
             .map_err(|cause| Error::new(ErrorKind::Closed, format!("the job was lost: {cause}")))
     }
 
-    pub(crate) fn new(mut child: Child) -> Job {
-        let (killer, unread) = (child.killer(), Arc::new(Mutex::new(fresh())));
-        let shared = unread.clone();
-        let task = tokio::spawn(async move {
-            while let Some(output) = child.read().await {
-                match output {
-                    Output::Stdout(bytes) => lock(&shared)[0].push(&bytes),
-                    Output::Stderr(bytes) => lock(&shared)[1].push(&bytes),
-                };
-            }
-            child.wait().await
+    #[cfg_attr(not(feature = "terminal"), expect(unused_variables))]
+    pub(crate) fn new(
+        child: Child,
+        tty: Option<TerminalSize>,
+        connector: Connector,
+    ) -> Result<Job> {
+        let output = Arc::new(JobOutput {
+            unread: Mutex::new(fresh()),
+            window: Mutex::default(),
+            #[cfg(feature = "terminal")]
+            screen: tty.map(Screen::new).transpose()?.map(|screen| Arc::new(screen.into())),
         });
-        Job { killer, unread, task }
+        let ((controller, mut child), (tell, printed)) = (child.split(), watch::channel(()));
+        let (input, shared) = (controller.clone(), output.clone());
+        let task = tokio::spawn(async move {
+            while let Some(piece) = child.read().await {
+                shared.add(piece).await;
+                tell.send_replace(());
+            }
+            let result = child.wait().await;
+            // Held until now, so that dropping the job does not end its input.
+            drop((input, tell));
+            result
+        });
+        Ok(Job { controller, connector, output, printed, task })
+    }
+
+    /// `waiting` gives `None` if the job ends first.
+    async fn wait_until<T>(
+        &self,
+        what: &str,
+        limit: Duration,
+        waiting: impl Future<Output = Result<Option<T>>>,
+    ) -> Result<T> {
+        let _busy = self.connector.clock.busy()?;
+        let (kind, why) = match timeout(limit.min(MAX_TIME), waiting).await.transpose()? {
+            Some(Some(found)) => return Ok(found),
+            Some(None) => (ErrorKind::Closed, format!("the job ended, and did not {what}")),
+            None => (
+                ErrorKind::TimedOut,
+                format!("the job did not {what} within {}, and runs on", Time(limit)),
+            ),
+        };
+        Err(Error::new(kind, format!("{why}: look at its output")))
+    }
+}
+
+impl JobOutput {
+    async fn add(&self, piece: Output) {
+        let (stream, bytes) = match piece {
+            Output::Stdout(bytes) => (0, bytes),
+            Output::Stderr(bytes) => (1, bytes),
+        };
+        // The screen comes first, so that it shows whatever a wait has found.
+        #[cfg(feature = "terminal")]
+        if let Some(screen) = self.screen.clone() {
+            let (mut screen, bytes) = (screen.lock_owned().await, bytes.clone());
+            // If the emulator panics, the job still has its output.
+            let _ = tokio::task::spawn_blocking(move || screen.feed(&bytes)).await;
+        }
+        lock(&self.unread)[stream].push(&bytes);
+        lock(&self.window).push(&bytes);
     }
 }
 
 fn fresh() -> [Capture; 2] {
     [Capture::new(MAX_UNREAD_BYTES), Capture::new(MAX_UNREAD_BYTES)]
 }
+
+// A panic in a caller leaves none of its shared state half changed.
+impl std::panic::UnwindSafe for Job {}
+impl std::panic::RefUnwindSafe for Job {}
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,19 +1,28 @@
-//! An open sandbox: its commands, cells, files, deadlines and end.
+//! An open sandbox: its commands, cells, files, ports, deadlines and end.
 
 mod audit;
 mod capture;
 pub(crate) mod cells;
 mod child;
+mod controller;
 mod deadline;
+mod eval;
 mod expiry;
+mod file_access;
 pub(crate) mod files;
 mod handle;
 mod job;
+mod network;
+pub(crate) mod output_window;
+mod ports;
 mod request_history;
 mod teardown;
 
-pub use child::{Child, Killer, Stdin};
+pub use child::Child;
+pub use controller::{Controller, Killer, Stdin};
 pub use handle::Session;
 pub(crate) use handle::{ReadySandbox, validate_command};
 pub use job::Job;
+pub use network::Connection;
+pub(crate) use network::Listener;
 pub(crate) use teardown::TeardownTasks;

@@ -1,14 +1,17 @@
 //! The caller's handle on one command.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Process, async_trait};
 use plimsoll_core::internal::{lock, run_blocking};
-use plimsoll_core::{Command, Control, Error, ErrorKind, Output, Result, Termination};
+use plimsoll_core::{
+    Command, Control, Error, ErrorKind, Output, Result, TerminalSize, Termination,
+};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::environment::window_size;
 use super::host_side::Baseline;
 use super::mux::{Mux, closed};
 use super::running::{RunningCommand, Windows};
@@ -21,6 +24,7 @@ pub(super) struct CommandHandle {
     id: u64,
     mux: Arc<Mux>,
     windows: Arc<Windows>,
+    verdict: Arc<OnceLock<Termination>>,
     output: Mutex<OutputQueue>,
     exit: Mutex<oneshot::Receiver<Exit>>,
     /// For an interpreter: how things stood when its cell began.
@@ -34,7 +38,10 @@ struct OutputQueue {
 }
 
 pub(super) async fn spawn(mux: &Arc<Mux>, command: &Command, exec: Exec) -> Result<CommandHandle> {
-    let (running, receivers) = RunningCommand::new(mux.monitor.baseline());
+    let (mut running, receivers) = RunningCommand::new(mux.monitor.baseline());
+    running.keeps_daemons = exec.keeps_daemons;
+    running.has_result = exec.path_request.is_none();
+    let verdict = running.verdict.clone();
     let id = mux.add_command(running)?;
 
     // The handle exists before the message is sent, so that dropping this future kills the command.
@@ -42,6 +49,7 @@ pub(super) async fn spawn(mux: &Arc<Mux>, command: &Command, exec: Exec) -> Resu
         id,
         mux: mux.clone(),
         windows: receivers.windows,
+        verdict,
         output: Mutex::new(OutputQueue { pieces: receivers.output, uncredited: 0 }),
         exit: Mutex::new(receivers.exit),
         cell_baseline: Default::default(),
@@ -114,6 +122,18 @@ impl Process for CommandHandle {
         true
     }
 
+    fn resize(&self, size: TerminalSize) {
+        self.mux.send(HostMessage::Resize { id: self.id, size: window_size(size) });
+    }
+
+    fn mark_children(&self) {
+        self.mux.send(HostMessage::MarkChildren { id: self.id });
+    }
+
+    fn kill_new_children(&self) {
+        self.mux.send(HostMessage::KillNewChildren { id: self.id });
+    }
+
     fn begin_cell(&self, timeout: Duration) {
         *lock(&self.cell_baseline) = self.mux.monitor.baseline();
         // It is interrupted even if the host has stalled. Between cells, a driver ignores that.
@@ -130,12 +150,14 @@ impl Process for CommandHandle {
         {
             exit.limits_reached.insert(Control::DISK);
         }
-        exit.termination = mux.verdict_on(self.id).unwrap_or(exit.termination);
+        mux.catch_up();
+        exit.termination = self.verdict.get().copied().unwrap_or(exit.termination);
         let baseline = std::mem::take(&mut *lock(&self.cell_baseline));
         let own_cpu = exit.cpu;
         mux.monitor.account(baseline, exit);
-        // An interpreter lives beside other commands, so only its own count of CPU time will do.
-        exit.cpu = own_cpu;
+        // An interpreter lives beside other commands, so its own count of CPU time is the better one.
+        exit.cpu = own_cpu.or(exit.cpu);
+        exit.notes.extend(mux.take_daemons_note());
         self.review(exit).await;
     }
 }

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use plimsoll_core::Command;
 use plimsoll_core::backend::Admitted;
+use plimsoll_core::{Command, TerminalSize};
 
-use crate::wire::Exec;
+use crate::wire::{Exec, WindowSize};
 
 pub(crate) const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -73,6 +73,9 @@ impl Environment {
     pub(crate) fn exec(&self, command: &Command) -> Exec {
         let defaults = self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
         let mut merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
+        if command.get_tty().is_some() {
+            merged.entry("TERM".as_ref()).or_insert("xterm-256color".as_ref());
+        }
         // This one keeps git from committing hidden files, so the caller's own value adds to it.
         let name = OsStr::new(GIT_SETTINGS);
         let own = command.get_env().find(|(own, value)| *own == name && !value.is_empty());
@@ -88,6 +91,13 @@ impl Environment {
             env: env.collect(),
             cwd,
             merge_stderr: command.get_merge_stderr(),
+            terminal: command.get_tty().map(window_size),
+            keeps_daemons: command.get_keep_daemons(),
+            path_request: None,
         }
     }
+}
+
+pub(super) fn window_size(size: TerminalSize) -> WindowSize {
+    WindowSize { columns: size.columns, rows: size.rows }
 }

@@ -105,6 +105,8 @@ pub(crate) struct Coverage {
     pub(crate) counts_memory_kills: bool,
     /// The memory limit, if scratch files count against it: `runtime_was_killed` and `wait_for_memory`.
     pub(crate) memory_with_files: Option<u64>,
+    /// The scratch files are on disk after all, so emptying them would free no memory.
+    pub(crate) files_are_on_disk: bool,
 }
 
 /// The counters as a command starts.

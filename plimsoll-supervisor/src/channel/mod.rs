@@ -5,10 +5,14 @@
 //! sandbox runs on only through [`Monitor`] and [`Teardown`].
 
 mod command;
+mod daemons;
 mod environment;
+mod file_error;
 mod files;
 mod host_side;
+mod listing;
 mod mux;
+mod paths;
 mod reader;
 mod recovery;
 mod remote;

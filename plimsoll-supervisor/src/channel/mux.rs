@@ -4,21 +4,24 @@
 //! commands that the monitor finds over a limit.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use plimsoll_core::internal::{lock, timeout};
-use plimsoll_core::{Command, Error, ErrorKind, Result, Termination};
+use plimsoll_core::{Command, Error, ErrorKind, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
+use super::daemons::Daemons;
 use super::host_side::{Activity, Coverage, HostSide, Monitor, Teardown};
 use super::reader::FrameReader;
 use super::running::RunningCommand;
 use super::tunnel_table::{Tunnel, TunnelTable};
 use super::violation::Violation;
 use crate::wire::{
-    self, FileAction, FileAnswer, GuestMessage, HostMessage, Limit, SpawnError, TunnelRequest,
+    self, FileAction, FileAnswer, GuestMessage, HostMessage, Leftovers, Limit, SpawnError,
+    TunnelRequest,
 };
 
 /// A supervisor answers a file request at once. One that the code has taken over must not hold the caller.
@@ -27,10 +30,10 @@ const FILE_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Mux {
-    /// Windows and one-at-a-time requests bound what waits here.
+    /// Windows bound what waits here.
     outgoing: mpsc::UnboundedSender<HostMessage>,
     table: Mutex<Table>,
-    /// Whether any command is running.
+    /// Whether any command or daemon is running.
     busy: watch::Sender<bool>,
     /// In a pool only preloaded modules can be running, so polls are rare.
     is_parked: watch::Sender<bool>,
@@ -50,6 +53,7 @@ struct Table {
     newest_command: u64,
     monitor_reports: u64,
     commands: HashMap<u64, RunningCommand>,
+    daemons: Daemons,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
     tunnels: TunnelTable,
     /// How commands end once the channel has ended, or is about to.
@@ -133,7 +137,7 @@ impl Mux {
 
     pub(super) fn add_command(&self, mut command: RunningCommand) -> Result<u64> {
         let (mut table, id) = self.next_id()?;
-        if !table.commands.is_empty() {
+        if table.is_busy() {
             // The sandbox has one CPU counter, which cannot be split between commands.
             for overlapping in table.commands.values_mut().chain([&mut command]) {
                 overlapping.baseline.cpu = None;
@@ -145,34 +149,45 @@ impl Mux {
         Ok(id)
     }
 
-    pub(super) async fn ask(&self, request: impl FnOnce(u64) -> HostMessage) -> Result<FileAnswer> {
+    /// The request is sent at once, before the future is awaited.
+    pub(super) fn ask(
+        &self,
+        name: PathBuf,
+        action: FileAction,
+    ) -> impl Future<Output = Result<FileAnswer>> {
         let (sender, answer) = oneshot::channel();
-        {
-            let (mut table, id) = self.next_id()?;
+        let sent = self.next_id().map(|(mut table, id)| {
             table.files.insert(id, sender);
-            self.send(request(id));
+            self.send(HostMessage::File { id, name, action });
+        });
+        async move {
+            sent?;
+            let answer = timeout(FILE_TIMEOUT, answer).await;
+            if answer.is_none() {
+                self.teardown.abandon();
+            }
+            answer.and_then(|answer| answer.ok()).ok_or_else(closed)
         }
-        let answer = timeout(FILE_TIMEOUT, answer).await;
-        if answer.is_none() {
-            self.teardown.abandon();
-        }
-        answer.and_then(|answer| answer.ok()).ok_or_else(closed)
     }
 
     /// A request on the scratch space as a whole.
     pub(super) async fn ask_scratch(&self, action: FileAction) -> Result<FileAnswer> {
-        self.ask(|id| HostMessage::File { id, name: Default::default(), action }).await
+        self.ask(PathBuf::new(), action).await
     }
 
-    /// The limit that this command is being killed for, if any.
-    pub(super) fn verdict_on(&self, id: u64) -> Option<Termination> {
-        let mut table = lock(&self.table);
-        self.apply_reports(&mut table);
-        table.commands.get(&id)?.verdict
+    /// Acts on the verdicts that the monitor has reached by now.
+    pub(super) fn catch_up(&self) {
+        self.apply_reports(&mut lock(&self.table));
     }
 
+    pub(super) fn take_daemons_note(&self) -> Option<Note> {
+        lock(&self.table).daemons.take_note()
+    }
+
+    /// `None` once the sandbox is closed.
     pub(super) fn open_tunnel(&self) -> Option<Tunnel> {
-        lock(&self.table).tunnels.open_from_host()
+        let mut table = lock(&self.table);
+        table.closed_as.is_none().then(|| table.tunnels.open_from_host())
     }
 
     pub(super) fn close_tunnel(&self, id: u64) {
@@ -217,7 +232,24 @@ impl Mux {
             GuestMessage::Ended { id, ending, scratch_full, input_read } => {
                 self.apply_reports(&mut table);
                 let filled_disk = scratch_full && !self.coverage.polls_disk;
-                table.take_command(id)?.ended(&ending, filled_disk, input_read, &*self.monitor);
+                if ending.leftovers == Leftovers::Kept {
+                    if !table.command(id)?.keeps_daemons {
+                        return Err(Violation::UnrequestedDaemons);
+                    }
+                    table.daemons.add(id);
+                }
+                let command = table.take_command(id)?;
+                // Nobody sees the notes of a file request.
+                let note = command.has_result.then(|| table.daemons.take_note()).flatten();
+                command.ended(&ending, filled_disk, input_read, note, &*self.monitor);
+            }
+            GuestMessage::DaemonsEnded { id } => {
+                self.apply_reports(&mut table);
+                if self.coverage.counts_memory_kills && self.monitor.has_new_memory_kill() {
+                    let newest = table.newest_command;
+                    self.end_commands(&mut table, newest, Termination::MemoryLimit);
+                }
+                table.daemons.remove(id)?;
             }
             GuestMessage::Tunnel { id, news } => table.tunnels.route(id, news)?,
             GuestMessage::File { id, answer } => {
@@ -226,7 +258,7 @@ impl Mux {
                 let _ = caller.send(answer);
             }
         }
-        let busy = !table.commands.is_empty();
+        let busy = table.is_busy();
         if self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy) {
             self.activity_changed.notify_one();
         }
@@ -281,15 +313,18 @@ impl Mux {
     /// The limits are the whole sandbox's, so passing one ends every command that was running in it.
     fn end_commands(&self, table: &mut Table, newest: u64, verdict: Termination) {
         for (id, command) in table.commands.iter_mut().filter(|(id, _)| **id <= newest) {
-            command.verdict.get_or_insert(verdict);
+            command.verdict.get_or_init(|| verdict);
             self.send(HostMessage::Kill { id: *id });
+        }
+        for id in table.daemons.condemn(newest, verdict) {
+            self.send(HostMessage::Kill { id });
         }
     }
 
     fn activity(&self) -> Activity {
         let table = lock(&self.table);
         Activity {
-            newest_command: (!table.commands.is_empty()).then_some(table.newest_command),
+            newest_command: table.is_busy().then_some(table.newest_command),
             reports_handled: table.monitor_reports,
             is_parked: *self.is_parked.borrow(),
         }
@@ -316,6 +351,9 @@ impl Mux {
                 to = None;
             }
             for message in messages.drain(..) {
+                if let HostMessage::Tunnel { id, order: TunnelRequest::Data { bytes } } = &message {
+                    lock(&self.table).tunnels.count_sent(*id, bytes.len());
+                }
                 wire::frame(&message, &mut bytes);
             }
             if let Some(stream) = &mut to
@@ -338,6 +376,10 @@ impl Mux {
 }
 
 impl Table {
+    fn is_busy(&self) -> bool {
+        !self.commands.is_empty() || !self.daemons.is_empty()
+    }
+
     fn command(&mut self, id: u64) -> Result<&mut RunningCommand, Violation> {
         self.commands.get_mut(&id).ok_or(Violation::UnknownCommand)
     }

@@ -21,6 +21,9 @@ pub(super) async fn make_room(mux: &Mux, age: Duration) -> Option<Vec<Note>> {
     if mux.monitor.runtime_was_killed() {
         return None;
     }
+    if mux.coverage.files_are_on_disk {
+        return mux.monitor.wait_for_memory().await.then(Vec::new);
+    }
     let keep = limit - WANTED_ROOM.min(limit / 4);
     let answer =
         mux.ask_scratch(FileAction::Reclaim { keep, age_ms: age.as_millis() as u64 }).await;
@@ -51,15 +54,18 @@ pub(super) async fn make_room(mux: &Mux, age: Duration) -> Option<Vec<Note>> {
     Some(notes)
 }
 
-pub(super) fn lost_notes() -> Vec<Note> {
+pub(super) fn lost_notes(mux: &Mux) -> Vec<Note> {
     let lost = "the sandbox did not survive the memory limit: its files, variables and jobs are gone, and \
                 further commands need a new one";
-    vec![Note::new(NoteKind::FILES_IN_MEMORY, files_count()), Note::new(NoteKind::STATE_LOST, lost)]
+    let files = Note::new(NoteKind::FILES_IN_MEMORY, files_count());
+    let files = (!mux.coverage.files_are_on_disk).then_some(files);
+    files.into_iter().chain([Note::new(NoteKind::STATE_LOST, lost)]).collect()
 }
 
 fn files_count() -> String {
     format!(
-        "files in the working folder, HOME and /tmp are held in memory, and count against {}",
-        Setting::MEMORY
+        "files in the working folder, HOME and /tmp are held in memory, and count against {}, unless {} is given",
+        Setting::MEMORY,
+        Setting::SCRATCH_ON_DISK
     )
 }

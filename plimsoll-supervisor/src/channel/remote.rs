@@ -1,19 +1,23 @@
 //! Core's `Instance`, for a sandbox whose supervisor is at the other end of a byte stream.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use plimsoll_core::backend::{Instance, Name, Process, Tunnel, async_trait};
-use plimsoll_core::{Boundary, Command, Entry, Note, Result};
+use plimsoll_core::backend::{
+    FileReply, FileRequest, Instance, Name, Process, Tunnel, async_trait,
+};
+use plimsoll_core::{Boundary, Command, Control, Enforcement, Entry, Error, Note, Result, message};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 
 use super::environment::Environment;
 use super::host_side::HostSide;
 use super::mux::Mux;
 use super::reader::FrameReader;
-use super::{command, files, recovery, tunnel_table};
+use super::tunnel::TunnelStream;
+use super::{command, files, paths, recovery, tunnel_table};
 use crate::wire::MAX_TUNNELS;
 
 /// An open sandbox of any of Plimsoll's own backends.
@@ -21,6 +25,9 @@ pub(crate) struct RemoteInstance {
     mux: Arc<Mux>,
     boundary: Boundary,
     environment: Environment,
+    working_folder: PathBuf,
+    /// One permit for each tunnel that the host may open.
+    host_tunnels: Arc<Semaphore>,
     /// The tunnels that the sandbox has opened, and that nobody has accepted yet.
     accept_queue: Mutex<mpsc::Receiver<tunnel_table::Tunnel>>,
 }
@@ -32,12 +39,21 @@ impl RemoteInstance {
         to: impl AsyncWrite + Send + Unpin + 'static,
         boundary: Boundary,
         environment: Environment,
+        working_folder: PathBuf,
         host_side: HostSide,
         has_gateway: bool,
     ) -> RemoteInstance {
         let (opened, accept_queue) = mpsc::channel(MAX_TUNNELS);
         let mux = Mux::start(from, to, host_side, has_gateway.then_some(opened));
-        RemoteInstance { mux, boundary, environment, accept_queue: accept_queue.into() }
+        let host_tunnels = Arc::new(Semaphore::new(MAX_TUNNELS));
+        RemoteInstance {
+            mux,
+            boundary,
+            environment,
+            working_folder,
+            host_tunnels,
+            accept_queue: accept_queue.into(),
+        }
     }
 }
 
@@ -68,12 +84,36 @@ impl Instance for RemoteInstance {
         files::list(&self.mux, folder.as_path()).await
     }
 
+    fn working_folder(&self) -> &Path {
+        &self.working_folder
+    }
+
+    async fn access(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
+        let began = Instant::now();
+        match paths::access(&self.mux, path, request).await {
+            Ok(reply) => Ok(reply),
+            Err(paths::Failure::Other(error)) => Err(error),
+            Err(paths::Failure::OutOfMemory(error)) => {
+                let notes = self.recover(began.elapsed()).await;
+                let notes: String = notes.iter().map(|note| format!(". Note: {note}")).collect();
+                Err(Error::from_message(error.kind(), message![error.message(), notes])
+                    .nothing_ran())
+            }
+        }
+    }
+
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
-        Some(Box::new(self.accept_queue.lock().await.recv().await?.bridge(self.mux.clone())))
+        let tunnel = self.accept_queue.lock().await.recv().await?;
+        Some(Box::new(TunnelStream::new(tunnel, self.mux.clone(), None)))
     }
 
     async fn connect(&self, address: SocketAddr) -> Option<Box<dyn Tunnel>> {
-        Some(Box::new(self.mux.open_tunnel()?.connect(self.mux.clone(), address).await?))
+        // Without this control, the supervisor's loopback is the host's.
+        if self.boundary.controls().get(&Control::PORTS) == Enforcement::Absent {
+            return None;
+        }
+        let permit = self.host_tunnels.clone().acquire_owned().await.ok()?;
+        Some(Box::new(TunnelStream::connect(&self.mux, address, permit).await?))
     }
 
     async fn park(&self) -> Option<u64> {
@@ -91,7 +131,7 @@ impl Instance for RemoteInstance {
         }
         // A failure is kept, for whoever closes the session.
         let _ = self.close().await;
-        recovery::lost_notes()
+        recovery::lost_notes(&self.mux)
     }
 
     fn retire(&self) {

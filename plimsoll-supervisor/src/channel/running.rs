@@ -1,17 +1,19 @@
 //! The receiving side of one command: it checks the command's messages, and passes them to its handle.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use plimsoll_core::backend::Exit;
-use plimsoll_core::{Control, Output, Termination};
+use plimsoll_core::{Control, Note, Output, Termination};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
+use super::daemons::leftovers_note;
 use super::host_side::{Baseline, Monitor};
 use super::violation::Violation;
 use crate::wire::{
-    CHUNK, Ending, INPUT_WINDOW, LAST_OUTPUT, OUTPUT_WINDOW, PIECE_COST, SpawnError, Status,
+    CHUNK, Ending, INPUT_WINDOW, LAST_OUTPUT, Leftovers, OUTPUT_WINDOW, PIECE_COST, SpawnError,
+    Status,
 };
 
 /// The most output that an honest supervisor has outstanding.
@@ -24,8 +26,11 @@ pub(super) struct RunningCommand {
     exit: oneshot::Sender<Exit>,
     guard: CloseInputOnDrop,
     pub(super) baseline: Baseline,
-    /// The limit that the host has killed the command for.
-    pub(super) verdict: Option<Termination>,
+    pub(super) keeps_daemons: bool,
+    /// A file request has none.
+    pub(super) has_result: bool,
+    /// The limit that the host has killed the command for. The handle can still ask once the command has ended.
+    pub(super) verdict: Arc<OnceLock<Termination>>,
 }
 
 /// The other ends of a [`RunningCommand`]'s queues, for the caller's handle.
@@ -68,7 +73,9 @@ impl RunningCommand {
             exit: exit_sender,
             guard: CloseInputOnDrop { windows: windows.clone() },
             baseline,
-            verdict: None,
+            keeps_daemons: false,
+            has_result: true,
+            verdict: Arc::default(),
         };
         (command, Receivers { start, output, exit, windows })
     }
@@ -116,6 +123,7 @@ impl RunningCommand {
         ending: &Ending,
         filled_disk: bool,
         input_read: Option<u64>,
+        daemons_note: Option<Note>,
         monitor: &dyn Monitor,
     ) {
         let mut exit = Exit::from(match ending.status {
@@ -129,10 +137,18 @@ impl RunningCommand {
         exit.stdin_read = input_read;
         exit.cpu = Some(Duration::from_micros(ending.cpu_us));
         exit.peak_memory = Some(ending.peak_memory).filter(|bytes| *bytes > 0);
+        exit.notes.extend(daemons_note);
         if filled_disk {
             exit.limits_reached.insert(Control::DISK);
         }
-        self.finish(exit, monitor).deliver();
+        let mut pending = self.finish(exit, monitor);
+        // At a limit, its first process may just have been killed before the others.
+        if let Termination::Exited { .. } | Termination::Signaled { .. } = pending.exit.termination
+            && let Leftovers::Killed { count, first_names } = &ending.leftovers
+        {
+            pending.exit.notes.push(leftovers_note(*count, first_names));
+        }
+        pending.deliver();
     }
 
     /// Ends a command whose channel has ended.
@@ -147,7 +163,7 @@ impl RunningCommand {
     }
 
     fn finish(self, mut exit: Exit, monitor: &dyn Monitor) -> PendingExit {
-        exit.termination = self.verdict.unwrap_or(exit.termination);
+        exit.termination = self.verdict.get().copied().unwrap_or(exit.termination);
         monitor.account(self.baseline, &mut exit);
         PendingExit { exit, caller: self.exit }
     }

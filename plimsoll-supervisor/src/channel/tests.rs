@@ -7,14 +7,15 @@ use plimsoll_core::{Boundary, Command, Output, Result, Termination, Tier};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex, split};
 use tokio::sync::Notify;
 
-use super::host_side::{Baseline, HostSide, Teardown};
+use super::host_side::{Baseline, HostSide, Monitor, Teardown};
 use super::reader::FrameReader;
 use super::remote::RemoteInstance;
 use super::running::RunningCommand;
 use super::tunnel_table::TunnelTable;
 use super::violation::Violation;
 use crate::wire::{
-    self, Ending, GuestMessage, HEADER, HostMessage, Kernel, PROTOCOL_VERSION, Status, TunnelEvent,
+    self, Ending, GuestMessage, HEADER, HostMessage, Kernel, Leftovers, Limit, MonitorReport,
+    PROTOCOL_VERSION, Status, TUNNEL_PIECE, TunnelEvent, Verdict,
 };
 
 struct NotifyOnRemove(Arc<Notify>);
@@ -31,14 +32,21 @@ impl Teardown for NotifyOnRemove {
 
 /// The host's end, the supervisor's end of the stream, and a signal of the sandbox's removal.
 fn connect(buffer: usize) -> (RemoteInstance, DuplexStream, Arc<Notify>) {
+    connect_with(buffer, HostSide::detached(|cause, _| panic!("{cause:?}")))
+}
+
+fn connect_with(
+    buffer: usize,
+    mut host_side: HostSide,
+) -> (RemoteInstance, DuplexStream, Arc<Notify>) {
     let (host, guest) = duplex(buffer);
     let (from, to) = split(host);
     let removed = Arc::new(Notify::new());
-    let mut host_side = HostSide::detached(|cause, _| panic!("{cause:?}"));
     host_side.teardown = Box::new(NotifyOnRemove(removed.clone()));
     let boundary = Boundary::new(Tier::Process, "1");
     let from = FrameReader::new(from);
-    let instance = RemoteInstance::new(from, to, boundary, Default::default(), host_side, false);
+    let instance =
+        RemoteInstance::new(from, to, boundary, Default::default(), ".".into(), host_side, false);
     (instance, guest, removed)
 }
 
@@ -82,7 +90,8 @@ async fn a_command_runs_over_any_stream() {
     assert_eq!(process.read().await, Some(Output::Stdout(b"out".into())));
 
     let status = Status::Exited { code: 3 };
-    let ending = Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1 };
+    let ending =
+        Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1, leftovers: Leftovers::None };
     send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
         .await;
     assert_eq!(process.wait().await.termination, Termination::Exited { code: 3 });
@@ -97,6 +106,41 @@ async fn a_violation_removes_the_sandbox_and_ends_its_commands() {
     send(&mut guest, GuestMessage::Started { id: id + 1 }).await;
     assert_eq!(process.wait().await.termination, Termination::SandboxLost);
     removed.notified().await;
+}
+
+struct Reports(Arc<std::sync::Mutex<Vec<MonitorReport>>>);
+
+impl Monitor for Reports {
+    fn take_reports(&self) -> Vec<MonitorReport> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+#[tokio::test]
+async fn a_cell_gets_the_verdict_that_has_already_ended_its_interpreter() {
+    let (reports, mut host_side) =
+        (Arc::default(), HostSide::detached(|cause, _| panic!("{cause:?}")));
+    host_side.monitor = Box::new(Reports(Arc::clone(&reports)));
+    let (instance, mut guest, _) = connect_with(1024, host_side);
+    let (interpreter, id) = start(&instance, &mut guest).await;
+
+    let verdict = Some(Verdict { limit: Limit::Disk, newest: id });
+    reports.lock().unwrap().push(MonitorReport { peak_memory: 1, verdict });
+    let ending = Ending {
+        status: Status::Killed,
+        elapsed_us: 1,
+        cpu_us: 1,
+        peak_memory: 1,
+        leftovers: Leftovers::None,
+    };
+    send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
+        .await;
+    assert_eq!(interpreter.wait().await.termination, Termination::DiskLimit);
+
+    drop(guest);
+    let mut cell = Termination::Exited { code: 0 }.into();
+    interpreter.end_cell(&mut cell).await;
+    assert_eq!(cell.termination, Termination::DiskLimit);
 }
 
 #[tokio::test]
@@ -131,9 +175,36 @@ fn a_message_beyond_what_was_asked_has_a_reason() {
     assert_eq!(TunnelTable::new(None).route(1, TunnelEvent::Opened), Err(Violation::NoGateway));
     let (accept_queue, _accepted) = tokio::sync::mpsc::channel(1);
     let mut tunnels = TunnelTable::new(Some(accept_queue));
-    let written = || TunnelEvent::Written { whole: true };
+    let finished = || TunnelEvent::Finished { was_reset: false };
     assert_eq!(tunnels.route(1, TunnelEvent::Opened), Ok(()));
     assert_eq!(tunnels.route(1, TunnelEvent::Opened), Err(Violation::BadTunnelId));
-    assert_eq!(tunnels.route(1, written()), Ok(()));
-    assert_eq!(tunnels.route(1, written()), Err(Violation::UnrequestedTunnelEvent));
+    assert_eq!(tunnels.route(1, finished()), Ok(()));
+    assert_eq!(tunnels.route(1, finished()), Err(Violation::UnrequestedTunnelEvent));
+}
+
+#[test]
+fn a_tunnel_is_held_to_its_window_in_both_directions() {
+    let mut tunnels = TunnelTable::new(None);
+    let id = tunnels.open_from_host().id;
+    assert_eq!(
+        tunnels.route(id, TunnelEvent::Credit { cost: 1 }),
+        Err(Violation::TunnelBeyondWindow)
+    );
+    let mut send = || tunnels.route(id, TunnelEvent::Data { bytes: vec![0; TUNNEL_PIECE] });
+    assert_eq!([(); 4].map(|()| send()), [Ok(()); 4]);
+    assert_eq!(send(), Err(Violation::TunnelBeyondWindow));
+}
+
+#[tokio::test]
+async fn daemons_that_were_not_asked_for_end_the_sandbox() {
+    let (instance, mut guest, removed) = connect(1024);
+    let (process, id) = start(&instance, &mut guest).await;
+
+    let status = Status::Exited { code: 0 };
+    let ending =
+        Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1, leftovers: Leftovers::Kept };
+    send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
+        .await;
+    assert_eq!(process.wait().await.termination, Termination::SandboxLost);
+    removed.notified().await;
 }

@@ -1,84 +1,165 @@
-//! The open tunnels of one sandbox: it checks their events, and passes each to its tunnel's task.
+//! The open tunnels of one sandbox: it checks their events, and passes each to its tunnel's stream.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
 
-use tokio::sync::mpsc::{self, error::TrySendError};
+use plimsoll_core::internal::lock;
+use tokio::sync::mpsc;
 
 use super::violation::Violation;
-use crate::wire::{FIRST_HOST_TUNNEL, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent};
+use crate::wire::{
+    FIRST_HOST_TUNNEL, MAX_TUNNELS, PIECE_COST, TUNNEL_PIECE, TUNNEL_WINDOW, TunnelEvent,
+};
+
+/// An honest supervisor reads one more piece while the window has any room.
+const MAX_UNREAD: usize = TUNNEL_WINDOW + TUNNEL_PIECE + PIECE_COST;
 
 #[derive(Default)]
 pub(super) struct TunnelTable {
     /// Takes the tunnels that the sandbox opens. Only a sandbox with a gateway has it.
     accept_queue: Option<mpsc::Sender<Tunnel>>,
-    open: HashMap<u64, Senders>,
-    opened_by_host: u64,
+    open: HashMap<u64, Arc<Mutex<TunnelState>>>,
+    open_from_guest: usize,
+    last_from_host: u64,
 }
 
-/// One tunnel's id, and the answers to its `Read` and `Write` requests.
+/// One tunnel's id, and the state that the table shares with its stream.
 pub(super) struct Tunnel {
     pub(super) id: u64,
-    pub(super) read: mpsc::Receiver<Vec<u8>>,
-    pub(super) written: mpsc::Receiver<bool>,
+    pub(super) state: Arc<Mutex<TunnelState>>,
 }
 
-/// Each queue holds one answer, since the host has one request of each kind outstanding.
-struct Senders {
-    read: mpsc::Sender<Vec<u8>>,
-    written: mpsc::Sender<bool>,
+#[derive(Default)]
+pub(super) struct TunnelState {
+    /// The answer to `Connect`.
+    pub(super) is_open: Option<bool>,
+    pub(super) received: VecDeque<Vec<u8>>,
+    /// The cost of what has arrived, and that the supervisor has no new credit for.
+    pub(super) unread: usize,
+    pub(super) end: Option<End>,
+    /// The cost of what the stream has taken, and that the supervisor has given no credit for.
+    pub(super) unacknowledged: usize,
+    /// The part of that which has left the host's queue.
+    sent: usize,
+    pub(super) takes_no_more: bool,
+    pub(super) reader: Option<Waker>,
+    pub(super) writer: Option<Waker>,
+}
+
+/// Why nothing more will be received.
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Finished,
+    Reset,
+    SandboxGone,
 }
 
 impl TunnelTable {
     pub(super) fn new(accept_queue: Option<mpsc::Sender<Tunnel>>) -> TunnelTable {
-        TunnelTable { accept_queue, ..TunnelTable::default() }
+        let mut table = TunnelTable::default();
+        table.accept_queue = accept_queue;
+        table
     }
 
     pub(super) fn route(&mut self, id: u64, event: TunnelEvent) -> Result<(), Violation> {
         match (event, self.open.get(&id)) {
             (TunnelEvent::Opened, None) if id < FIRST_HOST_TUNNEL => {
-                let tunnel = self.add(id).ok_or(Violation::TooManyTunnels)?;
+                if self.open_from_guest == MAX_TUNNELS {
+                    return Err(Violation::TooManyTunnels);
+                }
+                self.open_from_guest += 1;
+                let tunnel = self.add(id);
                 let queue = self.accept_queue.as_ref().ok_or(Violation::NoGateway)?;
                 queue.try_send(tunnel).map_err(|_| Violation::TooManyTunnels)
             }
             (TunnelEvent::Opened, _) => Err(Violation::BadTunnelId),
-            (TunnelEvent::Read { bytes }, _) if bytes.len() > TUNNEL_PIECE => {
-                Err(Violation::TunnelPieceTooLong)
-            }
-            (TunnelEvent::Read { bytes }, Some(senders)) => deliver(&senders.read, bytes),
-            (TunnelEvent::Written { whole }, Some(senders)) => deliver(&senders.written, whole),
-            // An answer can still be on its way when the host closes the tunnel.
-            (TunnelEvent::Read { .. } | TunnelEvent::Written { .. }, None) => Ok(()),
+            (event, Some(state)) => lock(state).apply(event),
+            // An event can still be on its way when the host closes the tunnel.
+            (_, None) => Ok(()),
         }
     }
 
-    /// `None` without a gateway, since only a sandbox with one is sure to have a loopback of its own.
-    pub(super) fn open_from_host(&mut self) -> Option<Tunnel> {
-        self.accept_queue.as_ref()?;
-        self.opened_by_host += 1;
-        self.add(FIRST_HOST_TUNNEL + self.opened_by_host)
+    pub(super) fn open_from_host(&mut self) -> Tunnel {
+        self.last_from_host += 1;
+        self.add(FIRST_HOST_TUNNEL + self.last_from_host)
+    }
+
+    /// Only what has left the queue can be acknowledged, so a supervisor that reads nothing cannot make it grow.
+    pub(super) fn count_sent(&self, id: u64, bytes: usize) {
+        if let Some(state) = self.open.get(&id) {
+            lock(state).sent += bytes + PIECE_COST;
+        }
     }
 
     pub(super) fn close(&mut self, id: u64) {
-        self.open.remove(&id);
+        if self.open.remove(&id).is_some() && id < FIRST_HOST_TUNNEL {
+            self.open_from_guest -= 1;
+        }
     }
 
-    /// `None` if the side that opens it has too many.
-    fn add(&mut self, id: u64) -> Option<Tunnel> {
-        let is_same_side = |other: &&u64| (**other < FIRST_HOST_TUNNEL) == (id < FIRST_HOST_TUNNEL);
-        if self.open.keys().filter(is_same_side).count() >= MAX_TUNNELS {
-            return None;
-        }
-        let (read_sender, read) = mpsc::channel(1);
-        let (written_sender, written) = mpsc::channel(1);
-        self.open.insert(id, Senders { read: read_sender, written: written_sender });
-        Some(Tunnel { id, read, written })
+    fn add(&mut self, id: u64) -> Tunnel {
+        Tunnel { id, state: self.open.entry(id).or_default().clone() }
     }
 }
 
-fn deliver<T>(queue: &mpsc::Sender<T>, answer: T) -> Result<(), Violation> {
-    match queue.try_send(answer) {
-        Err(TrySendError::Full(_)) => Err(Violation::UnrequestedTunnelEvent),
-        // The tunnel's task may have just ended.
-        Ok(()) | Err(TrySendError::Closed(_)) => Ok(()),
+impl Drop for TunnelTable {
+    fn drop(&mut self) {
+        for state in self.open.values() {
+            let mut state = lock(state);
+            state.end.get_or_insert(End::SandboxGone);
+            state.takes_no_more = true;
+            wake(&mut state.reader);
+            wake(&mut state.writer);
+        }
+    }
+}
+
+impl TunnelState {
+    fn apply(&mut self, event: TunnelEvent) -> Result<(), Violation> {
+        match event {
+            TunnelEvent::Credit { cost } => {
+                self.sent =
+                    self.sent.checked_sub(cost as usize).ok_or(Violation::TunnelBeyondWindow)?;
+                self.unacknowledged -= cost as usize;
+                wake(&mut self.writer);
+                return Ok(());
+            }
+            TunnelEvent::WriteFailed => {
+                self.takes_no_more = true;
+                wake(&mut self.writer);
+                return Ok(());
+            }
+            TunnelEvent::Connected { is_open } if self.is_open.is_none() => {
+                self.is_open = Some(is_open)
+            }
+            TunnelEvent::Data { bytes } if self.end.is_none() => self.receive(bytes)?,
+            TunnelEvent::Finished { was_reset } if self.end.is_none() => {
+                self.end = Some(if was_reset { End::Reset } else { End::Finished });
+            }
+            _ => return Err(Violation::UnrequestedTunnelEvent),
+        }
+        wake(&mut self.reader);
+        Ok(())
+    }
+
+    fn receive(&mut self, bytes: Vec<u8>) -> Result<(), Violation> {
+        self.unread += bytes.len() + PIECE_COST;
+        if bytes.is_empty() {
+            Err(Violation::EmptyOutput)
+        } else if bytes.len() > TUNNEL_PIECE {
+            Err(Violation::TunnelPieceTooLong)
+        } else if self.unread > MAX_UNREAD {
+            Err(Violation::TunnelBeyondWindow)
+        } else {
+            self.received.push_back(bytes);
+            Ok(())
+        }
+    }
+}
+
+fn wake(waiting: &mut Option<Waker>) {
+    if let Some(waker) = waiting.take() {
+        waker.wake();
     }
 }

@@ -31,8 +31,12 @@ pub(crate) enum Violation {
     TooManyTunnels,
     /// A piece of a tunnel was longer than the protocol allows.
     TunnelPieceTooLong,
-    /// A tunnel answered again before the host had asked again.
+    /// More of a tunnel came than the host had given credit for, or more was acknowledged than it had sent.
+    TunnelBeyondWindow,
+    /// A tunnel was reported as connected twice, or had data after its end.
     UnrequestedTunnelEvent,
+    /// A command that was not to leave daemons was reported to have left some.
+    UnrequestedDaemons,
 }
 
 impl Violation {

@@ -14,6 +14,10 @@ const MIN_READ_BYTES: usize = 16 << 10;
 pub(crate) struct Connection {
     socket: OwnedFd,
     inbox: Vec<u8>,
+    /// How much of the inbox has been parsed.
+    taken: usize,
+    /// It grows while reads come back full.
+    read_size: usize,
     outbox: Vec<u8>,
     sent: usize,
     descriptors: Vec<OwnedFd>,
@@ -25,6 +29,8 @@ impl Connection {
         Connection {
             socket,
             inbox: Vec::new(),
+            taken: 0,
+            read_size: MIN_READ_BYTES,
             outbox: Vec::new(),
             sent: 0,
             descriptors: Vec::new(),
@@ -55,6 +61,20 @@ impl Connection {
         wire::frame(message, &mut self.outbox);
     }
 
+    /// Sends what fits of the first message, and passes `descriptors` with it.
+    pub(crate) fn open_with(&mut self, message: &impl Wire, descriptors: &[OwnedFd]) {
+        self.queue(message);
+        // After a failure, the reading side finds out that the other end is gone.
+        self.sent =
+            fd::send_with_fds(&self.socket, &self.outbox, descriptors).unwrap_or(self.outbox.len());
+        self.flush();
+    }
+
+    /// How many bytes wait to be sent.
+    pub(crate) fn backlog(&self) -> usize {
+        self.outbox.len() - self.sent
+    }
+
     /// Sends what fits of the queue.
     pub(crate) fn flush(&mut self) {
         while self.sent < self.outbox.len() {
@@ -81,9 +101,13 @@ impl Connection {
 
     /// Reads what has arrived.
     pub(crate) fn fill(&mut self, wait: bool) {
-        let max = self.inbox.len().clamp(MIN_READ_BYTES, wire::CHUNK);
+        self.inbox.drain(..std::mem::take(&mut self.taken));
+        let max = self.read_size;
         match fd::receive_more(&self.socket, &mut self.inbox, max, &mut self.descriptors, wait) {
-            Ok(count) => self.ended |= count == 0,
+            Ok(count) => {
+                self.ended |= count == 0;
+                self.read_size = max.max(2 * count).min(wire::CHUNK);
+            }
             Err(cause) => {
                 self.ended |=
                     !matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
@@ -93,14 +117,14 @@ impl Connection {
 
     /// The next message that has been read whole.
     pub(crate) fn next<T: Wire>(&mut self) -> Option<T> {
-        let (header, rest) = self.inbox.split_first_chunk()?;
+        let (header, rest) = self.inbox[self.taken..].split_first_chunk()?;
         let length =
             Some(u32::from_le_bytes(*header) as usize).filter(|n| *n <= wire::MAX_PLAN_BYTES);
         let message = match length {
             Some(length) => wire::parse(rest.get(..length)?),
             None => None,
         };
-        self.inbox.drain(..HEADER + length.unwrap_or(0));
+        self.taken += HEADER + length.unwrap_or(0);
         self.ended |= message.is_none();
         message
     }

@@ -22,6 +22,8 @@ mod inspect;
 
 mod command;
 mod connection;
+mod dev_tty;
+mod listing;
 mod outside;
 mod process_tree;
 mod serve;

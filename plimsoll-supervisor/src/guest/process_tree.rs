@@ -39,7 +39,7 @@ pub(crate) fn end_descendants() {
 }
 
 /// Returns whether no child is left.
-fn reap_ended() -> bool {
+pub(crate) fn reap_ended() -> bool {
     loop {
         match process::reap(false) {
             Reaped::Child(..) => {}
@@ -54,7 +54,16 @@ pub(crate) fn own_children() -> io::Result<Vec<Pid>> {
 
 /// The descendants of a moment ago. An id may have been reused since.
 pub(crate) fn descendants() -> Vec<Pid> {
-    let mut found = own_children().unwrap_or_default();
+    with_descendants(own_children().unwrap_or_default())
+}
+
+/// The children that a process's first thread has.
+pub(crate) fn children_of(process: Pid) -> Vec<Pid> {
+    read_ids(format!("/proc/{process}/task/{process}/children")).unwrap_or_default()
+}
+
+/// These processes, and then their descendants.
+pub(crate) fn with_descendants(mut found: Vec<Pid>) -> Vec<Pid> {
     let mut next = 0;
     while let Some(process) = found.get(next) {
         let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();

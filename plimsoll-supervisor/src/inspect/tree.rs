@@ -80,10 +80,11 @@ impl Tree {
         Some(total(&quick)).filter(|bytes| *bytes <= exact_from).unwrap_or_else(|| total(&exact))
     }
 
-    /// Bytes in files that are open, but no longer have a name beneath `folder`.
-    pub(crate) fn unlinked_in(&self, folder: &Path) -> u64 {
+    /// Bytes in files that are open, but no longer have a name beneath one of `folders`.
+    pub(crate) fn unlinked_in(&self, folders: &[PathBuf]) -> u64 {
         self.open_files(|name| {
-            Path::new(OsStr::from_bytes(name)).starts_with(folder) && name.ends_with(b" (deleted)")
+            let path = Path::new(OsStr::from_bytes(name));
+            name.ends_with(b" (deleted)") && folders.iter().any(|folder| path.starts_with(folder))
         })
     }
 

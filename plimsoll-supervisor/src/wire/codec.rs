@@ -112,7 +112,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i32, u32, u64);
+integers!(i32, u16, u32, u64);
 
 impl Wire for u8 {
     fn put(&self, out: &mut Vec<u8>) {

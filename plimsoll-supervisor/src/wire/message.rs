@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
 
 wire! {
@@ -15,10 +16,16 @@ wire! {
         /// The caller has read this much of the output window.
         Credit { id: u64, cost: u32 },
         Kill { id: u64 },
-        /// `SIGINT` to the command's first process, after this time. A later one replaces it.
+        /// Notes which children the command's first process has now. Later ones are its new children.
+        MarkChildren { id: u64 },
+        /// `SIGINT` to the command's first process, after this time. A later one replaces it. Once children
+        /// are marked, the new ones get that signal, and the first process gets `SIGURG`.
         Interrupt { id: u64, after_ms: u64 },
-        /// A signal to the command's process group.
+        /// The same at once, with `SIGKILL` for the new children.
+        KillNewChildren { id: u64 },
+        /// A signal to the command's process group, or to its terminal's foreground group.
         Signal { id: u64, signal: i32 },
+        Resize { id: u64, size: WindowSize },
         Tunnel { id: u64, order: TunnelRequest },
         File { id: u64, name: PathBuf, action: FileAction },
     }
@@ -38,19 +45,40 @@ wire! {
         /// This much of the input window is free again.
         InputTaken { id: u64, count: u32 },
         InputClosed { id: u64 },
-        /// The last report on a command. All of its processes are gone.
+        /// The last report on a command. All of its processes are gone, unless its leftovers are `Kept`.
         Ended { id: u64, ending: Ending, scratch_full: bool, input_read: Option<u64> },
+        /// The processes that a command left running are gone too.
+        DaemonsEnded { id: u64 },
         File { id: u64, answer: FileAnswer },
         /// Tunnels are numbered by the supervisor.
         Tunnel { id: u64, news: TunnelEvent },
     }
 
-    /// `Read` and `Write` are each answered once. `Connect` opens a tunnel to a server in the sandbox, under
-    /// a number of the host's, and is answered like a `Write`.
-    pub enum TunnelRequest { Read, Write { bytes: Vec<u8> }, Finish, Close, Connect { address: String } }
+    /// Each end may send [`TUNNEL_WINDOW`](super::TUNNEL_WINDOW) of `Data` ahead of the other's `Credit`.
+    pub enum TunnelRequest {
+        /// Opens a tunnel to a server in the sandbox, under a number of the host's.
+        Connect { address: String },
+        Data { bytes: Vec<u8> },
+        Credit { cost: u32 },
+        /// The host sends no more, and still listens.
+        Finish,
+        /// The host has forgotten the tunnel. What it has sent is still delivered.
+        Close,
+    }
 
-    /// An empty `Read` is the end of what the code sends.
-    pub enum TunnelEvent { Opened, Read { bytes: Vec<u8> }, Written { whole: bool } }
+    /// The supervisor's side of a [`TunnelRequest`].
+    pub enum TunnelEvent {
+        /// The code has connected to the gateway.
+        Opened,
+        /// The answer to `Connect`.
+        Connected { is_open: bool },
+        Data { bytes: Vec<u8> },
+        Credit { cost: u32 },
+        /// The code sends no more.
+        Finished { was_reset: bool },
+        /// The code takes no more.
+        WriteFailed,
+    }
 
     /// A program to execute.
     #[derive(Default)]
@@ -60,7 +88,17 @@ wire! {
         env: Vec<OsString>,
         cwd: Option<PathBuf>,
         merge_stderr: bool,
+        /// Gives it a pty for all three streams, instead of pipes.
+        terminal: Option<WindowSize>,
+        /// Whether the processes that it leaves behind go on running.
+        keeps_daemons: bool,
+        /// With this, nothing is executed.
+        path_request: Option<PathRequest>,
     }
+
+    /// The size of a terminal, in characters.
+    #[derive(Copy)]
+    pub struct WindowSize { columns: u16, rows: u16 }
 
     /// A set-up step that failed.
     pub struct Failure {
@@ -79,7 +117,16 @@ wire! {
     }
 
     /// How a command ended, and what its reaped processes used.
-    pub struct Ending { status: Status, elapsed_us: u64, cpu_us: u64, peak_memory: u64 }
+    pub struct Ending {
+        status: Status,
+        elapsed_us: u64,
+        cpu_us: u64,
+        peak_memory: u64,
+        leftovers: Leftovers,
+    }
+
+    /// The processes that were still running when a command's first process ended by itself.
+    pub enum Leftovers { None, Killed { count: u32, first_names: Vec<String> }, Kept }
 
     /// The end of a command's first process.
     #[derive(Copy)]
@@ -109,40 +156,9 @@ wire! {
         interfaces: Vec<String>,
         /// The uid that the code has outside its user namespace.
         outer_uid: Option<u32>,
+        /// The size of the file system that holds the working folder, or 0.
+        scratch_bytes: u64,
     }
-
-    /// A request on a name in the working folder. No link is followed.
-    pub enum FileAction {
-        MakeFolder,
-        MakeLink { target: PathBuf },
-        /// At offset 0 it replaces whatever file was there.
-        Write { offset: u64, bytes: Vec<u8>, executable: bool, modified_ns: Option<u64> },
-        Read { offset: u64 },
-        List { skip: u64 },
-        /// Whether the scratch space is full.
-        CheckSpace,
-        /// Empties files that were written in the last `age_ms`, until scratch space holds at most `keep`.
-        Reclaim { keep: u64, age_ms: u64 },
-    }
-
-    /// The answer to a [`FileAction`].
-    pub enum FileAnswer {
-        Done,
-        Failed { errno: i32 },
-        NotRegular,
-        /// `size` is the whole file's.
-        Content { size: u64, bytes: Vec<u8> },
-        Listing { entries: Vec<Listed>, next: Option<u64> },
-        Space { is_full: bool },
-        /// The bytes of memory that files held, and the first few of the `count` that were emptied.
-        Reclaimed { before: u64, after: u64, count: u64, emptied: Vec<PathBuf> },
-    }
-
-    /// One name in a folder.
-    pub struct Listed { name: OsString, kind: ListedKind, modified_ns: Option<u64> }
-
-    /// What a [`Listed`] name is.
-    pub enum ListedKind { File { size: u64, executable: bool }, Folder, Link { target: PathBuf } }
 }
 
 /// The namespaces that are compared with the host's, as `/proc/self/ns` names them.

@@ -5,6 +5,7 @@
 
 #[macro_use]
 mod codec;
+mod files;
 mod handshake;
 mod message;
 mod monitor;
@@ -12,6 +13,7 @@ mod plan;
 mod step;
 
 pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, frame, frame_length, parse};
+pub use files::*;
 pub use handshake::*;
 pub use message::*;
 pub use monitor::*;
@@ -37,6 +39,8 @@ pub const MAX_TUNNELS: usize = 256;
 pub const FIRST_HOST_TUNNEL: u64 = 1 << 63;
 /// The most bytes of a tunnel in one message.
 pub const TUNNEL_PIECE: usize = 64 << 10;
+/// How much of a tunnel may be on its way in each direction.
+pub const TUNNEL_WINDOW: usize = 4 * TUNNEL_PIECE;
 
 /// The host's vsock port that a guest's init calls.
 pub const VSOCK_PORT: u32 = 52;
@@ -44,3 +48,5 @@ pub const VSOCK_PORT: u32 = 52;
 pub const MODULES: &str = "/modules";
 /// Where a guest's drives are mounted: the image, and the grants.
 pub const DRIVES: [&str; 2] = ["/drives/image", "/drives/grants"];
+/// Where the drive is mounted that holds a guest's scratch space, if that is on disk.
+pub const SCRATCH_DRIVE: &str = "/drives/scratch";

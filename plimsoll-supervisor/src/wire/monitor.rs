@@ -28,8 +28,8 @@ wire! {
     /// The file of a cgroup that counts CPU time.
     pub enum CpuCounter { V1 { path: PathBuf }, V2 { path: PathBuf } }
 
-    /// The most bytes beneath a folder.
-    pub struct ScratchBudget { path: PathBuf, bytes: u64 }
+    /// The most bytes beneath a folder of the host's, which the code sees at each of `seen_as`.
+    pub struct ScratchBudget { path: PathBuf, seen_as: Vec<PathBuf>, bytes: u64 }
 
     /// From the monitor.
     pub struct MonitorReport { peak_memory: u64, verdict: Option<Verdict> }

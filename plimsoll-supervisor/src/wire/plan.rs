@@ -38,7 +38,13 @@ wire! {
     pub struct Address { ip: u32, port: u32 }
 
     /// What a guest learns only once it has been handed to a caller.
-    pub struct Machine { seed: Vec<u8>, time_ns: u64, drives: u8, memory: u64 }
+    pub struct Machine {
+        seed: Vec<u8>,
+        time_ns: u64,
+        drives: u8,
+        has_scratch_drive: bool,
+        memory: u64,
+    }
 
     /// A user and its group.
     #[derive(Copy)]
@@ -96,6 +102,8 @@ wire! {
         cgroups: u32,
         /// If there is a Landlock ruleset: the rules for places that only exist inside.
         landlock: Option<Vec<LateRule>>,
+        /// Where ptys are the host's: the Landlock rights that each command's own pty is given.
+        pty_rights: Option<u64>,
         /// A seccomp program, or nothing.
         filter: Vec<u8>,
         broker: Option<Brokering>,

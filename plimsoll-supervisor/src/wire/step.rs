@@ -15,7 +15,7 @@ wire! {
         EnableMemoryController,
         SeedRandomness,
         SetClock,
-        MountDrive { device: String },
+        MountDrive { device: String, kind: String },
         LimitGuestMemory,
 
         // Namespaces and mounts.
@@ -61,7 +61,9 @@ wire! {
         ExecuteRuntime { path: PathBuf },
 
         // Starting a command.
+        MakeCommandSockets,
         MakeCommandPipes,
+        OpenTerminal,
         ForkKeeper,
         WatchKeeperChildren,
         BecomeSubreaper,
@@ -77,7 +79,6 @@ wire! {
         EnforceLandlock,
         InstallSeccomp,
         ReceiveObservation,
-        MergeStreams,
     }
 }
 
@@ -96,7 +97,7 @@ impl fmt::Display for Step {
             Step::EnableMemoryController => f.write_str("use the memory controller"),
             Step::SeedRandomness => f.write_str("seed the guest's randomness"),
             Step::SetClock => f.write_str("set the guest's clock"),
-            Step::MountDrive { device } => write!(f, "mount {device} as SquashFS"),
+            Step::MountDrive { device, kind } => write!(f, "mount {device} as {kind}"),
             Step::LimitGuestMemory => f.write_str("limit the guest's memory"),
             Step::LeaveGroups => f.write_str("leave root's groups"),
             Step::MakePipe => f.write_str("make a pipe"),
@@ -132,6 +133,8 @@ impl fmt::Display for Step {
             Step::ForkRuntime => f.write_str("fork the runtime"),
             Step::HandOverChannel => f.write_str("hand the channel to the runtime"),
             Step::ExecuteRuntime { path } => write!(f, "execute {path:?}"),
+            Step::MakeCommandSockets => f.write_str("make the command's sockets"),
+            Step::OpenTerminal => f.write_str("open a terminal"),
             Step::MakeCommandPipes => f.write_str("make the command's pipes"),
             Step::ForkKeeper => f.write_str("fork the command's keeper"),
             Step::WatchKeeperChildren => f.write_str("watch the keeper's children"),
@@ -148,7 +151,6 @@ impl fmt::Display for Step {
             Step::EnforceLandlock => f.write_str("enforce the Landlock ruleset"),
             Step::InstallSeccomp => f.write_str("install the seccomp filter"),
             Step::ReceiveObservation => f.write_str("hear from the confined process"),
-            Step::MergeStreams => f.write_str("merge the standard streams"),
         }
     }
 }

@@ -1,21 +1,19 @@
 //! One cell, made to look like a command, so that it is timed, captured and logged as any other.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot, watch};
 
-use super::interpreter::{Interpreter, Purpose};
+use super::interpreter::{INTERRUPT_TIMEOUT, Interpreter, Purpose};
 use super::reply_parser::{Reply, ReplyParser};
+use super::shell::{self, IdleOutput};
 use crate::backend::Process;
 use crate::backend::sandbox::Output;
 use crate::error::Result;
 use crate::os::lock;
 use crate::outcome::{Exit, Termination};
-
-/// How long interrupted code gets to stop. It is well within the time that core gives a kill.
-const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(1500);
+use crate::request::Language;
 
 pub(crate) struct CellExecution {
     output: Mutex<mpsc::Receiver<Output>>,
@@ -34,7 +32,7 @@ impl CellExecution {
         mut slot: OwnedMutexGuard<Option<Interpreter>>,
         mut interpreter: Interpreter,
         mark: String,
-        code: Vec<u8>,
+        mut code: Vec<u8>,
         purpose: Purpose,
         reply_slot: ReplySlot,
     ) -> CellExecution {
@@ -43,9 +41,15 @@ impl CellExecution {
         let (tell_reviewed, reviewed) = oneshot::channel();
         interpreter.is_used = true;
         tokio::spawn(async move {
-            let word = if purpose == Purpose::Last { "last" } else { "cell" };
+            let is_shell = interpreter.language == Language::Shell;
+            if let Some(idle_output) = interpreter.idle_output.take() {
+                for piece in idle_output.finish().await {
+                    // The channel has room for both pieces, and fails only if the caller has left.
+                    let _ = pass.try_send(piece);
+                }
+            }
             let (header, mut parser) =
-                (format!("{mark} {} {word}\n", code.len()), ReplyParser::new(&mark));
+                (interpreter.frame(&mark, &mut code, purpose), ReplyParser::new(&mark));
             let (is_stopping, mut pass) = (stopped.clone(), Some(pass));
             let run = interpreter.exchange(header, &code, &mut parser, async move |output| {
                 // A caller who has stopped a flood reads no more, and the interpreter must still be heard.
@@ -60,9 +64,7 @@ impl CellExecution {
             });
             let interrupt_then_kill = async {
                 let _ = stopped.changed().await;
-                interpreter.process.interrupt();
-                tokio::time::sleep(INTERRUPT_TIMEOUT).await;
-                interpreter.process.kill();
+                interpreter.stop_cell().await;
                 std::future::pending().await
             };
             tokio::select! { () = run => {}, () = interrupt_then_kill => {} }
@@ -78,6 +80,8 @@ impl CellExecution {
                     interpreter.end().await;
                     reply.is_whole = false;
                 } else {
+                    interpreter.idle_output =
+                        is_shell.then(|| IdleOutput::start(interpreter.process.clone()));
                     *slot = Some(interpreter);
                 }
             } else {
@@ -86,6 +90,9 @@ impl CellExecution {
                     exit.termination = Termination::Cancelled;
                 }
                 let _ = tell.send(exit.clone());
+            }
+            if is_shell && !reply.is_whole {
+                exit.notes.push(shell::lost("during"));
             }
             *lock(&reply_slot) = reply;
             let _ = tell_reviewed.send(exit);

@@ -1,4 +1,4 @@
-//! A Python or a node that runs a driver, and waits for cells.
+//! A Python, a node or a shell that runs a driver, and waits for cells.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::reply_parser::ReplyParser;
+use super::shell::{self, IdleOutput};
 use crate::backend::sandbox::Output;
 use crate::backend::{Instance, Process};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,6 +20,8 @@ const PYTHON: &str = include_str!("../../../drivers/cells.py");
 const JAVASCRIPT: &str = include_str!("../../../drivers/cells.js");
 /// node cannot move a descriptor, and the code must not read the orders as its input.
 const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
+/// How long interrupted code gets to stop. It is well within the time that core gives a kill.
+pub(super) const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(1500);
 const WARM_UP_TIMEOUT: Duration = Duration::from_secs(120);
 /// More than a sandbox can spend warming up and waiting in a pool.
 const TIME_IN_POOL: Duration = Duration::from_secs(3600);
@@ -26,6 +29,8 @@ const TIME_IN_POOL: Duration = Duration::from_secs(3600);
 /// Dropping it kills it.
 pub(crate) struct Interpreter {
     pub(crate) process: Arc<dyn Process>,
+    pub(super) language: Language,
+    pub(super) idle_output: Option<IdleOutput>,
     exit: JoinHandle<Exit>,
     /// Whether it has been given a caller's cell.
     pub(crate) is_used: bool,
@@ -47,7 +52,10 @@ impl Interpreter {
     ) -> Result<Interpreter> {
         let command = match language {
             Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
-            _ => Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg"),
+            Language::Shell => shell::command(),
+            Language::Python => {
+                Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg")
+            }
         };
         // Each cell has a deadline, and so has the session. This one holds if the caller is stopped.
         let command = spec.defaults.apply(command.timeout(spec.lifetimes.total() + TIME_IN_POOL));
@@ -64,7 +72,7 @@ impl Interpreter {
             watched.review(&mut exit).await;
             exit
         });
-        Ok(Interpreter { process, exit, is_used: false })
+        Ok(Interpreter { process, language, idle_output: None, exit, is_used: false })
     }
 
     /// Starts it, and returns once it has loaded these modules. Their names have no quote in them.
@@ -97,6 +105,33 @@ impl Interpreter {
 
     pub(crate) fn is_alive(&self) -> bool {
         !self.exit.is_finished()
+    }
+
+    pub(crate) fn begin_cell(&self, timeout: Duration) {
+        if self.language == Language::Shell {
+            self.process.mark_children();
+        }
+        self.process.begin_cell(timeout);
+    }
+
+    /// Returns the line that announces `code` to the driver.
+    pub(super) fn frame(&self, mark: &str, code: &mut Vec<u8>, purpose: Purpose) -> String {
+        match (self.language, purpose) {
+            (Language::Shell, _) => shell::frame(mark, code),
+            (_, Purpose::Cell) => format!("{mark} {} cell\n", code.len()),
+            (_, Purpose::Last) => format!("{mark} {} last\n", code.len()),
+        }
+    }
+
+    /// Interrupts the cell, and kills the interpreter unless this future is dropped in time.
+    pub(super) async fn stop_cell(&self) {
+        if self.language == Language::Shell {
+            shell::stop_call(&*self.process).await;
+        } else {
+            self.process.interrupt();
+            tokio::time::sleep(INTERRUPT_TIMEOUT).await;
+        }
+        self.process.kill();
     }
 
     /// Sends `code`, and passes its output on, until the reply is whole or the interpreter has ended.

@@ -3,6 +3,7 @@
 mod execution;
 mod interpreter;
 mod reply_parser;
+pub(crate) mod shell;
 
 pub(crate) use execution::{CellExecution, ReplySlot};
 pub(crate) use interpreter::{Interpreter, Purpose};

@@ -9,6 +9,7 @@
 //! | `v`, `t` | More of the value, or of the traceback |
 //! | `p`, `q` | A new picture, and more of it |
 //! | `e` | The end of this stream. On standard output: the status, CPU microseconds, peak bytes and elapsed microseconds |
+//! | `s` | The end of standard output, with the status in plain digits, since a shell has no base64 |
 
 use std::time::Duration;
 
@@ -101,8 +102,19 @@ impl ReplyParser {
         std::mem::take(&mut self.held[stream])
     }
 
+    fn end(&mut self, stream: usize) {
+        self.ended[stream] = true;
+        self.reply.is_whole = self.ended == [true; 2];
+    }
+
     fn take(&mut self, stream: usize, record: &[u8]) -> Option<()> {
         let (letter, text) = record.split_first()?;
+        if (*letter, stream) == (b's', 0) {
+            let code: u8 = str::from_utf8(text).ok()?.parse().ok()?;
+            self.exit = Termination::Exited { code: code.into() }.into();
+            self.end(stream);
+            return Some(());
+        }
         let (data, reply) = (STANDARD.decode(text).ok()?, &mut self.reply);
         self.size = self.size.saturating_add(record.len());
         match letter {
@@ -110,8 +122,7 @@ impl ReplyParser {
                 if stream == 0 {
                     self.exit = exit(str::from_utf8(&data).ok()?)?;
                 }
-                self.ended[stream] = true;
-                reply.is_whole = self.ended == [true; 2];
+                self.end(stream);
             }
             _ if self.size > MAX_BYTES => return None,
             b'v' => reply.value.get_or_insert_default().extend(data),

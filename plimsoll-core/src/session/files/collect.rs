@@ -79,19 +79,20 @@ impl Collection {
             }
             for entry in entries {
                 let path = entry.path();
-                match *entry.kind() {
+                let taken = match *entry.kind() {
                     EntryKind::Folder if self.patterns.iter().any(|p| p.reaches_into(path)) => {
-                        folders.push(entry.name);
+                        Name::new(path).map(|name| folders.push(name))
                     }
                     EntryKind::File { executable, .. }
                         if self.patterns.iter().any(|p| p.matches(path)) =>
                     {
-                        match self.take(work, &entry.name, executable).await {
-                            Ok(file) => self.files.push(file),
-                            Err(error) => self.miss(path, error.to_string()),
-                        }
+                        let file = async { self.take(work, &Name::new(path)?, executable).await };
+                        file.await.map(|file| self.files.push(file))
                     }
-                    _ => {}
+                    _ => Ok(()),
+                };
+                if let Err(error) = taken {
+                    self.miss(path, error.to_string());
                 }
             }
         }

@@ -1,45 +1,64 @@
 //! The process that becomes the command. It applies rlimits, Landlock and seccomp, and then waits on
-//! the exec socket for a program. That socket closes at `execve`, which tells the supervisor that the
-//! program has started.
+//! the exec socket for a program and its standard streams. That socket closes at `execve`, which tells
+//! the supervisor that the program has started.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use super::message::ExecReport;
-use super::{exec, observe, restrict};
+use super::{exec, observe, path_request, restrict, signal_relay};
 use crate::connection::Connection;
+use crate::dev_tty;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::abi::{STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
-use crate::sys::{fd, process};
-use crate::wire::{SpawnError, Step};
+use crate::sys::abi::{EBADF, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use crate::sys::{self, fd, process, tty};
+use crate::wire::{Exec, Failure, SpawnError, Step};
 
 /// Runs in a fork of the keeper.
 pub(crate) fn run(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
-    streams: [OwnedFd; 3],
     notify_socket: Option<UnixStream>,
     observed: bool,
 ) -> ! {
-    let connected = step(Step::ConnectStreams, || {
-        let [stdin, stdout, stderr] = &streams;
-        fd::dup2(stdin, STDIN_FILENO)?;
-        fd::dup2(stdout, STDOUT_FILENO)?;
-        fd::dup2(stderr, STDERR_FILENO)
-    });
-    let error = match connected.and_then(|()| restrict::apply(sandbox, notify_socket)) {
-        Ok(()) => {
-            if observed {
-                exec_socket.send(&ExecReport::Confined {
-                    observation: observe::take(sandbox.plan.looks_around),
-                });
-            }
-            let Some(program) = exec_socket.receive() else { process::exit(1) };
-            exec::attempt(&program)
-        }
+    let error = match prepare(sandbox, exec_socket, notify_socket, observed) {
+        Ok(Exec { path_request: Some(request), .. }) => path_request::run(&request),
+        Ok(program) => exec::attempt(&program),
         Err(failure) => SpawnError::Setup { failure },
     };
     exec_socket.send(&ExecReport::NotStarted { error });
     process::exit(1)
+}
+
+fn prepare(
+    sandbox: &Sandbox,
+    exec_socket: &mut Connection,
+    notify_socket: Option<UnixStream>,
+    observed: bool,
+) -> Result<Exec, Failure> {
+    restrict::apply(sandbox, notify_socket)?;
+    if observed {
+        let observation = observe::take(sandbox.plan.looks_around);
+        exec_socket.send(&ExecReport::Confined { observation });
+    }
+    let Some(program) = exec_socket.receive::<Exec>() else { process::exit(1) };
+    let streams = exec_socket.take_descriptors();
+    step(Step::ConnectStreams, || connect(&streams, program.terminal.is_some()))?;
+    Ok(program)
+}
+
+fn connect(streams: &[OwnedFd], is_terminal: bool) -> io::Result<()> {
+    let [stdin, stdout, stderr, more @ ..] = streams else { return Err(sys::error(EBADF)) };
+    fd::dup2(stdin, STDIN_FILENO)?;
+    fd::dup2(stdout, STDOUT_FILENO)?;
+    fd::dup2(stderr, STDERR_FILENO)?;
+    if is_terminal {
+        tty::set_controlling(stdin)?;
+    }
+    // Only a terminal on gVisor comes with a further pipe.
+    let Some(signals) = more.first() else { return Ok(()) };
+    signal_relay::start(signals)?;
+    dev_tty::lead_to(stdin)
 }

@@ -5,19 +5,15 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::sys::abi::{EACCES, ENOENT, ENOTDIR, O_DIRECTORY, O_NONBLOCK, O_RDONLY, STDERR_FILENO};
+use crate::sys::abi::{EACCES, ENOENT, ENOTDIR, O_DIRECTORY, O_NONBLOCK, O_RDONLY};
 use crate::sys::{self, fd, process};
-use crate::wire::{Exec, Failure, SpawnError, Step};
+use crate::wire::{Exec, SpawnError};
 
 /// How much of a `#!` line the kernel reads.
 const MAX_SHEBANG_BYTES: usize = 256;
 
 /// Returns only if nothing was executed.
-pub(crate) fn attempt(Exec { argv, env, cwd, merge_stderr }: &Exec) -> SpawnError {
-    if *merge_stderr && let Err(cause) = fd::dup2(std::io::stdout(), STDERR_FILENO) {
-        let failure = Failure { step: Step::MergeStreams, errno: sys::errno(&cause) };
-        return SpawnError::Setup { failure };
-    }
+pub(crate) fn attempt(Exec { argv, env, cwd, .. }: &Exec) -> SpawnError {
     // Landlock lets a process enter any folder, so it is opened first.
     if let Some(cwd) = cwd
         && let Err(cause) = fd::open(cwd, O_RDONLY | O_DIRECTORY).and_then(fd::fchdir)

@@ -4,32 +4,31 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::broker::Broker;
-use super::confined;
 use super::message::{ExecReport, KeeperMessage};
+use super::{confined, leftovers};
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::abi::{POLLIN, SIGINT, pollfd};
+use crate::sys::abi::{POLLIN, SIGINT, SIGKILL, SIGURG, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid, Reaped, Usage};
-use crate::wire::{Ending, Failure, SpawnError, Status, Step};
+use crate::wire::{Ending, Failure, Leftovers, SpawnError, Status, Step};
 
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The ends of a command's sockets and pipes that its keeper and its process hold.
+/// The ends of a command's sockets that its keeper and its process hold.
 pub(crate) struct ChildEnds {
     pub(crate) control: Connection,
     pub(crate) exec_socket: Connection,
-    pub(crate) streams: [OwnedFd; 3],
 }
 
 /// Runs in a fork of the supervisor.
 pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, observed: bool) -> ! {
-    let ChildEnds { mut control, mut exec_socket, streams } = ends;
+    let ChildEnds { mut control, mut exec_socket } = ends;
     let mut own = vec![control.as_fd(), exec_socket.as_fd()];
-    own.extend(streams.iter().chain(&sandbox.ruleset).map(AsFd::as_fd));
+    own.extend(sandbox.ruleset.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.cgroup_files().map(AsFd::as_fd));
     // SAFETY: this fork uses only the file descriptors in `own`, and exits without returning to the
     // callers that own the others.
@@ -39,40 +38,32 @@ pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, observed: bool) -> ! {
     };
     process::set_name(c"sandbox-keeper");
 
-    // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
-    let forked = step(Step::WatchKeeperChildren, process::sigchld_fd).and_then(|events| {
-        Ok((events, fork_command(sandbox, &mut exec_socket, streams, observed)?))
-    });
-    let mut times = Times::default();
-    let status = match forked {
-        Ok((events, (command, broker))) => {
+    match Keeper::fork_command(sandbox, &mut exec_socket, observed) {
+        Ok(keeper) => {
             drop(exec_socket);
-            wait_for_command(&mut control, &events, command, broker, &mut times)
+            keeper.keep(&mut control);
         }
         Err(failure) => {
             exec_socket.send(&ExecReport::NotStarted { error: SpawnError::Setup { failure } });
-            Status::Killed
+            report(&mut control, Status::Killed, Duration::ZERO, Leftovers::None);
         }
-    };
-    let elapsed_us = times.started.map_or(0, |started| started.elapsed().as_micros() as u64);
-    process_tree::end_descendants();
-    let Usage { cpu_us, peak_memory } = process::usage_of_children();
-    control.send(&Ending { status, elapsed_us, cpu_us, peak_memory });
+    }
     process::exit(0)
 }
 
-fn fork_command<'a>(
+struct Keeper<'a> {
     sandbox: &'a Sandbox,
-    exec_socket: &mut Connection,
-    streams: [OwnedFd; 3],
-    observed: bool,
-) -> Result<(Pid, Broker<'a>), Failure> {
-    step(Step::BecomeSubreaper, process::set_child_subreaper)?;
-    let (broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
-    match step(Step::ForkCommand, process::fork)? {
-        Some(command) => Ok((command, broker)),
-        None => confined::run(sandbox, exec_socket, streams, notify_socket, observed),
-    }
+    child_events: OwnedFd,
+    broker: Broker<'a>,
+    /// The command's first process, and how it ended.
+    command: Pid,
+    ended: Option<Status>,
+    has_children: bool,
+    keeps_daemons: bool,
+    /// Why the command is to be killed, once it is.
+    stop: Option<Status>,
+    old_children: Option<Vec<Pid>>,
+    times: Times,
 }
 
 #[derive(Default)]
@@ -85,65 +76,164 @@ struct Times {
     cleanup: Option<Instant>,
 }
 
-/// Returns when the command's first process has ended, or the command is to be killed.
-fn wait_for_command(
-    control: &mut Connection,
-    events: &OwnedFd,
-    command: Pid,
-    mut broker: Broker<'_>,
-    times: &mut Times,
-) -> Status {
-    let is_past = |time: &Instant| *time <= Instant::now();
-    let after = |millis| Instant::now().checked_add(Duration::from_millis(millis));
-    let mut ended = None;
-    loop {
-        let mut pollfds = [pollfd::new(Some(events), POLLIN), control.pollfd(), broker.pollfd()];
-        let next = [times.backstop, times.interrupt, times.cleanup].into_iter().flatten().min();
+impl<'a> Keeper<'a> {
+    fn fork_command(
+        sandbox: &'a Sandbox,
+        exec_socket: &mut Connection,
+        observed: bool,
+    ) -> Result<Keeper<'a>, Failure> {
+        // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
+        let child_events = step(Step::WatchKeeperChildren, process::sigchld_fd)?;
+        step(Step::BecomeSubreaper, process::set_child_subreaper)?;
+        let (broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
+        let Some(command) = step(Step::ForkCommand, process::fork)? else {
+            confined::run(sandbox, exec_socket, notify_socket, observed)
+        };
+        Ok(Keeper {
+            sandbox,
+            child_events,
+            broker,
+            command,
+            ended: None,
+            has_children: true,
+            keeps_daemons: false,
+            stop: None,
+            old_children: None,
+            times: Times::default(),
+        })
+    }
+
+    /// Returns when all of the command's processes are gone. With daemons, it reports twice.
+    fn keep(mut self, control: &mut Connection) {
+        while self.stop.is_none() && !self.is_over() {
+            self.handle_events(control);
+        }
+        let status = self.ended.or(self.stop).unwrap_or(Status::Killed);
+        let elapsed = self.times.started.map_or(Duration::ZERO, |started| started.elapsed());
+        let leftovers = match self.stop {
+            None if self.has_children => leftovers::find(self.keeps_daemons),
+            _ => Leftovers::None,
+        };
+        if leftovers == Leftovers::Kept {
+            report(control, status, elapsed, Leftovers::Kept);
+            self.times = Times::default();
+            while self.stop.is_none() && self.has_children {
+                self.handle_events(control);
+            }
+        }
+        process_tree::end_descendants();
+        report(control, status, elapsed, leftovers);
+    }
+
+    fn is_over(&self) -> bool {
+        self.ended.is_some()
+            && (self.times.cleanup.is_none() || process::kill(-self.command, 0).is_err())
+    }
+
+    /// Waits for the next event or deadline, and acts on it.
+    fn handle_events(&mut self, control: &mut Connection) {
+        let mut pollfds =
+            [pollfd::new(Some(&self.child_events), POLLIN), control.pollfd(), self.broker.pollfd()];
+        let Times { backstop, interrupt, cleanup, .. } = self.times;
+        let next = [backstop, interrupt, cleanup].into_iter().flatten().min();
         fd::poll(&mut pollfds, next.map(|time| time.saturating_duration_since(Instant::now())));
         let [child_events, control_events, broker_events] = pollfds.map(|entry| entry.revents);
 
         if child_events != 0 {
-            fd::drain_signalfd(events);
-            while let Reaped::Child(pid, status) = process::reap(false) {
-                if pid == command && ended.is_none() {
-                    ended = Some(status);
-                }
-            }
-        }
-        times.cleanup.take_if(|time| is_past(time));
-        if let Some(status) = ended
-            && (times.cleanup.is_none() || process::kill(-command, 0).is_err())
-        {
-            return status;
+            self.reap();
         }
         if control_events != 0 {
             control.fill(false);
             while let Some(message) = control.next() {
-                match message {
-                    KeeperMessage::Backstop { millis } => {
-                        times.started = Some(Instant::now());
-                        times.backstop = after(millis);
-                    }
-                    KeeperMessage::Interrupt { after_ms } => times.interrupt = after(after_ms),
-                    // Until the first process is reaped, its id and its group's cannot be reused.
-                    KeeperMessage::Signal { signal } if ended.is_none() => {
-                        times.cleanup = Some(Instant::now() + CLEANUP_TIMEOUT);
-                        let _ = process::kill(-command, signal);
-                    }
-                    KeeperMessage::Signal { .. } => {}
-                    KeeperMessage::Kill => return ended.unwrap_or(Status::Killed),
-                }
+                self.obey(message);
             }
             if control.ended() {
-                return Status::Killed;
+                self.stop = Some(Status::Killed);
             }
         }
-        broker.handle_events(broker_events);
-        if times.interrupt.take_if(|time| is_past(time)).is_some() && ended.is_none() {
-            let _ = process::kill(command, SIGINT);
+        self.broker.handle_events(broker_events);
+
+        let is_past = |time: &mut Instant| *time <= Instant::now();
+        self.times.cleanup.take_if(is_past);
+        if self.times.interrupt.take_if(is_past).is_some() && self.ended.is_none() {
+            self.interrupt(SIGINT);
         }
-        if times.backstop.as_ref().is_some_and(is_past) {
-            return ended.unwrap_or(Status::Expired);
+        if self.times.backstop.take_if(is_past).is_some() {
+            self.stop.get_or_insert(Status::Expired);
         }
     }
+
+    fn reap(&mut self) {
+        fd::drain_signalfd(&self.child_events);
+        loop {
+            match process::reap(false) {
+                Reaped::Child(pid, status) if pid == self.command => {
+                    _ = self.ended.get_or_insert(status)
+                }
+                Reaped::Child(..) => {}
+                Reaped::AllRunning => return,
+                Reaped::NoChildren => return self.has_children = false,
+            }
+        }
+    }
+
+    fn obey(&mut self, message: KeeperMessage) {
+        let after = |millis| Instant::now().checked_add(Duration::from_millis(millis));
+        match message {
+            KeeperMessage::Start { backstop_ms, keeps_daemons } => {
+                self.times.started = Some(Instant::now());
+                self.times.backstop = after(backstop_ms);
+                self.keeps_daemons = keeps_daemons;
+            }
+            KeeperMessage::Kill => self.stop = Some(Status::Killed),
+            // Until the first process is reaped, its id and its group's cannot be reused.
+            _ if self.ended.is_some() => {}
+            KeeperMessage::Interrupt { after_ms, old_children } => {
+                self.times.interrupt = after(after_ms);
+                self.old_children = old_children;
+            }
+            KeeperMessage::KillNewChildren { old_children } => {
+                self.old_children = Some(old_children);
+                self.interrupt(SIGKILL);
+            }
+            KeeperMessage::Signal { signal, foreground: Some(group) } if group != self.command => {
+                let mut members = process_tree::descendants();
+                members.retain(|pid| process::getpgid(*pid) == Some(group));
+                self.signal_all(members, signal);
+            }
+            KeeperMessage::Signal { signal, .. } => {
+                self.times.cleanup = Some(Instant::now() + CLEANUP_TIMEOUT);
+                let _ = process::kill(-self.command, signal);
+            }
+        }
+    }
+
+    fn interrupt(&self, signal: i32) {
+        let Some(old) = &self.old_children else {
+            return drop(process::kill(self.command, signal));
+        };
+        // They are listed first, since a shell that hears of the interrupt forks to save its state.
+        let mut children = process_tree::children_of(self.command);
+        children.retain(|child| !old.contains(child));
+        let new = process_tree::with_descendants(children);
+        // A shell that is just starting again has no handler yet, and this signal does it no harm.
+        let _ = process::kill(self.command, SIGURG);
+        self.signal_all(new, signal);
+    }
+
+    fn signal_all(&self, processes: Vec<Pid>, signal: i32) {
+        for pid in processes {
+            // It may have ended. gVisor has no pidfds, but there no id can name a process of the host's.
+            let _ = match self.sandbox.is_emulated() {
+                true => process::kill(pid, signal),
+                false => process_tree::signal_descendant(pid, signal),
+            };
+        }
+    }
+}
+
+fn report(control: &mut Connection, status: Status, elapsed: Duration, leftovers: Leftovers) {
+    let Usage { cpu_us, peak_memory } = process::usage_of_children();
+    let elapsed_us = elapsed.as_micros() as u64;
+    control.send(&Ending { status, elapsed_us, cpu_us, peak_memory, leftovers });
 }

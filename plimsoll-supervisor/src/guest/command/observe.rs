@@ -34,5 +34,6 @@ fn surroundings() -> Option<Surroundings> {
         processes: fs::read_dir("/proc").ok()?.flatten().filter(is_process).count() as u32,
         interfaces: interfaces.collect(),
         outer_uid: users.split_whitespace().nth(1).and_then(|uid| uid.parse().ok()),
+        scratch_bytes: fs::File::open(".").map_or(0, fd::file_system_size),
     })
 }

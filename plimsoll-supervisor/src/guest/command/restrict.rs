@@ -35,7 +35,9 @@ pub(crate) fn apply(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Res
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
             let installed = confine::install_seccomp_filter(&wall.filter, notify_socket.is_some());
             match (installed, notify_socket) {
-                (Ok(Some(listener)), Some(notify_socket)) => fd::send_fd(notify_socket, listener),
+                (Ok(Some(listener)), Some(notify_socket)) => {
+                    fd::send_with_fds(notify_socket, &[0], &[listener]).map(drop)
+                }
                 (Err(cause), _) if is_optional && sys::errno(&cause) == EBUSY => {
                     confine::install_seccomp_filter(&wall.filter, false).map(drop)
                 }

@@ -164,7 +164,7 @@ impl Monitor<'_> {
             self.disk_due = began + MAX_PAUSE;
             return;
         };
-        let unlinked = self.tree(u64::MAX).unlinked_in(&budget.path);
+        let unlinked = self.tree(u64::MAX).unlinked_in(&budget.seen_as);
         self.walks += 1;
         // A program can notice that its locked folder was opened, so that is done only now and then.
         let unlock = self.walks.is_multiple_of(WALKS_PER_UNLOCK);

@@ -1,19 +1,19 @@
-//! The supervisor's side of one command: its keeper, its exec socket and its three pipes.
+//! The supervisor's side of one command: its keeper, its exec socket and its streams.
 
-use std::io::{self, ErrorKind, PipeReader};
+use std::os::fd::OwnedFd;
 
-use super::input::Input;
+use super::streams::Streams;
 use crate::command::keeper::{self, ChildEnds};
 use crate::command::message::{ExecReport, KeeperMessage};
 use crate::connection::Connection;
+use crate::process_tree;
 use crate::setup::{MemoryCgroup, Sandbox};
 use crate::step::step;
-use crate::sys::abi::{ESRCH, POLLIN, pollfd};
+use crate::sys::abi::{ESRCH, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid};
 use crate::wire::{
-    CHUNK, Exec, Failure, GuestMessage, LAST_OUTPUT, OUTPUT_WINDOW, Observation, PIECE_COST,
-    SpawnError, Step,
+    Ending, Exec, Failure, GuestMessage, LAST_OUTPUT, Leftovers, Observation, SpawnError, Step,
 };
 
 pub(crate) const POLLFDS_PER_COMMAND: usize = 5;
@@ -24,11 +24,12 @@ pub(crate) struct CommandHandle {
     control: Connection,
     /// Until the program has started, or has failed to.
     exec_socket: Option<Connection>,
-    pub(crate) input: Input,
-    outputs: [Option<PipeReader>; 2],
-    /// The cost of the output that the caller has not read yet.
-    unread: usize,
+    pub(crate) streams: Streams,
     memory_kills: u64,
+    /// The children that the first process had when the host marked them.
+    old_children: Option<Vec<Pid>>,
+    /// The command has been reported as ended, and only its daemons are left.
+    has_ended: bool,
 }
 
 /// Where a command stands after its events are handled.
@@ -53,52 +54,78 @@ impl CommandHandle {
     }
 
     pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<CommandHandle, Failure> {
-        let (mut command, ends) = step(Step::MakeCommandPipes, || {
-            let (control, child_control) = Connection::pair()?;
-            let (exec_socket, child_exec_socket) = Connection::pair()?;
-            let (child_stdin, stdin) = io::pipe()?;
-            let (stdout, child_stdout) = io::pipe()?;
-            let (stderr, child_stderr) = io::pipe()?;
-            fd::set_nonblocking(&stdin)?;
-            fd::set_nonblocking(&stdout)?;
-            fd::set_nonblocking(&stderr)?;
-            let command = CommandHandle {
-                keeper: None,
-                control,
-                exec_socket: Some(exec_socket),
-                input: Input::new(stdin),
-                outputs: [Some(stdout), Some(stderr)],
-                unread: 0,
-                memory_kills: sandbox.memory.as_ref().map_or(0, MemoryCgroup::kills),
-            };
-            let streams = [child_stdin.into(), child_stdout.into(), child_stderr.into()];
+        let (control, exec_socket, ends) = step(Step::MakeCommandSockets, || {
+            let (control, far_control) = Connection::pair()?;
+            let (exec_socket, far_exec_socket) = Connection::pair()?;
             Ok((
-                command,
-                ChildEnds { control: child_control, exec_socket: child_exec_socket, streams },
+                control,
+                exec_socket,
+                ChildEnds { control: far_control, exec_socket: far_exec_socket },
             ))
         })?;
+        let memory_kills = sandbox.memory.as_ref().map_or(0, MemoryCgroup::kills);
         let Some(keeper) = step(Step::ForkKeeper, process::fork)? else {
             keeper::run(sandbox, ends, observed)
         };
-        command.keeper = Some(keeper);
-        Ok(command)
+        Ok(CommandHandle {
+            keeper: Some(keeper),
+            control,
+            exec_socket: Some(exec_socket),
+            streams: Streams::default(),
+            memory_kills,
+            old_children: None,
+            has_ended: false,
+        })
     }
 
-    pub(crate) fn start(&mut self, exec: &Exec, backstop_ms: u64) {
+    /// `ends` are the command's ends of its `streams`.
+    pub(crate) fn start(
+        &mut self,
+        exec: &Exec,
+        streams: Streams,
+        ends: &[OwnedFd],
+        backstop_ms: u64,
+    ) {
+        self.streams = streams;
+        // First, so that the keeper knows about daemons before the command can end.
+        self.control.send(&KeeperMessage::Start { backstop_ms, keeps_daemons: exec.keeps_daemons });
         if let Some(exec_socket) = &mut self.exec_socket {
-            exec_socket.queue(exec);
-            exec_socket.flush();
+            exec_socket.open_with(exec, ends);
         }
-        self.control.send(&KeeperMessage::Backstop { millis: backstop_ms });
     }
 
-    pub(crate) fn send_to_keeper(&mut self, message: &KeeperMessage) {
+    pub(crate) fn kill(&mut self) {
+        self.send_to_keeper(&KeeperMessage::Kill);
+    }
+
+    /// The keeper would get to it only after the command had read its next input.
+    pub(crate) fn mark_children(&mut self) {
+        let kept = self.keeper.into_iter().flat_map(process_tree::children_of);
+        self.old_children = Some(kept.flat_map(process_tree::children_of).collect());
+    }
+
+    pub(crate) fn interrupt(&mut self, after_ms: u64) {
+        let old_children = self.old_children.clone();
+        self.send_to_keeper(&KeeperMessage::Interrupt { after_ms, old_children });
+    }
+
+    pub(crate) fn kill_new_children(&mut self) {
+        if let Some(old_children) = self.old_children.clone() {
+            self.send_to_keeper(&KeeperMessage::KillNewChildren { old_children });
+        }
+    }
+
+    pub(crate) fn signal(&mut self, signal: i32) {
+        let terminal = &mut self.streams.terminal;
+        if !terminal.as_mut().is_some_and(|terminal| terminal.relay(signal)) {
+            let foreground = terminal.as_ref().and_then(|terminal| terminal.foreground_group());
+            self.send_to_keeper(&KeeperMessage::Signal { signal, foreground });
+        }
+    }
+
+    fn send_to_keeper(&mut self, message: &KeeperMessage) {
         self.control.queue(message);
         self.control.flush();
-    }
-
-    pub(crate) fn credit(&mut self, cost: usize) {
-        self.unread = self.unread.saturating_sub(cost);
     }
 
     pub(crate) fn keeper_pollfd(&self) -> pollfd {
@@ -106,16 +133,9 @@ impl CommandHandle {
     }
 
     pub(crate) fn pollfds(&self) -> [pollfd; POLLFDS_PER_COMMAND] {
-        let output = |pipe: &Option<PipeReader>| {
-            pollfd::new(pipe.as_ref().filter(|_| self.unread < OUTPUT_WINDOW), POLLIN)
-        };
-        [
-            self.exec_socket.as_ref().map_or(pollfd::IGNORED, Connection::pollfd),
-            self.input.pollfd(),
-            output(&self.outputs[0]),
-            output(&self.outputs[1]),
-            self.keeper_pollfd(),
-        ]
+        let exec_socket = self.exec_socket.as_ref().map_or(pollfd::IGNORED, Connection::pollfd);
+        let [input, stdout, stderr] = self.streams.pollfds();
+        [exec_socket, input, stdout, stderr, self.keeper_pollfd()]
     }
 
     /// Acts on what [`CommandHandle::pollfds`] saw.
@@ -131,7 +151,7 @@ impl CommandHandle {
         if control_ready {
             self.control.fill(false);
         }
-        let ending = self.control.next();
+        let mut ending = self.control.next();
         if (exec_ready || ending.is_some())
             && let Some(obstacle) = self.poll_exec_socket(id, host, ending.is_some())
         {
@@ -139,28 +159,48 @@ impl CommandHandle {
             return Progress::Over;
         }
         if input_ready {
-            self.input.write(id, host);
+            self.streams.input.write(id, host);
         }
         for (stream, is_ready) in [stdout_ready, stderr_ready].into_iter().enumerate() {
-            if ending.is_some() {
-                self.read_output(id, stream, LAST_OUTPUT, host);
-            } else if is_ready {
-                self.read_output(id, stream, 1, host);
-            }
-        }
-        match ending {
-            Some(mut ending) => {
-                if let Some(memory) = &sandbox.memory {
-                    memory.amend(&mut ending, self.memory_kills);
+            match (self.has_ended, is_ready) {
+                (false, _) if ending.is_some() => {
+                    self.streams.pass_output(id, stream, LAST_OUTPUT, host)
                 }
-                let scratch_full = fd::is_full(&sandbox.work);
-                let input_read = self.input.bytes_read();
-                host.queue(&GuestMessage::Ended { id, ending, scratch_full, input_read });
-                Progress::Over
+                (false, true) => self.streams.pass_output(id, stream, 1, host),
+                (true, true) => drop(self.streams.read(stream)),
+                (_, false) => {}
             }
-            None if self.control.ended() => Progress::Lost,
-            None => Progress::Running,
         }
+        while let Some(report) = ending {
+            if !self.report_end(id, report, sandbox, host) {
+                return Progress::Over;
+            }
+            ending = self.control.next();
+        }
+        if self.control.ended() { Progress::Lost } else { Progress::Running }
+    }
+
+    /// Returns whether the keeper stays, for the command's daemons.
+    fn report_end(
+        &mut self,
+        id: u64,
+        mut ending: Ending,
+        sandbox: &Sandbox,
+        host: &mut Connection,
+    ) -> bool {
+        if std::mem::replace(&mut self.has_ended, true) {
+            host.queue(&GuestMessage::DaemonsEnded { id });
+            return false;
+        }
+        if let Some(memory) = &sandbox.memory {
+            memory.amend(&mut ending, self.memory_kills);
+        }
+        let has_daemons = ending.leftovers == Leftovers::Kept;
+        let scratch_full = fd::is_full(&sandbox.work);
+        let input_read = self.streams.input.bytes_read();
+        host.queue(&GuestMessage::Ended { id, ending, scratch_full, input_read });
+        self.streams.detach();
+        has_daemons
     }
 
     fn poll_exec_socket(
@@ -180,21 +220,5 @@ impl CommandHandle {
             host.queue(&GuestMessage::Started { id });
         }
         None
-    }
-
-    /// Reads until the pipe is empty, or the pieces have cost `budget` or more.
-    fn read_output(&mut self, id: u64, stream: usize, budget: usize, host: &mut Connection) {
-        let enough = self.unread + budget;
-        while let Some(pipe) = self.outputs[stream].as_ref().filter(|_| self.unread < enough) {
-            let mut bytes = Vec::new();
-            match fd::read_more(pipe, &mut bytes, CHUNK / 4) {
-                Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
-                Ok(0) | Err(_) => self.outputs[stream] = None,
-                Ok(count) => {
-                    self.unread += count + PIECE_COST;
-                    host.queue(&GuestMessage::Output { id, stderr: stream == 1, bytes });
-                }
-            }
-        }
     }
 }

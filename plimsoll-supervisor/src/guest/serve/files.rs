@@ -1,19 +1,20 @@
 //! Files in the working folder. The code may be changing it meanwhile, so each name is opened one
 //! part at a time, no link is followed, and nothing but a regular file is ever read or written.
 
-use std::fs::{self, DirEntry, File, Metadata};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Component, Path};
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::reclaim;
+use crate::listing;
 use crate::sys::abi::{
-    EEXIST, EINVAL, ENOENT, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_RDONLY,
-    O_WRONLY, S_IXUSR,
+    EEXIST, EINVAL, EISDIR, ENOENT, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_PATH,
+    O_RDONLY, O_WRONLY,
 };
 use crate::sys::{self, fd};
-use crate::wire::{CHUNK, FileAction, FileAnswer, Listed, ListedKind};
+use crate::wire::{CHUNK, FileAction, FileAnswer, ListedKind};
 
 /// A listing that has grown past this goes on in another message.
 const MAX_LISTING_BYTES: usize = 4 * CHUNK;
@@ -92,8 +93,11 @@ fn unless(errno: i32, outcome: io::Result<()>) -> io::Result<()> {
 
 fn open_regular(folder: &File, name: &Path, access: i32) -> io::Result<Option<File>> {
     let found = fd::openat(folder, name, O_PATH | O_NOFOLLOW, 0)?;
-    let regular = found.metadata()?.is_file();
-    regular.then(|| fd::open(fd::path_of(&found), access | O_NONBLOCK)).transpose()
+    let kind = found.metadata()?.file_type();
+    if kind.is_dir() {
+        return Err(sys::error(EISDIR));
+    }
+    kind.is_file().then(|| fd::open(fd::path_of(&found), access | O_NONBLOCK)).transpose()
 }
 
 fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
@@ -103,9 +107,8 @@ fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
         if size > MAX_LISTING_BYTES {
             return Ok(FileAnswer::Listing { entries, next: Some(position) });
         }
-        let entry = entry?;
-        // It may be gone by now.
-        if let Some(listed) = entry.metadata().ok().and_then(|found| describe(&entry, &found)) {
+        let listed = listing::of_entry(&entry?);
+        if let Some(listed) = listed.filter(|listed| listed.kind != ListedKind::Other) {
             let target = if let ListedKind::Link { target } = &listed.kind {
                 target.as_os_str().len()
             } else {
@@ -116,17 +119,4 @@ fn list(folder: &File, skip: u64) -> io::Result<FileAnswer> {
         }
     }
     Ok(FileAnswer::Listing { entries, next: None })
-}
-
-fn describe(entry: &DirEntry, found: &Metadata) -> Option<Listed> {
-    let kind = if found.is_file() {
-        ListedKind::File { size: found.len(), executable: found.mode() & S_IXUSR != 0 }
-    } else if found.is_dir() {
-        ListedKind::Folder
-    } else {
-        ListedKind::Link { target: entry.path().read_link().ok()? }
-    };
-    let age = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let modified_ns = age.and_then(|age| age.as_nanos().try_into().ok());
-    Some(Listed { name: entry.file_name(), kind, modified_ns })
 }

@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{ErrorKind, PipeWriter, Write};
+use std::io::{ErrorKind, Write};
 
 use crate::connection::Connection;
 use crate::sys::abi::{O_NONBLOCK, O_RDONLY, POLLOUT, pollfd};
 use crate::sys::fd;
 use crate::wire::GuestMessage;
 
+#[derive(Default)]
 pub(crate) struct Input {
-    pipe: Option<PipeWriter>,
+    /// A pipe, or a pty's master.
+    pipe: Option<File>,
     waiting: VecDeque<u8>,
     has_ended: bool,
     written: u64,
@@ -20,15 +22,13 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(crate) fn new(pipe: PipeWriter) -> Input {
-        Input {
-            pipe: Some(pipe),
-            waiting: VecDeque::new(),
-            has_ended: false,
-            written: 0,
-            leftover: None,
-            is_counted: true,
-        }
+    pub(crate) fn on_pipe(pipe: File) -> Input {
+        Input { pipe: Some(pipe), is_counted: true, ..Input::default() }
+    }
+
+    /// A terminal edits its input, so what the command has read cannot be counted.
+    pub(crate) fn on_terminal(master: File) -> Input {
+        Input { pipe: Some(master), ..Input::default() }
     }
 
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
@@ -39,9 +39,14 @@ impl Input {
 
     pub(crate) fn end(&mut self) {
         self.has_ended = true;
-        if self.waiting.is_empty() {
+        if self.is_exhausted() {
             self.close();
         }
+    }
+
+    /// Whether the input has ended, and all of it is written.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.has_ended && self.waiting.is_empty()
     }
 
     pub(crate) fn pollfd(&self) -> pollfd {
@@ -55,7 +60,7 @@ impl Input {
                 self.waiting.drain(..count);
                 self.written += count as u64;
                 host.queue(&GuestMessage::InputTaken { id, count: count as u32 });
-                if self.has_ended && self.waiting.is_empty() {
+                if self.is_exhausted() {
                     self.close();
                 }
             }
@@ -79,7 +84,7 @@ impl Input {
 
     fn close(&mut self) {
         self.waiting = VecDeque::new();
-        if let Some(pipe) = self.pipe.take().filter(|_| self.written > 0) {
+        if let Some(pipe) = self.pipe.take().filter(|_| self.written > 0 && self.is_counted) {
             self.leftover = fd::open(fd::path_of(&pipe), O_RDONLY | O_NONBLOCK).ok();
             self.is_counted = self.leftover.is_some();
         }

@@ -4,21 +4,23 @@ mod command_handle;
 mod files;
 mod input;
 mod reclaim;
+mod streams;
+mod terminal;
 mod tunnels;
 
 use std::collections::BTreeMap;
 
 pub(crate) use command_handle::CommandHandle;
 use command_handle::{POLLFDS_PER_COMMAND, Progress};
+use streams::Streams;
 use tunnels::Tunnels;
 
-use crate::command::message::KeeperMessage;
 use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
-use crate::wire::{GuestMessage, HostMessage, SpawnError};
+use crate::wire::{Exec, Failure, GuestMessage, HostMessage, SpawnError};
 
 /// Returns when the channel ends, or when a keeper is lost.
 pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: CommandHandle) {
@@ -41,8 +43,9 @@ pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: Comm
         pollfds.extend(server.commands.values().flat_map(CommandHandle::pollfds));
         let first_tunnel = pollfds.len();
         let gateway = sandbox.gateway.as_ref();
-        pollfds.extend(server.tunnels.pollfds(gateway));
-        fd::poll(&mut pollfds, None);
+        pollfds.extend(server.tunnels.pollfds(gateway, host));
+        let repeats = server.commands.values_mut().map(|one| one.streams.repeat_end_of_input());
+        fd::poll(&mut pollfds, repeats.flatten().min());
         let (own, tunnels) = pollfds.split_at(first_tunnel);
         let [channel, children, spare, commands @ ..] = own else { unreachable!() };
         server.tunnels.handle_events(tunnels, gateway, host);
@@ -85,38 +88,50 @@ impl Server<'_> {
             }
         };
         match message {
-            HostMessage::Input { id, bytes } => with(id, &|command| command.input.feed(&bytes)),
-            HostMessage::EndInput { id } => with(id, &|command| command.input.end()),
-            HostMessage::Credit { id, cost } => with(id, &|command| command.credit(cost as usize)),
-            HostMessage::Kill { id } => {
-                with(id, &|command| command.send_to_keeper(&KeeperMessage::Kill))
+            HostMessage::Input { id, bytes } => {
+                with(id, &|command| command.streams.input.feed(&bytes))
             }
+            HostMessage::EndInput { id } => with(id, &|command| command.streams.input.end()),
+            HostMessage::Credit { id, cost } => {
+                with(id, &|command| command.streams.credit(cost as usize))
+            }
+            HostMessage::Kill { id } => with(id, &CommandHandle::kill),
+            HostMessage::MarkChildren { id } => with(id, &CommandHandle::mark_children),
             HostMessage::Interrupt { id, after_ms } => {
-                with(id, &|command| command.send_to_keeper(&KeeperMessage::Interrupt { after_ms }))
+                with(id, &|command| command.interrupt(after_ms))
             }
-            HostMessage::Signal { id, signal } => {
-                with(id, &|command| command.send_to_keeper(&KeeperMessage::Signal { signal }))
-            }
+            HostMessage::KillNewChildren { id } => with(id, &CommandHandle::kill_new_children),
+            HostMessage::Signal { id, signal } => with(id, &|command| command.signal(signal)),
+            HostMessage::Resize { id, size } => with(id, &|command| {
+                if let Some(terminal) = &mut command.streams.terminal {
+                    terminal.resize(size);
+                }
+            }),
             HostMessage::Tunnel { id, order } => self.tunnels.handle(id, order, host),
             HostMessage::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&GuestMessage::File { id, answer });
             }
             HostMessage::Spawn { id, exec, backstop_ms } => {
-                match self.spare.take().map_or_else(|| CommandHandle::open(self.sandbox, false), Ok)
-                {
-                    Ok(command) => {
-                        self.commands.entry(id).or_insert(command).start(&exec, backstop_ms)
-                    }
-                    Err(failure) => {
-                        host.queue(&GuestMessage::NotStarted {
-                            id,
-                            obstacle: SpawnError::Setup { failure },
-                        });
-                    }
+                if let Err(failure) = self.spawn(id, &exec, backstop_ms) {
+                    let obstacle = SpawnError::Setup { failure };
+                    host.queue(&GuestMessage::NotStarted { id, obstacle });
                 }
             }
         }
+    }
+
+    fn spawn(&mut self, id: u64, exec: &Exec, backstop_ms: u64) -> Result<(), Failure> {
+        let (streams, ends) = Streams::open(self.sandbox, exec)?;
+        // The spare was confined before this pty's Landlock rule was added, so it is dropped, and ends.
+        let has_new_rule = exec.terminal.is_some() && self.sandbox.plan.wall.pty_rights.is_some();
+        let mut command = match self.spare.take().filter(|_| !has_new_rule) {
+            Some(spare) => spare,
+            None => CommandHandle::open(self.sandbox, false)?,
+        };
+        command.start(exec, streams, &ends, backstop_ms);
+        self.commands.insert(id, command);
+        Ok(())
     }
 
     fn reap_keepers(&mut self) {

@@ -14,7 +14,7 @@ use crate::sys::fd;
 use crate::wire::FileAnswer;
 
 /// The folders of the scratch space, which lie side by side.
-const FOLDERS: [&str; 4] = ["work", "home", "tmp", "shm"];
+const FOLDERS: [&str; 5] = ["work", "home", "tmp", "shm", "var-tmp"];
 /// About what the kernel holds for each file, beyond its content.
 const INODE_BYTES: u64 = 1024;
 /// The unit of `st_blocks`.

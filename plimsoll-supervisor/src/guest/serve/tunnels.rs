@@ -1,8 +1,8 @@
-//! The sandbox's end of its connections to the host's gateway.
+//! The sandbox's end of its tunnels: the code's connections to the gateway, and the host's to the code.
 //!
-//! The host asks for each piece, and sends the next only when the last is delivered. So little waits here.
+//! Each direction of a tunnel has a window, so little waits here and a stalled one delays no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
@@ -10,23 +10,37 @@ use crate::connection::Connection;
 use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
 use crate::sys::{fd, net};
 use crate::wire::{
-    FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, TUNNEL_PIECE, TunnelEvent, TunnelRequest,
+    FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, PIECE_COST, TUNNEL_PIECE, TUNNEL_WINDOW,
+    TunnelEvent, TunnelRequest,
 };
+
+/// Tunnels are not read while this much waits to go to the host.
+const MAX_BACKLOG: usize = TUNNEL_PIECE;
 
 #[derive(Default)]
 pub(crate) struct Tunnels {
     open: BTreeMap<u64, Tunnel>,
     last_id: u64,
+    /// The tunnel that was read last. The next round begins after it, so that each gets its turn.
+    last_read: u64,
     /// The last `accept` failed, as for lack of file descriptors. The listener stays readable then, so
     /// it is tried again only after something else has happened.
     is_stalled: bool,
 }
 
 struct Tunnel {
+    id: u64,
     socket: TcpStream,
     is_connecting: bool,
-    is_read_requested: bool,
-    undelivered: Vec<u8>,
+    /// The cost of what has been sent to the host, and that it has given no credit for.
+    unread: usize,
+    has_read_all: bool,
+    undelivered: VecDeque<Vec<u8>>,
+    /// How much has been delivered since the host last got credit.
+    uncredited: usize,
+    /// What the host has asked for, once all is delivered.
+    is_finishing: bool,
+    is_closing: bool,
 }
 
 impl Tunnels {
@@ -34,23 +48,36 @@ impl Tunnels {
         if let TunnelRequest::Connect { address } = &request
             && self.connect(id, address).is_err()
         {
-            host.queue(&GuestMessage::Tunnel { id, news: TunnelEvent::Written { whole: false } });
+            host.queue(&GuestMessage::Tunnel {
+                id,
+                news: TunnelEvent::Connected { is_open: false },
+            });
         }
         let Some(tunnel) = self.open.get_mut(&id) else { return };
         match request {
-            TunnelRequest::Read => tunnel.is_read_requested = true,
-            TunnelRequest::Write { bytes } => tunnel.undelivered = bytes,
-            TunnelRequest::Finish => drop(tunnel.socket.shutdown(Shutdown::Write)),
-            TunnelRequest::Close => drop(self.open.remove(&id)),
-            TunnelRequest::Connect { .. } => {}
+            TunnelRequest::Connect { .. } => return,
+            TunnelRequest::Credit { cost } => {
+                return tunnel.unread = tunnel.unread.saturating_sub(cost as usize);
+            }
+            TunnelRequest::Data { bytes } => tunnel.undelivered.push_back(bytes),
+            TunnelRequest::Finish => tunnel.is_finishing = true,
+            TunnelRequest::Close => tunnel.is_closing = true,
+        }
+        tunnel.write(host);
+        if tunnel.is_over() {
+            self.open.remove(&id);
         }
     }
 
     fn connect(&mut self, id: u64, address: &str) -> io::Result<()> {
+        // Those that the host has closed stay for as long as the code neither reads nor closes them.
+        if self.open.range(FIRST_HOST_TUNNEL..).count() >= 2 * MAX_TUNNELS {
+            return Err(ErrorKind::QuotaExceeded.into());
+        }
         let address = address.parse().ok().filter(|to: &SocketAddr| to.ip().is_loopback());
         let socket = net::start_connect(address.ok_or(ErrorKind::InvalidInput)?)?;
         socket.set_nodelay(true)?;
-        self.open.insert(id, Tunnel { is_connecting: true, ..Tunnel::new(socket) });
+        self.open.insert(id, Tunnel { is_connecting: true, ..Tunnel::new(id, socket) });
         Ok(())
     }
 
@@ -59,9 +86,14 @@ impl Tunnels {
     }
 
     /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
-    pub(crate) fn pollfds(&self, listener: Option<&TcpListener>) -> impl Iterator<Item = pollfd> {
-        let tunnels = self.open.values().map(|tunnel| {
-            let reads = if tunnel.is_read_requested { POLLIN } else { 0 };
+    pub(crate) fn pollfds(
+        &self,
+        listener: Option<&TcpListener>,
+        host: &Connection,
+    ) -> impl Iterator<Item = pollfd> {
+        let may_read = host.backlog() < MAX_BACKLOG;
+        let tunnels = self.open.values().map(move |tunnel| {
+            let reads = if may_read && tunnel.wants_read() { POLLIN } else { 0 };
             let writes = tunnel.is_connecting || !tunnel.undelivered.is_empty();
             let wanted = reads | if writes { POLLOUT } else { 0 };
             pollfd::new((wanted != 0).then_some(&tunnel.socket), wanted)
@@ -77,13 +109,25 @@ impl Tunnels {
         listener: Option<&TcpListener>,
         host: &mut Connection,
     ) {
-        for ((id, tunnel), _) in
-            self.open.iter_mut().zip(polled).filter(|(_, entry)| entry.revents != 0)
-        {
-            for news in [tunnel.read(), tunnel.write()].into_iter().flatten() {
-                host.queue(&GuestMessage::Tunnel { id: *id, news });
+        let mut ready: Vec<_> =
+            self.open.values_mut().zip(polled).filter(|(_, entry)| entry.revents != 0).collect();
+        let first = ready.partition_point(|(tunnel, _)| tunnel.id <= self.last_read);
+        ready.rotate_left(first);
+        for (tunnel, entry) in ready {
+            if std::mem::take(&mut tunnel.is_connecting) {
+                let is_open = tunnel.has_connected();
+                tunnel.tell(TunnelEvent::Connected { is_open }, host);
+            }
+            tunnel.write(host);
+            if entry.revents != POLLOUT && host.backlog() < MAX_BACKLOG && tunnel.wants_read() {
+                tunnel.read(host);
+                self.last_read = tunnel.id;
+                if host.backlog() >= MAX_BACKLOG {
+                    host.flush();
+                }
             }
         }
+        self.open.retain(|_, tunnel| !tunnel.is_over());
         self.is_stalled = false;
         if let Some(listener) = listener
             && polled.last().is_some_and(|entry| entry.revents != 0)
@@ -105,7 +149,7 @@ impl Tunnels {
             };
             if socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok() {
                 self.last_id += 1;
-                self.open.insert(self.last_id, Tunnel::new(socket));
+                self.open.insert(self.last_id, Tunnel::new(self.last_id, socket));
                 host.queue(&GuestMessage::Tunnel { id: self.last_id, news: TunnelEvent::Opened });
             }
         }
@@ -113,34 +157,84 @@ impl Tunnels {
 }
 
 impl Tunnel {
-    fn new(socket: TcpStream) -> Tunnel {
-        Tunnel { socket, is_connecting: false, is_read_requested: false, undelivered: Vec::new() }
+    fn new(id: u64, socket: TcpStream) -> Tunnel {
+        Tunnel {
+            id,
+            socket,
+            is_connecting: false,
+            unread: 0,
+            has_read_all: false,
+            undelivered: VecDeque::new(),
+            uncredited: 0,
+            is_finishing: false,
+            is_closing: false,
+        }
     }
 
-    fn read(&mut self) -> Option<TunnelEvent> {
-        if !self.is_read_requested {
-            return None;
+    /// Where nothing listens, TCP now and then connects a socket to itself.
+    fn has_connected(&self) -> bool {
+        let socket = &self.socket;
+        matches!(socket.take_error(), Ok(None))
+            && socket.local_addr().ok() != socket.peer_addr().ok()
+    }
+
+    fn wants_read(&self) -> bool {
+        !self.is_connecting
+            && !self.has_read_all
+            && (self.is_closing || self.unread < TUNNEL_WINDOW)
+    }
+
+    fn is_over(&self) -> bool {
+        self.is_closing && self.undelivered.is_empty()
+    }
+
+    fn tell(&self, news: TunnelEvent, host: &mut Connection) {
+        if !self.is_closing {
+            host.queue(&GuestMessage::Tunnel { id: self.id, news });
         }
+    }
+
+    fn read(&mut self, host: &mut Connection) {
         let mut bytes = Vec::new();
-        let read = fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE);
-        self.is_read_requested = read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
-        (!self.is_read_requested).then_some(TunnelEvent::Read { bytes })
+        match fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE) {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
+            Ok(count @ 1..) => {
+                self.unread += count + PIECE_COST;
+                self.tell(TunnelEvent::Data { bytes }, host);
+            }
+            end => {
+                self.has_read_all = true;
+                self.tell(TunnelEvent::Finished { was_reset: end.is_err() }, host);
+            }
+        }
     }
 
-    fn write(&mut self) -> Option<TunnelEvent> {
-        if std::mem::take(&mut self.is_connecting) {
-            let whole = matches!(self.socket.take_error(), Ok(None));
-            return Some(TunnelEvent::Written { whole });
-        }
-        if self.undelivered.is_empty() {
-            return None;
-        }
-        match fd::send_some(&self.socket, &self.undelivered) {
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => None,
-            sent => {
-                self.undelivered.drain(..*sent.as_ref().unwrap_or(&self.undelivered.len()));
-                self.undelivered.is_empty().then_some(TunnelEvent::Written { whole: sent.is_ok() })
+    fn write(&mut self, host: &mut Connection) {
+        while let Some(piece) = self.undelivered.front_mut() {
+            match fd::send_some(&self.socket, piece) {
+                Ok(count) => {
+                    self.uncredited += count;
+                    if count < piece.len() {
+                        piece.drain(..count);
+                        break;
+                    }
+                    self.uncredited += PIECE_COST;
+                    self.undelivered.pop_front();
+                }
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                Err(_) => {
+                    self.undelivered.clear();
+                    self.tell(TunnelEvent::WriteFailed, host);
+                }
             }
+        }
+        if self.uncredited >= TUNNEL_WINDOW / 4 {
+            let cost = std::mem::take(&mut self.uncredited) as u32;
+            self.tell(TunnelEvent::Credit { cost }, host);
+        }
+        if self.undelivered.is_empty() && std::mem::take(&mut self.is_finishing) {
+            // The code may have closed its end already.
+            let _ = self.socket.shutdown(Shutdown::Write);
         }
     }
 }

@@ -7,6 +7,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::dev_tty;
 use crate::step::step;
 use crate::sys::abi::{CLONE_NEWUSER, EINVAL, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
 use crate::sys::idmap_writer::{self, IdMap};
@@ -27,6 +28,7 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
             _ => Err(sys::error(EINVAL)),
         })?;
     }
+    step(Step::Mount { path: "/dev/tty".into() }, dev_tty::replace_if_broken)?;
     // The code could store files there beyond its scratch space. Read-only, no device would open.
     step(Step::ChownDev, || {
         let folders = ["/dev", "/dev/net"].into_iter().filter(|path| Path::new(path).exists());

@@ -1,5 +1,6 @@
 //! The supervisor as the init of a virtual machine.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -11,8 +12,8 @@ use crate::step::step;
 use crate::sys::abi::{EINVAL, MS_NODEV, MS_NOSUID, MS_RDONLY};
 use crate::sys::{self, machine, mount, net, process};
 use crate::wire::{
-    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, Status, Step, VSOCK_PORT,
-    View,
+    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, SCRATCH_DRIVE, Status,
+    Step, VSOCK_PORT, View,
 };
 
 /// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
@@ -73,15 +74,10 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<MemoryCgro
     step(Step::SetClock, || machine::clock_settime(Duration::from_nanos(plan.time_ns)))?;
     for (device, place) in ["/dev/vda", "/dev/vdb"].into_iter().zip(DRIVES).take(plan.drives.into())
     {
-        step(Step::MountDrive { device: device.into() }, || {
-            fs::create_dir_all(place)?;
-            machine::mount_by_name(
-                c"squashfs",
-                device,
-                place.as_ref(),
-                MS_RDONLY | MS_NOSUID | MS_NODEV,
-            )
-        })?;
+        mount_drive(device, c"squashfs", place, MS_RDONLY)?;
+    }
+    if plan.has_scratch_drive {
+        mount_drive("/dev/vdc", c"ext4", SCRATCH_DRIVE, 0)?;
     }
     let memory = step(Step::LimitGuestMemory, || {
         let cgroup = Path::new("/cgroup/code");
@@ -98,6 +94,13 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<MemoryCgro
     mounts::replace_root(view, sources)?;
     step(Step::SetHostname, || mount::sethostname("sandbox"))?;
     step(Step::RaiseLoopback, net::raise_loopback).map(|()| memory)
+}
+
+fn mount_drive(device: &str, kind: &CStr, place: &str, flags: u64) -> Result<(), Failure> {
+    step(Step::MountDrive { device: device.into(), kind: kind.to_string_lossy().into() }, || {
+        fs::create_dir_all(place)?;
+        machine::mount_by_name(kind, device, place.as_ref(), flags | MS_NOSUID | MS_NODEV)
+    })
 }
 
 impl MemoryCgroup {

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
 use super::machine::MemoryCgroup;
-use crate::wire::Plan;
+use crate::wire::{Entry, Plan};
 
 /// What every command of this sandbox shares.
 pub(crate) struct Sandbox {
@@ -19,6 +19,11 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
+    /// Whether the kernel is gVisor's.
+    pub(crate) fn is_emulated(&self) -> bool {
+        self.plan.view.as_ref().is_some_and(|view| view.entry == Entry::Emulated)
+    }
+
     /// The files that a command writes to, to join its cgroups.
     pub(crate) fn cgroup_files(&self) -> impl Iterator<Item = &File> {
         let in_machine = self.memory.as_ref().map(|memory| &memory.procs);

@@ -40,6 +40,7 @@ pub(crate) const EFAULT: c_int = 14;
 pub(crate) const EBUSY: c_int = 16;
 pub(crate) const EEXIST: c_int = 17;
 pub(crate) const ENOTDIR: c_int = 20;
+pub(crate) const EISDIR: c_int = 21;
 pub(crate) const EINVAL: c_int = 22;
 pub(crate) const ENAMETOOLONG: c_int = 36;
 pub(crate) const ENOSYS: c_int = 38;
@@ -51,8 +52,10 @@ pub(crate) const STDOUT_FILENO: c_int = 1;
 pub(crate) const STDERR_FILENO: c_int = 2;
 pub(crate) const O_RDONLY: c_int = 0;
 pub(crate) const O_WRONLY: c_int = 1;
+pub(crate) const O_RDWR: c_int = 2;
 pub(crate) const O_CREAT: c_int = 0o100;
 pub(crate) const O_EXCL: c_int = 0o200;
+pub(crate) const O_NOCTTY: c_int = 0o400;
 pub(crate) const O_NONBLOCK: c_int = 0o4000;
 pub(crate) const O_DIRECTORY: c_int = if X86_64 { 0o200000 } else { 0o40000 };
 pub(crate) const O_NOFOLLOW: c_int = if X86_64 { 0o400000 } else { 0o100000 };
@@ -62,6 +65,7 @@ pub(crate) const AT_FDCWD: c_int = -100;
 pub(crate) const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
 pub(crate) const AT_EMPTY_PATH: c_int = 0x1000;
 pub(crate) const AT_RECURSIVE: c_int = 0x8000;
+pub(crate) const F_DUPFD: c_int = 0;
 pub(crate) const F_SETFL: c_int = 4;
 pub(crate) const X_OK: c_int = 1;
 pub(crate) const RESOLVE_NO_MAGICLINKS: u64 = 0x02;
@@ -77,6 +81,17 @@ pub(crate) const FIONREAD: c_ulong = 0x541b;
 pub(crate) const POLLIN: i16 = 1;
 pub(crate) const POLLOUT: i16 = 4;
 pub(crate) const POLLRDHUP: i16 = 0x2000;
+
+// Terminals.
+pub(crate) const TCGETS: c_ulong = 0x5401;
+pub(crate) const TCSETS: c_ulong = 0x5402;
+pub(crate) const TIOCSCTTY: c_ulong = 0x540e;
+pub(crate) const TIOCGPGRP: c_ulong = 0x540f;
+pub(crate) const TIOCSWINSZ: c_ulong = 0x5414;
+pub(crate) const TIOCGPTN: c_ulong = 0x8004_5430;
+pub(crate) const TIOCSPTLCK: c_ulong = 0x4004_5431;
+pub(crate) const IUTF8: u32 = 0o40000;
+pub(crate) const VEOF: usize = 4;
 
 // Sockets.
 pub(crate) const AF_INET: u16 = 2;
@@ -143,6 +158,8 @@ pub(crate) const SIGINT: c_int = 2;
 pub(crate) const SIGKILL: c_int = 9;
 pub(crate) const SIGCHLD: c_int = 17;
 pub(crate) const SIGCONT: c_int = 18;
+pub(crate) const SIGURG: c_int = 23;
+pub(crate) const SIGWINCH: c_int = 28;
 pub(crate) const _NSIG: c_int = 64;
 pub(crate) const SIG_SETMASK: c_int = 2;
 pub(crate) const SFD_NONBLOCK: c_int = O_NONBLOCK;
@@ -177,6 +194,26 @@ pub(crate) struct pollfd {
     pub(crate) fd: c_int,
     pub(crate) events: i16,
     pub(crate) revents: i16,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct termios {
+    pub(crate) c_iflag: u32,
+    pub(crate) c_oflag: u32,
+    pub(crate) c_cflag: u32,
+    pub(crate) c_lflag: u32,
+    pub(crate) c_line: u8,
+    pub(crate) c_cc: [u8; 19],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct winsize {
+    pub(crate) ws_row: u16,
+    pub(crate) ws_col: u16,
+    pub(crate) ws_xpixel: u16,
+    pub(crate) ws_ypixel: u16,
 }
 
 #[repr(C)]

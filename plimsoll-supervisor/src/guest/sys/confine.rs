@@ -96,7 +96,7 @@ pub(crate) fn raise_rlimit(resource: u32) -> io::Result<rlimit> {
     Ok(old)
 }
 
-fn getrlimit(resource: u32) -> io::Result<rlimit> {
+pub(crate) fn getrlimit(resource: u32) -> io::Result<rlimit> {
     let mut limit = rlimit::default();
     // SAFETY: the kernel writes one `rlimit`.
     done(unsafe { ffi::getrlimit(resource, &mut limit) })?;

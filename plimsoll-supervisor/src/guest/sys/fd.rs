@@ -117,6 +117,11 @@ pub(crate) fn is_full(fd: impl AsFd) -> bool {
     found.f_blocks > 0 && found.f_bavail == 0 || found.f_files > 0 && found.f_ffree == 0
 }
 
+pub(crate) fn file_system_size(fd: impl AsFd) -> u64 {
+    let found = fstatfs(fd);
+    found.f_blocks.saturating_mul(found.f_bsize)
+}
+
 pub(crate) fn is_on_tmpfs(fd: impl AsFd) -> bool {
     fstatfs(fd).f_type == TMPFS_MAGIC
 }
@@ -147,6 +152,12 @@ pub(crate) fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
 pub(crate) fn dup2(fd: impl AsFd, stream: RawFd) -> io::Result<()> {
     // SAFETY: the standard streams are not owned by any `OwnedFd`, so none is replaced under it.
     done(unsafe { ffi::dup2(fd.as_fd().as_raw_fd(), stream.clamp(STDIN_FILENO, STDERR_FILENO)) })
+}
+
+/// Leaves a duplicate open across `execve`, at `number` or the next free one. See `F_DUPFD` in `fcntl(2)`.
+pub(crate) fn leak_duplicate(fd: impl AsFd, number: RawFd) -> io::Result<()> {
+    // SAFETY: `F_DUPFD` takes a number, and replaces no open file descriptor.
+    done(unsafe { ffi::fcntl(fd.as_fd().as_raw_fd(), F_DUPFD, number) })
 }
 
 /// Closes all but the standard streams and `keep`, with `close_range(2)` where the kernel has it.
@@ -221,19 +232,21 @@ pub(crate) fn send_some(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
     Ok(check(sent as i64)? as usize)
 }
 
-/// Passes `fd` to the other end of `socket`, with `sendmsg(2)`.
-pub(crate) fn send_fd(socket: impl AsFd, fd: impl AsFd) -> io::Result<()> {
-    let cmsg_len = size_of::<cmsghdr>() + size_of::<RawFd>();
-    let mut rights = ScmRights {
-        header: cmsghdr { cmsg_len, cmsg_level: SOL_SOCKET, cmsg_type: SCM_RIGHTS },
-        fds: [fd.as_fd().as_raw_fd(); MAX_PASSED_FDS],
-    };
-    // A control message needs at least one byte of data to travel with.
-    let mut data = iovec { iov_base: c"".as_ptr().cast_mut().cast(), iov_len: 1 };
+/// Like [`send_some`] with `sendmsg(2)`, so it passes `fds` too. They need at least one byte to travel with.
+pub(crate) fn send_with_fds(socket: impl AsFd, bytes: &[u8], fds: &[OwnedFd]) -> io::Result<usize> {
+    let cmsg_len = size_of::<cmsghdr>() + fds.len() * size_of::<RawFd>();
+    let header = cmsghdr { cmsg_len, cmsg_level: SOL_SOCKET, cmsg_type: SCM_RIGHTS };
+    let mut rights = ScmRights { header, ..Default::default() };
+    for (index, fd) in fds.iter().enumerate() {
+        rights.fds[index] = fd.as_raw_fd();
+    }
+    let mut data = iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
     let message =
         message_header(&mut data, &mut rights, cmsg_len.next_multiple_of(align_of::<cmsghdr>()));
-    // SAFETY: the kernel only reads one static byte and `rights`, which outlive the call.
-    done(unsafe { ffi::sendmsg(socket.as_fd().as_raw_fd(), &message, MSG_NOSIGNAL) } as i64)
+    let flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    // SAFETY: the kernel only reads `bytes` and `rights`, which outlive the call.
+    let sent = unsafe { ffi::sendmsg(socket.as_fd().as_raw_fd(), &message, flags) };
+    Ok(check(sent as i64)? as usize)
 }
 
 fn message_header(data: &mut iovec, rights: &mut ScmRights, rights_length: usize) -> msghdr {

@@ -68,6 +68,7 @@ unsafe extern "C" {
     pub(super) safe fn setfsuid(uid: u32) -> c_int;
     pub(super) fn setgroups(count: usize, groups: *const u32) -> c_int;
     pub(super) fn sethostname(name: *const c_char, length: usize) -> c_int;
+    pub(super) safe fn setpgid(pid: c_int, group: c_int) -> c_int;
     pub(super) safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
     pub(super) safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
     pub(super) fn setrlimit(resource: u32, limit: *const rlimit) -> c_int;

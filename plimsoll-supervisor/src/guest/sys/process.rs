@@ -149,6 +149,11 @@ pub(crate) fn getpgid(pid: Pid) -> Option<Pid> {
     Some(ffi::getpgid(pid)).filter(|group| *group > 0)
 }
 
+/// Makes this process the leader of a new group, with `setpgid(2)`.
+pub(crate) fn lead_new_group() -> io::Result<()> {
+    done(ffi::setpgid(0, 0))
+}
+
 /// `setsid(2)`.
 pub(crate) fn setsid() -> io::Result<()> {
     done(ffi::setsid())

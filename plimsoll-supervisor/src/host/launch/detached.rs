@@ -15,5 +15,13 @@ pub fn host_end(
     let (from, to) = tokio::io::split(stream);
     let from = FrameReader::new(from);
     let host_side = HostSide::detached(spawn_error::explain);
-    Box::new(RemoteInstance::new(from, to, boundary, Environment::default(), host_side, true))
+    Box::new(RemoteInstance::new(
+        from,
+        to,
+        boundary,
+        Environment::default(),
+        ".".into(),
+        host_side,
+        true,
+    ))
 }

@@ -1,7 +1,6 @@
 //! Applies each limit by the best means at hand, and says which that was.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
@@ -65,11 +64,6 @@ impl Launch {
         Ok(())
     }
 
-    /// Polls this folder as the scratch space, since nothing bounds it.
-    pub fn poll_scratch(&mut self, folder: PathBuf) {
-        self.monitor.scratch = Some(folder);
-    }
-
     /// A boundary with this sandbox's limits, as they were really applied.
     pub fn boundary(&self, tier: Tier, runtime_version: String) -> Boundary {
         let how = |polled| if polled { Enforcement::Monitored } else { Enforcement::Enforced };
@@ -85,7 +79,8 @@ impl Launch {
             .with_dangers(is_root.then_some(Danger::HOST_ROOT))
             .with_image(self.admitted.image().map(Image::digest))
             .with_notes(self.notes.clone())
-            .with_evidence("cgroup", cgroup);
+            .with_evidence("cgroup", cgroup)
+            .with_evidence("scratch", self.describe_scratch());
         match &self.why_no_cgroup {
             Some(why) if monitor.polls_memory() => survey::advise(boundary, why),
             _ => boundary,

@@ -11,6 +11,7 @@ mod open;
 mod own_folders;
 mod private_view;
 mod resources;
+mod scratch;
 mod spawn_error;
 mod wall_builder;
 

@@ -68,6 +68,14 @@ impl Launch {
             explain: spawn_error::explain,
         };
         let has_gateway = self.plan.gateway.is_some();
-        RemoteInstance::new(from, to, boundary, self.environment, host_side, has_gateway)
+        RemoteInstance::new(
+            from,
+            to,
+            boundary,
+            self.environment,
+            self.plan.work,
+            host_side,
+            has_gateway,
+        )
     }
 }

@@ -10,6 +10,7 @@ use crate::wire::{Failure, SpawnError, Step};
 
 /// Room for a step's wording and the longest path.
 const MAX_STEP_CHARS: usize = 4200;
+const NAME_MAX: usize = 255;
 
 /// Blocks on the host's file system. Names from the sandbox are quoted, so they stay text.
 pub(crate) fn explain(error: SpawnError, command: &Command) -> Error {
@@ -56,6 +57,11 @@ pub(crate) fn explain(error: SpawnError, command: &Command) -> Error {
                 message![format!("cannot execute {program:?}: "), why],
             )
         }
+        SpawnError::NotExecutable { errno } if is_too_much(errno, program) => Error::invalid(
+            "the arguments and environment variables are more than the sandbox's kernel takes, which is a \
+             quarter of the stack limit and usually 2 MiB: pass the rest in a file",
+        )
+        .with_source(os(libc::E2BIG)),
         SpawnError::NotExecutable { errno } => {
             let cause = os(errno);
             let fix = match errno {
@@ -68,6 +74,11 @@ pub(crate) fn explain(error: SpawnError, command: &Command) -> Error {
         }
     };
     error.nothing_ran()
+}
+
+/// gVisor reports too many arguments as a name that is too long.
+fn is_too_much(errno: i32, program: &Path) -> bool {
+    errno == libc::E2BIG || errno == libc::ENAMETOOLONG && program.as_os_str().len() <= NAME_MAX
 }
 
 /// The error for a set-up step that the supervisor could not carry out.
@@ -99,6 +110,9 @@ pub(crate) fn failed(Failure { step, errno }: &Failure) -> Error {
         (Step::EnterWorkFolder { .. }, _) => {
             message![". Name another folder in PLIMSOLL_STATE_DIR"]
         }
+        (Step::MountDrive { kind, .. }, libc::ENODEV) if kind == "ext4" => message![
+            ". The guest's kernel lacks ext4: run `plimsoll vm prepare` again, with a kernel that has it"
+        ],
         (Step::TrackProcesses, libc::ENOENT) => message![". The kernel lacks CONFIG_PROC_CHILDREN"],
         (Step::InstallSeccomp, libc::EBUSY) => message![
             ". An outer sandbox already listens for seccomp notifications: use another backend"

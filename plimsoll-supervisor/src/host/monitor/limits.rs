@@ -40,6 +40,9 @@ pub(crate) struct LimitMonitor {
     pub(crate) polls_tasks: bool,
     /// The scratch space, if nothing bounds it.
     pub(crate) scratch: Option<PathBuf>,
+    /// Where the code sees it.
+    pub(crate) scratch_seen_as: Vec<PathBuf>,
+    pub(crate) files_are_on_disk: bool,
     /// Before the first command, nothing has been killed or denied.
     has_run: AtomicBool,
     peak: AtomicU64,
@@ -107,7 +110,11 @@ impl LimitMonitor {
             memory: self.polls_memory().then(|| self.limits.memory() + self.overhead),
             tasks: self.polls_tasks.then(|| self.limits.tasks().into()),
             cpu,
-            scratch: self.scratch.clone().map(|path| ScratchBudget { path, bytes }),
+            scratch: self.scratch.clone().map(|path| ScratchBudget {
+                path,
+                seen_as: self.scratch_seen_as.clone(),
+                bytes,
+            }),
             ..PolledLimits::default()
         }
     }

@@ -43,6 +43,7 @@ impl Monitor for LocalMonitor {
             polls_disk: self.usage.scratch.is_some(),
             counts_memory_kills: self.usage.counters.is_some(),
             memory_with_files: self.usage.counts_files().then(|| self.usage.limits.memory()),
+            files_are_on_disk: self.usage.files_are_on_disk,
         }
     }
 

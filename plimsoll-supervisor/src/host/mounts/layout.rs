@@ -18,7 +18,7 @@ const SPARE: &str = "/dev/.spare";
 const MAX_DIRECT_PINS: usize = 64;
 
 /// What an image has in these is never shown.
-const RESERVED: [&str; 5] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp"];
+const RESERVED: [&str; 6] = ["/dev", "/proc", "/sandbox", "/sys", "/tmp", "/var/tmp"];
 
 /// Each name of a folder that is filled takes a mount and a descriptor.
 const MAX_NAMES: usize = 900;

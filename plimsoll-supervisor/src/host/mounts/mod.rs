@@ -9,7 +9,7 @@ mod share;
 mod system;
 
 pub use layout::Layout;
-pub use private::{CONTROLS, SCRATCH, USER, scratch_aliases, surroundings};
+pub use private::{CONTROLS, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases, surroundings};
 pub use rules::Rules;
 pub use share::{Share, granted};
 pub use system::system;

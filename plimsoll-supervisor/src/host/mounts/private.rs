@@ -1,10 +1,12 @@
 //! The default view of the tiers that give the code a root of its own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use plimsoll_core::backend::Access;
 use plimsoll_core::{Control, Error, ErrorKind, Image, Result};
 
 use super::layout::Layout;
+use super::rules::Rules;
 use super::share::Share;
 use super::system::system;
 use crate::host::confirm::confirm;
@@ -13,11 +15,20 @@ use crate::wire::{Ids, Mount, Observation, Surroundings};
 /// Who the code is, inside.
 pub const USER: Ids = Ids { uid: 1000, gid: 1000 };
 
-/// The places that share the scratch space: the working folder, `HOME`, `/tmp` and `/dev/shm`.
-pub const SCRATCH: [&str; 4] = ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm"];
+/// Where the scratch space is mounted.
+pub const SCRATCH_ROOT: &str = "/sandbox";
+
+/// The places that share the scratch space: the working folder, `HOME`, `/tmp`, `/dev/shm` and `/var/tmp`.
+pub const SCRATCH: [&str; 5] =
+    ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm", "/sandbox/var-tmp"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 15] = [
+pub const CONTROLS: [Control; 19] = [
+    Control::TERMINAL,
+    Control::DAEMONS,
+    Control::PORTS,
+    Control::FILE_ACCESS,
+    Control::DISK_SCRATCH,
     Control::MERGED_OUTPUT,
     Control::LIVE_GRANTS,
     Control::EGRESS,
@@ -32,7 +43,6 @@ pub const CONTROLS: [Control; 15] = [
     Control::WRITABLE_GRANTS,
     Control::NESTED_GRANTS,
     Control::HIDDEN_PATHS,
-    Control::DISK,
 ];
 
 const ETC: [(&str, &str); 4] = [
@@ -98,25 +108,39 @@ impl Layout {
         self.mount(Mount::Proc { path: "/proc".into(), writable: proc_is_writable });
     }
 
-    /// Adds the scratch space, of `size` bytes.
-    pub fn scratch(&mut self, size: u64) {
+    /// Adds the scratch space: the folder `on_disk` of the host's, or else `size` bytes of memory.
+    pub fn scratch(&mut self, size: u64, on_disk: Option<PathBuf>, aliases: Vec<Mount>) {
+        let path = SCRATCH_ROOT.into();
         // Each name holds about a kibibyte of the kernel's memory.
         let options = format!("mode=755,size={size},nr_inodes={}", (size / 2048).max(256));
-        self.mount(Mount::Tmpfs { path: "/sandbox".into(), options });
+        self.mount(match on_disk {
+            Some(source) => Mount::Bind { path, source, writable: true, lender: None },
+            None => Mount::Tmpfs { path, options },
+        });
         for folder in SCRATCH {
             self.folder(folder);
         }
-        for alias in scratch_aliases() {
+        for alias in aliases {
             self.mount(alias);
         }
     }
 }
 
-/// The steps that show two folders of the scratch space as `/tmp` and `/dev/shm`.
-pub fn scratch_aliases() -> [Mount; 2] {
-    [("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3])].map(|(path, source)| Mount::Rebind {
+/// The steps that show folders of the scratch space as `/tmp`, `/dev/shm` and `/var/tmp`.
+///
+/// The last is left out where a grant shows the host's, or where an image's `/var` is not a folder.
+pub fn scratch_aliases(image: Option<&Image>, grants: &[Share]) -> Vec<Mount> {
+    let mut aliases = vec![("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3])];
+    let images_var = image.and_then(|image| image.root().join("var").symlink_metadata().ok());
+    if Rules::of(grants).access_at("/var/tmp".as_ref()) == Access::Hidden
+        && images_var.is_none_or(|found| found.is_dir())
+    {
+        aliases.push(("/var/tmp", SCRATCH[4]));
+    }
+    let rebind = |(path, source): (&str, &str)| Mount::Rebind {
         path: path.into(),
         source: source.into(),
         writable: true,
-    })
+    };
+    aliases.into_iter().map(rebind).collect()
 }

@@ -58,7 +58,8 @@ impl Log {
         String::from_utf8_lossy(&bytes[..count]).into_owned()
     }
 
-    pub(crate) fn stream(&self) -> io::Result<Stdio> {
+    /// An output stream for a process, which adds to this log.
+    pub fn stream(&self) -> io::Result<Stdio> {
         self.0.try_clone().map(Stdio::from)
     }
 }

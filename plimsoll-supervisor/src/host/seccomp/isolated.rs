@@ -60,6 +60,11 @@ impl Profile {
         profile
     }
 
+    /// For scratch space that is polled: this call could fill the host's disk between two polls.
+    pub fn refuse_fallocate(&mut self) {
+        self.always(Fail(EOPNOTSUPP), &[SYS_fallocate]);
+    }
+
     /// The arguments of `socket` for TCP and UDP, over IPv4 and IPv6.
     pub fn internet_sockets() -> Vec<Vec<Test>> {
         // IPv4 is 2 and IPv6 is 10.

@@ -1,0 +1,28 @@
+//! The processes that outlive a command's first one.
+
+use std::fs;
+
+use super::signal_relay;
+use crate::process_tree;
+use crate::wire::Leftovers;
+
+const MAX_NAMED: usize = 5;
+
+/// Says what is about to become of them.
+pub(super) fn find(keeps_daemons: bool) -> Leftovers {
+    if process_tree::reap_ended() {
+        return Leftovers::None;
+    }
+    if keeps_daemons {
+        return Leftovers::Kept;
+    }
+    let read_name = |pid| fs::read(format!("/proc/{pid}/comm")).ok();
+    let mut names: Vec<_> = process_tree::descendants().into_iter().filter_map(read_name).collect();
+    names.retain(|name| name.trim_ascii_end() != signal_relay::NAME.to_bytes());
+    if names.is_empty() {
+        return Leftovers::None;
+    }
+    let text = |name: &Vec<u8>| String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
+    let first_names = names.iter().take(MAX_NAMED).map(text).collect();
+    Leftovers::Killed { count: names.len() as u32, first_names }
+}

@@ -16,9 +16,13 @@ mod policy;
 mod relay;
 mod report;
 mod run;
+mod run_options;
+mod shell;
 mod signals;
 mod stdio;
 mod terminal;
+#[cfg_attr(not(unix), path = "tty_absent.rs")]
+mod tty;
 mod verify;
 mod vm;
 
@@ -35,6 +39,8 @@ use crate::error::failed;
 enum Cli {
     /// Run one program in a new sandbox
     Run(Box<run::Run>),
+    /// Open a shell in the sandbox that the same flags would give a program, with no time limit
+    Shell(Box<shell::Shell>),
     /// Launch each tier, and show its evidence or what it lacks
     Doctor(doctor::Doctor),
     /// Serve sandboxed tools to a model: MCP on standard input and output
@@ -76,16 +82,20 @@ fn main() -> ExitCode {
         Cli::Accept(accept) => accept.json,
         Cli::Verify(verify) => verify.json,
         Cli::Exam(exam) => exam.json,
-        Cli::Mcp(_) | Cli::Policy(_) | Cli::Report(_) | Cli::Vm(_) | Cli::Completions { .. } => {
-            false
-        }
+        Cli::Shell(_)
+        | Cli::Mcp(_)
+        | Cli::Policy(_)
+        | Cli::Report(_)
+        | Cli::Vm(_)
+        | Cli::Completions { .. } => false,
     };
-    let reads_input = matches!(cli, Cli::Run(_) | Cli::Mcp(_));
+    let reads_input = matches!(cli, Cli::Run(_) | Cli::Shell(_) | Cli::Mcp(_));
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(|cause| failed("start", cause)).and_then(|runtime| {
         let outcome = runtime.block_on(async {
             match cli {
                 Cli::Run(run) => run.perform().await,
+                Cli::Shell(shell) => shell.perform().await,
                 Cli::Doctor(doctor) => doctor.perform().await,
                 Cli::Image(images) => images.perform().map(|()| 0),
                 Cli::Mcp(mcp) => mcp.perform().await,

@@ -38,6 +38,7 @@ impl SandboxOptions {
             );
         }
         terms.extend(self.spec.allow_host.iter().map(|host| format!("reaches {host}")));
+        terms.extend(self.spec.publish.iter().map(|mapping| format!("publishes {mapping}")));
         Ok(terms)
     }
 }

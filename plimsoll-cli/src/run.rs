@@ -1,26 +1,23 @@
 //! `plimsoll run`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use clap_lex::OsStrExt;
-use plimsoll::options::CommandOptions;
-use plimsoll::{Child, ExecutionResult, Killer, Request, Result, Tier};
-use plimsoll_core::internal::run_blocking;
+use plimsoll::{Child, Controller, ExecutionResult, Result, Stdin, Tier};
+use plimsoll_core::internal::{open_ended, run_blocking};
 
 use crate::error::failed;
 use crate::exit_status::{self, StopReason};
 use crate::input::Input;
-use crate::options::SandboxOptions;
 use crate::os::is_same_file;
 use crate::relay::Relay;
+use crate::run_options::RunOptions;
 use crate::signals::{self, Signals};
 use crate::stdio::Stream;
 use crate::terminal;
+use crate::tty::{RawMode, Window};
 
-const DEFAULT_CEILING: u64 = 1 << 30;
 /// How long a program gets to clean up after a signal that asks it to stop.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// A parent such as `timeout` passes a Ctrl-C on, so one that comes this soon is the same one again.
@@ -31,40 +28,51 @@ pub(crate) struct Run {
     /// Print one JSON object, the result or the error, instead of the program's output
     #[arg(long)]
     pub(crate) json: bool,
+    /// Give the program a terminal of its own, which follows this one
+    #[arg(long, short)]
+    tty: bool,
     #[command(flatten)]
-    sandbox: SandboxOptions,
-
-    #[command(flatten)]
-    command: CommandOptions,
-
-    /// Copy a file, or a folder's contents, into the working folder
-    #[arg(long, value_name = "[NAME=]HOST_PATH", help_heading = "Files")]
-    copy: Vec<OsString>,
-    /// Leave matching paths out of copied folders
-    #[arg(long, value_name = "GLOB", requires = "copy", help_heading = "Files")]
-    exclude: Vec<String>,
-    /// Copy matching regular files out of the working folder, also after a failure
-    #[arg(long, value_name = "GLOB", requires = "into", help_heading = "Files")]
-    collect: Vec<String>,
-    /// Where collected files go
-    #[arg(long, value_name = "DIR", requires = "collect", help_heading = "Files")]
-    into: Option<PathBuf>,
+    options: RunOptions,
 
     /// The program and its arguments. No shell is involved
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     program: Vec<OsString>,
+    /// Without `--timeout`, it has no time limit.
+    #[arg(skip)]
+    is_open_ended: bool,
+}
+
+/// A program that has started.
+struct Program {
+    child: Child,
+    stdin: Option<Stdin>,
+    controller: Controller,
+    /// The user's terminal, if the program has one too.
+    window: Option<Window>,
 }
 
 impl Run {
+    pub(crate) fn open_ended(options: RunOptions, tty: bool, program: Vec<OsString>) -> Run {
+        Run { json: false, tty, options, program, is_open_ended: true }
+    }
+
     /// Returns the exit status.
     pub(crate) async fn perform(self) -> Result<u8> {
         let streams = || Ok((Input::new()?, [Stream::stdout()?, Stream::stderr()?]));
         let (input, sinks) =
             streams().map_err(|cause| failed("use the standard streams", cause))?;
-        let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
-        let mut request = self.request()?;
-        // Where both streams go to one place, only one pipe can keep their order.
-        if !self.json && is_same_file(sinks[0].file(), sinks[1].file()) {
+        let sandbox = self.options.sandbox.isolation.plimsoll(Tier::Container)?;
+        let window = self
+            .tty
+            .then(Window::watch)
+            .transpose()
+            .map_err(|cause| failed("listen for signals", cause))?;
+        let adjust = |command| if self.is_open_ended { open_ended(command) } else { command };
+        let mut request = self.options.request(&self.program, self.json, adjust)?;
+        if let Some(window) = &window {
+            request = request.tty(window.size());
+        } else if !self.json && is_same_file(sinks[0].file(), sinks[1].file()) {
+            // Where both streams go to one place, only one pipe can keep their order.
             request = request.merge_stderr();
         }
         let mut signals = Signals::for_program()?;
@@ -73,11 +81,36 @@ impl Run {
             signal = signals.stop() => return Ok(exit_status::interrupted(signal, "starting", self.json)),
         };
 
-        let mut relay = Relay::new(sinks, self.command.max_output);
-        let mut stop = self.relay_until_exit(&mut child, &input, &mut relay, &mut signals).await;
+        for published in child.published() {
+            terminal::note(format!(
+                "port {} is published at {}",
+                published.port, published.address
+            ));
+        }
+        let stdin = child.stdin();
+        let (controller, child) = child.split();
+        let mut program = Program { child, stdin, controller, window };
+
+        let mut relay = Relay::new(sinks, self.options.command.max_output, self.tty);
+        let raw_mode = if self.tty && !self.json { RawMode::enter() } else { Ok(None) };
+        let mut stop = match raw_mode {
+            Ok(_restored_last) => {
+                let stop =
+                    self.relay_until_exit(&mut program, &input, &mut relay, &mut signals).await;
+                relay.undo_modes().await;
+                stop
+            }
+            Err(cause) => {
+                terminal::note(format!(
+                    "cannot set the terminal up, so the program was stopped: {cause}"
+                ));
+                program.controller.kill();
+                Some(StopReason::Failure)
+            }
+        };
         // The program has ended or been killed, so from here on a signal is meant for this process.
         let ended = tokio::select! {
-            result = child.wait() => Ok(result),
+            result = program.child.wait() => Ok(result),
             signal = signals.stop() => Err(signal),
         };
         sandbox.drain().await;
@@ -100,13 +133,19 @@ impl Run {
     /// Moves input, output and signals until the program ends. Returns why it was killed, if it was.
     async fn relay_until_exit(
         &self,
-        child: &mut Child,
+        Program { child, stdin, controller, window }: &mut Program,
         input: &Input,
         relay: &mut Relay,
         signals: &mut Signals,
     ) -> Option<StopReason> {
-        let killer = child.killer();
-        let mut stdin = child.stdin();
+        let pass_sizes = async {
+            while let Some(window) = window
+                && let Some(size) = window.resized().await
+            {
+                controller.resize(size).expect("it has a terminal, and the size is in range");
+            }
+            std::future::pending().await
+        };
         let pass_output = async {
             while let Some(output) = child.read().await {
                 if !self.json {
@@ -117,14 +156,15 @@ impl Run {
         };
         let stop = tokio::select! {
             biased;
-            Err(cause) = input.feed(&mut stdin) => {
+            Err(cause) = input.feed(stdin) => {
                 terminal::note(format!("cannot read standard input, so the program was stopped: {cause}"));
                 StopReason::Failure
             }
-            signal = pass_signals(signals, &killer) => StopReason::Signal(signal),
+            signal = pass_signals(signals, controller, self.tty) => StopReason::Signal(signal),
+            never = pass_sizes => never,
             passed = pass_output => write_failed(passed.err()?),
         };
-        killer.kill();
+        controller.kill();
         // Its input stays open until it is dead, so that it never acts on half of it.
         while stdin.is_some() && child.read().await.is_some() {}
         Some(stop)
@@ -141,7 +181,7 @@ impl Run {
             stop = relay.finish(&result).await.err().map(write_failed);
         }
         let json = self.json;
-        let globs = self.collect.clone();
+        let globs = self.options.collect.clone();
         // A reader that stalls blocks this, and signals must still be heard.
         run_blocking(move || {
             result.notes().iter().for_each(|note| terminal::note(&note.text));
@@ -154,40 +194,15 @@ impl Run {
         })
         .await
     }
-
-    fn request(&self) -> Result<Request> {
-        let mut options = self.command.clone();
-        if options.max_output.is_none() && !self.json {
-            // All of it streams through, so none needs keeping.
-            options.max_output = Some(0);
-            if self.sandbox.isolation.policy.is_none() {
-                options.output_ceiling.get_or_insert(DEFAULT_CEILING);
-            }
-        }
-        let command = options.command(&self.program);
-
-        let mut request = Request::from_parts(self.sandbox.spec()?, command);
-        for source in &self.copy {
-            request = match source.split_once("=").filter(|_| !Path::new(source).exists()) {
-                Some((name, source)) => request.copy_as(name, source),
-                None => request.copy(source),
-            };
-        }
-        request = self.exclude.iter().fold(request, Request::exclude);
-        request = self.collect.iter().fold(request, Request::collect);
-        if let Some(folder) = &self.into {
-            request = request.collect_into(folder);
-        }
-        Ok(request)
-    }
 }
 
 /// Passes signals on. Returns the first that asked to stop, once its grace is over or a second one comes.
-async fn pass_signals(signals: &mut Signals, program: &Killer) -> i32 {
+async fn pass_signals(signals: &mut Signals, program: &Controller, has_terminal: bool) -> i32 {
     loop {
         let signal = signals.next().await;
         program.signal(signal);
-        if signals::asks_to_stop(signal) {
+        // Once its terminal has hung up, nobody is left to end the program.
+        if signals::asks_to_stop(signal) || has_terminal && signal == signals::SIGHUP {
             let first = Instant::now();
             let second = async {
                 while !signals::asks_to_stop(signals.next().await)

@@ -1,20 +1,15 @@
-//! What each tool does. Files move through commands, so a tool reaches just what the code can.
+//! What each tool does.
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use plimsoll::{Cell, Command, Error, ErrorKind, ExecutionResult, Language, Result};
-use plimsoll_core::internal::lock;
+use plimsoll::{Cell, Error, ErrorKind, Language, PortMapping, Result, Script, Session};
 
 use super::reply::Reply;
 use super::session::{OpenSession, SessionManager};
-use super::tools::{Call, CheckJob, ListFiles, ReadFile, RunCode, RunCommand, WriteFile};
+use super::tools::{Call, PublishPort, RunCode, RunCommand, Shell};
+use super::{files, jobs};
 
-const MAX_JOBS: usize = 32;
-const READ: &str =
-    r#"[ -f "$1" ] || { echo "$1: no such regular file" >&2; exit 1; }; exec cat < "$1""#;
-const WRITE: &str = r#"mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1""#;
+const MAX_PUBLISHED: usize = 32;
 
 pub(super) async fn perform(sessions: &SessionManager, call: Call) -> Result<Reply> {
     if let Call::ResetSession(_) = call {
@@ -43,13 +38,6 @@ async fn dispatch(
 ) -> Result<Reply> {
     let session = &current.session;
     let max_bytes = sessions.max_reply;
-    let script = async |script: &str, path: &str, input: Vec<u8>| -> Result<ExecutionResult> {
-        let mut command = Command::new("sh").args(["-c", script, "sh", path]).stdin(input);
-        if let Some(timeout) = sessions.timeout(None)? {
-            command = command.timeout(timeout);
-        }
-        session.run(command).await
-    };
     let eval = async |mut cell: Cell, seconds| {
         if let Some(timeout) = sessions.timeout(seconds)? {
             cell = cell.timeout(timeout);
@@ -65,72 +53,46 @@ async fn dispatch(
                 max_bytes,
             )
         }
-        Call::RunCommand(RunCommand { command, background: false, timeout_seconds }) => {
-            Reply::ran(&eval(Cell::shell(command), *timeout_seconds).await?.result, max_bytes)
-        }
-        Call::RunCommand(RunCommand { command, timeout_seconds, .. }) => {
-            if lock(&current.jobs).len() >= MAX_JOBS {
-                return Err(Error::invalid(format!(
-                    "there are {MAX_JOBS} jobs: end one with check_job"
-                )));
+        Call::RunCommand(RunCommand {
+            command,
+            background: false,
+            tty: false,
+            stdin: false,
+            timeout_seconds,
+        }) => Reply::ran(&eval(Cell::shell(command), *timeout_seconds).await?.result, max_bytes),
+        Call::Shell(Shell { command, timeout_seconds }) => {
+            let mut script = Script::new(command);
+            if let Some(timeout) = sessions.timeout(*timeout_seconds)? {
+                script = script.timeout(timeout);
             }
-            let mut cell = Cell::shell(command);
-            // A job has a timeout only if the call asks for one.
-            if let Some(timeout) = timeout_seconds.and(sessions.timeout(*timeout_seconds)?) {
-                cell = cell.timeout(timeout);
-            }
-            let job = session.background(cell.try_into()?).await?;
-            let number = sessions.next_job.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-            lock(&current.jobs).insert(number, job);
-            Reply::at(session.boundary().tier(), &format!("job {number} has started"))
-                .with("job", number)
+            Reply::ran(&session.shell(script).await?, max_bytes)
         }
-        Call::CheckJob(CheckJob { job: number, kill }) => {
-            let ((stdout, stderr), ended) = {
-                let jobs = &mut lock(&current.jobs);
-                let job = jobs
-                    .get(number)
-                    .ok_or_else(|| Error::invalid(format!("there is no job {number}")))?;
-                let is_over = *kill || !job.is_running();
-                if *kill {
-                    job.kill();
-                }
-                (job.take_output(), if is_over { jobs.remove(number) } else { None })
-            };
-            let is_running = ended.is_none();
-            let reply = match ended {
-                Some(job) => Reply::ended(&job.wait().await?).expected(*kill),
-                None => Reply::at(session.boundary().tier(), &format!("job {number} is running")),
-            };
-            reply
-                .with("job", number)
-                .with("running", is_running)
-                .section("stdout", &stdout, max_bytes)
-                .section("stderr", &stderr, max_bytes)
-        }
-        Call::ReadFile(ReadFile { path }) => match script(READ, path, Vec::new()).await? {
-            result if result.success() => Reply::file(&result, max_bytes),
-            result => Reply::ran(&result, max_bytes),
-        },
-        Call::WriteFile(WriteFile { path, content, base64 }) => {
-            let bytes = match base64 {
-                true => STANDARD
-                    .decode(content.replace(['\r', '\n'], ""))
-                    .map_err(|_| Error::invalid("`content` is not base64"))?,
-                false => content.clone().into(),
-            };
-            let wrote = format!("wrote {} bytes", bytes.len());
-            match script(WRITE, path, bytes).await? {
-                result if result.success() => Reply::at(result.tier(), &wrote).notes_of(&result),
-                result => Reply::ran(&result, max_bytes),
-            }
-        }
-        Call::ListFiles(ListFiles { path }) => Reply::ran(
-            &script(r#"exec ls -lAp -- "$1""#, path.as_deref().unwrap_or("."), Vec::new()).await?,
-            max_bytes,
-        ),
+        Call::RunCommand(call) => jobs::start(sessions, current, call).await?,
+        Call::CheckJob(call) => jobs::check(sessions, current, call).await?,
+        Call::SendInput(call) => jobs::send_input(sessions, current, call).await?,
+        Call::PublishPort(PublishPort { port }) => publish(session, *port).await?,
+        Call::ReadFile(call) => files::read(sessions, session, call).await?,
+        Call::WriteFile(call) => files::write(sessions, session, call).await?,
+        Call::ListFiles(call) => files::list(sessions, session, call).await?,
         Call::ResetSession(_) => {
             Reply::at(session.boundary().tier(), "the sandbox is new and empty")
         }
     })
+}
+
+/// The host picks its port, so that a model cannot take one that another program is expected at.
+async fn publish(session: &Session, port: u16) -> Result<Reply> {
+    let all = session.published();
+    let address = match all.iter().find(|published| published.port == port) {
+        Some(published) => published.address,
+        None if all.len() >= MAX_PUBLISHED => {
+            return Err(Error::invalid(format!(
+                "{MAX_PUBLISHED} ports are published: use one of those"
+            )));
+        }
+        None => session.publish(PortMapping::new(port).host_port(0)).await?.address,
+    };
+    let url = format!("http://{address}");
+    let reply = Reply::at(session.boundary().tier(), &format!("port {port} is published at {url}"));
+    Ok(reply.with("port", port).with("address", address).with("url", url))
 }

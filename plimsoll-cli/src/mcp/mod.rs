@@ -3,6 +3,8 @@
 mod calls;
 mod decode;
 mod envelope;
+mod files;
+mod jobs;
 mod pictures;
 mod reply;
 mod session;
@@ -44,6 +46,9 @@ pub(crate) struct Mcp {
     /// Close the sandbox this long after it was opened [default: 24h]
     #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
     lifetime: Option<Duration>,
+    /// Offer the publish_port tool, which listens on a free port of this host's 127.0.0.1
+    #[arg(long, help_heading = "Grants")]
+    allow_publish: bool,
     /// Cut each stream or file in a reply to its head and tail, this much in all
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16KiB", help_heading = "Limits")]
     max_reply: u64,
@@ -58,6 +63,7 @@ pub(crate) struct Mcp {
 struct Server {
     sessions: Arc<SessionManager>,
     instructions: String,
+    allows_publish: bool,
     structured_content: StructuredContent,
 }
 
@@ -88,6 +94,7 @@ impl Mcp {
         let server = Server {
             sessions: sessions.clone(),
             instructions,
+            allows_publish: self.allow_publish,
             structured_content: self.structured_content,
         };
         let streams = Stream::stdin().and_then(|input| Ok((input, Stream::stdout()?)));
@@ -116,6 +123,12 @@ impl Mcp {
     }
 }
 
+impl Server {
+    fn offers(&self, tool: &str) -> bool {
+        self.allows_publish || tool != tools::PUBLISH_PORT
+    }
+}
+
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -128,7 +141,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::list()))
+        let mut all = tools::list();
+        all.retain(|tool| self.offers(&tool.name));
+        Ok(ListToolsResult::with_all_items(all))
     }
 
     async fn call_tool(
@@ -136,8 +151,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(call) = tools::Call::read(&request.name, request.arguments.unwrap_or_default())
-        else {
+        let call = tools::Call::read(&request.name, request.arguments.unwrap_or_default());
+        let Some(call) = call.filter(|_| self.offers(&request.name)) else {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool {:?}", request.name),
                 None,

@@ -54,7 +54,7 @@ impl Reply {
     }
 
     /// The `notes` field has every line of Plimsoll's own as text, so the kinds go in a field of their own.
-    pub(super) fn notes_of(mut self, result: &ExecutionResult) -> Reply {
+    fn notes_of(mut self, result: &ExecutionResult) -> Reply {
         for note in result.notes() {
             self = self.note(&format!("Note: {note}."));
         }
@@ -87,17 +87,25 @@ impl Reply {
         Reply { unchecked_pictures: cell.pictures, ..reply }
     }
 
-    pub(super) fn file(result: &ExecutionResult, max_bytes: usize) -> Reply {
-        let bytes = result.stdout();
-        let more = if result.stdout_truncated() { "more than " } else { "" };
-        let reply =
-            Reply::at(result.tier(), &format!("read {more}{} bytes", bytes.len())).notes_of(result);
-        match decode::format(bytes) {
-            Some(_) if !result.stdout_truncated() => {
-                Reply { unchecked_pictures: vec![bytes.into()], ..reply }
-            }
+    pub(super) fn file(tier: Tier, bytes: Vec<u8>, is_cut: bool, max_bytes: usize) -> Reply {
+        let more = if is_cut { "more than " } else { "" };
+        let reply = Reply::at(tier, &format!("read {more}{} bytes", bytes.len()));
+        match decode::format(&bytes) {
+            Some(_) if !is_cut => Reply { unchecked_pictures: vec![bytes], ..reply },
             _ if bytes.contains(&0) => reply.note("It is not text. Look at it with run_code."),
-            _ => reply.section("content", bytes, max_bytes),
+            _ => reply.section("content", &bytes, max_bytes),
+        }
+    }
+
+    pub(super) fn failed(self) -> Reply {
+        Reply { is_error: true, ..self }
+    }
+
+    /// Makes it an error that says why, if there is a reason.
+    pub(super) fn failed_with(self, reason: Option<String>) -> Reply {
+        match reason {
+            Some(reason) => self.note(&format!("Failed: {reason}.")).failed(),
+            None => self,
         }
     }
 

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use plimsoll::{Error, Job, Plimsoll, Result, Session, Spec};
 use plimsoll_core::internal::units::Time;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
+
+/// Calls share a job while they wait for it. The call that reports its end takes it.
+pub(super) type SharedJob = Arc<RwLock<Option<Job>>>;
 
 pub(super) struct SessionManager {
     sandbox: Plimsoll,
@@ -21,7 +24,7 @@ pub(super) struct SessionManager {
 
 pub(super) struct OpenSession {
     pub(super) session: Session,
-    pub(super) jobs: std::sync::Mutex<BTreeMap<usize, Job>>,
+    pub(super) jobs: std::sync::Mutex<BTreeMap<usize, SharedJob>>,
 }
 
 impl SessionManager {
@@ -50,18 +53,14 @@ impl SessionManager {
         Ok(open.insert(Arc::new(OpenSession { session, jobs: Default::default() })).clone())
     }
 
-    /// Lets go of a session that takes no more calls, unless another call already has.
+    /// Closes a session that takes no more calls, unless another call already has.
     pub(super) async fn forget(&self, ended: &Arc<OpenSession>) {
-        self.open.lock().await.take_if(|current| Arc::ptr_eq(current, ended));
+        close(self.open.lock().await.take_if(|current| Arc::ptr_eq(current, ended))).await;
     }
 
     /// Calls that are still running in the session are cancelled.
     pub(super) async fn reset(&self) {
-        if let Some(current) = self.open.lock().await.take()
-            && let Err(error) = current.session.close().await
-        {
-            crate::terminal::note(format!("{error}. The next start tries again"));
-        }
+        close(self.open.lock().await.take()).await;
     }
 
     /// The timeout for a call that asked for this many seconds.
@@ -75,5 +74,14 @@ impl SessionManager {
             ))),
             (Ok(asked), _) => Ok(Some(asked)),
         }
+    }
+}
+
+/// Call it with the lock held, so that its ports are free before the next session is opened.
+async fn close(open: Option<Arc<OpenSession>>) {
+    if let Some(open) = open
+        && let Err(error) = open.session.close().await
+    {
+        crate::terminal::note(format!("{error}. The next start tries again"));
     }
 }

@@ -26,6 +26,12 @@ pub(super) struct RunCommand {
     /// Keep it running, as for a dev server, and return a job number at once.
     #[serde(default)]
     pub(super) background: bool,
+    /// Start it as a job with a terminal, for a prompt, a REPL or an editor. Type with send_input.
+    #[serde(default)]
+    pub(super) tty: bool,
+    /// Start it as a job whose standard input stays open for send_input, without a terminal.
+    #[serde(default)]
+    pub(super) stdin: bool,
     /// Stop it sooner than the operator's limit.
     pub(super) timeout_seconds: Option<f64>,
 }
@@ -38,6 +44,45 @@ pub(super) struct CheckJob {
     /// End it, with every process that it started.
     #[serde(default)]
     pub(super) kill: bool,
+    /// First wait until it prints a match of this regular expression.
+    pub(super) wait_for: Option<String>,
+    /// First wait until a server listens on this port in the sandbox.
+    pub(super) wait_for_port: Option<u16>,
+    /// Wait for less time than the operator's limit. The job runs on.
+    pub(super) timeout_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Shell {
+    /// A line or a script for bash.
+    pub(super) command: String,
+    /// Stop it sooner than the operator's limit.
+    pub(super) timeout_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SendInput {
+    /// The number that run_command gave.
+    pub(super) job: usize,
+    /// Sent as it is, so end a line with a newline. At a terminal, \u0003 is Ctrl-C and \u001b is Escape.
+    #[serde(default)]
+    pub(super) text: String,
+    /// End its input after the text.
+    #[serde(default)]
+    pub(super) close: bool,
+    /// Then wait until it prints a match of this regular expression.
+    pub(super) wait_for: Option<String>,
+    /// Wait for less time than the operator's limit. The job runs on.
+    pub(super) timeout_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PublishPort {
+    /// The port that the server listens on in the sandbox.
+    pub(super) port: u16,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,6 +114,9 @@ pub(super) struct ListFiles {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ResetSession {}
+
+/// It is offered only if the operator allows it.
+pub(super) const PUBLISH_PORT: &str = "publish_port";
 
 macro_rules! tools {
     ($($kind:ident $name:literal, reads_only: $reads_only:literal, $description:literal;)*) => {
@@ -102,7 +150,17 @@ tools! {
     RunCommand "run_command", reads_only: false,
         "Run a shell command in the sandbox. Files are kept between calls, but not the current folder or \
          variables. Processes that it starts end with it, so use `background` for a server.";
-    CheckJob "check_job", reads_only: false, "Get a background job's new output and its state, or kill it.";
+    Shell "shell", reads_only: false,
+        "Run a command in a lasting shell in the sandbox. The current folder, variables, functions and an \
+         activated venv are kept between calls, and `server &` goes on running. It has no input or terminal: \
+         for those, use run_command with `tty`.";
+    CheckJob "check_job", reads_only: false,
+        "Get a background job's state and its new output, or its screen if it has a terminal. It can first \
+         wait for output or for a port, or kill the job.";
+    SendInput "send_input", reads_only: false,
+        "Send text to a job that run_command started with `tty` or `stdin`, and get its answer as check_job does.";
+    PublishPort "publish_port", reads_only: false,
+        "Let the user open a server of the sandbox's from their own machine. It returns the address to give them.";
     ReadFile "read_file", reads_only: true,
         "Read a file in the sandbox. PNG, JPEG, GIF and WebP come back as images. Long text is cut in the middle.";
     WriteFile "write_file", reads_only: false, "Write a file in the sandbox, or replace it.";

@@ -4,10 +4,13 @@
 mod assurance;
 mod exams;
 mod mcp;
+mod mcp_work;
 mod own_folders;
+mod publish;
 mod run;
 mod shell;
 mod stopped;
+mod tmux;
 mod wrapper;
 
 use std::process::ExitCode;
@@ -15,8 +18,19 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [run::add, wrapper::add, stopped::add, own_folders::add, assurance::add, exams::add, mcp::add]
-        .iter()
-        .fold(Suite::new().serial(), |suite, add| add(suite))
-        .run()
+    [
+        run::add,
+        wrapper::add,
+        stopped::add,
+        own_folders::add,
+        assurance::add,
+        exams::add,
+        mcp::add,
+        mcp_work::add,
+        publish::add,
+        tmux::add,
+    ]
+    .iter()
+    .fold(Suite::new().serial(), |suite, add| add(suite))
+    .run()
 }

@@ -30,14 +30,14 @@ pub(crate) fn add(suite: Suite) -> Suite {
     )
 }
 
-struct Client {
+pub(crate) struct Client {
     server: Child,
     replies: BufReader<ChildStdout>,
     _shell: Shell,
 }
 
 impl Client {
-    fn start(subject: &Subject, name: &str, flags: &str) -> Client {
+    pub(crate) fn start(subject: &Subject, name: &str, flags: &str) -> Client {
         let shell = Shell::new(subject);
         let mut command = shell.bare(&format!("mcp {flags}"));
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -61,13 +61,13 @@ impl Client {
         serde_json::from_str(&line).unwrap()
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Value {
+    pub(crate) fn request(&mut self, method: &str, params: Value) -> Value {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         self.send(request.to_string().as_bytes());
         self.receive()["result"].take()
     }
 
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> Value {
         self.request("tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
@@ -120,7 +120,7 @@ fn noise(side: u32, format: ImageFormat) -> Vec<u8> {
     encode(&RgbImage::from_fn(side, side, |_, _| Rgb([(); 3].map(|()| random.u8(..)))), format)
 }
 
-fn text(reply: &Value) -> &str {
+pub(crate) fn text(reply: &Value) -> &str {
     reply["content"][0]["text"].as_str().unwrap()
 }
 

@@ -1,0 +1,123 @@
+//! The tools for files. They reach just what the code can, and need no program in the sandbox.
+
+use std::fmt::Write;
+use std::io;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use plimsoll::{Command, EntryKind, Error, ErrorKind, Note, Result, Session};
+
+use super::reply::Reply;
+use super::session::SessionManager;
+use super::tools::{ListFiles, ReadFile, WriteFile};
+
+/// Of a longer file, only a head and a tail are read.
+const MAX_READ_BYTES: u64 = 16 << 20;
+
+pub(super) async fn read(
+    sessions: &SessionManager,
+    session: &Session,
+    call: &ReadFile,
+) -> Result<Reply> {
+    let path = session.cwd().join(&call.path);
+    let reading = async {
+        let mut bytes = session.read_range(&path, 0, MAX_READ_BYTES + 1).await?;
+        let is_cut = bytes.len() as u64 > MAX_READ_BYTES;
+        if is_cut && let EntryKind::File { size, .. } = *session.stat(&path).await?.kind() {
+            let half = MAX_READ_BYTES / 2;
+            bytes.truncate(half as usize);
+            bytes.extend(session.read_range(&path, size.saturating_sub(half), half).await?);
+        }
+        Ok(Reply::file(session.boundary().tier(), bytes, is_cut, sessions.max_reply))
+    };
+    finish(sessions, session, reading).await
+}
+
+pub(super) async fn write(
+    sessions: &SessionManager,
+    session: &Session,
+    call: &WriteFile,
+) -> Result<Reply> {
+    let bytes = match call.base64 {
+        true => STANDARD
+            .decode(call.content.replace(['\r', '\n'], ""))
+            .map_err(|_| Error::invalid("`content` is not base64"))?,
+        false => call.content.clone().into(),
+    };
+    let writing = async {
+        session.write_file(session.cwd().join(&call.path), &bytes).await?;
+        Ok(Reply::at(session.boundary().tier(), &format!("wrote {} bytes", bytes.len())))
+    };
+    finish(sessions, session, writing).await
+}
+
+/// Programs read the lines of `ls`, so that is used wherever the sandbox has it.
+pub(super) async fn list(
+    sessions: &SessionManager,
+    session: &Session,
+    call: &ListFiles,
+) -> Result<Reply> {
+    let path = call.path.as_deref().unwrap_or(".");
+    let mut command = Command::new("ls").args(["-lAp", "--", path]);
+    if let Some(timeout) = sessions.timeout(None)? {
+        command = command.timeout(timeout);
+    }
+    match session.run(command).await {
+        Err(error) if error.kind() == ErrorKind::ProgramNotFound => {}
+        ran => return Ok(Reply::ran(&ran?, sessions.max_reply)),
+    }
+    let listing = async {
+        let (entries, mut lines) = (session.list(session.cwd().join(path)).await?, String::new());
+        for entry in &entries {
+            let name = entry.path().file_name().unwrap_or_default().display();
+            let mode = entry.mode().unwrap_or_default();
+            let written = match entry.kind() {
+                EntryKind::File { size, .. } => writeln!(lines, "{mode:04o} {size} {name}"),
+                EntryKind::Folder => writeln!(lines, "{mode:04o} - {name}/"),
+                EntryKind::Link(target) => {
+                    writeln!(lines, "{mode:04o} - {name} -> {}", target.display())
+                }
+                _ => writeln!(lines, "{mode:04o} - {name}"),
+            };
+            written.expect("a String takes any text");
+        }
+        let reply =
+            Reply::at(session.boundary().tier(), &format!("listed {} names", entries.len()));
+        Ok(reply.section("stdout", lines.as_bytes(), sessions.max_reply))
+    };
+    finish(sessions, session, listing).await
+}
+
+fn cause(error: &Error) -> &'static str {
+    match error.io_kind() {
+        Some(io::ErrorKind::NotFound) => "not_found",
+        Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) => {
+            "permission_denied"
+        }
+        Some(io::ErrorKind::IsADirectory) => "is_a_directory",
+        Some(io::ErrorKind::NotADirectory) => "not_a_directory",
+        Some(io::ErrorKind::StorageFull) => "storage_full",
+        _ => "other",
+    }
+}
+
+/// Holds a request to the time limit of a call. What the sandbox's kernel refuses is told as a command tells it.
+async fn finish(
+    sessions: &SessionManager,
+    session: &Session,
+    request: impl Future<Output = Result<Reply>>,
+) -> Result<Reply> {
+    let limit = sessions.timeout(None)?.unwrap_or(Duration::MAX);
+    let late = |_| Err(Error::new(ErrorKind::FileTransfer, "the sandbox gave no answer in time"));
+    let reply = match tokio::time::timeout(limit, request).await.unwrap_or_else(late) {
+        Err(error) if error.kind() == ErrorKind::FileTransfer => {
+            Reply::at(session.boundary().tier(), "failed")
+                .failed()
+                .with("cause", cause(&error))
+                .section("stderr", error.to_string().as_bytes(), sessions.max_reply)
+        }
+        reply => reply?,
+    };
+    Ok(reply.with("result_notes", Vec::<Note>::new()))
+}

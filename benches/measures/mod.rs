@@ -2,6 +2,7 @@
 
 mod launches;
 mod peers;
+mod ports;
 mod work;
 
 use std::rc::Rc;
@@ -25,7 +26,7 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 11] = [
+pub(crate) const GROUPS: [(&str, Recipe); 14] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
@@ -33,6 +34,9 @@ pub(crate) const GROUPS: [(&str, Recipe); 11] = [
     ("crowded", launches::crowded),
     ("sustained", launches::sustained),
     ("stream", work::stream),
+    ("shell", work::shell),
+    ("port", ports::one_connection),
+    ("port-200", ports::many_connections),
     ("files", work::files),
     ("cpu", work::cpu),
     ("syscalls", work::syscalls),

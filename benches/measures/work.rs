@@ -49,6 +49,19 @@ pub(super) fn stream(rig: &Rig, group: &mut Group) -> Fallible<()> {
     inside(rig, group, &FLOOD)
 }
 
+/// `/bin/true`, as a command and as a call to the lasting shell.
+pub(super) fn shell(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    for (tier, sandbox) in rig.tiers(&Tier::ALL) {
+        let open = || rig.runtime.block_on(sandbox.session(Spec::new()));
+        let (one, other) = (open()?, open()?);
+        let command = async move || timed(one.run(Command::new("/bin/true"))).await;
+        group.add(format!("{tier}, a command"), rig.sampler(command));
+        let call = async move || timed(other.shell("/bin/true")).await;
+        group.add(format!("{tier}, the lasting shell"), rig.sampler(call));
+    }
+    Ok(())
+}
+
 /// 64 MiB into a file, and out again.
 pub(super) fn files(rig: &Rig, group: &mut Group) -> Fallible<()> {
     let (bytes, folder) = (std::rc::Rc::new(vec![7; 64 << 20]), tempfile::tempdir()?);

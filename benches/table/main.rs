@@ -99,9 +99,9 @@ fn sample(mut group: Group) -> Fallible<Vec<Figure>> {
             break;
         }
     }
-    if group.name == "stream" {
+    if ["stream", "port", "port-200"].contains(&group.name) {
         let grown = peak_kibibytes().saturating_sub(peak) as f64 / 1024.0;
-        eprintln!("while it streamed, the host's peak memory grew by {grown:.1} MiB");
+        eprintln!("during {}, the host's peak memory grew by {grown:.1} MiB", group.name);
     }
     figures.iter_mut().for_each(|figure| figure.samples.sort());
     Ok(figures)

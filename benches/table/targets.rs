@@ -3,7 +3,7 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 15] = [
+const TARGETS: [(&str, &str, &str, f64); 20] = [
     ("true", "process, cold", "bwrap", 0.5),
     ("true", "container, cold", "bwrap", 0.9),
     ("true", "plimsoll run", "bwrap", 1.25),
@@ -18,6 +18,11 @@ const TARGETS: [(&str, &str, &str, f64); 15] = [
     ("large-host", "process, 2 GiB resident", "process, small host", 1.1),
     ("large-host", "container, 2 GiB resident", "container, small host", 1.1),
     ("stream", "container", "no sandbox", 2.5),
+    ("shell", "process, the lasting shell", "process, a command", 1.0),
+    ("shell", "container, the lasting shell", "container, a command", 1.0),
+    ("shell", "kernel, the lasting shell", "kernel, a command", 1.0),
+    ("port", "container", "no sandbox", 4.0),
+    ("port-200", "container", "no sandbox", 4.0),
     ("crowded", "container, 200 open", "container, none open", 1.3),
 ];
 

@@ -38,14 +38,14 @@ if [ -n "${BASH_VERSION-}" ]; then
         command alias -p
     }
 
-    # The code's own EXIT trap is kept aside, and runs when the code exits.
-    __plimsoll_guard_exit() {
+    # The code's own EXIT trap is kept aside, and runs when the code exits. Only bash can tell which is set.
+    __plimsoll_keep_handler() {
         local __plimsoll_found
         __plimsoll_found=$(command trap -p EXIT)
         case $__plimsoll_found in *__plimsoll_restart*) return ;; esac
         command eval "set -- $__plimsoll_found"
         __plimsoll_handler=${3-}
-        command trap '{ __plimsoll_restart $?; } 2> /dev/null' EXIT
+        __plimsoll_guard_exit
     }
 else
     # A POSIX shell need not know a higher file descriptor than 9.
@@ -71,12 +71,11 @@ else
     __plimsoll_print_state() {
         command set
     }
-
-    # Nor can it tell which trap is set, so the code's own lasts only for its call.
-    __plimsoll_guard_exit() {
-        command trap '{ __plimsoll_restart $?; } 2> /dev/null' EXIT
-    }
 fi
+
+__plimsoll_guard_exit() {
+    command trap '{ __plimsoll_restart $?; } 2> /dev/null' EXIT
+}
 
 __plimsoll_last_status() {
     return "${__plimsoll_status:-0}"
@@ -145,7 +144,7 @@ set --
 if [ -n "${BASH_VERSION-}" ]; then
     # bash handles the signal once `trap` has run, before any further code. A function in place of `trap`
     # would set off the RETURN trap that it has just set.
-    trap '{ __plimsoll_guard_exit; } 2> /dev/null' WINCH
+    trap '{ __plimsoll_keep_handler; } 2> /dev/null' WINCH
     # shellcheck disable=SC2154 # Nothing reads the variable.
     alias trap='__plimsoll_trap=$({ ((BASH_SUBSHELL > 1)) || kill -WINCH $$; } 2> /dev/null) trap'
 fi

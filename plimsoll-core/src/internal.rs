@@ -10,7 +10,7 @@ pub use crate::error::Message;
 pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
 use crate::isolation::{Controls, Danger, Floor, Tier};
 pub use crate::os::{
-    lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
+    BufferPool, lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
 };
 use crate::request::{Command, Image, Network, Spec};
 pub use crate::request::{Gateway, Loopback, RequestLog, SandboxGateway};

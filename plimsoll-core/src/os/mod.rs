@@ -1,6 +1,7 @@
-//! The host's clock, threads, random numbers and files.
+//! The host's clock, threads, memory, random numbers and files.
 
 mod blocking;
+mod buffer_pool;
 mod clock;
 mod file_id;
 #[cfg_attr(not(target_os = "linux"), path = "folder_by_path.rs")]
@@ -10,6 +11,7 @@ mod regular_file;
 pub mod stores;
 
 pub use blocking::{lock, retry_while_busy, run_blocking};
+pub use buffer_pool::BufferPool;
 pub use clock::timeout;
 pub(crate) use clock::timeout_at;
 pub(crate) use file_id::FileId;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use plimsoll_core::internal::{lock, timeout};
+use plimsoll_core::internal::{BufferPool, lock, timeout};
 use plimsoll_core::{Command, Error, ErrorKind, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -41,6 +41,7 @@ pub(super) struct Mux {
     pub(super) removed: Notify,
     /// The monitor's [`Activity`] may be out of date.
     activity_changed: Notify,
+    pub(super) pieces: BufferPool,
     pub(super) coverage: Coverage,
     pub(super) monitor: Box<dyn Monitor>,
     pub(super) teardown: Box<dyn Teardown>,
@@ -81,6 +82,7 @@ impl Mux {
             is_parked: watch::Sender::new(false),
             removed: Notify::new(),
             activity_changed: Notify::new(),
+            pieces: from.pieces.clone(),
             coverage: monitor.coverage(),
             monitor,
             teardown,

@@ -152,6 +152,21 @@ async fn a_bad_frame_has_a_reason() {
 }
 
 #[tokio::test]
+async fn a_large_piece_of_a_tunnel_is_read_straight_into_a_pooled_buffer() {
+    let bytes = (0..TUNNEL_PIECE - 1).map(|index| index as u8).collect();
+    let piece = GuestMessage::Tunnel { id: 7, news: TunnelEvent::Data { bytes } };
+    let stream = [framed(&piece), framed(&GuestMessage::Started { id: 1 })].concat();
+    let mut reader = FrameReader::new(&stream[..]);
+    let read = reader.next().await.unwrap().unwrap();
+    assert!(read == piece);
+    assert!(
+        matches!(read, GuestMessage::Tunnel { news: TunnelEvent::Data { bytes }, .. } if bytes.capacity() == TUNNEL_PIECE)
+    );
+    assert_eq!(reader.next().await, Ok(Some(GuestMessage::Started { id: 1 })));
+    assert_eq!(FrameReader::new(&stream[..1000]).next().await, Ok(None));
+}
+
+#[tokio::test]
 async fn a_supervisor_of_another_version_is_recognized() {
     let kernel = Kernel { release: "6.1".into(), version: "#1".into() };
     let hello = GuestMessage::Hello { kernel };

@@ -89,7 +89,7 @@ impl AsyncRead for TunnelStream {
         this.position += count;
         if this.position == piece.len() {
             this.uncredited += std::mem::take(&mut this.position) + PIECE_COST;
-            state.received.pop_front();
+            this.mux.pieces.put_back(state.received.pop_front().unwrap_or_default());
         }
         if this.uncredited >= TUNNEL_WINDOW / 4 {
             let cost = std::mem::take(&mut this.uncredited);

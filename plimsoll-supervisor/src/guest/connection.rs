@@ -61,6 +61,24 @@ impl Connection {
         wire::frame(message, &mut self.outbox);
     }
 
+    /// Queues a message whose last field is a list of bytes, and reads those from `source` straight into the
+    /// queue. `empty` is that message without them. If nothing is read, nothing is queued.
+    pub(crate) fn queue_from(
+        &mut self,
+        empty: &impl Wire,
+        source: impl AsFd,
+        max: usize,
+    ) -> io::Result<usize> {
+        let start = self.outbox.len();
+        self.queue(empty);
+        let read = fd::read_more(source, &mut self.outbox, max);
+        match read {
+            Ok(count @ 1..) => wire::count_appended(&mut self.outbox[start..], count),
+            _ => self.outbox.truncate(start),
+        }
+        read
+    }
+
     /// Sends what fits of the first message, and passes `descriptors` with it.
     pub(crate) fn open_with(&mut self, message: &impl Wire, descriptors: &[OwnedFd]) {
         self.queue(message);

@@ -37,6 +37,13 @@ pub fn frame(message: &impl Wire, out: &mut Vec<u8>) {
     out[start..start + HEADER].copy_from_slice(&length.to_le_bytes());
 }
 
+/// Corrects a frame that ended in an empty list of bytes, and that `count` bytes have since been appended to.
+pub fn count_appended(frame: &mut [u8], count: usize) {
+    let (length, list) = ((frame.len() - HEADER) as u32, frame.len() - count);
+    frame[..HEADER].copy_from_slice(&length.to_le_bytes());
+    frame[list - size_of::<u32>()..list].copy_from_slice(&(count as u32).to_le_bytes());
+}
+
 /// The length that a header announces, unless it is too long.
 pub fn frame_length(header: [u8; HEADER]) -> Option<usize> {
     Some(u32::from_le_bytes(header) as usize).filter(|length| *length <= MAX_FRAME_BYTES)

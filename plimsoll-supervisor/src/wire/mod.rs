@@ -12,7 +12,7 @@ mod monitor;
 mod plan;
 mod step;
 
-pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, frame, frame_length, parse};
+pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse};
 pub use files::*;
 pub use handshake::*;
 pub use message::*;
@@ -38,9 +38,9 @@ pub const MAX_TUNNELS: usize = 256;
 /// The tunnels that the host opens are numbered from here. It may have [`MAX_TUNNELS`] of its own.
 pub const FIRST_HOST_TUNNEL: u64 = 1 << 63;
 /// The most bytes of a tunnel in one message.
-pub const TUNNEL_PIECE: usize = 64 << 10;
+pub const TUNNEL_PIECE: usize = 256 << 10;
 /// How much of a tunnel may be on its way in each direction.
-pub const TUNNEL_WINDOW: usize = 4 * TUNNEL_PIECE;
+pub const TUNNEL_WINDOW: usize = 2 * TUNNEL_PIECE;
 
 /// The host's vsock port that a guest's init calls.
 pub const VSOCK_PORT: u32 = 52;

@@ -1,10 +1,13 @@
 //! Listens on the host, and carries each connection to one port of a sandbox. The code never gets a socket.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -12,12 +15,13 @@ use tokio::task::JoinSet;
 use super::connection::Connector;
 use crate::error::{Error, Result, Setting};
 use crate::message;
+use crate::os::BufferPool;
 use crate::request::{PortMapping, PublishedPort};
 
 /// For one port. Further ones wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 256;
 const BACKLOG: u32 = 1024;
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 /// How long clients get to read what a server wrote before it ended.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// After `accept` fails, as it does while this process has no file descriptor to spare.
@@ -68,13 +72,14 @@ impl Listener {
     }
 
     async fn serve(self, connector: &Connector, mut draining: watch::Receiver<bool>) {
-        let (port, mut connections) = (self.published.port, JoinSet::new());
+        let (port, buffers, mut connections) =
+            (self.published.port, BufferPool::new(BUFFER_BYTES), JoinSet::new());
         loop {
             tokio::select! {
                 _ = draining.changed() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((client, _)) => _ = connections.spawn(relay(client, connector.clone(), port, draining.clone())),
+                    Ok((client, _)) => _ = connections.spawn(relay(client, connector.clone(), port, buffers.clone(), draining.clone())),
                     Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
                 },
             }
@@ -124,6 +129,7 @@ async fn relay(
     stream: TcpStream,
     connector: Connector,
     port: u16,
+    buffers: BufferPool,
     mut draining: watch::Receiver<bool>,
 ) -> io::Result<()> {
     let mut client = Client { stream, has_ended: false };
@@ -133,7 +139,7 @@ async fn relay(
     let (from_client, to_client) = client.stream.split();
     let inward = async {
         tokio::select! {
-            copied = copy(from_client, to_server) => match copied {
+            copied = copy(from_client, to_server, &buffers) => match copied {
                 // A server may answer without reading all of the request.
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
                 copied => copied,
@@ -141,13 +147,33 @@ async fn relay(
             _ = draining.changed() => Ok(()),
         }
     };
-    tokio::try_join!(inward, copy(from_server, to_client))?;
+    tokio::try_join!(inward, copy(from_server, to_client, &buffers))?;
     client.has_ended = true;
     Ok(())
 }
 
 /// Copies one direction, and passes its end on.
-async fn copy(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
-    tokio::io::copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to).await?;
-    to.shutdown().await
+async fn copy(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    buffers: &BufferPool,
+) -> io::Result<()> {
+    loop {
+        // A connection that waits for data holds no buffer.
+        let piece = poll_fn(|context| {
+            let mut piece = buffers.take();
+            let read = pin!(from.read_buf(&mut piece)).poll(context);
+            if read.is_pending() {
+                buffers.put_back(piece);
+                return Poll::Pending;
+            }
+            read.map_ok(|_| piece)
+        });
+        let piece = piece.await?;
+        if piece.is_empty() {
+            return to.shutdown().await;
+        }
+        to.write_all(&piece).await?;
+        buffers.put_back(piece);
+    }
 }

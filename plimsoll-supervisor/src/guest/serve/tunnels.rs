@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
 use crate::connection::Connection;
-use crate::sys::abi::{POLLIN, POLLOUT, pollfd};
+use crate::sys::abi::{POLLIN, POLLOUT, SO_RCVBUF, SO_SNDBUF, pollfd};
 use crate::sys::{fd, net};
 use crate::wire::{
     FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, PIECE_COST, TUNNEL_PIECE, TUNNEL_WINDOW,
@@ -45,6 +45,10 @@ struct Tunnel {
 
 impl Tunnels {
     pub(crate) fn handle(&mut self, id: u64, request: TunnelRequest, host: &mut Connection) {
+        if id == FIRST_HOST_TUNNEL + 1 && matches!(request, TunnelRequest::Connect { .. }) {
+            // A piece then crosses the channel in one write. Without that it is only slower.
+            let _ = net::set_buffer_size(&*host, SO_SNDBUF, TUNNEL_WINDOW);
+        }
         if let TunnelRequest::Connect { address } = &request
             && self.connect(id, address).is_err()
         {
@@ -77,6 +81,8 @@ impl Tunnels {
         let address = address.parse().ok().filter(|to: &SocketAddr| to.ip().is_loopback());
         let socket = net::start_connect(address.ok_or(ErrorKind::InvalidInput)?)?;
         socket.set_nodelay(true)?;
+        // It counts against the sandbox's memory, and would grow to several MiB for each connection.
+        net::set_buffer_size(&socket, SO_RCVBUF, TUNNEL_PIECE)?;
         self.open.insert(id, Tunnel { is_connecting: true, ..Tunnel::new(id, socket) });
         Ok(())
     }
@@ -195,13 +201,15 @@ impl Tunnel {
     }
 
     fn read(&mut self, host: &mut Connection) {
-        let mut bytes = Vec::new();
-        match fd::read_more(&self.socket, &mut bytes, TUNNEL_PIECE) {
+        let read = if self.is_closing {
+            fd::read_more(&self.socket, &mut Vec::new(), TUNNEL_PIECE)
+        } else {
+            let news = TunnelEvent::Data { bytes: Vec::new() };
+            host.queue_from(&GuestMessage::Tunnel { id: self.id, news }, &self.socket, TUNNEL_PIECE)
+        };
+        match read {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
-            Ok(count @ 1..) => {
-                self.unread += count + PIECE_COST;
-                self.tell(TunnelEvent::Data { bytes }, host);
-            }
+            Ok(count @ 1..) => self.unread += count + PIECE_COST,
             end => {
                 self.has_read_all = true;
                 self.tell(TunnelEvent::Finished { was_reset: end.is_err() }, host);

@@ -76,6 +76,13 @@ unsafe extern "C" {
     pub(super) fn signal(number: c_int, handler: usize) -> usize;
     pub(super) fn signalfd(fd: c_int, set: *const sigset_t, flags: c_int) -> c_int;
     pub(super) fn sigprocmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int;
+    pub(super) fn setsockopt(
+        fd: c_int,
+        level: c_int,
+        name: c_int,
+        value: *const c_void,
+        size: u32,
+    ) -> c_int;
     pub(super) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
     pub(super) fn syscall(number: c_long, ...) -> c_long;
     pub(super) safe fn umask(mask: u32) -> u32;

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use super::abi::*;
 use super::convert::{adopt, done};
@@ -42,6 +42,14 @@ pub(crate) fn start_connect(to: SocketAddr) -> io::Result<TcpStream> {
         Err(cause) if cause.raw_os_error() != Some(EINPROGRESS) => Err(cause),
         _ => Ok(fd.into()),
     }
+}
+
+/// Sets `SO_SNDBUF` or `SO_RCVBUF`, which also stops the kernel from growing that buffer. See `socket(7)`.
+pub(crate) fn set_buffer_size(socket: impl AsFd, which: c_int, bytes: usize) -> io::Result<()> {
+    let (socket, bytes) = (socket.as_fd().as_raw_fd(), bytes as c_int);
+    let size = size_of_val(&bytes) as u32;
+    // SAFETY: `bytes` is live, and has the size given.
+    done(unsafe { ffi::setsockopt(socket, SOL_SOCKET, which, (&raw const bytes).cast(), size) })
 }
 
 /// Connects a virtual machine to a port of its host. See `vsock(7)`.

@@ -206,7 +206,7 @@ fn a_tunnel_is_held_to_its_window_in_both_directions() {
         Err(Violation::TunnelBeyondWindow)
     );
     let mut send = || tunnels.route(id, TunnelEvent::Data { bytes: vec![0; TUNNEL_PIECE] });
-    assert_eq!([(); 4].map(|()| send()), [Ok(()); 4]);
+    assert_eq!([(); 2].map(|()| send()), [Ok(()); 2]);
     assert_eq!(send(), Err(Violation::TunnelBeyondWindow));
 }
 

@@ -179,6 +179,8 @@ class Driver:
             return 1
         except BaseException as error:  # noqa: BLE001 (whatever the code raises is its result)
             self.in_cell = False
+            # As at Python's own prompt, a later cell can look at the error.
+            sys.last_type, sys.last_value, sys.last_traceback = sys.exc_info()
             self.complain(error)
             return 1
         return 0

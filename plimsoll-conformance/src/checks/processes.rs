@@ -13,6 +13,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_job_takes_input_and_signals,
         a_wait_sees_through_colours_and_pieces_and_says_why_it_failed,
         the_halves_of_a_child_work_in_separate_tasks,
+        a_stopped_process_gets_no_hangup_when_another_ends,
         leftovers_are_killed_with_a_note,
         a_daemon_outlives_its_command_if_that_opts_in,
         a_daemon_counts_against_the_limits,
@@ -81,6 +82,21 @@ async fn the_halves_of_a_child_work_in_separate_tasks(subject: Subject) -> Outco
     let waiter = tokio::spawn(child.wait());
     controller.kill();
     assert_eq!(waiter.await.unwrap().termination(), Termination::Cancelled);
+    Ok(())
+}
+
+async fn a_stopped_process_gets_no_hangup_when_another_ends(subject: Subject) -> Outcome {
+    let script = "import os, signal, subprocess
+stopped = subprocess.Popen(['sleep', '600'])
+stopped.send_signal(signal.SIGSTOP)
+os.waitpid(stopped.pid, os.WUNTRACED)
+subprocess.run('true')
+stopped.kill()
+print(stopped.wait())";
+    let session = subject.session(Spec::new()).await;
+    let result = session.run(python_command(script).timeout(WAIT)).await.unwrap();
+    assert_eq!(result.stdout_text(), "-9\n", "{result:?}");
+    session.close().await.unwrap();
     Ok(())
 }
 

@@ -74,7 +74,21 @@ async fn its_state_survives_what_would_end_a_script(subject: Subject) -> Outcome
         ("exit 3", 3, ""),
         ("leave() { exit 4; }; leave; echo after", 4, ""),
         ("trap 'echo bye' EXIT; exit 5", 5, "bye\n"),
-        ("trap - EXIT; exit", 0, ""),
+        ("trap 'echo no' EXIT; trap - EXIT; exit", 0, ""),
+        ("trap 'echo at the end $?' EXIT; false", 1, "at the end 1\n"),
+        ("trap 'exit 6' EXIT; exit 5", 6, ""),
+        ("trap 'exit 6' EXIT", 6, ""),
+        ("trap 'kill $(jobs -p); wait; echo tidy' EXIT; sleep 600 & exit 0", 0, "tidy\n"),
+        ("set -Eeuo pipefail; trap 'echo failed; exit 1' ERR; false", 1, "failed\n"),
+        ("set -Eo pipefail; trap 'exit 9' ERR", 0, ""),
+        ("false; false | true", 0, ""),
+        (
+            "deep() { local own=2 PATH=/none; exit 7; }; top() { local -x SHARED=3 own=1 new=1; deep; }; top",
+            7,
+            "",
+        ),
+        ("printf %s \"${new-}\"; pushd / > /dev/null; IFS=,; export TMOUT=1; exit", 0, ""),
+        ("printf %s \"$IFS\"; popd > /dev/null; unset IFS TMOUT", 0, ","),
         ("cat; read line; echo $?", 0, "1\n"),
         ("exec > /dev/null 2>&1 < /dev/zero", 0, ""),
         ("set -x", 0, ""),
@@ -91,7 +105,9 @@ async fn its_state_survives_what_would_end_a_script(subject: Subject) -> Outcome
         let found = (result.termination(), &*result.stdout_text());
         assert_eq!(found, (Termination::Exited { code: status }, stdout), "{code}: {result:?}");
         assert!(result.notes().is_empty(), "{code}: {result:?}");
-        assert_eq!(output(&session, LOOK).await, SEEN, "after {code}");
+        if !code.contains("pushd") {
+            assert_eq!(output(&session, LOOK).await, SEEN, "after {code}");
+        }
     }
     session.close().await.unwrap();
     Ok(())
@@ -99,13 +115,19 @@ async fn its_state_survives_what_would_end_a_script(subject: Subject) -> Outcome
 
 async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: Subject) -> Outcome {
     let session = set_up(&subject).await?;
-    output(&session, "sleep 600 & server=$!").await;
+    output(&session, "for n in {1..300}; do declare many_$n=$n; done; sleep 600 & server=$!").await;
     let stuck = [
         "sleep 600",
         "while :; do :; done",
         "spin() { while :; do sleep 600; done; }; spin",
         "sh -c 'trap \"\" INT; sleep 600'",
         "sleep 600 | cat",
+        "(cd / && sleep 600)",
+        "trap 'echo trapped' INT; echo \"ran with [$(sleep 600)]\"",
+        "echo \"ran with [$(trap '' INT; sleep 600)]\"",
+        "mkfifo fifo; echo > fifo",
+        "inner() { local own=other; sleep 600; }; inner",
+        "sleep 600 & echo $! > started; wait",
     ];
     for code in stuck {
         let script = Script::new(format!("echo began; {code}; echo after"));
@@ -115,12 +137,14 @@ async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: S
             (Termination::TimedOut, "began\n"),
             "{code}"
         );
+        assert!(result.notes().is_empty(), "{code}: {result:?}");
         assert_eq!(
             output(&session, &format!("kill -0 $server && {{ {LOOK}; }}")).await,
             SEEN,
             "after {code}"
         );
     }
+    assert!(!call(&session, "kill -0 $(cat started)").await.success());
     session.close().await.unwrap();
     Ok(())
 }
@@ -176,12 +200,11 @@ async fn without_bash_it_is_sh(subject: Subject) -> Outcome {
             "{code}"
         );
     }
-    for code in ["sleep 600; echo after", "while :; do :; done"] {
-        let result =
-            session.shell(Script::new(code).timeout(Duration::from_secs(1))).await.unwrap();
-        assert_eq!((result.termination(), result.stdout()), (Termination::TimedOut, &b""[..]));
-    }
     assert_eq!(output(&session, r#"echo "$0 ${PWD##*/} $own""#).await, "sh only a  b\n");
+    let stuck = Script::new("echo \"ran with [$(sleep 600)]\"").timeout(Duration::from_secs(1));
+    let result = session.shell(stuck).await.unwrap();
+    assert_eq!((result.termination(), result.stdout()), (Termination::TimedOut, &b""[..]));
+    assert_eq!(note_kinds(&result), ["state_lost"]);
     session.close().await.unwrap();
     Ok(())
 }

@@ -185,13 +185,9 @@ pub trait Process: Send + Sync {
     fn resize(&self, _size: TerminalSize) {}
 
     /// For Plimsoll's own backends: this command is a lasting shell, about to be given a call. From now on,
-    /// [`interrupt`](Process::interrupt) is for the children that it starts, and the shell gets `SIGURG`.
+    /// [`interrupt`](Process::interrupt) ends the children that it starts, and then the shell gets `SIGVTALRM`.
     #[doc(hidden)]
     fn mark_children(&self) {}
-
-    /// For Plimsoll's own backends: kills the children that it has started since the mark.
-    #[doc(hidden)]
-    fn kill_new_children(&self) {}
 
     /// This command is an interpreter, and is about to be given a cell that may take `timeout`.
     fn begin_cell(&self, _timeout: Duration) {}

@@ -130,10 +130,6 @@ impl Process for CommandHandle {
         self.mux.send(HostMessage::MarkChildren { id: self.id });
     }
 
-    fn kill_new_children(&self) {
-        self.mux.send(HostMessage::KillNewChildren { id: self.id });
-    }
-
     fn begin_cell(&self, timeout: Duration) {
         *lock(&self.cell_baseline) = self.mux.monitor.baseline();
         // It is interrupted even if the host has stalled. Between cells, a driver ignores that.

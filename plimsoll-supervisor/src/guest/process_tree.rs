@@ -24,7 +24,7 @@ pub(crate) fn end_descendants() {
                 break;
             }
             for child in &fresh {
-                // Commands lead their own sessions, so any other group holds descendants alone. A
+                // Each command has a session of its own, so any other group holds descendants alone. A
                 // signal to a group also reaches a child that is just being forked.
                 if let Some(group) = process::getpgid(*child)
                     && Some(group) != own_group

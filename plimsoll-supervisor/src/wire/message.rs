@@ -19,10 +19,8 @@ wire! {
         /// Notes which children the command's first process has now. Later ones are its new children.
         MarkChildren { id: u64 },
         /// `SIGINT` to the command's first process, after this time. A later one replaces it. Once children
-        /// are marked, the new ones get that signal, and the first process gets `SIGURG`.
+        /// are marked, the new ones are ended instead, and then the first process gets `SIGVTALRM`.
         Interrupt { id: u64, after_ms: u64 },
-        /// The same at once, with `SIGKILL` for the new children.
-        KillNewChildren { id: u64 },
         /// A signal to the command's process group, or to its terminal's foreground group.
         Signal { id: u64, signal: i32 },
         Resize { id: u64, size: WindowSize },

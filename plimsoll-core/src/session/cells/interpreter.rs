@@ -125,12 +125,9 @@ impl Interpreter {
 
     /// Interrupts the cell, and kills the interpreter unless this future is dropped in time.
     pub(super) async fn stop_cell(&self) {
-        if self.language == Language::Shell {
-            shell::stop_call(&*self.process).await;
-        } else {
-            self.process.interrupt();
-            tokio::time::sleep(INTERRUPT_TIMEOUT).await;
-        }
+        self.process.interrupt();
+        let is_shell = self.language == Language::Shell;
+        tokio::time::sleep(if is_shell { shell::STOP_TIMEOUT } else { INTERRUPT_TIMEOUT }).await;
         self.process.kill();
     }
 

@@ -1,4 +1,4 @@
-//! What sets the lasting shell apart from the other interpreters. Its driver is `drivers/shell.sh`.
+//! What sets the lasting shell apart from the other interpreters. Its driver is in `drivers/shell`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,19 +12,26 @@ use crate::isolation::{Note, NoteKind};
 use crate::request::Command;
 use crate::session::capture::Capture;
 
-const DRIVER: &str = include_str!("../../../drivers/shell.sh");
+const COMMON: &str = include_str!("../../../drivers/shell/common.sh");
+const BASH: &str = include_str!("../../../drivers/shell/bash.sh");
+const POSIX: &str = include_str!("../../../drivers/shell/posix.sh");
 /// The code runs outside any function, so that `declare` makes a global variable. It is all one line, so that
 /// the shell's errors count lines from the start of the code.
 const LOOP: &str = concat!(
-    r#"eval "$__plimsoll_driver"; while __plimsoll_next $?; do __plimsoll_last_status && :; "#,
+    r#"eval "$__plimsoll_driver"; while __plimsoll_status=$?; do "#,
+    r#"command eval "$__plimsoll_end_call"; __plimsoll_next; __plimsoll_last_status && :; "#,
     r#"command eval "$__plimsoll_code" < /dev/null >&"$__plimsoll_out" 2>&"$__plimsoll_err"; done"#
 );
-const START: &str = r#"export __plimsoll_shell; __plimsoll_shell=$(command -v bash || command -v sh)
+/// The first line leaves two orphans. gVisor miscounts the parents of a process group once for each orphan, and after
+/// exactly one it hangs up on the group while the shell is frozen at a timeout.
+const START: &str = r#"(: & : &)
+export __plimsoll_shell; __plimsoll_shell=$(command -v bash || command -v sh)
 case $__plimsoll_shell in /*) ;; *) __plimsoll_shell=$PWD/$__plimsoll_shell ;; esac
+case $__plimsoll_shell in */bash) __plimsoll_driver=$0$__plimsoll_driver ;; *) __plimsoll_driver=$1$__plimsoll_driver ;; esac
 exec "$__plimsoll_shell" -c "$__plimsoll_loop" "${__plimsoll_shell##*/}""#;
 
-/// Between two tries to stop a call. All of them fit in the time that core gives a kill.
-const STOP_INTERVAL: Duration = Duration::from_millis(700);
+/// How long a call gets to stop, and the shell to start again. It is within the time that core gives a kill.
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How much of each stream is kept between two calls.
 const MAX_IDLE_BYTES: u64 = 1 << 20;
 
@@ -36,8 +43,8 @@ pub(super) struct IdleOutput {
 
 pub(super) fn command() -> Command {
     Command::new("sh")
-        .args(["-c", START])
-        .env("__plimsoll_driver", DRIVER)
+        .args(["-c", START, BASH, POSIX])
+        .env("__plimsoll_driver", COMMON)
         .env("__plimsoll_loop", LOOP)
 }
 
@@ -48,16 +55,6 @@ pub(super) fn frame(mark: &str, code: &mut Vec<u8>) -> String {
     }
     let lines = code.iter().filter(|byte| **byte == b'\n').count();
     format!("{mark} {} {lines}\n", code.len())
-}
-
-/// Tries ever harder to end the call, while the shell and earlier calls' processes live on.
-pub(super) async fn stop_call(shell: &dyn Process) {
-    shell.interrupt();
-    for _ in 0..2 {
-        tokio::time::sleep(STOP_INTERVAL).await;
-        shell.kill_new_children();
-    }
-    tokio::time::sleep(STOP_INTERVAL).await;
 }
 
 /// `when` is how that relates to this call.

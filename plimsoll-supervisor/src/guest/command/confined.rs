@@ -44,6 +44,13 @@ fn prepare(
         exec_socket.send(&ExecReport::Confined { observation });
     }
     let Some(program) = exec_socket.receive::<Exec>() else { process::exit(1) };
+    if sandbox.is_emulated() {
+        // The keeper has started a session. A group with no parent in its session counts as orphaned, and
+        // gVisor hangs up on such a group whenever one member ends while another is stopped.
+        let lead =
+            if program.terminal.is_some() { process::setsid } else { process::lead_new_group };
+        step(Step::StartSession, lead)?;
+    }
     let streams = exec_socket.take_descriptors();
     step(Step::ConnectStreams, || connect(&streams, program.terminal.is_some()))?;
     Ok(program)

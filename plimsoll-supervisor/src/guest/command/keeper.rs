@@ -4,13 +4,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::broker::Broker;
+use super::call_stop::CallStop;
 use super::message::{ExecReport, KeeperMessage};
 use super::{confined, leftovers};
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::abi::{POLLIN, SIGINT, SIGKILL, SIGURG, pollfd};
+use crate::sys::abi::{POLLIN, SIGINT, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid, Reaped, Usage};
 use crate::wire::{Ending, Failure, Leftovers, SpawnError, Status, Step};
@@ -63,6 +64,7 @@ struct Keeper<'a> {
     /// Why the command is to be killed, once it is.
     stop: Option<Status>,
     old_children: Option<Vec<Pid>>,
+    call_stop: Option<CallStop>,
     times: Times,
 }
 
@@ -85,6 +87,9 @@ impl<'a> Keeper<'a> {
         // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
         let child_events = step(Step::WatchKeeperChildren, process::sigchld_fd)?;
         step(Step::BecomeSubreaper, process::set_child_subreaper)?;
+        if sandbox.is_emulated() {
+            step(Step::StartSession, process::setsid)?;
+        }
         let (broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
         let Some(command) = step(Step::ForkCommand, process::fork)? else {
             confined::run(sandbox, exec_socket, notify_socket, observed)
@@ -99,6 +104,7 @@ impl<'a> Keeper<'a> {
             keeps_daemons: false,
             stop: None,
             old_children: None,
+            call_stop: None,
             times: Times::default(),
         })
     }
@@ -135,7 +141,8 @@ impl<'a> Keeper<'a> {
         let mut pollfds =
             [pollfd::new(Some(&self.child_events), POLLIN), control.pollfd(), self.broker.pollfd()];
         let Times { backstop, interrupt, cleanup, .. } = self.times;
-        let next = [backstop, interrupt, cleanup].into_iter().flatten().min();
+        let call_stop = self.call_stop.as_ref().map(CallStop::next_poll);
+        let next = [backstop, interrupt, cleanup, call_stop].into_iter().flatten().min();
         fd::poll(&mut pollfds, next.map(|time| time.saturating_duration_since(Instant::now())));
         let [child_events, control_events, broker_events] = pollfds.map(|entry| entry.revents);
 
@@ -156,7 +163,13 @@ impl<'a> Keeper<'a> {
         let is_past = |time: &mut Instant| *time <= Instant::now();
         self.times.cleanup.take_if(is_past);
         if self.times.interrupt.take_if(is_past).is_some() && self.ended.is_none() {
-            self.interrupt(SIGINT);
+            self.interrupt();
+        }
+        if let Some(stop) = &self.call_stop
+            && (self.ended.is_some()
+                || stop.poll(|processes, signal| self.signal_all(processes, signal)))
+        {
+            self.call_stop = None;
         }
         if self.times.backstop.take_if(is_past).is_some() {
             self.stop.get_or_insert(Status::Expired);
@@ -191,10 +204,8 @@ impl<'a> Keeper<'a> {
             KeeperMessage::Interrupt { after_ms, old_children } => {
                 self.times.interrupt = after(after_ms);
                 self.old_children = old_children;
-            }
-            KeeperMessage::KillNewChildren { old_children } => {
-                self.old_children = Some(old_children);
-                self.interrupt(SIGKILL);
+                // Any later time is for another call, so this one has ended by itself.
+                self.call_stop.take_if(|_| after_ms > 0);
             }
             KeeperMessage::Signal { signal, foreground: Some(group) } if group != self.command => {
                 let mut members = process_tree::descendants();
@@ -208,17 +219,14 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    fn interrupt(&self, signal: i32) {
-        let Some(old) = &self.old_children else {
-            return drop(process::kill(self.command, signal));
+    fn interrupt(&mut self) {
+        let Some(old) = self.old_children.clone() else {
+            return drop(process::kill(self.command, SIGINT));
         };
-        // They are listed first, since a shell that hears of the interrupt forks to save its state.
-        let mut children = process_tree::children_of(self.command);
-        children.retain(|child| !old.contains(child));
-        let new = process_tree::with_descendants(children);
-        // A shell that is just starting again has no handler yet, and this signal does it no harm.
-        let _ = process::kill(self.command, SIGURG);
-        self.signal_all(new, signal);
+        if self.call_stop.is_none() {
+            let signal_all = |processes, signal| self.signal_all(processes, signal);
+            self.call_stop = Some(CallStop::begin(self.command, old, signal_all));
+        }
     }
 
     fn signal_all(&self, processes: Vec<Pid>, signal: i32) {

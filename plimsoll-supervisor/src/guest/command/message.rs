@@ -9,7 +9,6 @@ wire! {
         Start { backstop_ms: u64, keeps_daemons: bool },
         /// With `old_children`, the first process's other children are signalled too.
         Interrupt { after_ms: u64, old_children: Option<Vec<i32>> },
-        KillNewChildren { old_children: Vec<i32> },
         /// To the command's own process group, unless another is in its terminal's foreground.
         Signal { signal: i32, foreground: Option<i32> },
         Kill,

@@ -1,6 +1,7 @@
 //! What runs in the two forks for one command: its keeper, and the process that becomes the command.
 
 pub(crate) mod broker;
+mod call_stop;
 mod confined;
 mod exec;
 pub(crate) mod keeper;

@@ -15,7 +15,9 @@ pub(crate) fn apply(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Res
     for mut cgroup in sandbox.cgroup_files() {
         step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;
     }
-    step(Step::StartSession, process::setsid)?;
+    if !sandbox.is_emulated() {
+        step(Step::StartSession, process::setsid)?;
+    }
     if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
         step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }

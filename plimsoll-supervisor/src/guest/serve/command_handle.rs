@@ -109,12 +109,6 @@ impl CommandHandle {
         self.send_to_keeper(&KeeperMessage::Interrupt { after_ms, old_children });
     }
 
-    pub(crate) fn kill_new_children(&mut self) {
-        if let Some(old_children) = self.old_children.clone() {
-            self.send_to_keeper(&KeeperMessage::KillNewChildren { old_children });
-        }
-    }
-
     pub(crate) fn signal(&mut self, signal: i32) {
         let terminal = &mut self.streams.terminal;
         if !terminal.as_mut().is_some_and(|terminal| terminal.relay(signal)) {

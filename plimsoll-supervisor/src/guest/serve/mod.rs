@@ -100,7 +100,6 @@ impl Server<'_> {
             HostMessage::Interrupt { id, after_ms } => {
                 with(id, &|command| command.interrupt(after_ms))
             }
-            HostMessage::KillNewChildren { id } => with(id, &CommandHandle::kill_new_children),
             HostMessage::Signal { id, signal } => with(id, &|command| command.signal(signal)),
             HostMessage::Resize { id, size } => with(id, &|command| {
                 if let Some(terminal) = &mut command.streams.terminal {

@@ -1,5 +1,6 @@
 //! What is measured. Criterion and the table take their samples from the same code.
 
+mod languages;
 mod launches;
 mod peers;
 mod ports;
@@ -26,10 +27,11 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 14] = [
+pub(crate) const GROUPS: [(&str, Recipe); 15] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
+    ("languages", languages::runs),
     ("large-host", launches::large_host),
     ("crowded", launches::crowded),
     ("sustained", launches::sustained),

@@ -93,8 +93,12 @@ fn sample(mut group: Group) -> Fallible<Vec<Figure>> {
             figures[index].samples.extend((round > 0).then_some(took));
         }
         began = if round == 0 { Instant::now() } else { began };
-        // These take their samples ten in a row, so it takes more of them to average out a drift.
-        let fewest = if ["large-host", "crowded"].contains(&group.name) { 99 } else { ROUNDS.0 };
+        // Samples that are taken ten in a row, or that differ little, must be many to average out a drift.
+        let fewest = match group.name {
+            "large-host" | "crowded" => 99,
+            "languages" => ROUNDS.1,
+            _ => ROUNDS.0,
+        };
         if round >= fewest && began.elapsed() > TIME {
             break;
         }

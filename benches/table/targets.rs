@@ -26,7 +26,28 @@ const TARGETS: [(&str, &str, &str, f64); 20] = [
     ("crowded", "container, 200 open", "container, none open", 1.3),
 ];
 
+/// The most milliseconds that a run from another language should add to one from Rust.
+const MAX_LANGUAGE_COST: f64 = 0.3;
+
 pub(crate) fn print(figures: &[Figure]) {
+    print_ratios(figures);
+    let mut rust = None;
+    for figure in figures.iter().filter(|figure| figure.group == "languages") {
+        if figure.name.ends_with("Rust") {
+            rust = Some(figure);
+        } else if let Some(rust) = rust {
+            let [middle, worst] =
+                [50, 99].map(|percentile| figure.millis(percentile) - rust.millis(percentile));
+            let verdict = if middle <= MAX_LANGUAGE_COST { "met" } else { "missed" };
+            println!(
+                "| languages | {} | {} | {middle:+.2} ms | {worst:+.2} ms | +{MAX_LANGUAGE_COST} ms | {verdict} |",
+                figure.name, rust.name
+            );
+        }
+    }
+}
+
+fn print_ratios(figures: &[Figure]) {
     println!(
         "\n| Group | Measure | Against | p50 ratio | p99 ratio | Target | |\n|---|---|---|---|---|---|---|"
     );

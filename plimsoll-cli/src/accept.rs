@@ -107,9 +107,8 @@ fn plant_variable() -> Result<()> {
     if env::var_os(CANARY).is_some() {
         return Ok(());
     }
-    let own = env::current_exe().map_err(|cause| failed("find this program", cause))?;
-    let cause = std::process::Command::new(own)
-        .args(env::args_os().skip(1))
+    let cause = crate::invocation::own_command()
+        .args(crate::invocation::arguments())
         .env(CANARY, random_id()?)
         .exec();
     Err(failed("start again with a canary variable", cause))

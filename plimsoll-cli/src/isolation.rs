@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use plimsoll::assure::Policy;
-use plimsoll::{Error, Observer, Plimsoll, Result, Tier};
+use plimsoll::{Error, Observer, Plimsoll, Result, Tier, options};
 
 #[derive(Args)]
 pub(crate) struct IsolationOptions {
@@ -50,16 +50,6 @@ impl IsolationOptions {
             builder = builder.policy(&policy);
         }
         let Some(name) = &self.backend else { return Ok(builder.build()) };
-        let backends = Plimsoll::built_in();
-        match backends.iter().find(|backend| backend.name().eq_ignore_ascii_case(name)) {
-            Some(backend) => Ok(builder.backend(backend.clone()).build()),
-            None => {
-                let names: Vec<_> = backends.iter().map(|backend| backend.name()).collect();
-                Err(Error::invalid(format!(
-                    "unknown backend {name:?}: use one of {}",
-                    names.join(", ")
-                )))
-            }
-        }
+        Ok(builder.backend(options::backend(name, Plimsoll::built_in())?).build())
     }
 }

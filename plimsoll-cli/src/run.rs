@@ -181,7 +181,7 @@ impl Run {
             stop = relay.finish(&result).await.err().map(write_failed);
         }
         let json = self.json;
-        let globs = self.options.collect.clone();
+        let globs = self.options.files.collect.clone();
         // A reader that stalls blocks this, and signals must still be heard.
         run_blocking(move || {
             result.notes().iter().for_each(|note| terminal::note(&note.text));

@@ -93,3 +93,24 @@ pub(super) fn variable_parser() -> clap::builder::ValueParser {
     };
     OsStringValueParser::new().try_map(split).into()
 }
+
+/// Reads names as the command's flags do, so that an unknown one is an error.
+pub(super) fn parse_each<'de, D: Deserializer<'de>, T>(from: D) -> Result<Vec<T>, D::Error>
+where
+    T: std::str::FromStr<Err = plimsoll_core::Error>,
+{
+    let names = Vec::<String>::deserialize(from)?;
+    names.iter().map(|name| name.parse().map_err(serde::de::Error::custom)).collect()
+}
+
+/// Reads a number of bytes, or text with a unit.
+pub fn optional_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    size::deserialize(from)
+}
+
+/// Reads a number of seconds, or text with a unit.
+pub fn optional_time<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<std::time::Duration>, D::Error> {
+    time::deserialize(from)
+}

@@ -3,9 +3,18 @@
 //! Each field is a key of the serde form and, with the `clap` feature, the flag of the same name. So a new
 //! option is added here once. It is outside the compatibility promise.
 
+mod backend;
 mod command;
+mod files;
+mod finding;
 mod forms;
+mod service;
 mod spec;
 
+pub use backend::backend;
 pub use command::CommandOptions;
+pub use files::FileOptions;
+pub use finding::Finding;
+pub use forms::{optional_size, optional_time};
+pub use service::ServiceOptions;
 pub use spec::SpecOptions;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use plimsoll_image::Store;
 use serde::{Deserialize, Serialize};
 
 use super::forms;
+use super::service::ServiceOptions;
 
 /// What a sandbox is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,7 @@ pub struct SpecOptions {
     pub cwd: Option<PathBuf>,
     /// Opt in to something that weakens the wall, such as host-tmp
     #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    #[serde(deserialize_with = "forms::parse_each")]
     pub danger: Vec<Danger>,
 
     /// Let the code read a host folder or file, at the same path
@@ -61,6 +64,9 @@ pub struct SpecOptions {
     /// Reach those hosts through the proxy that this shell's http_proxy and https_proxy name
     #[cfg_attr(feature = "clap", arg(long, requires = "allow_host", help_heading = "Grants"))]
     pub host_proxy: bool,
+    /// The APIs that the code may call, by name.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub services: BTreeMap<String, ServiceOptions>,
     /// Listen on this host's 127.0.0.1, or on ADDRESS, for a port of the sandbox. HOST_PORT 0 is any free one
     #[cfg_attr(
         feature = "clap",
@@ -92,7 +98,12 @@ pub struct SpecOptions {
 }
 
 impl SpecOptions {
-    /// Opens the image, and so it blocks if one is named.
+    /// Whether [`spec`](SpecOptions::spec) has to read the host's files.
+    pub fn blocks(&self) -> bool {
+        self.image.is_some() || self.cwd.is_some() || !self.services.is_empty()
+    }
+
+    /// The spec that these options describe.
     pub fn spec(&self) -> Result<Spec> {
         let mut spec = self.danger.iter().cloned().fold(Spec::new(), Spec::danger);
         if let Some(floor) = self.floor {
@@ -141,9 +152,12 @@ impl SpecOptions {
                 Error::invalid_setting(message![Setting::CWD, format!(" {cwd:?}: {e}")])
             })?);
         }
-        if !self.allow_host.is_empty() {
-            let egress =
+        if !self.allow_host.is_empty() || !self.services.is_empty() {
+            let mut egress =
                 self.allow_host.iter().try_fold(Egress::new(), |all, host| all.allow_host(host))?;
+            for (name, options) in &self.services {
+                egress = egress.service(options.service(name)?)?;
+            }
             spec = spec.network(if self.host_proxy { egress.host_proxy()? } else { egress });
         }
         if let Some(name) = &self.image {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
@@ -20,7 +21,7 @@ pub(super) async fn read(
     session: &Session,
     call: &ReadFile,
 ) -> Result<Reply> {
-    let path = session.cwd().join(&call.path);
+    let path = locate(session, &call.path)?;
     let reading = async {
         let mut bytes = session.read_range(&path, 0, MAX_READ_BYTES + 1).await?;
         let is_cut = bytes.len() as u64 > MAX_READ_BYTES;
@@ -46,7 +47,7 @@ pub(super) async fn write(
         false => call.content.clone().into(),
     };
     let writing = async {
-        session.write_file(session.cwd().join(&call.path), &bytes).await?;
+        session.write_file(locate(session, &call.path)?, &bytes).await?;
         Ok(Reply::at(session.boundary().tier(), &format!("wrote {} bytes", bytes.len())))
     };
     finish(sessions, session, writing).await
@@ -59,7 +60,8 @@ pub(super) async fn list(
     call: &ListFiles,
 ) -> Result<Reply> {
     let path = call.path.as_deref().unwrap_or(".");
-    let mut command = Command::new("ls").args(["-lAp", "--", path]);
+    let folder = locate(session, path)?;
+    let mut command = Command::new("ls").args(["-lApH", "--", path]);
     if let Some(timeout) = sessions.timeout(None)? {
         command = command.timeout(timeout);
     }
@@ -68,7 +70,7 @@ pub(super) async fn list(
         ran => return Ok(Reply::ran(&ran?, sessions.max_reply)),
     }
     let listing = async {
-        let (entries, mut lines) = (session.list(session.cwd().join(path)).await?, String::new());
+        let (entries, mut lines) = (session.list(folder).await?, String::new());
         for entry in &entries {
             let name = entry.path().file_name().unwrap_or_default().display();
             let mode = entry.mode().unwrap_or_default();
@@ -87,6 +89,16 @@ pub(super) async fn list(
         Ok(reply.section("stdout", lines.as_bytes(), sessions.max_reply))
     };
     finish(sessions, session, listing).await
+}
+
+/// A folder named `~` is a trap for whoever tries to remove it.
+fn locate(session: &Session, path: &str) -> Result<PathBuf> {
+    if path == "~" || path.starts_with("~/") {
+        return Err(Error::invalid(
+            "only a shell knows `~`: give the absolute path, which `echo $HOME` shows",
+        ));
+    }
+    Ok(session.cwd().join(path))
 }
 
 fn cause(error: &Error) -> &'static str {

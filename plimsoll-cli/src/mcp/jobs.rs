@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use plimsoll::{Cell, Command, Error, ErrorKind, Result, TerminalSize};
-use plimsoll_core::internal::lock;
+use plimsoll::{Cell, Command, Error, ErrorKind, Job, Result, TerminalSize};
+use plimsoll_core::internal::{check_pattern, lock};
 
 use super::reply::Reply;
-use super::session::{OpenSession, SessionManager, SharedJob};
+use super::session::{OpenSession, SessionManager};
 use super::tools::{CheckJob, RunCommand, SendInput};
 
 const MAX_JOBS: usize = 32;
+const CLOSED_INPUT: &str =
+    "its input is closed. Only a running job that was started with `tty` or `stdin` takes any";
 const COLUMNS: u16 = 120;
 const ROWS: u16 = 40;
 /// For a wait under a class, whose own timeout is for commands.
@@ -39,7 +41,7 @@ pub(super) async fn start(
     }
     let job = open.session.background(command).await?;
     let number = sessions.next_job.fetch_add(1, Relaxed);
-    lock(&open.jobs).insert(number, Arc::new(Some(job).into()));
+    lock(&open.jobs).insert(number, Arc::new(job));
     let tier = open.session.boundary().tier();
     Ok(Reply::at(tier, &format!("job {number} has started")).with("job", number))
 }
@@ -50,21 +52,17 @@ pub(super) async fn check(
     call: &CheckJob,
 ) -> Result<Reply> {
     let limit = sessions.timeout(call.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
-    let shared = find(open, call.job)?;
-    let mut missed = None;
-    if let Some(job) = &*shared.read().await {
-        let began = tokio::time::Instant::now();
-        if let Some(pattern) = &call.wait_for {
-            missed = miss(job.wait_for_output(pattern, limit).await)?;
-        }
-        if let Some(port) = call.wait_for_port.filter(|_| missed.is_none()) {
-            let left =
-                if call.wait_for.is_some() { limit.saturating_sub(began.elapsed()) } else { limit };
-            missed = miss(job.wait_for_port(port, left).await)?;
-        }
-        if call.kill {
-            job.kill();
-        }
+    let (job, began, mut missed) = (find(open, call.job)?, Instant::now(), None);
+    if let Some(pattern) = &call.wait_for {
+        missed = miss(job.wait_for_output(pattern, limit).await)?;
+    }
+    if let Some(port) = call.wait_for_port.filter(|_| missed.is_none()) {
+        let left =
+            if call.wait_for.is_some() { limit.saturating_sub(began.elapsed()) } else { limit };
+        missed = miss(job.wait_for_port(port, left).await)?;
+    }
+    if call.kill {
+        job.kill();
     }
     Ok(report(sessions, open, call.job, call.kill).await?.failed_with(missed))
 }
@@ -75,35 +73,33 @@ pub(super) async fn send_input(
     call: &SendInput,
 ) -> Result<Reply> {
     let limit = sessions.timeout(call.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
-    let shared = find(open, call.job)?;
-    let mut missed = None;
-    if let Some(job) = &*shared.read().await {
-        // Nothing is sent for a bad pattern, and a prompt from before does not pass for the answer.
-        if let Some(pattern) = &call.wait_for {
-            plimsoll_core::internal::check_pattern(pattern)?;
-            job.skip_output();
+    let job = find(open, call.job)?;
+    // Nothing is sent for a bad pattern, and a prompt from before does not pass for the answer.
+    if let Some(pattern) = &call.wait_for {
+        check_pattern(pattern)?;
+        job.skip_output();
+    }
+    let mut missed = match tokio::time::timeout(limit, job.write(&call.text)).await {
+        Ok(written) => miss(written)?.map(|_| CLOSED_INPUT.into()),
+        Err(_) => Some("it does not read its input, and has got only a part of the text".into()),
+    };
+    if missed.is_none() {
+        if call.close {
+            job.close_stdin().await;
         }
-        missed = match tokio::time::timeout(limit, job.write(&call.text)).await {
-            Ok(written) => miss(written)?.map(|_| {
-                "its input is closed. Only a running job that was started with `tty` or `stdin` takes any".into()
-            }),
-            Err(_) => Some("it does not read its input, and has got only a part of the text".into()),
-        };
-        if missed.is_none() {
-            if call.close {
-                job.close_stdin().await;
-            }
-            match &call.wait_for {
-                Some(pattern) => missed = miss(job.wait_for_output(pattern, limit).await)?,
-                None => tokio::time::sleep(ANSWER_DELAY).await,
-            }
+        match &call.wait_for {
+            Some(pattern) => missed = miss(job.wait_for_output(pattern, limit).await)?,
+            None => tokio::time::sleep(ANSWER_DELAY).await,
         }
     }
     Ok(report(sessions, open, call.job, false).await?.failed_with(missed))
 }
 
-fn find(open: &OpenSession, number: usize) -> Result<SharedJob> {
-    lock(&open.jobs).get(&number).cloned().ok_or_else(|| no_job(number))
+fn find(open: &OpenSession, number: usize) -> Result<Arc<Job>> {
+    lock(&open.jobs)
+        .get(&number)
+        .cloned()
+        .ok_or_else(|| Error::invalid(format!("there is no job {number}")))
 }
 
 /// The job's state and its new output. Once its end has been reported, the job is forgotten.
@@ -113,18 +109,16 @@ async fn report(
     number: usize,
     was_killed: bool,
 ) -> Result<Reply> {
-    let shared = find(open, number)?;
-    let (is_running, screen, (stdout, stderr)) = match &*shared.read().await {
-        Some(job) => (!was_killed && job.is_running(), job.screen().await, job.take_output()),
-        None => return Err(no_job(number)),
-    };
+    let job = find(open, number)?;
+    let is_running = !was_killed && job.is_running();
     let reply = if is_running {
         Reply::at(open.session.boundary().tier(), &format!("job {number} is running"))
     } else {
-        let job = shared.write().await.take().ok_or_else(|| no_job(number))?;
+        let result = job.ended().await?;
         lock(&open.jobs).remove(&number);
-        Reply::ended(&job.wait().await?).expected(was_killed)
+        Reply::ended(&result).expected(was_killed)
     };
+    let (screen, (stdout, stderr)) = (job.screen().await, job.take_output());
     let (reply, max_bytes) =
         (reply.with("job", number).with("running", is_running), sessions.max_reply);
     Ok(match screen {
@@ -145,8 +139,4 @@ fn miss<T>(outcome: Result<T>) -> Result<Option<String>> {
         }
         Err(error) => Err(error),
     }
-}
-
-fn no_job(number: usize) -> Error {
-    Error::invalid(format!("there is no job {number}"))
 }

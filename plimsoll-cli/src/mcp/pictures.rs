@@ -5,7 +5,7 @@
 //! memory limit. So each picture is decoded by a copy of this program, under resource limits.
 
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use plimsoll::Result;
 use plimsoll_core::internal::run_blocking;
@@ -40,8 +40,7 @@ pub(super) fn decode_standard_input() -> Result<u8> {
 }
 
 fn run_decoder(bytes: &[u8]) -> io::Result<DecodeOutcome> {
-    // This path still works after an upgrade has replaced the program's file.
-    let mut decoder = Command::new("/proc/self/exe")
+    let mut decoder = crate::invocation::own_command()
         .args(["mcp", "--decode-picture"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

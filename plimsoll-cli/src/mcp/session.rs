@@ -7,10 +7,7 @@ use std::time::Duration;
 
 use plimsoll::{Error, Job, Plimsoll, Result, Session, Spec};
 use plimsoll_core::internal::units::Time;
-use tokio::sync::{Mutex, RwLock};
-
-/// Calls share a job while they wait for it. The call that reports its end takes it.
-pub(super) type SharedJob = Arc<RwLock<Option<Job>>>;
+use tokio::sync::Mutex;
 
 pub(super) struct SessionManager {
     sandbox: Plimsoll,
@@ -24,7 +21,7 @@ pub(super) struct SessionManager {
 
 pub(super) struct OpenSession {
     pub(super) session: Session,
-    pub(super) jobs: std::sync::Mutex<BTreeMap<usize, SharedJob>>,
+    pub(super) jobs: std::sync::Mutex<BTreeMap<usize, Arc<Job>>>,
 }
 
 impl SessionManager {

@@ -88,14 +88,14 @@ pub(super) struct PublishPort {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadFile {
-    /// A path in the sandbox.
+    /// A path in the sandbox. A relative one starts where run_command does, whatever `cd` the shell has done.
     pub(super) path: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WriteFile {
-    /// A path in the sandbox. Missing folders are made.
+    /// A path in the sandbox, as for read_file. Missing folders are made.
     pub(super) path: String,
     /// The whole file.
     pub(super) content: String,

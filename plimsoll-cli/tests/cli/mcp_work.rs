@@ -98,6 +98,9 @@ async fn files_need_no_program(subject: Subject) -> Outcome {
         ok(client, "list_files", json!({"path": "/var/tmp/new"}))["stdout"],
         "0644 4 file\n"
     );
+    assert!(
+        text(&client.call("write_file", json!({"path": "~/a", "content": ""}))).contains("$HOME")
+    );
     for (path, cause) in [("missing", "not_found"), ("/tmp", "is_a_directory")] {
         let reply = client.call("read_file", json!({"path": path}));
         assert!(

@@ -1,9 +1,8 @@
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 
 use super::capture::Capture;
 use super::child::Child;
@@ -33,12 +32,12 @@ pub struct Job {
     output: Arc<JobOutput>,
     /// Changes with each piece of output, and closes when the job has ended.
     printed: watch::Receiver<()>,
-    task: JoinHandle<ExecutionResult>,
 }
 
 struct JobOutput {
     unread: Mutex<[Capture; 2]>,
     window: Mutex<OutputWindow>,
+    result: OnceLock<ExecutionResult>,
     #[cfg(feature = "terminal")]
     screen: Option<Arc<tokio::sync::Mutex<Screen>>>,
 }
@@ -145,12 +144,19 @@ impl Job {
 
     /// Ends its input unless that is a terminal, and waits for its end. The result has its output from the start.
     pub async fn wait(self) -> Result<ExecutionResult> {
+        self.ended().await
+    }
+
+    /// Like [`wait`](Job::wait), for a job that is shared. Each call gives the same result.
+    pub async fn ended(&self) -> Result<ExecutionResult> {
         if self.controller.terminal.is_none() {
             self.close_stdin().await;
         }
-        self.task
-            .await
-            .map_err(|cause| Error::new(ErrorKind::Closed, format!("the job was lost: {cause}")))
+        let mut printed = self.printed.clone();
+        while printed.changed().await.is_ok() {}
+        let lost =
+            || Error::new(ErrorKind::Closed, "the job was lost with the task that followed it");
+        self.output.result.get().cloned().ok_or_else(lost)
     }
 
     #[cfg_attr(not(feature = "terminal"), expect(unused_variables))]
@@ -162,22 +168,23 @@ impl Job {
         let output = Arc::new(JobOutput {
             unread: Mutex::new(fresh()),
             window: Mutex::default(),
+            result: OnceLock::new(),
             #[cfg(feature = "terminal")]
             screen: tty.map(Screen::new).transpose()?.map(|screen| Arc::new(screen.into())),
         });
         let ((controller, mut child), (tell, printed)) = (child.split(), watch::channel(()));
         let (input, shared) = (controller.clone(), output.clone());
-        let task = tokio::spawn(async move {
+        tokio::spawn(async move {
             while let Some(piece) = child.read().await {
                 shared.add(piece).await;
                 tell.send_replace(());
             }
             let result = child.wait().await;
+            shared.result.get_or_init(|| result);
             // Held until now, so that dropping the job does not end its input.
             drop((input, tell));
-            result
         });
-        Ok(Job { controller, connector, output, printed, task })
+        Ok(Job { controller, connector, output, printed })
     }
 
     /// `waiting` gives `None` if the job ends first.

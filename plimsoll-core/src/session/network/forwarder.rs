@@ -89,6 +89,15 @@ impl Listener {
     }
 }
 
+/// A fork of this process shares the socket, so closing it would not free the port.
+#[cfg(target_os = "linux")]
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // It cannot fail for a socket that listens.
+        let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Read);
+    }
+}
+
 impl Forwarder {
     /// The code has ended. Lets the clients read what it has sent.
     pub(crate) async fn drain(&mut self) {

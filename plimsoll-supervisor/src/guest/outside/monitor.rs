@@ -42,7 +42,7 @@ pub(crate) fn split_off() -> io::Result<()> {
     process::exit(0)
 }
 
-/// Returns when the `supervisor` has ended, or the host has hung up on `channel`.
+/// Returns when the `supervisor` or the host has ended, or the host has hung up on `channel`.
 pub(crate) fn run(
     connection: Option<Connection>,
     supervisor: &OwnedFd,
@@ -53,6 +53,7 @@ pub(crate) fn run(
         connection,
         supervisor,
         channel,
+        host: process::pidfd_open(std::os::unix::process::parent_id() as Pid).ok(),
         is_over: false,
         limits: PolledLimits::default(),
         processes_due: now,
@@ -75,6 +76,8 @@ struct Monitor<'a> {
     connection: Option<Connection>,
     supervisor: &'a OwnedFd,
     channel: Option<&'a Connection>,
+    /// A fork of the host keeps the channel open after the host's own death.
+    host: Option<OwnedFd>,
     is_over: bool,
     limits: PolledLimits,
     processes_due: Instant,
@@ -96,13 +99,14 @@ impl Monitor<'_> {
     fn listen(&mut self, timeout: Option<Duration>) {
         let mut pollfds = [
             pollfd::new(Some(self.supervisor), POLLIN),
+            pollfd::new(self.host.as_ref(), POLLIN),
             pollfd::new(self.channel, POLLRDHUP),
             self.connection.as_ref().map_or(pollfd::IGNORED, Connection::pollfd),
         ];
         fd::poll(&mut pollfds, timeout);
-        let [supervisor_ended, host_hung_up, has_events] =
+        let [supervisor_ended, host_ended, host_hung_up, has_events] =
             pollfds.map(|polled| polled.revents != 0);
-        self.is_over |= supervisor_ended || host_hung_up;
+        self.is_over |= supervisor_ended || host_ended || host_hung_up;
         let Some(connection) = self.connection.as_mut().filter(|_| has_events) else { return };
         connection.flush();
         connection.fill(false);

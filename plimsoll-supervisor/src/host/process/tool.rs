@@ -1,7 +1,7 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use plimsoll_core::Result;
 use plimsoll_core::internal::lock;
@@ -19,21 +19,29 @@ pub struct Tool {
 
 /// What was learned by running each of the last few tools, such as its version.
 #[derive(Debug)]
-pub struct ToolCache<T>(Mutex<Vec<(Tool, Arc<T>)>>);
+pub struct ToolCache<T> {
+    known: Mutex<Vec<(Tool, Arc<T>)>>,
+    /// Keeps launches from all probing at once.
+    probing: Mutex<()>,
+    /// The process that `probing` is for. In a fork of it, the thread that held that lock is gone.
+    owner: OnceLock<u32>,
+}
 
 impl<T> ToolCache<T> {
     /// A cache with nothing in it.
     pub const fn empty() -> ToolCache<T> {
-        ToolCache(Mutex::new(Vec::new()))
+        ToolCache { known: Mutex::new(Vec::new()), probing: Mutex::new(()), owner: OnceLock::new() }
     }
 
     /// Runs `probe`, unless it has succeeded on that very file before. It blocks.
     pub fn get_or_probe(&self, tool: Tool, probe: fn(Tool) -> Result<T>) -> Result<Arc<T>> {
-        let mut known = lock(&self.0);
-        if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == tool) {
+        let is_owner = *self.owner.get_or_init(std::process::id) == std::process::id();
+        let _turn = is_owner.then(|| lock(&self.probing));
+        if let Some((_, answer)) = lock(&self.known).iter().find(|(asked, _)| *asked == tool) {
             return Ok(answer.clone());
         }
         let answer = Arc::new(probe(tool.clone())?);
+        let mut known = lock(&self.known);
         known.truncate(7);
         known.insert(0, (tool, answer.clone()));
         Ok(answer)

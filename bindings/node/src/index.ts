@@ -1,0 +1,15 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+/// <reference types="node" preserve="true" />
+
+/** Runs untrusted code behind a wall that you can demand, read and test. */
+
+export * as assure from "./assure";
+export { type Check, doctor } from "./doctor";
+export { type ErrorKind, type PassedOver, PlimsollError } from "./errors";
+export * as images from "./images";
+export type * from "./options";
+export type { PublishedPort } from "./ports";
+export { Child, Job, type Output, type WaitOptions } from "./processes";
+export { type Evaluation, type NetworkRequest, type Note, Result, type Usage } from "./results";
+export { Plimsoll, Pool } from "./sandbox";
+export { type Entry, Session } from "./session";

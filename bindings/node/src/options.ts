@@ -1,0 +1,117 @@
+/** The options. Each is the command's flag of the same name, in camel case. */
+
+export type Tier = "process" | "container" | "kernel" | "vm";
+export type Language = "python" | "javascript" | "shell";
+export type Enforcement = "absent" | "monitored" | "enforced";
+/** How each control is applied, by a name such as `memory`. */
+export type Controls = Readonly<Record<string, Enforcement>>;
+/** A path, or a `file:` URL. */
+export type Path = string | URL;
+/** Bytes, or text such as `"512MiB"`. */
+export type Size = number | string;
+/** Milliseconds, or text such as `"5m"`. */
+export type Time = number | string;
+/** Text is written as UTF-8. */
+export type Data = string | Uint8Array;
+/** The program and its arguments. No shell is involved. */
+export type Argv = readonly (Data | URL)[];
+type OneOrMore<T> = T | readonly T[];
+
+export interface Abortable {
+  /** Stops the call, and the code that it runs. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface PlimsollOptions {
+  /** Uses only this backend: `process`, `container`, `gvisor` or `firecracker`. */
+  backend?: string;
+  /** Adds to the floor. */
+  controls?: Controls;
+  /** Holds every run to a class of this file. */
+  policy?: Path;
+  /** How many sandboxes may be open, and how many more requests may wait. */
+  capacity?: readonly [open: number, queued: number];
+}
+
+/** An API that the code may call without holding its secret. */
+export interface Service {
+  url: string;
+  allow?: readonly string[];
+  secret?: string;
+  header?: string;
+  prefix?: string;
+  maxCalls?: number;
+  variable?: string;
+  caFile?: Path;
+}
+
+interface StartOptions extends Abortable {
+  env?: Readonly<Record<string, string | undefined>>;
+  cwd?: Path;
+}
+
+/** What a sandbox is. */
+export interface SandboxOptions extends StartOptions {
+  floor?: Tier;
+  class?: string;
+  image?: string;
+  ro?: OneOrMore<Path>;
+  rw?: OneOrMore<Path>;
+  hide?: OneOrMore<Path>;
+  python?: Path;
+  allowHost?: OneOrMore<string>;
+  hostProxy?: boolean;
+  services?: Readonly<Record<string, Service>>;
+  publish?: OneOrMore<number | string>;
+  memory?: Size;
+  tasks?: number;
+  disk?: Size;
+  scratchOnDisk?: boolean;
+  cpuTime?: Time;
+  cpus?: number;
+  danger?: OneOrMore<string>;
+  idleTimeout?: Time;
+  lifetime?: Time;
+}
+
+/** The limits of one command, cell or call to the shell. */
+export interface CallOptions extends Abortable {
+  timeout?: Time;
+  maxOutput?: Size;
+}
+
+/** How one program is run. */
+export interface CommandOptions extends StartOptions, CallOptions {
+  stdin?: Data;
+  outputCeiling?: Size;
+  mergeStderr?: boolean;
+  tty?: boolean | readonly [columns: number, rows: number];
+  keepDaemons?: boolean;
+  keepStdinOpen?: boolean;
+}
+
+/** One program in a sandbox of its own. Without `into`, collected files are on the result. */
+export interface RunOptions extends SandboxOptions, CommandOptions {
+  files?: Readonly<Record<string, Data>>;
+  copy?: OneOrMore<Path>;
+  exclude?: OneOrMore<string>;
+  collect?: OneOrMore<string>;
+  into?: Path;
+}
+
+export interface CellOptions extends CallOptions {
+  /** The default is Python. */
+  language?: Language;
+}
+
+export interface PoolOptions extends SandboxOptions {
+  /** The interpreters to start, each with the modules to load. */
+  interpreters?: Readonly<Partial<Record<Language, readonly string[]>>>;
+  maxMemory?: Size;
+}
+
+/** @internal */
+export function words(argv: Argv): Argv {
+  if (Array.isArray(argv)) return argv;
+  throw new TypeError(`give the program and its arguments as an array. For a shell, use ${JSON.stringify(["sh", "-c", argv])}`);
+}

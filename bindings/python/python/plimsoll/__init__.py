@@ -1,0 +1,88 @@
+"""Runs untrusted code behind a wall that you can demand, read and test.
+
+>>> from plimsoll import Plimsoll
+>>> Plimsoll("container").run(["echo", "hello"]).stdout_text
+'hello\\n'
+"""
+
+from . import _native, assure, images
+from ._async.processes import AsyncChild, AsyncJob
+from ._async.sandbox import AsyncPlimsoll, AsyncPool
+from ._async.session import AsyncConnection, AsyncSession
+from ._doctor import Check, doctor
+from ._errors import (
+    AuditFailedError,
+    CapacityError,
+    ClosedError,
+    Error,
+    FileTransferError,
+    FloorNotMetError,
+    InvalidRequestError,
+    NotAcceptedError,
+    NotAllowedError,
+    NotVerifiedError,
+    PassedOver,
+    PortClosedError,
+    ProgramNotExecutableError,
+    ProgramNotFoundError,
+    SetupFailedError,
+    UnavailableError,
+    UnsupportedError,
+    WaitTimeoutError,
+)
+from ._options import CommandOptions, RunOptions, SandboxOptions, Service, Tier
+from ._results import Evaluation, NetworkRequest, Note, Picture, Result, Usage
+from ._sync import Child, Connection, Job, Plimsoll, Pool, Session
+from ._values import Entry, Output, PublishedPort
+
+__version__ = _native.VERSION
+__all__ = [
+    "AsyncChild",
+    "AsyncConnection",
+    "AsyncJob",
+    "AsyncPlimsoll",
+    "AsyncPool",
+    "AsyncSession",
+    "AuditFailedError",
+    "CapacityError",
+    "Check",
+    "Child",
+    "ClosedError",
+    "CommandOptions",
+    "Connection",
+    "Entry",
+    "Error",
+    "Evaluation",
+    "FileTransferError",
+    "FloorNotMetError",
+    "InvalidRequestError",
+    "Job",
+    "NetworkRequest",
+    "NotAcceptedError",
+    "NotAllowedError",
+    "NotVerifiedError",
+    "Note",
+    "Output",
+    "PassedOver",
+    "Picture",
+    "Plimsoll",
+    "Pool",
+    "PortClosedError",
+    "ProgramNotExecutableError",
+    "ProgramNotFoundError",
+    "PublishedPort",
+    "Result",
+    "RunOptions",
+    "SandboxOptions",
+    "Service",
+    "Session",
+    "SetupFailedError",
+    "Tier",
+    "UnavailableError",
+    "UnsupportedError",
+    "Usage",
+    "WaitTimeoutError",
+    "assure",
+    "doctor",
+    "images",
+]

@@ -1,0 +1,153 @@
+"""One sandbox for several commands, and connections into it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from .. import _values
+from .._calls import Reply, Target
+from .._options import Argv, CommandOptions, Enforcement, Language, Path, Size, Tier, Time, words
+from .._results import Evaluation, Result
+from .._values import Entry, PublishedPort
+from .processes import AsyncChild, AsyncJob
+from .resource import Opening, Resource
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class AsyncConnection(Resource):
+    """A TCP connection to a server in a sandbox."""
+
+    async def read(self, size: int | None = None) -> bytes:
+        """The next bytes, at most `size` of them. They are empty at the end."""
+        return (await self._target.call("read", size=size)).blobs[0]
+
+    async def write(self, data: str | bytes) -> None:
+        await self._target.call("write", data=data)
+
+    async def shutdown(self) -> None:
+        """Ends the writing side only."""
+        await self._target.call("shutdown")
+
+
+class AsyncSession(Resource):
+    """One sandbox for several commands and cells. Closing or losing it kills all that runs in it.
+
+    A relative path starts from the working folder. An absolute one can be any that the code can reach.
+    """
+
+    def __init__(self, parent: Target, reply: Reply) -> None:
+        super().__init__(parent.child(reply))
+        self.tier: Tier = reply.value["tier"]
+        """The tier that was observed at its launch."""
+        self.controls: dict[str, Enforcement] = reply.value["controls"]
+        self.evidence: dict[str, str] = reply.value["evidence"]
+        self.cwd: PurePosixPath = _values.path(reply.blobs[0])
+        """The folder that commands start in, as the code sees it."""
+
+    async def run(self, argv: Argv, **options: Unpack[CommandOptions]) -> Result:
+        """Runs a command to its end. No shell is involved."""
+        return Result((await self._target.call("run", argv=words(argv), **options)).value)
+
+    def spawn(self, argv: Argv, **options: Unpack[CommandOptions]) -> Opening[AsyncChild]:
+        """Starts a command, to stream its input and output."""
+
+        async def start() -> AsyncChild:
+            return AsyncChild(
+                self._target, await self._target.call("spawn", argv=words(argv), **options)
+            )
+
+        return Opening(start())
+
+    def background(self, argv: Argv, **options: Unpack[CommandOptions]) -> Opening[AsyncJob]:
+        """Starts a job. Unless it has a timeout, it may last as long as the session."""
+
+        async def start() -> AsyncJob:
+            reply = await self._target.call("background", argv=words(argv), **options)
+            return AsyncJob(self._target.child(reply))
+
+        return Opening(start())
+
+    async def shell(
+        self, code: str, *, timeout: Time | None = None, max_output: Size | None = None
+    ) -> Result:
+        """Runs code in the lasting shell, which keeps its folder, variables and background processes."""
+        reply = await self._target.call("shell", code=code, timeout=timeout, max_output=max_output)
+        return Result(reply.value)
+
+    async def eval(
+        self,
+        code: str,
+        language: Language = "python",
+        *,
+        timeout: Time | None = None,
+        max_output: Size | None = None,
+    ) -> Evaluation:
+        """Runs a cell. Python and JavaScript keep their variables between cells."""
+        limits = {"timeout": timeout, "max_output": max_output}
+        return Evaluation(await self._target.call("eval", code=code, language=language, **limits))
+
+    async def reset(self, language: Language) -> None:
+        """Ends this language's interpreter, or the lasting shell."""
+        await self._target.call("reset", language=language)
+
+    async def read_file(
+        self, path: Path, *, offset: int | None = None, length: int | None = None
+    ) -> bytes:
+        """Reads a regular file, or a range of it."""
+        return (await self._on_file("read_file", path, offset=offset, length=length)).blobs[0]
+
+    async def write_file(self, path: Path, data: str | bytes, *, executable: bool = False) -> None:
+        """Writes a file, with any missing parent folders. Text is written as UTF-8."""
+        await self._on_file("write_file", path, data=data, executable=executable)
+
+    async def list_dir(self, path: Path = ".") -> list[Entry]:
+        """Lists one folder, by name."""
+        return _values.entries(await self._on_file("list", path))
+
+    async def stat(self, path: Path) -> Entry:
+        """What is at this path. Links are followed."""
+        return _values.entries(await self._on_file("stat", path))[0]
+
+    async def create_dir(self, path: Path) -> None:
+        """Makes a folder, with any missing parents. It may exist already."""
+        await self._on_file("create_dir", path)
+
+    async def remove(self, path: Path, *, recursive: bool = False) -> None:
+        """Removes a file, a link or a folder."""
+        await self._on_file("remove", path, recursive=recursive)
+
+    async def rename(self, path: Path, to: Path) -> None:
+        """Renames a file, a link or a folder. It replaces a file at `to`."""
+        await self._on_file("rename", path, to=os.fsencode(to))
+
+    def connect(self, port: int) -> Opening[AsyncConnection]:
+        """Connects to a server on this port of the sandbox's own loopback."""
+
+        async def start() -> AsyncConnection:
+            return AsyncConnection(
+                self._target.child(await self._target.call("connect", port=port))
+            )
+
+        return Opening(start())
+
+    async def publish(self, port: int | str) -> PublishedPort:
+        """Listens on the host for a port of the sandbox: `3000`, `"8080:3000"`, or `"0:3000"` for any."""
+        return _values.published((await self._target.call("publish", port=port)).value)
+
+    async def unpublish(self, port: int) -> None:
+        """Stops listening for this port of the sandbox."""
+        await self._target.call("unpublish", port=port)
+
+    @property
+    def published(self) -> list[PublishedPort]:
+        return [_values.published(one) for one in self._target.now("published").value]
+
+    async def _on_file(self, method: str, path: Path, **arguments: object) -> Reply:
+        return await self._target.call(method, path=os.fsencode(path), **arguments)
+
+    def __repr__(self) -> str:
+        return f"<AsyncSession tier={self.tier!r}>"

@@ -1,0 +1,32 @@
+"""The store of images, for `image=`. It is the one that the command uses. These functions block."""
+
+import os
+
+from ._calls import FUNCTIONS
+from ._options import Path, Size
+
+__all__ = ["import_", "pull", "remove", "stored"]
+
+
+def pull(reference: str, *, max_size: Size | None = None) -> str:
+    """Adds an image from a registry, such as `python:3.12-slim`, and returns its digest."""
+    return str(FUNCTIONS.now("pull_image", name=reference, max_size=max_size).value)
+
+
+def import_(source: Path, name: str, *, max_size: Size | None = None) -> str:
+    """Adds an OCI layout, what `docker save` wrote, or a root file system, and returns its digest."""
+    return str(
+        FUNCTIONS.now(
+            "import_image", source=os.fsencode(source), name=name, max_size=max_size
+        ).value
+    )
+
+
+def stored() -> dict[str, str]:
+    """Each name's digest."""
+    return {image["name"]: image["digest"] for image in FUNCTIONS.now("list_images").value}
+
+
+def remove(name: str) -> None:
+    """Removes a name, and its image once nothing uses it."""
+    FUNCTIONS.now("remove_image", name=name)

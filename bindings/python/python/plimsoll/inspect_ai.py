@@ -1,0 +1,148 @@
+"""A sandbox for Inspect AI: `sandbox="plimsoll"`, or `("plimsoll", PlimsollConfig(...))`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, overload
+
+from inspect_ai.util import (
+    ExecResult,
+    OutputLimitExceededError,
+    SandboxEnvironment,
+    SandboxEnvironmentConfigType,
+    SandboxEnvironmentLimits,
+    SandboxUnavailableError,
+    SandboxUserUnsupportedError,
+    sandboxenv,
+)
+from pydantic import BaseModel, ConfigDict
+
+import plimsoll
+from plimsoll import AsyncPlimsoll, AsyncSession, Tier
+
+__all__ = ["PlimsollConfig", "PlimsollEnvironment"]
+
+# Inspect has limits of its own, for a call and for a sample.
+_NO_LIMIT = "365d"
+
+
+class PlimsollConfig(BaseModel):
+    """The floor of each sample's sandbox. Any further keyword is one of `Plimsoll.session`."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    floor: Tier = "container"
+    backend: str | None = None
+    policy: str | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+
+@sandboxenv(name="plimsoll")
+class PlimsollEnvironment(SandboxEnvironment):
+    """One session for each sample. Its configuration can also be just the name of a floor."""
+
+    _sandboxes: dict[tuple[object, ...], AsyncPlimsoll] = {}  # noqa: RUF012
+
+    def __init__(self, session: AsyncSession, has_class: bool = False) -> None:
+        super().__init__()
+        self.session = session
+        self._default_timeout = None if has_class else _NO_LIMIT
+
+    @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> BaseModel:
+        return PlimsollConfig(**config)
+
+    @classmethod
+    async def sample_init(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
+    ) -> dict[str, SandboxEnvironment]:
+        if not isinstance(config, PlimsollConfig):
+            config = PlimsollConfig.model_validate({"floor": config or "container"})
+        key = config.floor, config.backend, config.policy
+        if key not in cls._sandboxes:
+            cls._sandboxes[key] = AsyncPlimsoll(
+                config.floor, backend=config.backend, policy=config.policy
+            )
+        options: dict[str, Any] = (
+            {} if config.policy else {"idle_timeout": _NO_LIMIT, "lifetime": _NO_LIMIT}
+        )
+        session = await cls._sandboxes[key].session(**{**options, **(config.model_extra or {})})
+        return {"default": cls(session, has_class=config.policy is not None)}
+
+    @classmethod
+    async def sample_cleanup(
+        cls,
+        task_name: str,
+        config: SandboxEnvironmentConfigType | None,
+        environments: dict[str, SandboxEnvironment],
+        interrupted: bool,
+    ) -> None:
+        for environment in environments.values():
+            await environment.as_type(cls).session.close()
+
+    async def exec(
+        self,
+        cmd: list[str],
+        input: str | bytes | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        user: str | None = None,
+        timeout: int | None = None,
+        timeout_retry: bool = True,
+        concurrency: bool = True,
+    ) -> ExecResult[str]:
+        _check_user(user)
+        try:
+            result = await self.session.run(
+                cmd,
+                stdin=input,
+                cwd=cwd,
+                env=env,
+                timeout=timeout or self._default_timeout,
+                max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
+                keep_daemons=True,
+            )
+        except plimsoll.ProgramNotFoundError as error:
+            return ExecResult(False, 127, "", str(error))
+        except plimsoll.ClosedError as error:
+            raise SandboxUnavailableError(str(error)) from error
+        if result.termination == "timed_out":
+            raise TimeoutError(f"the command did not end within {result.usage.wall}")
+        if result.stdout_truncated or result.stderr_truncated:
+            limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR
+            raise OutputLimitExceededError(limit, result.stdout_text + result.stderr_text)
+        return ExecResult(
+            result.success, result.status, result.stdout_text, result.stderr_text + result.remarks
+        )
+
+    async def write_file(
+        self, file: str, contents: str | bytes, *, user: str | None = None
+    ) -> None:
+        _check_user(user)
+        await self.session.write_file(self.session.cwd / file, contents)
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[True] = True, *, user: str | None = None
+    ) -> str: ...
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[False], *, user: str | None = None
+    ) -> bytes: ...
+
+    async def read_file(
+        self, file: str, text: bool = True, *, user: str | None = None
+    ) -> str | bytes:
+        _check_user(user)
+        limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
+        content = await self.session.read_file(self.session.cwd / file, length=limit + 1)
+        if len(content) > limit:
+            raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
+        return content.decode() if text else content
+
+
+def _check_user(user: str | None) -> None:
+    if user is not None:
+        raise SandboxUserUnsupportedError(f"the sandbox has one user, so it cannot act as {user!r}")

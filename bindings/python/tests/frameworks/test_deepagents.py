@@ -1,0 +1,34 @@
+"""LangChain's own suite for sandboxes."""
+
+from importlib.metadata import version
+
+import pytest
+from langchain_tests.integration_tests import SandboxIntegrationTests
+
+from plimsoll.deepagents import PlimsollSandbox
+
+# The suite lags behind deepagents 0.7, where these fail with no sandbox too.
+OUTDATED = {
+    "test_glob",
+    "test_glob_basic_pattern",
+    "test_glob_hidden_files_explicitly",
+    "test_glob_with_character_class",
+    "test_glob_with_directories",
+    "test_glob_with_question_mark",
+    "test_write_existing_file_fails",
+}
+
+
+@pytest.fixture(autouse=True)
+def expect_outdated(request):
+    if request.node.originalname in OUTDATED and not version("deepagents").startswith("0.6."):
+        request.applymarker(pytest.mark.xfail(reason="the suite is outdated", strict=True))
+
+
+class TestSuite(SandboxIntegrationTests):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def sandbox(cls, floor):
+        backend = PlimsollSandbox(floor)
+        with backend.session:
+            yield backend

@@ -1,0 +1,136 @@
+//! The calls that have no target.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use plimsoll::assure::{Acceptance, Policy, Verifier, review_page};
+use plimsoll::image::Store;
+use plimsoll::options::{self, Finding};
+use plimsoll::{Control, Enforcement, Error, ExecutionResult, Floor, Plimsoll, Result, Tier};
+use plimsoll_core::internal::run_blocking;
+use serde_json::json;
+
+use crate::arguments::Arguments;
+use crate::object::{Outcome, no_method};
+use crate::reply::Answer;
+use crate::targets::Runner;
+
+pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outcome> {
+    let answer = match method {
+        "open" => return Ok(Outcome::object(Answer::of(()), Runner::new(open(arguments).await?))),
+        "doctor" => Answer::of(Finding::list(Plimsoll::new(Tier::Process).check().await)),
+        "require" => {
+            let text: String = arguments.take("result")?;
+            let unreadable =
+                |cause| Error::invalid(format!("that is no result of Plimsoll's: {cause}"));
+            let result: ExecutionResult = serde_json::from_str(&text).map_err(unreadable)?;
+            Answer::of(result.require(floor(&mut arguments)?).map(drop)?)
+        }
+        "accept" => accept(arguments).await?,
+        "report" => {
+            Answer::of(review_page(&policy(&mut arguments).await?, Plimsoll::built_in()).await?)
+        }
+        "check_policy" => {
+            let policy = policy(&mut arguments).await?;
+            run_blocking(move || Ok(describe(&policy))).await?
+        }
+        "verify" => run_blocking(move || verify(arguments)).await?,
+        _ => {
+            let method = method.to_owned();
+            run_blocking(move || images(&method, arguments)).await?
+        }
+    };
+    Ok(answer.into())
+}
+
+async fn open(mut arguments: Arguments) -> Result<Plimsoll> {
+    let mut builder = Plimsoll::builder(floor(&mut arguments)?);
+    if let Some(name) = arguments.take::<Option<String>>("backend")? {
+        builder = builder.backend(options::backend(&name, Plimsoll::built_in())?);
+    }
+    if let Some((open, queued)) = arguments.take("capacity")? {
+        builder = builder.capacity(open, queued);
+    }
+    if let Some(path) = arguments.take::<Option<std::path::PathBuf>>("policy")? {
+        builder = builder.policy(&run_blocking(|| Policy::load(path)).await?);
+    }
+    arguments.finish().map(|()| builder.build())
+}
+
+fn floor(arguments: &mut Arguments) -> Result<Floor> {
+    let tier: Tier = arguments.take::<String>("floor")?.parse()?;
+    let controls: Option<BTreeMap<Control, Enforcement>> = arguments.take("controls")?;
+    Ok(controls
+        .into_iter()
+        .flatten()
+        .fold(tier.into(), |floor: Floor, (control, how)| floor.with(control, how)))
+}
+
+async fn policy(arguments: &mut Arguments) -> Result<Policy> {
+    let path = arguments.path("policy")?;
+    run_blocking(|| Policy::load(path)).await
+}
+
+fn describe(policy: &Policy) -> Answer {
+    let classes = policy.classes().into_iter().map(|class| {
+        json!({
+            "name": class.name(),
+            "floor": class.floor().tier(),
+            "requires_acceptance": class.requires_acceptance(),
+            "terms": class.terms(),
+        })
+    });
+    let (classes, log): (Vec<_>, _) = (classes.collect(), policy.audit_log());
+    Answer::of(
+        json!({"classes": classes, "audit_log": log.to_string_lossy(), "doubts": policy.doubts()}),
+    )
+}
+
+async fn accept(mut arguments: Arguments) -> Result<Answer> {
+    let mut test = Acceptance::new(&policy(&mut arguments).await?, Plimsoll::built_in());
+    if let Some(class) = arguments.take::<Option<String>>("class")? {
+        test = test.class(class);
+    }
+    if let Some(backend) = arguments.take::<Option<String>>("backend")? {
+        test = test.backend(backend);
+    }
+    if let Some(address) = arguments.take::<Option<IpAddr>>("listen")? {
+        test = test.listen_on(address);
+    }
+    arguments.finish()?;
+    Ok(Answer::of(test.run().await?))
+}
+
+fn verify(mut arguments: Arguments) -> Result<Answer> {
+    let (path, mut verifier) = (arguments.path("path")?, Verifier::new(floor(&mut arguments)?));
+    if let Some(class) = arguments.take::<Option<String>>("class")? {
+        verifier = verifier.class(&class);
+    }
+    if let Some(hash) = arguments.take::<Option<String>>("head")? {
+        verifier = verifier.head(&hash);
+    }
+    if let Some(key) = arguments.take::<Option<std::path::PathBuf>>("key")? {
+        verifier = verifier.key(key)?;
+    }
+    arguments.finish()?;
+    Ok(Answer::of(verifier.check_file(path)?))
+}
+
+fn images(method: &str, mut arguments: Arguments) -> Result<Answer> {
+    let mut store = Store::open_default()?;
+    if method == "list_images" {
+        return Ok(Answer::of(store.list()?));
+    }
+    if let Some(bytes) = arguments.size("max_size")? {
+        store = store.max_size(bytes);
+    }
+    let name: String = arguments.take("name")?;
+    let source = (method == "import_image").then(|| arguments.path("source")).transpose()?;
+    arguments.finish()?;
+    Ok(match (method, source) {
+        ("pull_image", _) => Answer::of(store.pull(&name)?.digest()),
+        ("remove_image", _) => Answer::of(store.remove(&name)?),
+        (_, Some(source)) => Answer::of(store.import(source, &name)?.digest()),
+        _ => return Err(no_method(method)),
+    })
+}

@@ -1,0 +1,41 @@
+use std::time::Duration;
+
+use plimsoll::backend::async_trait;
+use plimsoll::{Job, Result};
+
+use crate::arguments::Arguments;
+use crate::object::{Object, Outcome, no_method};
+use crate::reply::Answer;
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
+#[async_trait]
+impl Object for Job {
+    async fn call(&self, method: &str, mut arguments: Arguments) -> Result<Outcome> {
+        let limit = arguments.time("timeout")?.unwrap_or(DEFAULT_WAIT);
+        let answer = match method {
+            "is_running" => Answer::of(self.is_running()),
+            "take_output" => Answer::of(()).with(<[_; 2]>::from(self.take_output())),
+            "skip_output" => Answer::of(self.skip_output()),
+            "screen" => Answer::of(self.screen().await),
+            "write" => Answer::of(self.write(arguments.bytes("data")?).await?),
+            "close_stdin" => Answer::of(self.close_stdin().await),
+            "signal" => Answer::of(self.signal(arguments.take("number")?)),
+            "resize" => Answer::of(self.resize(arguments.take("size")?).await?),
+            "wait_for_output" => Answer::of(
+                self.wait_for_output(&arguments.take::<String>("pattern")?, limit).await?,
+            ),
+            "wait_for_port" => {
+                Answer::of(self.wait_for_port(arguments.take("port")?, limit).await?)
+            }
+            "kill" => Answer::of(self.kill()),
+            "wait" => Answer::of(self.ended().await?),
+            "close" => {
+                self.kill();
+                Answer::of(self.ended().await.map(drop)?)
+            }
+            _ => return Err(no_method(method)),
+        };
+        Ok(answer.into())
+    }
+}

@@ -1,0 +1,10 @@
+//! The methods of each kind of object.
+
+mod child;
+mod connection;
+mod job;
+mod pool;
+mod runner;
+mod session;
+
+pub(crate) use runner::Runner;

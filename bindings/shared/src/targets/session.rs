@@ -1,0 +1,139 @@
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use plimsoll::backend::async_trait;
+use plimsoll::{Entry, EntryKind, Result, Script, Session};
+use serde_json::json;
+
+use super::child::SharedChild;
+use super::connection::SharedConnection;
+use crate::arguments::Arguments;
+use crate::object::{Object, Outcome, no_method};
+use crate::reply::Answer;
+
+pub(super) struct SharedSession(Session);
+
+impl SharedSession {
+    pub(super) fn outcome(session: Session) -> Outcome {
+        let wall = session.boundary();
+        let facts = json!({
+            "tier": wall.tier(),
+            "runtime_version": wall.runtime_version(),
+            "controls": wall.controls(),
+            "evidence": wall.evidence(),
+        });
+        Outcome::object(Answer::of(facts).with([bytes(&session.cwd())]), SharedSession(session))
+    }
+
+    async fn on_file(&self, method: &str, mut arguments: Arguments) -> Result<Answer> {
+        let (session, path) = (&self.0, arguments.path("path")?);
+        let (offset, length): (Option<u64>, Option<u64>) =
+            (arguments.take("offset")?, arguments.take("length")?);
+        let (is_program, is_recursive) =
+            (arguments.flag("executable")?, arguments.flag("recursive")?);
+        let data = (method == "write_file")
+            .then(|| arguments.bytes("data"))
+            .transpose()?
+            .unwrap_or_default();
+        let to =
+            (method == "rename").then(|| arguments.path("to")).transpose()?.unwrap_or_default();
+        arguments.finish()?;
+        Ok(match method {
+            "read_file" if offset.or(length).is_none() => {
+                Answer::bytes(session.read_file(path).await?)
+            }
+            "read_file" => Answer::bytes(
+                session.read_range(path, offset.unwrap_or(0), length.unwrap_or(u64::MAX)).await?,
+            ),
+            "write_file" if is_program => Answer::of(session.write_program(path, data).await?),
+            "write_file" => Answer::of(session.write_file(path, data).await?),
+            "list" => entries(&session.list(path).await?),
+            "stat" => entries(&[session.stat(path).await?]),
+            "create_dir" => Answer::of(session.create_dir(path).await?),
+            "remove" if is_recursive => Answer::of(session.remove_all(path).await?),
+            "remove" => Answer::of(session.remove(path).await?),
+            "rename" => Answer::of(session.rename(path, to).await?),
+            _ => return Err(no_method(method)),
+        })
+    }
+}
+
+#[async_trait]
+impl Object for SharedSession {
+    async fn call(&self, method: &str, mut arguments: Arguments) -> Result<Outcome> {
+        let session = &self.0;
+        let answer = match method {
+            "run" | "spawn" | "background" => {
+                let command = arguments.command()?;
+                arguments.finish()?;
+                match method {
+                    "run" => Answer::of(session.run(command).await?),
+                    "spawn" => return Ok(SharedChild::outcome(session.spawn(command).await?)),
+                    _ => {
+                        return Ok(Outcome::object(
+                            Answer::of(()),
+                            session.background(command).await?,
+                        ));
+                    }
+                }
+            }
+            "eval" => {
+                let cell = arguments.cell()?;
+                arguments.finish()?;
+                Answer::evaluation(session.eval(cell).await?)
+            }
+            "shell" => Answer::of(session.shell(script(arguments)?).await?),
+            "reset" => Answer::of(session.reset(arguments.language()?).await),
+            "connect" => {
+                return Ok(SharedConnection::outcome(
+                    session.connect(arguments.take("port")?).await?,
+                ));
+            }
+            "publish" => Answer::of(session.publish(arguments.mapping("port")?).await?),
+            "unpublish" => Answer::of(session.unpublish(arguments.take("port")?).await),
+            "published" => Answer::of(session.published()),
+            "close" => Answer::of(session.close().await?),
+            _ => self.on_file(method, arguments).await?,
+        };
+        Ok(answer.into())
+    }
+
+    async fn close(&self) {
+        // Nobody is left to tell. The next launch removes what this could not.
+        let _ = self.0.close().await;
+    }
+}
+
+fn script(mut arguments: Arguments) -> Result<Script> {
+    let mut script = Script::new(arguments.take::<String>("code")?);
+    if let Some(time) = arguments.time("timeout")? {
+        script = script.timeout(time);
+    }
+    if let Some(bytes) = arguments.size("max_output")? {
+        script = script.max_output(bytes);
+    }
+    arguments.finish().map(|()| script)
+}
+
+/// Each entry has two byte strings: its path, and what it points at.
+fn entries(entries: &[Entry]) -> Answer {
+    let (mut written, mut paths) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let (kind, size, target) = match entry.kind() {
+            EntryKind::File { size, .. } => ("file", Some(*size), Path::new("")),
+            EntryKind::Folder => ("folder", None, Path::new("")),
+            EntryKind::Link(target) => ("link", None, target.as_path()),
+            _ => ("other", None, Path::new("")),
+        };
+        let modified = entry.modified().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let modified = modified.map(|time| time.as_secs_f64());
+        written
+            .push(json!({"kind": kind, "size": size, "mode": entry.mode(), "modified": modified}));
+        paths.extend([bytes(entry.path()), bytes(target)]);
+    }
+    Answer::of(written).with(paths)
+}
+
+fn bytes(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_encoded_bytes().into()
+}

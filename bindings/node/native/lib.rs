@@ -47,13 +47,13 @@ pub fn call<'env>(
     blobs: Vec<Uint8ArraySlice<'_>>,
     canceller: Option<&Canceller>,
 ) -> Result<Object<'env>> {
-    let call = make_call(target, method, arguments, &blobs);
+    let reply = make_call(target, method, arguments, &blobs).perform(Spelling::JavaScript);
     let cancelled = canceller.map(|canceller| canceller.cancelled.clone()).unwrap_or_default();
     let mut thread = thread_alive(env)?;
     let (deferred, promise) = env.create_deferred()?;
     runtime().spawn(async move {
         let reply = tokio::select! {
-            reply = call.perform(Spelling::JavaScript) => Some(reply),
+            reply = reply => Some(reply),
             () = cancelled.notified() => None,
             _ = thread.changed() => None,
         };

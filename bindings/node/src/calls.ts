@@ -46,7 +46,7 @@ export class Target {
     try {
       const reply = await native.call(this.handle, method, json, blobs, canceller);
       if (reply === null) throw signal?.reason;
-      return decode(reply);
+      return decode(reply, options.path);
     } finally {
       signal?.removeEventListener("abort", cancel);
       underWay.delete(entry);
@@ -63,14 +63,21 @@ function encodeOptions(options: object, blobs: Uint8Array[]): object {
     if (name === "services" && value) {
       return [written, mapEntries(value, (service, fields) => [service, encodeOptions(fields as object, blobs)])];
     }
-    return [written, encode(TIMES.has(name) && typeof value === "number" ? value / 1000 : value, blobs)];
+    return [written, encode(TIMES.has(name) ? inSeconds(value) : value, blobs)];
   });
+}
+
+/** A number is milliseconds here, even as text from the environment. To the library it is seconds. */
+function inSeconds(time: unknown): unknown {
+  const isNumber = typeof time === "number" || (typeof time === "string" && /^\s*[\d.]+\s*$/.test(time));
+  return isNumber ? Number(time) / 1000 : time;
 }
 
 function encode(value: unknown, blobs: Uint8Array[]): unknown {
   // JSON would turn it into null, which means the default.
   if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`an option cannot be ${value}`);
   if (typeof value === "function" || typeof value === "symbol") throw new TypeError(`an option cannot be a ${typeof value}`);
+  if (typeof value === "string") return value.toWellFormed();
   if (typeof value !== "object" || value === null) return value;
   if (value instanceof Uint8Array) return { blob: blobs.push(value) - 1 };
   if (value instanceof URL) return fileURLToPath(value);
@@ -83,7 +90,7 @@ function mapEntries(object: object, map: (name: string, value: unknown) => [stri
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined).map(([name, value]) => map(name, value)));
 }
 
-function decode<T>({ isError, json, blobs, handle }: NativeReply): Reply<T> {
-  if (isError) throw new PlimsollError(JSON.parse(json));
+function decode<T>({ isError, json, blobs, handle }: NativeReply, path?: unknown): Reply<T> {
+  if (isError) throw new PlimsollError(JSON.parse(json), path instanceof Uint8Array ? Buffer.from(path).toString() : path?.toString());
   return { value: JSON.parse(json), blobs, handle };
 }

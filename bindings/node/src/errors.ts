@@ -42,14 +42,17 @@ export class PlimsollError extends Error {
   readonly passedOver: readonly PassedOver[];
   /** For a file or a port: the code that Node would give, such as `ENOENT`. */
   readonly code: string | undefined;
+  /** For a file: the path that was given. */
+  readonly path: string | undefined;
 
   /** @internal */
-  constructor(record: ErrorRecord) {
+  constructor(record: ErrorRecord, path?: string) {
     super(record.message);
     this.kind = record.kind;
     this.mayHaveRun = record.may_have_run;
     this.passedOver = record.passed_over;
     this.code = record.code ?? undefined;
+    this.path = path;
   }
 }
 

@@ -10,6 +10,6 @@ export * as images from "./images";
 export type * from "./options";
 export type { PublishedPort } from "./ports";
 export { Child, Job, type Output, type WaitOptions } from "./processes";
-export { type Evaluation, type NetworkRequest, type Note, Result, type Usage } from "./results";
+export { type Evaluation, type NetworkRequest, type Note, Result, type Termination, type Usage } from "./results";
 export { Plimsoll, Pool } from "./sandbox";
-export { type Entry, Session } from "./session";
+export { type Entry, type ReadOptions, Session } from "./session";

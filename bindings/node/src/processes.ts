@@ -15,14 +15,18 @@ export interface Output {
 }
 
 export interface WaitOptions extends Abortable {
-  /** The default is 30 seconds. The job runs on afterwards. */
+  /** The command runs on afterwards. For output or a port, the default is 30 seconds. */
   timeout?: Time;
 }
 
-/** The signal that it was started with kills it. Its `wait` then rejects. */
+/** The signal that it was started with kills it. Its `read` and `wait` then reject. */
 export class Process extends Resource {
   readonly #signal: AbortSignal | undefined;
-  readonly #abort = (): void => void this.kill();
+  #wasAborted = false;
+  readonly #abort = (): void => {
+    this.#wasAborted = true;
+    void this.kill();
+  };
 
   /** @internal */
   constructor(target: Target, signal: AbortSignal | undefined) {
@@ -54,17 +58,26 @@ export class Process extends Resource {
     await this.target.call("resize", { size: [columns, rows] });
   }
 
-  /** Kills it, and every process that it started. */
-  async kill(): Promise<void> {
-    await this.target.call("kill");
+  /** Kills it, and every process that it started. With a signal, it sends that instead, as Node's `kill` does. */
+  async kill(signal?: NodeJS.Signals | number): Promise<void> {
+    await (signal === undefined || signal === "SIGKILL" ? this.target.call("kill") : this.signal(signal));
   }
 
-  /** Ends its input, and waits for its end. The result has its output from the start. */
-  async wait(options: Abortable = {}): Promise<Result> {
+  /**
+   * Ends its input, and waits for its end. The result has its output from the start.
+   *
+   * If the wait times out or is aborted, the command runs on. A job's terminal stays open.
+   */
+  async wait(options: WaitOptions = {}): Promise<Result> {
     const { value } = await this.target.call<ResultRecord>("wait", { ...options });
-    this.#signal?.removeEventListener("abort", this.#abort);
-    this.#signal?.throwIfAborted();
+    this.ended();
     return new Result(value);
+  }
+
+  /** @internal */
+  protected ended(): void {
+    this.#signal?.removeEventListener("abort", this.#abort);
+    if (this.#wasAborted) throw this.#signal?.reason;
   }
 
   override async close(): Promise<void> {
@@ -87,6 +100,7 @@ export class Child extends Process {
   /** The next piece of output, or null at its end. While nobody reads, the program blocks. */
   async read(options: Abortable = {}): Promise<Output | null> {
     const { value, blobs } = await this.target.call<Output["stream"] | null>("read", { ...options });
+    if (!value) this.ended();
     return value && { stream: value, data: blobs[0] };
   }
 

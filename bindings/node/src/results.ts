@@ -5,6 +5,20 @@ import { type InspectOptions, inspect } from "node:util";
 import { type Reply, functions } from "./calls";
 import type { Controls, Tier } from "./options";
 
+/** How a command ended. A later release may add more ways. */
+export type Termination =
+  | "exited"
+  | "signaled"
+  | "timed_out"
+  | "cpu_limit"
+  | "memory_limit"
+  | "task_limit"
+  | "disk_limit"
+  | "output_limit"
+  | "cancelled"
+  | "sandbox_lost"
+  | (string & {});
+
 /** A warning about a run that went ahead. Programs decide by its kind. */
 export interface Note {
   kind: string;
@@ -61,8 +75,7 @@ export class Result {
   readonly tier: Tier;
   /** The tier that was demanded. */
   readonly floor: Tier;
-  /** How it ended, such as `exited`, `signaled`, `timed_out` or `memory_limit`. */
-  readonly termination: string;
+  readonly termination: Termination;
   /** The program's own exit status, or null if it did not exit by itself. */
   readonly exitCode: number | null;
   /** The number of the signal that ended it, unless Plimsoll sent that. */

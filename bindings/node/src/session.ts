@@ -18,6 +18,11 @@ export interface Entry {
   target: string | null;
 }
 
+export interface ReadOptions extends Abortable {
+  offset?: number;
+  length?: number;
+}
+
 type EntryRecord = Pick<Entry, "kind" | "size" | "mode"> & { modified: number | null };
 
 /**
@@ -73,9 +78,13 @@ export class Session extends Resource {
     await this.target.call("reset", { language });
   }
 
-  /** Reads a regular file, or a range of it. */
-  async readFile(path: Data, options: Abortable & { offset?: number; length?: number } = {}): Promise<Buffer> {
-    return (await this.target.call("read_file", { ...options, path })).blobs[0];
+  /** Reads a regular file, or a range of it. With an encoding, it gives text. */
+  readFile(path: Data, options?: ReadOptions): Promise<Buffer>;
+  readFile(path: Data, options: BufferEncoding | (ReadOptions & { encoding: BufferEncoding })): Promise<string>;
+  async readFile(path: Data, options: BufferEncoding | (ReadOptions & { encoding?: BufferEncoding }) = {}): Promise<Data> {
+    const { encoding, ...range } = typeof options === "string" ? { encoding: options } : options;
+    const [content] = (await this.target.call("read_file", { ...range, path })).blobs;
+    return encoding ? content.toString(encoding) : content;
   }
 
   /** Writes a file, with any missing parent folders. */

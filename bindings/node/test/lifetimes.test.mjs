@@ -1,7 +1,7 @@
 // Abort signals, the garbage collector, workers and the end of the process.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { getEventListeners, once } from "node:events";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
@@ -43,6 +43,8 @@ test("an abort stops the code, and rejects with its reason", contained, async ()
     (signal) => session.run(marker.argv, { signal }),
     (signal) => session.shell(marker.argv.join(" "), { signal }),
     async (signal) => (await session.spawn(marker.argv, { signal })).wait(),
+    async (signal) => (await session.spawn(marker.argv, { signal })).read(),
+    async (signal) => (await session.spawn(["sh", "-c", `exec ${marker.argv.join(" ")} >&- 2>&-`], { signal })).read(),
   ];
   for (const call of calls) {
     const [controller, reason] = [new AbortController(), new Error("enough")];
@@ -55,6 +57,12 @@ test("an abort stops the code, and rejects with its reason", contained, async ()
   await assert.rejects(session.run(["touch", "ran"], { signal: AbortSignal.abort() }), { name: "AbortError" });
   assert.deepEqual(await session.listDir(), []);
   await session.close();
+});
+
+test("a signal does not hold a command that has ended", contained, async () => {
+  const { signal } = new AbortController();
+  for await (const { data } of await sandbox.spawn(["echo", "a"], { signal })) assert.equal(`${data}`, "a\n");
+  assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
 test("what is collected is closed, but not during its call", contained, async () => {

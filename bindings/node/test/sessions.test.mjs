@@ -38,7 +38,9 @@ inSession("files, with Node's own codes", async (session) => {
   const listed = (await session.listDir("/tmp/a")).map(({ path, kind }) => `${path} ${kind}`);
   assert.deepEqual(listed, ["/tmp/a/c folder", "/tmp/a/é file"]);
   assert.equal((await session.stat("/tmp/a/é")).size, 3);
-  await assert.rejects(session.readFile("/tmp/a"), { code: "EISDIR" });
+  await assert.rejects(session.readFile("/tmp/a"), { code: "EISDIR", path: "/tmp/a" });
+  await session.writeFile("cut", "é😀".slice(0, 2));
+  assert.equal(await session.readFile("cut", "utf8"), "é\uFFFD");
   await session.remove("/tmp/a", { recursive: true });
   await assert.rejects(session.stat("/tmp/a"), { code: "ENOENT" });
 });
@@ -64,6 +66,21 @@ inSession("a job at a terminal", async (session) => {
   await job.write("typed\n");
   await job.waitForOutput("12 60");
   assert.match(await job.screen(), /^typed\n12 60/);
-  await job.signal("SIGTERM");
+  await job.kill("SIGTERM");
   assert.equal((await job.wait()).signal, 15);
+});
+
+inSession("calls that nobody awaits keep their order", async (session) => {
+  const lines = Array.from({ length: 300 }, (_, n) => `${n}\n`);
+  const child = await session.spawn(["cat"]);
+  for (const line of lines) void child.write(line);
+  assert.equal((await child.wait()).stdoutText, lines.join(""));
+});
+
+inSession("a command outlives a wait that times out", async (session) => {
+  const child = await session.spawn(["sh", "-c", "until [ -e go ]; do sleep 0.01; done"]);
+  // As text, it is still milliseconds.
+  await assert.rejects(child.wait({ timeout: "50" }), { kind: "timed_out", message: /50ms/ });
+  await session.writeFile("go", "");
+  assert.ok((await child.wait()).success);
 });

@@ -44,9 +44,9 @@ impl Completions {
 
     /// Its reply will have this number.
     fn start(&self, number: u64, call: PyCall) -> Task {
-        let (queue, call) = (self.0.clone(), call.into_call());
+        let (queue, reply) = (self.0.clone(), call.into_call().perform(Spelling::Python));
         let task = runtime().spawn(async move {
-            let reply = call.perform(Spelling::Python).await;
+            let reply = reply.await;
             let mut replies = lock(&queue.replies);
             if replies.is_empty() {
                 (&queue.writable).write_all(&[0]).expect("the socket is open and empty");

@@ -36,10 +36,9 @@ fn call<'py>(python: Python<'py>, call: PyCall, hears_signals: bool) -> PyResult
     }
 }
 
-/// Ends all that is still open.
-#[pyfunction]
-fn shut_down(python: Python<'_>) {
-    python.detach(plimsoll_bindings::shut_down);
+/// Python calls it last of all, so every `atexit` handler can still use its sandboxes.
+extern "C" fn shut_down() {
+    plimsoll_bindings::shut_down();
 }
 
 /// Runs the `plimsoll` command, and returns its exit status.
@@ -55,6 +54,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Handle>()?;
     module.add_class::<Task>()?;
     module.add_function(wrap_pyfunction!(call, module)?)?;
-    module.add_function(wrap_pyfunction!(main, module)?)?;
-    module.add_function(wrap_pyfunction!(shut_down, module)?)
+    // SAFETY: the function calls nothing of Python's, and Python never unloads an extension module.
+    #[allow(unsafe_code)]
+    unsafe {
+        pyo3::ffi::Py_AtExit(Some(shut_down))
+    };
+    module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -101,3 +101,28 @@ def test_event_loops_that_end_leak_nothing(awaited):
         asyncio.run(awaited.drain())
 
     assert_nothing_leaks(batch)
+
+
+async def test_overlapping_calls_keep_their_order(awaited):
+    lines = [f"{n}\n" for n in range(300)]
+    async with awaited.session() as session:
+        for child in (
+            await session.spawn(["cat"]),
+            await session.background(["cat"], keep_stdin_open=True),
+        ):
+            *_, result = await asyncio.gather(*map(child.write, lines), child.wait())
+            assert result.stdout_text == "".join(lines)
+        cells = ["seen = []", *(f"seen.append({n})" for n in range(50)), "seen"]
+        *_, last = await asyncio.gather(*map(session.eval, cells))
+        assert last.value == str(list(range(50)))
+
+
+async def test_a_wait_takes_no_output_from_a_reader(awaited):
+    async with awaited.spawn(["seq", "100000"]) as child:
+
+        async def read():
+            return b"".join([output.data async for output in child])
+
+        result, printed = await asyncio.gather(child.wait(), read())
+    assert result.success
+    assert printed.split() == [b"%d" % n for n in range(1, 100001)]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from watching import holdings, until
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ sleep = {marker.argv}
         "sandbox.run(sleep)",
         "session.run(sleep)",
         "session.shell(' '.join(sleep))",
-        "session.spawn(sleep).wait()",
+        "with session.spawn(sleep) as child: child.wait()",
         "asyncio.run(plimsoll.AsyncPlimsoll('container').run(sleep))",
     ],
 )
@@ -82,6 +83,28 @@ print(session.cwd, os.path.isdir(session.cwd))
     folder, existed = process.communicate(timeout=20)[0].split()
     assert existed == "True"
     assert subprocess.call(["test", "-e", folder]) == 1
+
+
+def test_an_exit_handler_from_before_the_import_can_use_its_session(need):
+    code = f"""
+import atexit
+atexit.register(lambda: print(session.run(["echo", "last"]).stdout_text, end=""))
+import plimsoll
+session = plimsoll.Plimsoll("container", backend={need("container")!r}).session()
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "last\n"
+
+
+def test_a_closed_session_holds_no_descriptor(sandbox):
+    def closed():
+        with sandbox.session() as session:
+            return session
+
+    kept = [closed()]
+    sandbox.drain()
+    before = holdings()["descriptors"]
+    kept += [closed() for _ in range(10)]
+    until(lambda: holdings()["descriptors"] <= before)
 
 
 def test_what_is_collected_is_closed(sandbox, marker):

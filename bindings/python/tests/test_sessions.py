@@ -1,4 +1,6 @@
 import errno
+import pickle
+import re
 import signal
 import urllib.request
 from pathlib import PurePosixPath
@@ -63,13 +65,41 @@ def test_failures_are_the_built_in_kinds(session, call, kind, number):
     with pytest.raises(kind) as raised:
         call(session)
     assert isinstance(raised.value, plimsoll.Error)
-    assert raised.value.errno == number
+    assert raised.value.errno == pickle.loads(pickle.dumps(raised.value)).errno == number
+
+
+def test_a_failure_names_its_file(session):
+    with pytest.raises(FileNotFoundError, match="missing") as raised:
+        session.read_file("missing")
+    assert raised.value.filename == "missing"
+    assert "None" not in str(raised.value)
+
+
+def test_a_path_is_not_taken_for_its_content(sandbox, session):
+    path = PurePosixPath("data.csv")
+    for call in (
+        lambda: session.write_file("a", path),
+        lambda: session.run(["cat"], stdin=path),
+        lambda: session.eval(path),
+        lambda: sandbox.run(["true"], files={"a": path}),
+    ):
+        with pytest.raises(TypeError, match="read the file first"):
+            call()
+
+
+@pytest.mark.parametrize("start", ["spawn", "background"])
+def test_a_command_outlives_a_wait_that_times_out(session, start):
+    process = getattr(session, start)(["sh", "-c", "echo a; until [ -e go ]; do sleep 0.01; done"])
+    with pytest.raises(TimeoutError):
+        process.wait(timeout=0.05)
+    session.write_file("go", "")
+    assert (process.wait().exit_code, process.wait().stdout_text) == (0, "a\n")
 
 
 def test_a_server_is_reached_from_the_host(session):
     session.write_file("page", "hello")
     with session.background(SERVER) as job:
-        assert job.wait_for_output(r"port \d+") == "port 8000"
+        assert job.wait_for_output(re.compile(r"PORT \d+", re.IGNORECASE)) == "port 8000"
         job.wait_for_port(8000)
         published = session.publish("0:8000")
         assert session.published == [published]
@@ -94,3 +124,4 @@ def test_a_job_at_a_terminal(session):
     assert job.screen().split() == ["typed", "12", "60"]
     job.signal(signal.SIGTERM)
     assert job.wait().signal == signal.SIGTERM
+    assert "signal 15" in job.wait().remarks

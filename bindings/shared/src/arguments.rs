@@ -9,8 +9,10 @@ use plimsoll::{Cell, Command, Error, Language, PortMapping, Result, TerminalSize
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tokio::sync::OwnedMutexGuard;
 
 use crate::failure::Spelling;
+use crate::turn::Turn;
 
 pub(crate) struct Arguments {
     named: Map<String, Value>,
@@ -18,6 +20,7 @@ pub(crate) struct Arguments {
     /// The names that were asked for, to list them beside one that is unknown.
     known: Vec<String>,
     spelling: Spelling,
+    pub(crate) turn: Option<Turn>,
 }
 
 #[derive(Deserialize)]
@@ -36,13 +39,22 @@ struct Time(#[serde(deserialize_with = "optional_time")] Option<Duration>);
 impl Arguments {
     /// A null counts as left out.
     pub(crate) fn new(json: &str, blobs: Vec<Vec<u8>>, spelling: Spelling) -> Result<Arguments> {
-        let mut named: Map<_, _> = serde_json::from_str(json).map_err(|cause| {
-            Error::invalid(format!(
-                "an argument is not valid Unicode, or not a finite number: {cause}"
-            ))
+        let mut named: Map<_, _> = serde_json::from_str(json).map_err(|_| {
+            Error::invalid(
+                "an argument has half of a surrogate pair, or a number that is not finite",
+            )
         })?;
         named.retain(|_, value| !value.is_null());
-        Ok(Arguments { named, blobs, known: Vec::new(), spelling })
+        Ok(Arguments { named, blobs, known: Vec::new(), spelling, turn: None })
+    }
+
+    /// Waits for the calls before this one in its queue. The next one waits while the guard lives.
+    pub(crate) async fn turn(&mut self) -> Option<OwnedMutexGuard<()>> {
+        Some(self.turn.take()?.await)
+    }
+
+    pub(crate) fn peek(&self, name: &str) -> Option<&str> {
+        self.named.get(name)?.as_str()
     }
 
     pub(crate) fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {

@@ -8,7 +8,9 @@ use crate::arguments::Arguments;
 use crate::failure::{self, Spelling};
 use crate::functions;
 use crate::host::Host;
-use crate::object::Outcome;
+use crate::object::{Object, Outcome};
+use crate::reply::Answer;
+use crate::turn::Queues;
 
 /// Dropping the last clone closes the object, unless that happens in a fork of the process that made it.
 #[derive(Clone)]
@@ -17,6 +19,7 @@ pub struct Handle(Arc<Registered>);
 struct Registered {
     host: &'static Host,
     id: u64,
+    queues: Queues,
 }
 
 /// One call, before it starts.
@@ -44,13 +47,38 @@ pub struct Reply {
 }
 
 impl Call {
-    /// It must run on [`runtime`](crate::runtime). Dropping the future stops the call as it does in Rust.
-    pub async fn perform(self, spelling: Spelling) -> Reply {
-        match self.dispatch(spelling).await {
+    /// The call takes its place among others now, and the future must run on [`runtime`](crate::runtime).
+    /// Dropping the future stops the call as it does in Rust.
+    pub fn perform(self, spelling: Spelling) -> impl Future<Output = Reply> + Send {
+        let Call { target, method, arguments, blobs } = self;
+        let mut arguments = Arguments::new(&arguments, blobs, spelling);
+        let object = target.as_ref().and_then(Handle::object);
+        if let (Some(Handle(target)), Some(object), Ok(arguments)) =
+            (&target, &object, &mut arguments)
+        {
+            arguments.turn = object.queue(&method, arguments).map(|name| target.queues.join(name));
+        }
+        let outcome = async move {
+            match (&target, object) {
+                (None, _) => Box::pin(functions::call(&method, arguments?)).await,
+                (_, Some(object)) => object.call(&method, arguments?).await,
+                // A fork that leaves a `with` block must not end what its parent still uses.
+                _ if method == "close" => Ok(Answer::of(()).into()),
+                _ => {
+                    let why = "it belongs to the process that this one was forked from: open another here";
+                    Err(Error::new(ErrorKind::Closed, why).nothing_ran())
+                }
+            }
+        };
+        async move { Reply::new(outcome.await, spelling) }
+    }
+}
+
+impl Reply {
+    fn new(outcome: Result<Outcome>, spelling: Spelling) -> Reply {
+        match outcome {
             Ok(Outcome { answer, object }) => {
-                let host = Host::current();
-                let handle = object
-                    .map(|object| Handle(Arc::new(Registered { host, id: host.add(object) })));
+                let handle = object.map(Handle::new);
                 Reply { json: answer.json, blobs: answer.blobs, handle, is_error: false }
             }
             Err(error) => Reply {
@@ -61,22 +89,17 @@ impl Call {
             },
         }
     }
+}
 
-    async fn dispatch(self, spelling: Spelling) -> Result<Outcome> {
-        let arguments = Arguments::new(&self.arguments, self.blobs, spelling)?;
-        let Some(Handle(target)) = &self.target else {
-            return Box::pin(functions::call(&self.method, arguments)).await;
-        };
-        match target.host.is_current().then(|| target.host.get(target.id)).flatten() {
-            Some(object) => object.call(&self.method, arguments).await,
-            // A fork that leaves a `with` block must not end what its parent still uses.
-            None if self.method == "close" => Ok(crate::reply::Answer::of(()).into()),
-            None => {
-                let why =
-                    "it belongs to the process that this one was forked from: open another here";
-                Err(Error::new(ErrorKind::Closed, why).nothing_ran())
-            }
-        }
+impl Handle {
+    fn new(object: Arc<dyn Object>) -> Handle {
+        let host = Host::current();
+        Handle(Arc::new(Registered { host, id: host.add(object), queues: Queues::default() }))
+    }
+
+    /// `None` in a fork.
+    fn object(&self) -> Option<Arc<dyn Object>> {
+        self.0.host.is_current().then(|| self.0.host.get(self.0.id))?
     }
 }
 

@@ -14,6 +14,7 @@ mod host;
 mod object;
 mod reply;
 mod targets;
+mod turn;
 
 pub use failure::Spelling;
 pub use handle::{Call, Handle, Reply};

@@ -1,9 +1,10 @@
 //! What a language can hold, and call methods on.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll::backend::async_trait;
-use plimsoll::{Error, Result};
+use plimsoll::{Error, ErrorKind, Result};
 
 use crate::arguments::Arguments;
 use crate::reply::Answer;
@@ -11,6 +12,11 @@ use crate::reply::Answer;
 #[async_trait]
 pub(crate) trait Object: Send + Sync {
     async fn call(&self, method: &str, arguments: Arguments) -> Result<Outcome>;
+
+    /// The queue that this call waits in, if its order matters. The call then asks `arguments` for its turn.
+    fn queue(&self, method: &str, _: &Arguments) -> Option<String> {
+        ["write", "close_stdin", "shutdown", "wait"].contains(&method).then(|| "input".into())
+    }
 
     /// Nobody holds it any more, or the process is about to exit. It may be called again.
     async fn close(&self) {}
@@ -34,6 +40,16 @@ impl From<Answer> for Outcome {
     fn from(answer: Answer) -> Outcome {
         Outcome { answer, object: None }
     }
+}
+
+/// Waits for a command's end. The command runs on after the limit.
+pub(crate) async fn within<T>(
+    limit: Option<Duration>,
+    end: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let limit = limit.unwrap_or(Duration::MAX);
+    let late = |_| Error::new(ErrorKind::TimedOut, format!("it still runs after {limit:?}"));
+    tokio::time::timeout(limit, end).await.map_err(late)?
 }
 
 pub(crate) fn no_method(method: &str) -> Error {

@@ -30,13 +30,25 @@ from ._errors import (
     UnsupportedError,
     WaitTimeoutError,
 )
-from ._options import CommandOptions, RunOptions, SandboxOptions, Service, Tier
-from ._results import Evaluation, NetworkRequest, Note, Picture, Result, Usage
+from ._options import (
+    Argv,
+    CommandOptions,
+    Enforcement,
+    Language,
+    RunOptions,
+    SandboxOptions,
+    Service,
+    Size,
+    Tier,
+    Time,
+)
+from ._results import Evaluation, NetworkRequest, Note, Picture, Result, Termination, Usage
 from ._sync import Child, Connection, Job, Plimsoll, Pool, Session
 from ._values import Entry, Output, PublishedPort
 
 __version__ = _native.VERSION
 __all__ = [
+    "Argv",
     "AsyncChild",
     "AsyncConnection",
     "AsyncJob",
@@ -50,6 +62,7 @@ __all__ = [
     "ClosedError",
     "CommandOptions",
     "Connection",
+    "Enforcement",
     "Entry",
     "Error",
     "Evaluation",
@@ -57,6 +70,7 @@ __all__ = [
     "FloorNotMetError",
     "InvalidRequestError",
     "Job",
+    "Language",
     "NetworkRequest",
     "NotAcceptedError",
     "NotAllowedError",
@@ -77,7 +91,10 @@ __all__ = [
     "Service",
     "Session",
     "SetupFailedError",
+    "Size",
+    "Termination",
     "Tier",
+    "Time",
     "UnavailableError",
     "UnsupportedError",
     "Usage",

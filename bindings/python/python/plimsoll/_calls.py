@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import json
 import os
@@ -16,8 +15,6 @@ from . import _errors, _native
 
 if TYPE_CHECKING:
     import asyncio
-
-atexit.register(_native.shut_down)
 
 
 class Reply(NamedTuple):
@@ -68,12 +65,22 @@ class Target:
                 return list(value)
             raise TypeError(f"Plimsoll takes no {type(value).__name__}, as in {value!r}")
 
+        _check_contents(arguments)
         if "class_" in arguments:
             arguments["class"] = arguments.pop("class_")
         return self.handle, method, json.dumps(arguments, default=encode), blobs
 
 
 FUNCTIONS = Target(None, blocks=True)
+
+
+def _check_contents(arguments: dict[str, object]) -> None:
+    """A path would be sent as its name, where the caller means what the file holds."""
+    files = arguments.get("files")
+    contents = [arguments.get(name) for name in ("data", "stdin", "code")]
+    for content in (*contents, *(files.values() if isinstance(files, Mapping) else ())):
+        if isinstance(content, os.PathLike):
+            raise TypeError(f"give text or bytes, not the path {content!r}: read the file first")
 
 
 def _decode(reply: _native._Reply) -> Reply:

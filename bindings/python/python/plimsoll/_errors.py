@@ -24,6 +24,14 @@ class Error(Exception):
     passed_over: tuple[PassedOver, ...] = ()
     """For a refusal: each backend that was considered."""
 
+    def __str__(self) -> str:
+        # `OSError` would put the file's name in place of the message.
+        return BaseException.__str__(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {name: getattr(self, name) for name in ("errno", "filename") if hasattr(self, name)}
+        return type(self), self.args, {**self.__dict__, **kept}
+
 
 class InvalidRequestError(Error, ValueError):
     """The request is malformed, or names something that is not there."""
@@ -86,7 +94,7 @@ class PortClosedError(Error, ConnectionRefusedError):
 
 
 class WaitTimeoutError(Error, builtins.TimeoutError):
-    """A job did not print a pattern, or open a port, in time. It runs on."""
+    """A command did not end, print a pattern or open a port in time. It runs on."""
 
 
 class SandboxFileNotFoundError(FileTransferError, FileNotFoundError):

@@ -1,6 +1,6 @@
 from typing import TypeAlias, final
 
-__all__ = ["VERSION", "Completions", "Handle", "Task", "call", "main", "shut_down"]
+__all__ = ["VERSION", "Completions", "Handle", "Task", "call", "main"]
 
 VERSION: str
 
@@ -23,4 +23,3 @@ class Completions:
 
 def call(call: _Call, hears_signals: bool) -> _Reply: ...
 def main(own_command: list[str], arguments: list[str]) -> int: ...
-def shut_down() -> None: ...

@@ -7,10 +7,24 @@ import json
 import os
 from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ._calls import FUNCTIONS, Reply
 from ._options import Enforcement, Tier
+
+Termination: TypeAlias = Literal[
+    "exited",
+    "signaled",
+    "timed_out",
+    "cpu_limit",
+    "memory_limit",
+    "task_limit",
+    "disk_limit",
+    "output_limit",
+    "cancelled",
+    "sandbox_lost",
+    "unknown",
+]
 
 
 class Note(NamedTuple):
@@ -75,9 +89,10 @@ class Result:
         return tier
 
     @property
-    def termination(self) -> str:
-        """How it ended, such as `exited`, `signaled`, `timed_out` or `memory_limit`."""
-        return str(self._record["termination"]["kind"])
+    def termination(self) -> Termination:
+        """How it ended. A later release may add more ways."""
+        kind: Termination = self._record["termination"]["kind"]
+        return kind
 
     @property
     def exit_code(self) -> int | None:
@@ -171,12 +186,9 @@ class Result:
 
     @property
     def remarks(self) -> str:
-        """Lines that tell a model what the output does not: a limit, a note or a denied request."""
-        lines = (
-            []
-            if self.exit_code is not None or self.signal
-            else [f"the command ended: {self.termination}"]
-        )
+        """Lines that tell a model what the output does not: a signal, a limit, a note or a denied request."""
+        how = f"signal {self.signal}" if self.signal else self.termination
+        lines = [f"the command ended: {how}"] if self.exit_code is None else []
         lines += [note.text for note in self.notes]
         lines += sorted(
             {f"a request was denied: {one.reason}" for one in self.requests if one.reason}

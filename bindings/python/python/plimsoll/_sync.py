@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from pathlib import PurePosixPath
@@ -11,6 +12,7 @@ from ._async.processes import AsyncChild, AsyncJob, Process
 from ._async.resource import Resource
 from ._async.sandbox import AsyncPlimsoll, AsyncPool
 from ._async.session import AsyncConnection, AsyncSession
+from ._calls import Target
 from ._options import Enforcement, Path, Tier
 from ._values import Output, PublishedPort
 
@@ -144,6 +146,12 @@ class Session(_Resource[AsyncSession]):
     def published(self) -> list[PublishedPort]:
         return self._twin.published
 
+    def _awaited(self) -> AsyncSession:
+        """The same sandbox, for an adapter whose framework both blocks and awaits."""
+        twin = copy.copy(self._twin)
+        twin._target = Target(twin._target.handle, blocks=False, parent=twin._target)
+        return twin
+
 
 class Pool(_Resource[AsyncPool]):
     """Keeps sandboxes ready. Each run, snippet or session with the same keywords takes one."""
@@ -195,3 +203,12 @@ class Plimsoll:
 
     def __repr__(self) -> str:
         return repr(self._twin).replace("Async", "", 1)
+
+
+def session_from(given: Session | Plimsoll | Tier) -> Session:
+    """What an adapter works in: this session, or a new one with the default limits."""
+    if isinstance(given, Session):
+        return given
+    if isinstance(given, (str, Plimsoll)):
+        return (Plimsoll(given) if isinstance(given, str) else given).session()
+    raise TypeError(f"give a Session, a Plimsoll or the name of a floor, not {given!r}")

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import uuid
 
-from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
+from deepagents.backends.protocol import (
+    ExecuteResponse,
+    FileDownloadResponse,
+    FileUploadResponse,
+    GlobResult,
+)
 from deepagents.backends.sandbox import BaseSandbox
 
 import plimsoll
-from plimsoll import Plimsoll, Session, Tier
-from plimsoll._options import Time
+from plimsoll import CommandOptions, Plimsoll, Result, Session, Tier, Time
+from plimsoll._sync import session_from
 
 __all__ = ["PlimsollSandbox"]
 
@@ -30,8 +35,8 @@ class PlimsollSandbox(BaseSandbox):
     Each command gets a shell of its own, and `timeout` unless the model asks for another.
     """
 
-    def __init__(self, session: Session | Tier, *, timeout: Time | None = 120) -> None:
-        self.session = Plimsoll(session).session() if isinstance(session, str) else session
+    def __init__(self, session: Session | Plimsoll | Tier, *, timeout: Time | None = 120) -> None:
+        self.session = session_from(session)
         self._timeout = timeout
         self._id = f"plimsoll-{self.session.tier}-{uuid.uuid4().hex}"
 
@@ -41,17 +46,26 @@ class PlimsollSandbox(BaseSandbox):
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         try:
-            result = self.session.run(
-                ["sh", "-c", _SHELL, command],
-                timeout=timeout or self._timeout,
-                merge_stderr=True,
-                keep_daemons=True,
-            )
+            return _response(self.session.run(_argv(command), **self._options(timeout)))
         except plimsoll.InvalidRequestError as error:
             return ExecuteResponse(str(error), 125)
-        return ExecuteResponse(
-            result.stdout_text + result.remarks, result.status, result.stdout_truncated
-        )
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        session = self.session._awaited()
+        try:
+            return _response(await session.run(_argv(command), **self._options(timeout)))
+        except plimsoll.InvalidRequestError as error:
+            return ExecuteResponse(str(error), 125)
+
+    def _options(self, timeout: int | None) -> CommandOptions:
+        return {"timeout": timeout or self._timeout, "merge_stderr": True, "keep_daemons": True}
+
+    def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        """Without a path it searches the working folder, and not the whole system."""
+        return super().glob(pattern, path or str(self.session.cwd))
+
+    async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
+        return await super().aglob(pattern, path or str(self.session.cwd))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         responses = []
@@ -73,6 +87,15 @@ class PlimsollSandbox(BaseSandbox):
             except (OSError, ValueError) as error:
                 responses.append(FileDownloadResponse(path, None, _code(error)))
         return responses
+
+
+def _argv(command: str) -> list[str]:
+    return ["sh", "-c", _SHELL, command]
+
+
+def _response(result: Result) -> ExecuteResponse:
+    output = result.stdout_text + result.remarks
+    return ExecuteResponse(output, result.status, result.stdout_truncated)
 
 
 def _absolute(path: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from inspect_ai.util import (
     ExecResult,
@@ -10,11 +10,12 @@ from inspect_ai.util import (
     SandboxEnvironment,
     SandboxEnvironmentConfigType,
     SandboxEnvironmentLimits,
+    SandboxTimeoutError,
     SandboxUnavailableError,
     SandboxUserUnsupportedError,
     sandboxenv,
 )
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 import plimsoll
 from plimsoll import AsyncPlimsoll, AsyncSession, Tier
@@ -28,11 +29,24 @@ _NO_LIMIT = "365d"
 class PlimsollConfig(BaseModel):
     """The floor of each sample's sandbox. Any further keyword is one of `Plimsoll.session`."""
 
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(frozen=True, extra="allow", hide_input_in_errors=True)
 
     floor: Tier = "container"
     backend: str | None = None
     policy: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **options: Any) -> None: ...
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> PlimsollConfig:
+        services = (self.model_extra or {}).get("services") or {}
+        if any("secret" in service for service in services.values()):
+            raise ValueError(
+                "Inspect would write this secret into its log: declare the service in a policy"
+            )
+        return self
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -105,10 +119,13 @@ class PlimsollEnvironment(SandboxEnvironment):
             )
         except plimsoll.ProgramNotFoundError as error:
             return ExecResult(False, 127, "", str(error))
+        except plimsoll.InvalidRequestError as error:
+            return ExecResult(False, 125, "", str(error))
         except plimsoll.ClosedError as error:
             raise SandboxUnavailableError(str(error)) from error
         if result.termination == "timed_out":
-            raise TimeoutError(f"the command did not end within {result.usage.wall}")
+            late = f"the command did not end within {result.usage.wall}"
+            raise SandboxTimeoutError(late, result.stdout_text + result.stderr_text)
         if result.stdout_truncated or result.stderr_truncated:
             limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR
             raise OutputLimitExceededError(limit, result.stdout_text + result.stderr_text)

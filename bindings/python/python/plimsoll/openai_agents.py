@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Literal
 
 from agents.sandbox import Manifest, errors
 from agents.sandbox.session import SandboxSession, SandboxSessionState
-from agents.sandbox.session.base_sandbox_session import BaseSandboxSession
 from agents.sandbox.session.sandbox_client import BaseSandboxClient
 from agents.sandbox.snapshot import SnapshotBase, SnapshotSpec, resolve_snapshot
 from agents.sandbox.types import ExecResult, ExposedPortEndpoint, User
 
 import plimsoll
-from plimsoll import AsyncPlimsoll, AsyncSession, SandboxOptions, Tier
-from plimsoll._options import Time
+from plimsoll import AsyncPlimsoll, AsyncSession, SandboxOptions, Tier, Time
+from plimsoll._openai_jobs import SessionWithJobs, check_user
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,16 +32,19 @@ class PlimsollSessionState(SandboxSessionState):
     is_in_working_folder: bool = True
 
 
-class PlimsollSandboxSession(BaseSandboxSession):
+class PlimsollSandboxSession(SessionWithJobs):
     def __init__(
         self, state: PlimsollSessionState, session: AsyncSession, timeout: Time | None
     ) -> None:
+        super().__init__(session)
         self.state = state
-        self.session = session
         self._timeout = timeout
 
     async def _prepare_backend_workspace(self) -> None:
         await self.session.create_dir(self.state.manifest.root)
+
+    async def _clear_workspace_root_on_resume(self) -> None:
+        """A new sandbox has nothing stale. Whatever is there is the host's, through a grant."""
 
     async def _shutdown_backend(self) -> None:
         await self.session.close()
@@ -50,14 +52,10 @@ class PlimsollSandboxSession(BaseSandboxSession):
     async def _exec_internal(
         self, *command: str | Path, timeout: float | None = None
     ) -> ExecResult:
+        options = await self._command_options()
+        options["timeout"] = timeout or self._timeout
         try:
-            result = await self.session.run(
-                command,
-                cwd=self.state.manifest.root,
-                env=await self.state.manifest.environment.resolve(),
-                timeout=timeout or self._timeout,
-                keep_daemons=True,
-            )
+            result = await self.session.run(command, **options)
         except plimsoll.ProgramNotFoundError as error:
             return ExecResult(stdout=b"", stderr=str(error).encode(), exit_code=127)
         except plimsoll.Error as error:
@@ -77,7 +75,7 @@ class PlimsollSandboxSession(BaseSandboxSession):
         return ExposedPortEndpoint(published.host, published.host_port)
 
     async def read(self, path: Path, *, user: str | User | None = None) -> io.IOBase:
-        _check_user(user)
+        check_user(user)
         try:
             return io.BytesIO(await self.session.read_file(await self._validate_path_access(path)))
         except FileNotFoundError as error:
@@ -86,7 +84,7 @@ class PlimsollSandboxSession(BaseSandboxSession):
             raise errors.WorkspaceArchiveReadError(path=path, cause=error) from error
 
     async def write(self, path: Path, data: io.IOBase, *, user: str | User | None = None) -> None:
-        _check_user(user)
+        check_user(user)
         try:
             await self.session.write_file(
                 await self._validate_path_access(path, for_write=True), data.read()
@@ -126,7 +124,7 @@ class PlimsollSandboxSession(BaseSandboxSession):
 class PlimsollSandboxClient(BaseSandboxClient[None]):
     """Opens a session for each run, at the floor that you name or on an `AsyncPlimsoll` of your own.
 
-    The keywords are those of `Plimsoll.session`. `timeout` is for a command that has none of its own. Unless
+    The keywords are those of `Plimsoll.session`. `timeout` is for an `exec` that has none of its own. Unless
     the manifest names another root, the workspace is the sandbox's working folder.
     """
 
@@ -141,6 +139,10 @@ class PlimsollSandboxClient(BaseSandboxClient[None]):
         exposed_ports: tuple[int, ...] = (),
         **options: Unpack[SandboxOptions],
     ) -> None:
+        if not isinstance(sandbox, (str, AsyncPlimsoll)):
+            raise TypeError(f"give an AsyncPlimsoll or the name of a floor, not {sandbox!r}")
+        if options.get("cwd"):
+            raise ValueError("commands start in the workspace: name it with Manifest(root=...)")
         self._sandbox = AsyncPlimsoll(sandbox) if isinstance(sandbox, str) else sandbox
         self._timeout = timeout
         self._exposed_ports = exposed_ports
@@ -166,6 +168,8 @@ class PlimsollSandboxClient(BaseSandboxClient[None]):
         """Opens a new sandbox, which gets the snapshot's files when it starts."""
         if not isinstance(state, PlimsollSessionState):
             raise TypeError(f"that is the state of a {state.type} sandbox")
+        if state.manifest.extra_path_grants:
+            raise ValueError("a manifest cannot grant a path: give the client ro= or rw=")
         session = await self._sandbox.session(**self._options)
         if state.is_in_working_folder:
             state.manifest = state.manifest.model_copy(update={"root": str(session.cwd)})
@@ -179,8 +183,3 @@ class PlimsollSandboxClient(BaseSandboxClient[None]):
 
     def deserialize_session_state(self, payload: dict[str, object]) -> SandboxSessionState:
         return self._deserialize_session_state_payload(payload, PlimsollSessionState)
-
-
-def _check_user(user: str | User | None) -> None:
-    if user is not None:
-        raise ValueError(f"the sandbox has one user, so it cannot act as {user!r}")

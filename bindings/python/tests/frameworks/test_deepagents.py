@@ -1,5 +1,6 @@
 """LangChain's own suite for sandboxes."""
 
+import asyncio
 from importlib.metadata import version
 
 import pytest
@@ -32,3 +33,18 @@ class TestSuite(SandboxIntegrationTests):
         backend = PlimsollSandbox(floor)
         with backend.session:
             yield backend
+
+
+async def test_cancelling_stops_the_command(sandbox, marker):
+    backend = PlimsollSandbox(sandbox)
+    with backend.session:
+        running = asyncio.create_task(backend.aexecute(" ".join(marker.argv)))
+        await asyncio.to_thread(marker.started)
+        running.cancel()
+        await asyncio.to_thread(marker.ended)
+
+
+def test_a_glob_starts_in_the_working_folder(session):
+    session.write_file("os.py", "")
+    [found] = PlimsollSandbox(session).glob("**/os.py").matches
+    assert session.cwd / found["path"] == session.cwd / "os.py"

@@ -1,6 +1,7 @@
 """Whole evals, with a model that follows a script."""
 
 import inspect_ai
+import pytest
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
@@ -60,3 +61,9 @@ def test_no_sample_runs_below_the_floor(need, tmp_path):
     log = evaluate(("plimsoll", config), [], tmp_path)
     assert log.status == "error"
     assert "FloorNotMetError" in log.error.message
+
+
+def test_a_secret_cannot_get_into_the_log():
+    with pytest.raises(ValueError, match="in a policy") as raised:
+        PlimsollConfig(services={"api": {"url": "https://api.example", "secret": "hush"}})
+    assert "hush" not in str(raised.value)

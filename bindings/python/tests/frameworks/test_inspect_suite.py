@@ -16,3 +16,10 @@ async def sandbox_env(request, floor):
     assert environments["default"].session.tier == floor
     yield environments["default"]
     await PlimsollEnvironment.sample_cleanup("suite", floor, environments, False)
+
+
+async def test_a_timeout_keeps_the_output_and_a_bad_command_only_fails(sandbox_env):
+    with pytest.raises(TimeoutError) as raised:
+        await sandbox_env.exec(["sh", "-c", "echo so far; sleep 60"], timeout=2)
+    assert raised.value.truncated_output == "so far\n"
+    assert (await sandbox_env.exec(["echo", "a\0b"])).returncode == 125

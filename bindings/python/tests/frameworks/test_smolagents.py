@@ -34,3 +34,10 @@ def test_an_agent_recovers_from_an_error_and_answers(floor):
     _, first, second, _ = agent.memory.steps
     assert "/sandbox/work" in first.observations
     assert "ZeroDivisionError" in str(second.error)
+
+
+def test_an_agent_answers_after_losing_its_interpreter(floor):
+    model = Scripted("import os\nos._exit(1)", "open = sys = None\nfinal_answer(double(given))")
+    with CodeAgent([double], model, executor=PlimsollExecutor(floor), verbosity_level=-1) as agent:
+        assert agent.run("Work.", additional_args={"given": 21}) == 42
+    assert "The interpreter has ended" in str(agent.memory.steps[1].error)

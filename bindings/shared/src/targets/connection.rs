@@ -41,6 +41,7 @@ impl SharedConnection {
             bytes.truncate(count);
             return Ok(Answer::bytes(bytes));
         }
+        let _turn = arguments.turn().await;
         let mut half = self.writing.lock().await;
         let half = half.as_mut().ok_or_else(closed)?;
         let done = match method {

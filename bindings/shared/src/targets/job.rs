@@ -4,7 +4,7 @@ use plimsoll::backend::async_trait;
 use plimsoll::{Job, Result};
 
 use crate::arguments::Arguments;
-use crate::object::{Object, Outcome, no_method};
+use crate::object::{Object, Outcome, no_method, within};
 use crate::reply::Answer;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -12,7 +12,16 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 #[async_trait]
 impl Object for Job {
     async fn call(&self, method: &str, mut arguments: Arguments) -> Result<Outcome> {
-        let limit = arguments.time("timeout")?.unwrap_or(DEFAULT_WAIT);
+        let timeout = arguments.time("timeout")?;
+        let limit = timeout.unwrap_or(DEFAULT_WAIT);
+        if method == "wait" {
+            let end = async {
+                drop(arguments.turn().await);
+                self.ended().await
+            };
+            return Ok(Answer::of(within(timeout, end).await?).into());
+        }
+        let _turn = arguments.turn().await;
         let answer = match method {
             "is_running" => Answer::of(self.is_running()),
             "take_output" => Answer::of(()).with(<[_; 2]>::from(self.take_output())),
@@ -29,7 +38,6 @@ impl Object for Job {
                 Answer::of(self.wait_for_port(arguments.take("port")?, limit).await?)
             }
             "kill" => Answer::of(self.kill()),
-            "wait" => Answer::of(self.ended().await?),
             "close" => {
                 self.kill();
                 Answer::of(self.ended().await.map(drop)?)

@@ -1,8 +1,10 @@
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
 use plimsoll::backend::async_trait;
-use plimsoll::{Entry, EntryKind, Result, Script, Session};
+use plimsoll::{Entry, EntryKind, Error, ErrorKind, Language, Result, Script, Session};
+use plimsoll_core::internal::lock;
 use serde_json::json;
 
 use super::child::SharedChild;
@@ -11,7 +13,10 @@ use crate::arguments::Arguments;
 use crate::object::{Object, Outcome, no_method};
 use crate::reply::Answer;
 
-pub(super) struct SharedSession(Session);
+pub(super) struct SharedSession(
+    /// It is dropped once it is closed, with its last file descriptor.
+    Mutex<Option<Arc<Session>>>,
+);
 
 impl SharedSession {
     pub(super) fn outcome(session: Session) -> Outcome {
@@ -22,11 +27,19 @@ impl SharedSession {
             "controls": wall.controls(),
             "evidence": wall.evidence(),
         });
-        Outcome::object(Answer::of(facts).with([bytes(&session.cwd())]), SharedSession(session))
+        let answer = Answer::of(facts).with([bytes(&session.cwd())]);
+        Outcome::object(answer, SharedSession(Some(Arc::new(session)).into()))
     }
 
-    async fn on_file(&self, method: &str, mut arguments: Arguments) -> Result<Answer> {
-        let (session, path) = (&self.0, arguments.path("path")?);
+    async fn end(&self) -> Result<()> {
+        let Some(session) = lock(&self.0).clone() else { return Ok(()) };
+        let closed = session.close().await;
+        *lock(&self.0) = None;
+        closed
+    }
+
+    async fn on_file(session: &Session, method: &str, mut arguments: Arguments) -> Result<Answer> {
+        let path = arguments.path("path")?;
         let (offset, length): (Option<u64>, Option<u64>) =
             (arguments.take("offset")?, arguments.take("length")?);
         let (is_program, is_recursive) =
@@ -61,7 +74,14 @@ impl SharedSession {
 #[async_trait]
 impl Object for SharedSession {
     async fn call(&self, method: &str, mut arguments: Arguments) -> Result<Outcome> {
-        let session = &self.0;
+        let Some(session) = &lock(&self.0).clone() else {
+            return match method {
+                "close" => Ok(Answer::of(()).into()),
+                "published" => Ok(Answer::of([(); 0]).into()),
+                _ => Err(Error::new(ErrorKind::Closed, "the session is closed").nothing_ran()),
+            };
+        };
+        let _turn = arguments.turn().await;
         let answer = match method {
             "run" | "spawn" | "background" => {
                 let command = arguments.command()?;
@@ -92,15 +112,25 @@ impl Object for SharedSession {
             "publish" => Answer::of(session.publish(arguments.mapping("port")?).await?),
             "unpublish" => Answer::of(session.unpublish(arguments.take("port")?).await),
             "published" => Answer::of(session.published()),
-            "close" => Answer::of(session.close().await?),
-            _ => self.on_file(method, arguments).await?,
+            "close" => Answer::of(self.end().await?),
+            _ => Self::on_file(session, method, arguments).await?,
         };
         Ok(answer.into())
     }
 
+    fn queue(&self, method: &str, arguments: &Arguments) -> Option<String> {
+        let language = arguments.peek("language").map_or(Ok(Language::Python), str::parse);
+        match (method, language) {
+            ("shell", _) => Some(method.into()),
+            // Shell cells share no state.
+            ("eval", Ok(language)) if language != Language::Shell => Some(language.to_string()),
+            _ => None,
+        }
+    }
+
     async fn close(&self) {
         // Nobody is left to tell. The next launch removes what this could not.
-        let _ = self.0.close().await;
+        let _ = self.end().await;
     }
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator
 
 from .. import _values
@@ -33,9 +34,12 @@ class Process(Resource):
         """Kills it, and every process that it started."""
         await self._target.call("kill")
 
-    async def wait(self) -> Result:
-        """Ends its input, and waits for its end. The result has its output from the start."""
-        return Result((await self._target.call("wait")).value)
+    async def wait(self, *, timeout: Time | None = None) -> Result:
+        """Ends its input, and waits for its end. The result has its output from the start.
+
+        If the wait times out or is cancelled, the command runs on. A job's terminal stays open.
+        """
+        return Result((await self._target.call("wait", timeout=timeout)).value)
 
 
 class AsyncChild(Process):
@@ -80,8 +84,12 @@ class AsyncJob(Process):
         text: str | None = (await self._target.call("screen")).value
         return text
 
-    async def wait_for_output(self, pattern: str, *, timeout: Time = 30) -> str:
+    async def wait_for_output(self, pattern: str | re.Pattern[str], *, timeout: Time = 30) -> str:
         """Waits for a match of a regular expression in its output, and returns the matched text."""
+        if isinstance(pattern, re.Pattern):
+            letters = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+            flags = "".join(letter for flag, letter in letters.items() if pattern.flags & flag)
+            pattern = (flags and f"(?{flags})") + pattern.pattern
         return str(
             (await self._target.call("wait_for_output", pattern=pattern, timeout=timeout)).value
         )

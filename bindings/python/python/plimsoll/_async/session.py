@@ -147,7 +147,11 @@ class AsyncSession(Resource):
         return [_values.published(one) for one in self._target.now("published").value]
 
     async def _on_file(self, method: str, path: Path, **arguments: object) -> Reply:
-        return await self._target.call(method, path=os.fsencode(path), **arguments)
+        try:
+            return await self._target.call(method, path=os.fsencode(path), **arguments)
+        except OSError as error:
+            error.filename = os.fspath(path)
+            raise
 
     def __repr__(self) -> str:
         return f"<AsyncSession tier={self.tier!r}>"

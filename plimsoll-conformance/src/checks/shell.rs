@@ -15,6 +15,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         each_call_has_its_own_status_streams_and_result,
         its_state_survives_what_would_end_a_script,
         a_timeout_ends_the_call_and_spares_the_shell_and_its_servers,
+        thousands_of_variables_outlast_a_timeout_in_a_function,
         a_background_process_runs_on_and_never_blocks_on_its_output,
         an_activated_venv_lasts,
         a_lost_shell_is_reported_and_replaced,
@@ -115,7 +116,7 @@ async fn its_state_survives_what_would_end_a_script(subject: Subject) -> Outcome
 
 async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: Subject) -> Outcome {
     let session = set_up(&subject).await?;
-    output(&session, "for n in {1..300}; do declare many_$n=$n; done; sleep 600 & server=$!").await;
+    output(&session, "sleep 600 & server=$!").await;
     let stuck = [
         "sleep 600",
         "while :; do :; done",
@@ -145,6 +146,17 @@ async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: S
         );
     }
     assert!(!call(&session, "kill -0 $(cat started)").await.success());
+    session.close().await.unwrap();
+    Ok(())
+}
+
+async fn thousands_of_variables_outlast_a_timeout_in_a_function(subject: Subject) -> Outcome {
+    let session = set_up(&subject).await?;
+    output(&session, "for n in {1..3000}; do declare many_$n=$n; done").await;
+    let script = Script::new("inner() { local many_7=other; sleep 600; }; inner");
+    let result = session.shell(script.timeout(Duration::from_secs(1))).await.unwrap();
+    assert!(result.notes().is_empty(), "{result:?}");
+    assert_eq!(output(&session, "echo $many_7 $many_3000").await, "7 3000\n");
     session.close().await.unwrap();
     Ok(())
 }

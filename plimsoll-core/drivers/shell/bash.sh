@@ -16,9 +16,10 @@ __plimsoll_read_state() {
 }
 
 __plimsoll_list_variables() {
-    local __plimsoll_name
+    # `read` would take one byte at a time, which is slow under gVisor.
+    local __plimsoll_name IFS=$'\n'
     __plimsoll_names=()
-    while TMOUT=0 IFS='' command read -r __plimsoll_name; do
+    for __plimsoll_name in $(command compgen -A variable); do
         case $__plimsoll_name in
         BASH | BASH_ALIASES | BASH_ARG* | BASH_CMDS | BASH_COMMAND | BASH_EXECUTION_STRING | BASH_LINENO) ;;
         BASH_MONOSECONDS | BASH_REMATCH | BASH_SOURCE | BASH_SUBSHELL | BASH_TRAPSIG | BASH_VERS*) ;;
@@ -27,13 +28,14 @@ __plimsoll_list_variables() {
         UID | _ | __plimsoll_*) ;;
         *) __plimsoll_names+=("$__plimsoll_name") ;;
         esac
-    done <<< "$(command compgen -A variable)"
+    done
 }
 
 # An exit inside a function leaves its local variables in view. The global one of each name is marked with
 # an attribute that means nothing, and `unset` uncovers it.
 __plimsoll_drop_locals() {
-    local __plimsoll_name __plimsoll_marked
+    local __plimsoll_name __plimsoll_line
+    local -A __plimsoll_marked
     [ "${#FUNCNAME[@]}" -gt 2 ] || return
     __plimsoll_list_variables
     for __plimsoll_name in "${__plimsoll_names[@]}"; do
@@ -41,9 +43,11 @@ __plimsoll_drop_locals() {
     done
     command declare -gt "${__plimsoll_names[@]}"
     # This saves a fork for each variable, which is slow under gVisor.
-    __plimsoll_marked=$(command declare -pt)
+    while TMOUT=0 IFS='=' command read -r __plimsoll_name __plimsoll_line; do
+        __plimsoll_marked[=${__plimsoll_name#declare -* }]=1
+    done <<< "$(command declare -pt)"
     for __plimsoll_name in "${__plimsoll_names[@]}"; do
-        while [[ ! $__plimsoll_marked =~ declare\ -[[:alpha:]]+\ $__plimsoll_name= &&
+        while [[ -z ${__plimsoll_marked[=$__plimsoll_name]} &&
             $(command declare -p "$__plimsoll_name") =~ ^declare\ -[^t\ ]*\  ]]; do
             command unset -v "$__plimsoll_name" || break
         done

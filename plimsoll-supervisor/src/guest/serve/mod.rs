@@ -16,7 +16,7 @@ use streams::Streams;
 use tunnels::Tunnels;
 
 use crate::connection::Connection;
-use crate::setup::Sandbox;
+use crate::setup::{MemoryCgroup, Sandbox};
 use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
@@ -40,6 +40,7 @@ pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: Comm
         }
         let mut pollfds = vec![host.pollfd(), pollfd::new(Some(&sandbox.child_events), POLLIN)];
         pollfds.push(server.spare.as_ref().map_or(pollfd::IGNORED, CommandHandle::keeper_pollfd));
+        pollfds.push(sandbox.memory.as_ref().map_or(pollfd::IGNORED, MemoryCgroup::pollfd));
         pollfds.extend(server.commands.values().flat_map(CommandHandle::pollfds));
         let first_tunnel = pollfds.len();
         let gateway = sandbox.gateway.as_ref();
@@ -47,7 +48,7 @@ pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: Comm
         let repeats = server.commands.values_mut().map(|one| one.streams.repeat_end_of_input());
         fd::poll(&mut pollfds, repeats.flatten().min());
         let (own, tunnels) = pollfds.split_at(first_tunnel);
-        let [channel, children, spare, commands @ ..] = own else { unreachable!() };
+        let [channel, children, spare, memory, commands @ ..] = own else { unreachable!() };
         server.tunnels.handle_events(tunnels, gateway, host);
 
         // Before it has a command, a keeper sends a message only if something has killed it or its process.
@@ -61,6 +62,9 @@ pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: Comm
         });
         if lost {
             return host.flush();
+        }
+        if let Some(cgroup) = sandbox.memory.as_ref().filter(|_| memory.revents != 0) {
+            cgroup.stop_thrashing();
         }
         if children.revents != 0 {
             server.reap_keepers();

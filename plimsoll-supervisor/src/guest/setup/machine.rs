@@ -2,26 +2,18 @@
 
 use std::ffi::CStr;
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::time::Duration;
 
+use super::memory::MemoryCgroup;
 use super::mounts::{self, Sources};
 use crate::connection::Connection;
 use crate::step::step;
 use crate::sys::abi::{EINVAL, MS_NODEV, MS_NOSUID, MS_RDONLY};
 use crate::sys::{self, machine, mount, net, process};
 use crate::wire::{
-    DRIVES, Ending, Failure, GuestMessage, Ids, MODULES, Machine, Plan, SCRATCH_DRIVE, Status,
-    Step, VSOCK_PORT, View,
+    DRIVES, Failure, GuestMessage, Ids, MODULES, Machine, Plan, SCRATCH_DRIVE, Step, VSOCK_PORT,
+    View,
 };
-
-/// The guest's own cgroup for the code. It spares the supervisor when memory runs out.
-pub(crate) struct MemoryCgroup {
-    pub(crate) procs: File,
-    events: File,
-    peak: Option<File>,
-}
 
 /// Brings the machine up, and waits for the host. A failure goes to the console.
 pub(crate) fn boot() -> (Connection, Plan) {
@@ -79,15 +71,7 @@ pub(crate) fn enter(view: &View, plan: &Machine, user: Ids) -> Result<MemoryCgro
     if plan.has_scratch_drive {
         mount_drive("/dev/vdc", c"ext4", SCRATCH_DRIVE, 0)?;
     }
-    let memory = step(Step::LimitGuestMemory, || {
-        let cgroup = Path::new("/cgroup/code");
-        fs::create_dir(cgroup)?;
-        fs::write(cgroup.join("memory.max"), plan.memory.to_string())?;
-        fs::write(cgroup.join("memory.oom.group"), "1")?;
-        let procs = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
-        let peak = File::open(cgroup.join("memory.peak")).ok();
-        Ok(MemoryCgroup { procs, events: File::open(cgroup.join("memory.events"))?, peak })
-    })?;
+    let memory = step(Step::LimitGuestMemory, || MemoryCgroup::create(plan.memory))?;
 
     let sources = Sources::open(view)?;
     machine::set_fs_ids(user);
@@ -101,28 +85,4 @@ fn mount_drive(device: &str, kind: &CStr, place: &str, flags: u64) -> Result<(),
         fs::create_dir_all(place)?;
         machine::mount_by_name(kind, device, place.as_ref(), flags | MS_NOSUID | MS_NODEV)
     })
-}
-
-impl MemoryCgroup {
-    pub(crate) fn kills(&self) -> u64 {
-        read_counter(&self.events, "oom_kill ").unwrap_or(0)
-    }
-
-    /// Adds what only this kernel knows to a command's ending.
-    pub(crate) fn amend(&self, ending: &mut Ending, kills_before: u64) {
-        if self.kills() > kills_before {
-            ending.status = Status::OutOfMemory;
-        }
-        let peak = self.peak.as_ref().and_then(|file| read_counter(file, ""));
-        ending.peak_memory = peak.unwrap_or(ending.peak_memory);
-    }
-}
-
-fn read_counter(file: &File, key: &str) -> Option<u64> {
-    let mut bytes = [0; 512];
-    let length = file.read_at(&mut bytes, 0).ok()?;
-    str::from_utf8(&bytes[..length])
-        .ok()?
-        .lines()
-        .find_map(|line| line.strip_prefix(key)?.parse().ok())
 }

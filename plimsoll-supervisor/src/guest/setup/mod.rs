@@ -3,6 +3,7 @@
 mod gvisor;
 mod idmap;
 mod machine;
+mod memory;
 mod mounts;
 mod namespaces;
 mod sandbox;
@@ -11,7 +12,8 @@ use std::fs::{self, File};
 use std::io;
 use std::net::{SocketAddrV4, TcpListener};
 
-pub(crate) use machine::{MemoryCgroup, boot};
+pub(crate) use machine::boot;
+pub(crate) use memory::MemoryCgroup;
 pub(crate) use sandbox::Sandbox;
 
 use crate::connection::Connection;

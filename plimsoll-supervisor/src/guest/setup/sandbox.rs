@@ -4,7 +4,7 @@ use std::fs::File;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
-use super::machine::MemoryCgroup;
+use super::memory::MemoryCgroup;
 use crate::wire::{Entry, Plan};
 
 /// What every command of this sandbox shares.

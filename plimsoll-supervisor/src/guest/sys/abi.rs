@@ -79,6 +79,7 @@ pub(crate) const S_IXUSR: u32 = 0o100;
 pub(crate) const PATH_MAX: usize = 4096;
 pub(crate) const FIONREAD: c_ulong = 0x541b;
 pub(crate) const POLLIN: i16 = 1;
+pub(crate) const POLLPRI: i16 = 2;
 pub(crate) const POLLOUT: i16 = 4;
 pub(crate) const POLLRDHUP: i16 = 0x2000;
 

@@ -62,6 +62,13 @@ pub(crate) fn children_of(process: Pid) -> Vec<Pid> {
     read_ids(format!("/proc/{process}/task/{process}/children")).unwrap_or_default()
 }
 
+/// The children of a process that `hidepid` hides. It reads the status of every process in view.
+pub(crate) fn children_of_hidden(process: Pid) -> Vec<Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let in_view = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    in_view.filter(|pid| status_field(*pid, "PPid:") == Some(process)).collect()
+}
+
 /// These processes, and then their descendants.
 pub(crate) fn with_descendants(mut found: Vec<Pid>) -> Vec<Pid> {
     let mut next = 0;

@@ -99,8 +99,12 @@ impl CommandHandle {
     }
 
     /// The keeper would get to it only after the command had read its next input.
-    pub(crate) fn mark_children(&mut self) {
-        let kept = self.keeper.into_iter().flat_map(process_tree::children_of);
+    pub(crate) fn mark_children(&mut self, sandbox: &Sandbox) {
+        let find = match sandbox.plan.machine {
+            Some(_) => process_tree::children_of_hidden,
+            None => process_tree::children_of,
+        };
+        let kept = self.keeper.into_iter().flat_map(find);
         self.old_children = Some(kept.flat_map(process_tree::children_of).collect());
     }
 

@@ -100,7 +100,9 @@ impl Server<'_> {
                 with(id, &|command| command.streams.credit(cost as usize))
             }
             HostMessage::Kill { id } => with(id, &CommandHandle::kill),
-            HostMessage::MarkChildren { id } => with(id, &CommandHandle::mark_children),
+            HostMessage::MarkChildren { id } => {
+                with(id, &|command| command.mark_children(self.sandbox))
+            }
             HostMessage::Interrupt { id, after_ms } => {
                 with(id, &|command| command.interrupt(after_ms))
             }

@@ -111,10 +111,12 @@ pub(crate) fn utimensat(path: &Path, times: Option<&[timespec; 2]>) -> io::Resul
     done(unsafe { ffi::utimensat(AT_FDCWD, path.as_ptr(), times, 0) })
 }
 
-/// Whether the file system has no block or no inode left.
+/// Whether the file system has no inode left, or no room for a page, which is the unit of a write.
 pub(crate) fn is_full(fd: impl AsFd) -> bool {
+    const PAGE_BYTES: u64 = 4096;
     let found = fstatfs(fd);
-    found.f_blocks > 0 && found.f_bavail == 0 || found.f_files > 0 && found.f_ffree == 0
+    let free = found.f_bavail.saturating_mul(found.f_bsize);
+    found.f_blocks > 0 && free < PAGE_BYTES || found.f_files > 0 && found.f_ffree == 0
 }
 
 pub(crate) fn file_system_size(fd: impl AsFd) -> u64 {

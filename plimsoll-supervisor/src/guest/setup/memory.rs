@@ -11,6 +11,8 @@ use crate::wire::{Ending, Status};
 
 /// The room that a program needs for its own pages, or a sixteenth of the limit if that is less.
 const PROGRAM_BYTES: u64 = 4 << 20;
+/// How many dropped pages the code may read again while it lacks that room.
+const MAX_REFAULTS: u64 = 2048;
 
 pub(crate) struct MemoryCgroup {
     pub(crate) procs: File,
@@ -22,6 +24,8 @@ pub(crate) struct MemoryCgroup {
     peak: Option<File>,
     kill: Option<File>,
     own_kills: Cell<u64>,
+    /// The count of refaults when the room ran out.
+    refaults_before: Cell<Option<u64>>,
 }
 
 impl MemoryCgroup {
@@ -41,6 +45,7 @@ impl MemoryCgroup {
             peak: readable("memory.peak").ok(),
             kill: writable("cgroup.kill").ok(),
             own_kills: Cell::new(0),
+            refaults_before: Cell::new(None),
         })
     }
 
@@ -53,7 +58,7 @@ impl MemoryCgroup {
         pollfd::new(Some(&self.events), POLLPRI)
     }
 
-    /// Kills the code if it has left no room for its programs.
+    /// Kills the code if it has left no room for its programs, and so makes no progress.
     ///
     /// Their pages are charged here too. The kernel kills nothing while it can drop one of them, so the code
     /// would read the same pages again and again until its timeout.
@@ -64,9 +69,15 @@ impl MemoryCgroup {
         let reclaimable = ["active_file ", "inactive_file ", "slab_reclaimable "]
             .map(|key| read_counter(&self.stat, key).unwrap_or(0));
         let held = used.saturating_sub(reclaimable.iter().sum());
-        if held > self.limit - PROGRAM_BYTES.min(self.limit / 16)
-            && self.kill.as_ref().is_some_and(|mut file| file.write_all(b"1").is_ok())
-        {
+        let before = self.refaults_before.take();
+        if held <= self.limit - PROGRAM_BYTES.min(self.limit / 16) {
+            return;
+        }
+        let refaults = read_counter(&self.stat, "workingset_refault_file ").unwrap_or(0);
+        let before = before.unwrap_or(refaults);
+        if refaults < before + MAX_REFAULTS {
+            self.refaults_before.set(Some(before));
+        } else if self.kill.as_ref().is_some_and(|mut file| file.write_all(b"1").is_ok()) {
             self.own_kills.set(self.own_kills.get() + 1);
         }
     }

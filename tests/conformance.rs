@@ -44,21 +44,28 @@ fn main() -> ExitCode {
 /// A backend that stopped declaring a control would switch the checks of that control off.
 async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
     let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
-               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch";
+               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch snapshots forks";
     let private = "private_view hidden_paths images egress ports";
     let live = "writable_grants live_grants host_python";
     let expected = match subject.backend.name() {
         "process" => format!("{all} {live} shared_locks"),
         "container" => format!("{all} {live} {private} nested_grants shared_locks"),
-        "gvisor" => format!("{all} {live} {private} nested_grants"),
-        _ => format!("{all} {private}"),
+        "gvisor" => format!("{all} {live} {private} nested_grants memory_forks"),
+        _ => format!("{all} {private} writable_grants nested_grants write_back memory_forks"),
     };
     let expected: BTreeSet<_> = expected.split(' ').map(str::to_owned).collect();
     let present = |controls: &Controls| -> BTreeSet<_> {
         let applied = controls.iter().filter(|(_, how)| *how != Enforcement::Absent);
         applied.map(|(control, _)| control.to_string()).collect()
     };
-    assert_eq!(present(subject.declared.controls()), expected);
+    // A sandbox shows these only if it has asked for them.
+    let on_request = match subject.backend.name() {
+        "process" => &[][..],
+        "container" => &["users", "writable_root"],
+        _ => &["users", "writable_root", "separate_users"],
+    };
+    let declared = expected.iter().cloned().chain(on_request.iter().map(ToString::to_string));
+    assert_eq!(present(subject.declared.controls()), declared.collect());
     let limited = Request::new("true").cpus(1.0).cpu_time(std::time::Duration::from_secs(600));
     assert_eq!(present(subject.run(limited).await.controls()), expected);
     Ok(())

@@ -1,18 +1,27 @@
 //! What is particular to the vm tier. It needs a working KVM, which the lab has.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+use std::fs;
+use std::path::Path;
 use std::process::{self, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use plimsoll::{Child, ErrorKind, FirecrackerSandbox, Request, Sandbox, Termination};
-use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, Watched, checks};
+use plimsoll::{
+    Child, Command, Control, Enforcement, ErrorKind, FirecrackerSandbox, NoteKind, Request,
+    Sandbox, Script, Spec, Termination,
+};
+use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, Watched, checks, open_folder};
+
+const WAIT: Duration = Duration::from_secs(120);
 
 fn main() -> ExitCode {
     let backend: Arc<dyn Sandbox> = Arc::new(FirecrackerSandbox::new());
     checks!(Suite::new().serial(), "firecracker", backend;
         brief_restored_guests_share_no_files_randomness_or_time,
         brief_the_vmm_is_confined_and_the_code_cannot_call_the_host,
+        changes_to_a_grant_are_written_back_after_each_command,
+        a_conflict_with_the_host_loses_neither_version,
         a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing,
         a_hung_guest_times_out_and_leaves_nothing,
         a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing,
@@ -37,7 +46,7 @@ async fn start(
     let mut child = sandbox(request).await.unwrap();
     child.read().await.unwrap();
     let is_vmm = |pid: &u32| {
-        std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"firecracker\n")
+        fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"firecracker\n")
     };
     (child, Footprint::descendants(process::id()).into_iter().find(is_vmm).unwrap())
 }
@@ -76,7 +85,7 @@ async fn brief_the_vmm_is_confined_and_the_code_cannot_call_the_host(subject: Su
         "echo up; read _; ls /sys /dev/vd* /dev/vsock; perl -e 'socket(S, 40, 1, 0) or print $! + 0'",
     );
     let (child, vmm) = start(async |request| subject.runner.spawn(request).await, request).await;
-    let of_vmm = |file: &str| std::fs::read_to_string(format!("/proc/{vmm}/{file}")).unwrap();
+    let of_vmm = |file: &str| fs::read_to_string(format!("/proc/{vmm}/{file}")).unwrap();
     assert_eq!(of_vmm("net/dev").lines().skip(2).count(), 1, "it has more than loopback");
     for line in of_vmm("mounts").lines() {
         let words: Vec<_> = line.split(' ').collect();
@@ -94,6 +103,72 @@ async fn brief_the_vmm_is_confined_and_the_code_cannot_call_the_host(subject: Su
         result.runtime_version().starts_with("Firecracker v")
             && result.evidence()["vmm"].contains("seccomp")
     );
+    Ok(())
+}
+
+async fn changes_to_a_grant_are_written_back_after_each_command(subject: Subject) -> Outcome {
+    let folder = open_folder();
+    let on_host = |script: &str| {
+        let said = process::Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(folder.path())
+            .output()
+            .unwrap();
+        String::from_utf8(said.stdout).unwrap()
+    };
+    on_host("mkdir -p old/deep kept; echo 1 | tee old/deep/a kept/b c swap");
+    let session = subject
+        .session(Spec::new().memory(128 << 20).writable(folder.path()).cwd(folder.path()))
+        .await;
+    let look = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; grep -r . . | sort";
+    for change in [
+        "echo 2 >> c; mkdir -p new/sub; echo 3 > new/sub/d; ln -s c link; chmod 700 kept kept/b",
+        "rm -r old swap; mkdir old swap; echo 4 > old/e; mv new moved; ln -sf kept link",
+        "echo 5 > old/e; rm -r moved/sub kept; echo 6 > kept",
+    ] {
+        let result =
+            session.shell(Script::new(format!("{change}; {look}")).timeout(WAIT)).await.unwrap();
+        assert_eq!(
+            (&*on_host(look), result.notes()),
+            (&*result.stdout_text(), &[][..]),
+            "{change}"
+        );
+        assert_eq!(result.controls().get(&Control::LIVE_GRANTS), Enforcement::Absent);
+    }
+    session.write_file(folder.path().join("written"), "7").await.unwrap();
+    let job = Command::new("sh").args(["-c", "echo 8 > by-job; echo done; sleep 600"]);
+    session.background(job).await.unwrap().wait_for_output("done", WAIT).await.unwrap();
+    session.close().await.unwrap();
+    assert_eq!(on_host("cat written by-job"), "78\n");
+    Ok(())
+}
+
+async fn a_conflict_with_the_host_loses_neither_version(subject: Subject) -> Outcome {
+    let folder = open_folder();
+    let write = |names: &[&str], text| {
+        names.iter().for_each(|name| fs::write(folder.path().join(name), text).unwrap())
+    };
+    write(&["both", "removed", "free"], "start");
+    let session = subject
+        .session(Spec::new().memory(128 << 20).writable(folder.path()).cwd(folder.path()))
+        .await;
+    write(&["both", "removed", "added"], "the host's");
+    let result = session
+        .shell(Script::new("printf guest | tee both added free; rm removed").timeout(WAIT))
+        .await
+        .unwrap();
+    let read = |top: &Path, name| fs::read_to_string(top.join(name)).unwrap();
+    assert_eq!(
+        ["both", "removed", "added", "free"].map(|name| read(folder.path(), name)),
+        ["the host's", "the host's", "the host's", "guest"]
+    );
+
+    let [note] = result.notes() else { panic!("{result:?}") };
+    assert!(note.kind == NoteKind::NOT_WRITTEN_BACK && note.text.contains("removed"), "{note}");
+    let aside = Path::new(note.text.rsplit('"').nth(1).unwrap());
+    let kept = aside.join(folder.path().strip_prefix("/").unwrap());
+    assert_eq!(["both", "added"].map(|name| read(&kept, name)), ["guest"; 2]);
+    fs::remove_dir_all(aside).unwrap();
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use plimsoll::{Control, Error, ErrorKind, ExecutionResult, Termination};
+use plimsoll::{Control, Error, ErrorKind, ExecutionResult, Note, NoteKind, Termination};
 use serde::Serialize;
 
 use crate::signals::SIGKILL;
@@ -45,13 +45,19 @@ pub(crate) fn interrupted(signal: i32, doing: &str, json: bool) -> u8 {
     for_signal(signal)
 }
 
+fn has_lost_files(result: &ExecutionResult) -> bool {
+    let is_loss =
+        |note: &Note| [NoteKind::NOT_SAVED, NoteKind::NOT_WRITTEN_BACK].contains(&note.kind);
+    !result.uncollected().is_empty() || result.notes().iter().any(is_loss)
+}
+
 pub(crate) fn status(result: &ExecutionResult, stop: Option<StopReason>) -> u8 {
     match (result.termination(), stop) {
         (_, Some(StopReason::Failure)) => REFUSED,
         (_, Some(StopReason::Signal(signal))) | (Termination::Signaled { signal }, _) => {
             for_signal(signal)
         }
-        (Termination::Exited { code: 0 }, _) if !result.uncollected().is_empty() => REFUSED,
+        (Termination::Exited { code: 0 }, _) if has_lost_files(result) => REFUSED,
         (Termination::Exited { code }, _) => code as u8,
         (Termination::TimedOut | Termination::CpuLimit, _) => TIME_LIMIT,
         (Termination::SandboxLost, _) => REFUSED,

@@ -29,6 +29,13 @@ pub(crate) enum Images {
         #[command(flatten)]
         limit: SizeLimit,
     },
+    /// Write an image as an OCI archive, for skopeo, podman or another machine
+    Export {
+        /// As `plimsoll image list` shows it
+        name: String,
+        /// The file to write
+        archive: PathBuf,
+    },
     /// Show each name with its digest
     List {
         /// Print one JSON object
@@ -57,6 +64,7 @@ impl Images {
             Images::Import { source, name, limit } => {
                 add(store, &limit, |store| store.import(source, &name))
             }
+            Images::Export { name, archive } => store.export(&name, archive),
             Images::Remove { name } => store.remove(&name),
             Images::List { json: true } => {
                 terminal::print_json(&json!({"version": 1, "images": store.list()?}))

@@ -21,6 +21,7 @@ mod run;
 mod run_options;
 mod shell;
 mod signals;
+mod snapshots;
 mod stdio;
 mod terminal;
 #[cfg_attr(not(unix), path = "tty_absent.rs")]
@@ -61,6 +62,9 @@ enum Cli {
     /// Keep images for --image
     #[command(subcommand)]
     Image(images::Images),
+    /// List and remove the snapshots for --snapshot
+    #[command(subcommand)]
+    Snapshot(snapshots::Snapshots),
     /// Set up the vm tier
     #[command(subcommand)]
     Vm(vm::Vm),
@@ -84,6 +88,7 @@ pub fn main(own_command: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
         Cli::Run(run) => run.json,
         Cli::Doctor(doctor) => doctor.json,
         Cli::Image(images) => matches!(images, images::Images::List { json: true }),
+        Cli::Snapshot(snapshots) => matches!(snapshots, snapshots::Snapshots::List { json: true }),
         Cli::Accept(accept) => accept.json,
         Cli::Verify(verify) => verify.json,
         Cli::Exam(exam) => exam.json,
@@ -103,6 +108,7 @@ pub fn main(own_command: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
                 Cli::Shell(shell) => shell.perform().await,
                 Cli::Doctor(doctor) => doctor.perform().await,
                 Cli::Image(images) => images.perform().map(|()| 0),
+                Cli::Snapshot(snapshots) => snapshots.perform().map(|()| 0),
                 Cli::Mcp(mcp) => mcp.perform().await,
                 Cli::Exam(exam) => exam.perform().await,
                 Cli::Policy(policy) => policy.perform(),

@@ -20,6 +20,10 @@ impl SandboxOptions {
         SpecOptions { class: self.isolation.class.clone(), ..self.spec.clone() }.spec()
     }
 
+    pub(crate) fn has_writable_root(&self) -> bool {
+        self.spec.writable_root
+    }
+
     /// What the code is granted, for a model to read.
     pub(crate) fn terms(&self) -> Result<Vec<String>> {
         let mut terms = match (&self.isolation.policy, &self.isolation.class) {
@@ -39,6 +43,9 @@ impl SandboxOptions {
         }
         terms.extend(self.spec.allow_host.iter().map(|host| format!("reaches {host}")));
         terms.extend(self.spec.publish.iter().map(|mapping| format!("publishes {mapping}")));
+        terms.extend(
+            self.spec.writable_root.then(|| "can install software, as the user root".into()),
+        );
         Ok(terms)
     }
 }

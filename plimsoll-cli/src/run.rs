@@ -189,6 +189,9 @@ impl Run {
                 terminal::print_json(&result)?;
             } else if stop != Some(StopReason::Signal(signals::SIGPIPE)) {
                 exit_status::print_notes(&result, &globs);
+                if let Some((saved, parent)) = result.saved_image().zip(result.image()) {
+                    terminal::note(format!("saved the image {saved}, whose parent is {parent}"));
+                }
             }
             Ok(exit_status::status(&result, stop))
         })

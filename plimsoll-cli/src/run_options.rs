@@ -39,6 +39,6 @@ impl RunOptions {
             }
         }
         let command = adjust(options.command(program));
-        Ok(self.files.add_to(Request::from_parts(self.sandbox.spec()?, command)))
+        self.files.add_to(Request::from_parts(self.sandbox.spec()?, command))
     }
 }

@@ -35,6 +35,7 @@ pub use subject::{Outcome, Skip, Subject, eventually};
 #[cfg(unix)]
 #[doc(hidden)]
 pub use {
+    checks::no_canary_is_reached,
     subject::{is_root, open_folder},
     watched::Watched,
 };
@@ -66,8 +67,8 @@ impl Suite {
 
     /// Adds the conformance checks of these groups, or of all groups, for one backend.
     ///
-    /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `grants`, `hiding`, `limits`,
-    /// `ordinary`, `paths`, `ports`, `processes`, `scratch`, `sessions`, `shell` and `terminal`.
+    /// The groups are `canaries`, `cells`, `commands`, `cpython`, `files`, `forks`, `grants`, `hiding`,
+    /// `limits`, `ordinary`, `paths`, `ports`, `processes`, `scratch`, `sessions`, `shell` and `terminal`.
     pub fn conformance(self, label: &str, backend: Arc<dyn Sandbox>, groups: &[&str]) -> Suite {
         #[cfg(not(unix))]
         panic!("the conformance suite needs a Linux host");

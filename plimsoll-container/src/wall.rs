@@ -5,11 +5,13 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use plimsoll_core::backend::{Access, Admitted, Instance};
-use plimsoll_core::{Boundary, Control, Enforcement, Result, Tier};
+use plimsoll_core::{
+    Boundary, Control, Enforcement, Error, ErrorKind, Result, Setting, Tier, message,
+};
 use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Layout, Share};
 use plimsoll_supervisor::seccomp::Profile;
-use plimsoll_supervisor::wire::{Entry, NAMESPACES, Observation, View};
+use plimsoll_supervisor::wire::{Entry, Mount, NAMESPACES, Observation, View};
 use plimsoll_supervisor::{Host, Launch, WallBuilder, confirm, confirm_confined};
 
 use crate::ContainerSandbox;
@@ -22,6 +24,7 @@ struct ContainerWall {
     host_namespaces: Vec<u64>,
     host_root_device: u64,
     landlock: Option<u8>,
+    has_stale_grants: bool,
 }
 
 pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
@@ -32,6 +35,7 @@ pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
         .declare(Tier::Container, host.kernel())
         .with_controls(mounts::CONTROLS, Enforcement::Enforced)
         .with_controls([Control::SHARED_LOCKS, Control::DISK], Enforcement::Enforced)
+        .with_controls([Control::USERS, Control::WRITABLE_ROOT], Enforcement::Enforced)
         .with_controls(own_count, Enforcement::Enforced))
 }
 
@@ -54,11 +58,21 @@ impl WallBuilder for ContainerWall {
         launch.start_supervisor(None)?;
 
         let host_user = launch.host.code_user(&launch.admitted);
+        check_root_and_users(launch, host_user.uid)?;
+        let image = launch.admitted.image().cloned();
         let mut layout = Layout::empty(launch.borrower());
-        layout.accounts();
+        if let Some(image) = image.as_ref().filter(|_| launch.admitted.writable_root()) {
+            // With `volatile`, nothing waits for a disk that no later reader has.
+            layout = Layout::layered(launch.borrower(), "userxattr,volatile");
+            layout.lend_image(launch.host.caller);
+            layout.keep_apt_as_root(image);
+        }
+        layout.accounts(&launch.admitted, image.as_ref());
         // Host uid 0 needs no capability to write the kernel's settings in `/proc`.
         layout.devices(host_user.uid != 0);
-        let image = launch.admitted.image().cloned();
+        if launch.admitted.writable_root() {
+            layout.insulate_grants();
+        }
         let aliases = mounts::scratch_aliases(image.as_ref(), &grants);
         let on_disk = launch.scratch_on_disk()?;
         if let Some(folder) = &on_disk {
@@ -73,10 +87,9 @@ impl WallBuilder for ContainerWall {
             layout.make(step);
         }
         layout.programs(image.as_ref(), grants.clone())?;
-        launch.enter_private(
-            View { host_user, entry: Entry::Isolated, mounts: layout.finish() },
-            image.as_ref(),
-        );
+        let mounts = layout.finish();
+        self.has_stale_grants = mounts.iter().any(|step| matches!(step, Mount::Insulate { .. }));
+        launch.enter_private(View { host_user, entry: Entry::Isolated, mounts }, image.as_ref());
         launch.send_view()?;
 
         // The kernel exempts host uid 0 from the count.
@@ -94,6 +107,7 @@ impl WallBuilder for ContainerWall {
         if launch.admitted.scratch_on_disk() {
             profile.refuse_fallocate();
         }
+        launch.plan_users(profile.clone(), false)?;
         launch.plan.wall.broker = Some(profile.broker_setgid());
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
@@ -129,6 +143,10 @@ impl WallBuilder for ContainerWall {
             .boundary(Tier::Container, format!("Linux {}", observed.kernel.release))
             .with_controls(mounts::CONTROLS, Enforcement::Enforced)
             .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
+            .with_controls(
+                self.has_stale_grants.then_some(Control::LIVE_GRANTS),
+                Enforcement::Absent,
+            )
             .with_evidence("namespaces", format_args!("new: {}", NAMESPACES.join(", ")))
             .with_evidence("processes", format_args!("{} in view", around.processes))
             .with_evidence("interfaces", around.interfaces.join(", "))
@@ -138,13 +156,38 @@ impl WallBuilder for ContainerWall {
     }
 }
 
+fn check_root_and_users(launch: &Launch, host_uid: u32) -> Result<()> {
+    let (admitted, host) = (&launch.admitted, &launch.host);
+    let why = if admitted.has_users() && host_uid == 0 {
+        message![
+            "code that is the host's root cannot have a user of its own here: leave out ",
+            Setting::DANGER,
+            " host-root"
+        ]
+    } else if !admitted.writable_root() {
+        return Ok(());
+    } else if !host.kernel_is_at_least(5, 19) {
+        message!["a writable root needs Linux 5.19 on this tier: use the kernel tier"]
+    } else if !admitted.scratch_on_disk() && !host.kernel_is_at_least(6, 6) {
+        // An overlay marks its folders with extended attributes, which tmpfs had none of.
+        message![
+            "before Linux 6.6, a writable root cannot be held in memory on this tier: use ",
+            Setting::SCRATCH_ON_DISK
+        ]
+    } else {
+        return Ok(());
+    };
+    Err(Error::from_message(ErrorKind::Unsupported, why))
+}
+
 /// A second layer. It also closes the FIFOs, and from ABI 9 the sockets, in read-only mounts
 /// that lie beneath no writable place.
 ///
 /// Signals are not scoped: each command has its own domain, and a session's commands are peers.
 fn landlock(launch: &mut Launch, abi: u8, grants: &[Share]) -> io::Result<()> {
     let ruleset = Ruleset::for_files(abi)?;
-    let mut rules = vec![ruleset.later("/", Use::Read, true)];
+    let root = if launch.admitted.writable_root() { Use::Write } else { Use::Read };
+    let mut rules = vec![ruleset.later("/", root, true)];
     rules.extend(["/dev", "/proc"].map(|path| ruleset.later(path, Use::Device, true)));
     rules.extend(mounts::SCRATCH.map(|path| ruleset.later(path, Use::Write, true)));
     let writable = grants.iter().filter(|share| share.access == Access::Writable);

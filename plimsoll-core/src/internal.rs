@@ -6,15 +6,18 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use crate::archive::read_archive;
 pub use crate::error::Message;
 pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
 use crate::isolation::{Controls, Danger, Floor, Tier};
 pub use crate::os::{
     BufferPool, lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
 };
-use crate::request::{Command, Image, Network, Spec};
-pub use crate::request::{Gateway, Loopback, RequestLog, SandboxGateway};
-pub use crate::resolve::Bounds;
+pub use crate::request::{
+    ATTRIBUTES, Gateway, Loopback, RequestLog, SandboxGateway, SnapshotArchive, SnapshotOrigin,
+};
+use crate::request::{Command, Image, Network, Snapshot, Spec};
+pub use crate::resolve::{Bounds, Checkpoint};
 use crate::runner::Runner;
 pub use crate::text::{clip, units};
 
@@ -24,12 +27,20 @@ pub const DANGERS: [Danger; 6] = Danger::KNOWN;
 /// An unpacked image of a store. `lease` stays open for as long as anything uses the image.
 pub fn image(
     digest: String,
+    parent: Option<String>,
     root: PathBuf,
     env: Vec<(String, String)>,
     lease: File,
     store: Arc<Path>,
 ) -> Image {
-    Image::new(digest, root, env, lease, store)
+    let mut image = Image::new(digest, root, env, lease, store);
+    image.parent = parent;
+    image
+}
+
+/// A snapshot of a store.
+pub fn snapshot(id: String, origin: SnapshotOrigin, archive: Arc<dyn SnapshotArchive>) -> Snapshot {
+    Snapshot { id, origin, archive }
 }
 
 /// The network that `gateway` serves.

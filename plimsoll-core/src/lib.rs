@@ -26,6 +26,8 @@ pub mod backend;
 
 mod hooks;
 
+mod archive;
+
 mod launch;
 
 mod session;
@@ -48,8 +50,8 @@ pub use isolation::{
 pub use outcome::{CollectedFile, Evaluation, ExecutionResult, Termination, Uncollected, Usage};
 pub use pool::{Pool, PoolConfig};
 pub use request::{
-    Cell, Command, Entry, EntryKind, Image, Language, Network, NetworkRequest, PortMapping,
-    PublishedPort, Request, Script, Spec, TerminalSize,
+    Cell, Command, Entry, EntryKind, ForkOptions, Image, Language, Network, NetworkRequest,
+    PortMapping, PublishedPort, Request, Script, Snapshot, Spec, Storage, TerminalSize,
 };
 pub use runner::{Check, Runner};
 pub use session::{Child, Connection, Controller, Job, Killer, Session, Stdin};

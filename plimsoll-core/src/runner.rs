@@ -82,7 +82,7 @@ impl Runner {
 
     /// Starts one command in a new sandbox, for streaming. The sandbox ends with the command.
     pub async fn spawn(&self, request: Request) -> Result<Child> {
-        let Request { spec, mut command, transfers } = request;
+        let Request { spec, mut command, transfers, save } = request;
         // Its files are collected, and its result is given, only once none of the code runs.
         command.keeps_daemons = false;
         let pool = self.pools.find(&spec);
@@ -96,11 +96,14 @@ impl Runner {
                 prepare_transfers(transfers, reserved.spec.limits.disk()).await?;
             let session = self.open(&pending, pool, reserved).await?;
             let started = async {
+                if let Some(target) = &save {
+                    session.check_save(target).await?;
+                }
                 inputs.send(session.working_folder()).await.map_err(Error::nothing_ran)?;
                 session.start(command).await
             };
             match started.await {
-                Ok(child) => Ok(child.owning(session, collection)),
+                Ok(child) => Ok(child.owning(session, collection, save)),
                 Err(error) => {
                     pending.observers.closed(session.close().await);
                     Err(error)
@@ -130,7 +133,7 @@ impl Runner {
         let pool = self.pools.find(&spec);
         let pending = self.launcher.begin(spec).await?;
         let opened = async { self.open(&pending, pool, pending.reserve().await?).await };
-        pending.report(opened.await.map(Session::start_clocks)).await
+        pending.report(opened.await.map(|session| session.start_clocks(pending.origin()))).await
     }
 
     /// Waits until the sandboxes of finished runs are gone, and dropped commands are in the audit log.
@@ -182,13 +185,21 @@ impl Runner {
             Some(sandbox) => sandbox,
             None => ReadySandbox::new(pending.launch(&reserved.spec).await?),
         };
+        let snapshot = reserved.spec.snapshot.clone();
         let session =
             Session::new(sandbox, reserved, pending.observers.clone(), self.teardown.clone());
-        for listener in listeners {
-            if let Err(error) = session.forward(listener).await {
-                pending.observers.closed(session.close().await);
-                return Err(error);
+        let attached = async {
+            if let Some(snapshot) = snapshot {
+                session.log_stored("restore", Some(snapshot.id())).await?;
             }
+            for listener in listeners {
+                session.forward(listener).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = attached.await {
+            pending.observers.closed(session.close().await);
+            return Err(error);
         }
         Ok(session)
     }

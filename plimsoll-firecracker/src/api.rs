@@ -49,11 +49,11 @@ impl Api {
         self.call("PATCH", "/vm", json!({"state": "Paused"})).await
     }
 
-    /// A `Diff` of a booted guest holds just its resident pages, so it is complete unless one is in swap.
-    pub(crate) async fn snapshot(&mut self) -> io::Result<()> {
+    /// A `Diff` holds just the guest's resident pages, so it is complete unless one is in swap. For a restored guest,
+    /// it must be written over a copy of the memory that it was restored from.
+    pub(crate) async fn snapshot(&mut self, is_diff: bool) -> io::Result<()> {
         let [state, memory] = jail::SNAPSHOT.map(jail::in_run);
-        let snapshot =
-            json!({"snapshot_type": "Diff", "snapshot_path": state, "mem_file_path": memory});
+        let snapshot = json!({"snapshot_type": if is_diff { "Diff" } else { "Full" }, "snapshot_path": state, "mem_file_path": memory});
         self.call("PUT", "/snapshot/create", snapshot).await
     }
 

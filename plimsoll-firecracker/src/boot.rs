@@ -21,10 +21,17 @@ use crate::templates::Start;
 const ARGUMENTS: &str = "console=ttyS0 quiet reboot=k panic=-1 i8042.noaux i8042.nomux i8042.dumbkbd \
     swiotlb=noforce cryptomgr.notests";
 
-/// The host's end of the VMM's `/run`. It is used only before the guest has been given any code.
+/// The host's end of the VMM's `/run`, before the guest has been given any code.
 pub(crate) struct Run {
     folder: File,
     listener: std::os::unix::net::UnixListener,
+}
+
+/// The same from then on. A VMM that the code has taken over can put anything into the folder.
+pub(crate) struct Running {
+    pub(crate) folder: File,
+    pub(crate) api: Api,
+    pub(crate) listener: UnixListener,
 }
 
 impl Run {
@@ -38,45 +45,47 @@ impl Run {
         Ok(Run { folder, listener })
     }
 
-    /// Returns the channel, and the snapshot if one was taken.
+    /// Also returns the channel, and the snapshot if one was taken.
     pub(crate) async fn start(
         self,
         launch: &Launch,
         start: &Start,
         shape: Shape,
         more_arguments: &str,
-    ) -> io::Result<(UnixStream, Option<StateFolder>)> {
+    ) -> io::Result<(Running, UnixStream, Option<StateFolder>)> {
         let listener = UnixListener::from_std(self.listener)?;
         let mut api = Api::connect(&path_in(&self.folder, jail::API)).await;
         let arguments = format!("{ARGUMENTS} {more_arguments} -- --machine");
         let mut template = None;
         let _first;
         match start {
-            Start::Restore(_) => api.restore().await?,
+            Start::Restore(_) | Start::Fork => api.restore().await?,
             Start::Boot => api.boot(shape, &arguments).await?,
             Start::BootAndKeep => {
                 api.boot(shape, &arguments).await?;
                 let first = greeted(&listener).await?;
                 api.pause().await?;
                 // Without a snapshot, this guest still serves.
-                let taken = api.snapshot().await;
+                let taken = api.snapshot(true).await;
                 // A snapshot resets the connection. Closed any sooner, the next one would be reset.
                 _first = taken.is_ok().then_some(first);
                 let taken = taken.and_then(|()| launch.host.make_folder());
-                template = taken.ok().filter(|_| jail::is_resident(launch)).filter(|kept| {
-                    let take =
-                        |name| fs::rename(path_in(&self.folder, name), kept.path().join(name));
-                    jail::SNAPSHOT.into_iter().try_for_each(take).is_ok()
-                });
+                template =
+                    taken.ok().filter(|_| jail::is_resident(&launch.processes())).filter(|kept| {
+                        let take =
+                            |name| fs::rename(path_in(&self.folder, name), kept.path().join(name));
+                        jail::SNAPSHOT.into_iter().try_for_each(take).is_ok()
+                    });
                 api.resume().await?;
             }
         }
-        Ok((greeted(&listener).await?, template))
+        let channel = greeted(&listener).await?;
+        Ok((Running { folder: self.folder, api, listener }, channel, template))
     }
 }
 
 /// The next connection on which init has spoken. What it said is left to be read.
-async fn greeted(listener: &UnixListener) -> io::Result<UnixStream> {
+pub(crate) async fn greeted(listener: &UnixListener) -> io::Result<UnixStream> {
     loop {
         let (channel, _) = listener.accept().await?;
         // Only a byte shows that the guest holds the connection as established, and a snapshot
@@ -89,7 +98,7 @@ async fn greeted(listener: &UnixListener) -> io::Result<UnixStream> {
 }
 
 /// A socket's path must be short, however long the state folder's is.
-fn path_in(folder: &File, name: &str) -> PathBuf {
+pub(crate) fn path_in(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }
 

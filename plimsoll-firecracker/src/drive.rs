@@ -15,6 +15,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::unistd::{AccessFlags, eaccess};
 use plimsoll_core::Image;
 use plimsoll_core::backend::Access;
+use plimsoll_supervisor::NOBODY;
 use plimsoll_supervisor::mounts::{Share, USER};
 use plimsoll_supervisor::wire::Ids;
 
@@ -54,6 +55,8 @@ struct Tree<'a> {
     hidden: &'a HashSet<&'a Path>,
     /// A grant may hold names that come and go, or that the caller may not read. An image may not.
     is_grant: bool,
+    /// Whether the guest has a root that no mode keeps out. The code's own files are then root's.
+    has_root: bool,
 }
 
 /// The image's drive, which is made on first need and kept with the image.
@@ -67,6 +70,7 @@ pub(crate) fn of_image(image: &Image) -> io::Result<PathBuf> {
             is_own: &|_| false,
             hidden: &HashSet::new(),
             is_grant: false,
+            has_root: false,
         };
         tree.gather(&mut nodes, &mut { u64::MAX })?;
         write_whole(&path, |file| pack(&nodes, file))?;
@@ -82,12 +86,15 @@ pub(crate) fn blank(path: &Path, borrower: Option<Ids>) -> io::Result<File> {
 }
 
 /// Writes all the grants at their own paths, as they are now. What the code may not read is left out.
+///
+/// Returns what was found at each path.
 pub(crate) fn fill(
     file: &File,
     grants: &[Share],
     caller: Ids,
     borrower: Option<Ids>,
-) -> io::Result<()> {
+    has_root: bool,
+) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let (hidden, shown): (Vec<_>, Vec<_>) =
         grants.iter().partition(|share| share.access == Access::Hidden);
     let hidden: HashSet<_> = hidden.iter().map(|share| share.path.as_path()).collect();
@@ -98,10 +105,14 @@ pub(crate) fn fill(
         let user = borrower.map_or(caller, |borrower| share.lender(borrower).unwrap_or(borrower));
         let is_own = |found: &Metadata| caller.uid != 0 || found.uid() == user.uid;
         let top = &share.path;
-        let tree = Tree { top, place: top, is_own: &is_own, hidden: &hidden, is_grant: true };
+        let tree =
+            Tree { top, place: top, is_own: &is_own, hidden: &hidden, is_grant: true, has_root };
         tree.gather(&mut nodes, &mut room)?;
     }
-    pack(&nodes, file)
+    pack(&nodes, file)?;
+    let whole =
+        nodes.into_iter().filter(|(_, node)| !matches!(node.kind, Kind::Blank | Kind::Special));
+    Ok(whole.map(|(path, node)| (path, node.found)).collect())
 }
 
 /// Others see the file whole or not at all.
@@ -147,10 +158,16 @@ impl Tree<'_> {
         let handle = open_real(source, OFlag::O_PATH | OFlag::O_NOFOLLOW)?;
         let handle_path = format!("/proc/thread-self/fd/{}", handle.as_raw_fd());
         let found = handle.metadata()?;
-        let owner = if (self.is_own)(&found) { USER.uid } else { 0 };
+        let is_own = (self.is_own)(&found);
+        let owner = match (is_own, self.has_root) {
+            (true, false) => USER.uid,
+            (false, true) => NOBODY.uid,
+            _ => 0,
+        };
         let open_to_others = if found.is_dir() { 0o005 } else { 0o004 };
-        let mut is_blank =
-            self.hidden.contains(source) || owner == 0 && found.mode() & open_to_others == 0;
+        let allowed = found.mode() & open_to_others;
+        let is_closed = allowed == 0 || self.has_root && allowed != open_to_others;
+        let mut is_blank = self.hidden.contains(source) || !is_own && is_closed;
         if !is_blank && (found.is_dir() || found.is_file()) {
             match eaccess(handle_path.as_str(), AccessFlags::R_OK) {
                 Err(Errno::EACCES | Errno::EPERM) if self.is_grant => is_blank = true,
@@ -247,7 +264,7 @@ fn reopen(path: &Path, seen: &Metadata) -> io::Result<File> {
 }
 
 /// Opens a real path, through no symbolic link.
-fn open_real(path: &Path, flags: OFlag) -> io::Result<File> {
+pub(crate) fn open_real(path: &Path, flags: OFlag) -> io::Result<File> {
     let how =
         OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     match openat2(AT_FDCWD, path, how) {

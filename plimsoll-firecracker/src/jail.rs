@@ -143,8 +143,8 @@ pub(crate) fn observe(launch: &Launch, vmm: &Vmm) -> Result<String> {
 }
 
 /// Whether none of the VMM's memory is in swap.
-pub(crate) fn is_resident(launch: &Launch) -> bool {
-    launch.processes().into_iter().all(|pid| {
+pub(crate) fn is_resident(processes: &[u32]) -> bool {
+    processes.iter().all(|pid| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         field(&status, "VmSwap:").is_some_and(|size| size == "0")
     })

@@ -12,6 +12,8 @@ cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod api;
         mod boot;
+        mod checkpoint;
+        mod write_back;
         mod drive;
         mod guest;
         mod jail;

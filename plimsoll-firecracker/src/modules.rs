@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use crate::kernel::{after, expand, until};
 
-const NEEDED: [&str; 5] =
-    ["virtio_mmio", "virtio_blk", "vmw_vsock_virtio_transport", "squashfs", "ext4"];
+const NEEDED: [&str; 6] =
+    ["virtio_mmio", "virtio_blk", "vmw_vsock_virtio_transport", "squashfs", "ext4", "overlay"];
 
 /// Each module's name and content, in the order to load them. One that is not there is built in.
 pub(crate) fn pick(folder: &Path) -> io::Result<Vec<(String, Vec<u8>)>> {

@@ -20,6 +20,8 @@ pub(crate) enum Start {
     Boot,
     BootAndKeep,
     Restore(Arc<StateFolder>),
+    /// From the checkpoint of a guest that runs code.
+    Fork,
 }
 
 impl Templates {

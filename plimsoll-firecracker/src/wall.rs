@@ -1,6 +1,6 @@
 //! The steps of a launch, and the check of what came of them.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -10,17 +10,26 @@ use plimsoll_supervisor::mounts::{self, Share};
 use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Observation, Rlimit, View};
 use plimsoll_supervisor::{
-    Host, Launch, Log, WallBuilder, confirm, confirm_confined, failed, run_blocking, unavailable,
+    Copiers, Host, Launch, Log, WallBuilder, confirm, confirm_confined, failed, run_blocking,
+    unavailable,
 };
 use tokio::net::UnixStream;
 
-use crate::boot::Run;
+use crate::boot::{Run, Running};
+use crate::checkpoint::{self, GuestFiles, SavedGuest, VmCheckpointer};
 use crate::machine::{self, Shape};
 use crate::parts::Parts;
 use crate::templates::{Start, Templates};
+use crate::write_back::WriteBack;
 use crate::{FirecrackerSandbox, drive, jail, scratch};
 
-const CONTROLS: [Control; 16] = [
+const CONTROLS: [Control; 22] = [
+    Control::SNAPSHOTS,
+    Control::FORKS,
+    Control::MEMORY_FORKS,
+    Control::WRITABLE_GRANTS,
+    Control::NESTED_GRANTS,
+    Control::WRITE_BACK,
     Control::TERMINAL,
     Control::DAEMONS,
     Control::PORTS,
@@ -56,6 +65,8 @@ struct VmWall {
     granted: Option<Arc<(Vec<Share>, File)>>,
     log: Option<Log>,
     run: Option<Run>,
+    running: Option<Running>,
+    files: Option<GuestFiles>,
     vmm_evidence: String,
 }
 
@@ -67,7 +78,14 @@ pub(crate) async fn declare(backend: &FirecrackerSandbox) -> Result<Boundary> {
         host.allows_namespaces().map(|()| parts)
     });
     let Parts { vmm, guest, .. } = parts.await?;
-    let controls = CONTROLS.into_iter().chain([Control::MEMORY, Control::TASKS, Control::CPUS]);
+    let controls = CONTROLS.into_iter().chain([
+        Control::MEMORY,
+        Control::TASKS,
+        Control::CPUS,
+        Control::USERS,
+        Control::SEPARATE_USERS,
+        Control::WRITABLE_ROOT,
+    ]);
     Ok(Boundary::new(Tier::Vm, &vmm.version)
         .with_controls(controls, Enforcement::Enforced)
         .with_controls([Control::CPU_TIME], Enforcement::Monitored)
@@ -98,7 +116,11 @@ impl VmWall {
         let shape = Shape::of(limits, admitted.scratch_on_disk());
         let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape));
         Ok(VmWall {
-            start: backend.templates.start(&kind),
+            start: if admitted.checkpoint().is_some() {
+                Start::Fork
+            } else {
+                backend.templates.start(&kind)
+            },
             is_typical: shape == Shape::of(&Limits::default(), false)
                 && limits.millicpus().is_none(),
             templates: backend.templates.clone(),
@@ -109,19 +131,28 @@ impl VmWall {
             granted: None,
             log: None,
             run: None,
+            running: None,
+            files: None,
             vmm_evidence: String::new(),
         })
     }
 
-    async fn pack_grants(&self, launch: &Launch) -> Result<()> {
+    async fn pack_grants(&mut self, launch: &Launch) -> Result<()> {
         let Some(granted) = self.granted.clone() else { return Ok(()) };
         let caller = launch.host.caller;
         let borrower = launch.borrower();
-        run_blocking(move || {
-            let filled = drive::fill(&granted.1, &granted.0, caller, borrower);
-            filled.map_err(|cause| failed("pack the grants into a drive", cause))
-        })
-        .await
+        let (has_root, state_root) = (launch.admitted.has_users(), launch.state_root().to_owned());
+        let packed = run_blocking(move || {
+            let (grants, drive) = &*granted;
+            let found = drive::fill(drive, grants, caller, borrower, has_root)
+                .map_err(|cause| failed("pack the grants into a drive", cause))?;
+            Ok(machine::has_writable(grants)
+                .then(|| WriteBack::new(grants.clone(), found, borrower, &state_root)))
+        });
+        if let Some((write_back, files)) = packed.await?.zip(self.files.as_mut()) {
+            files.write_back = Some(Arc::new(write_back.into()));
+        }
+        Ok(())
     }
 
     fn did_not_boot(&self, what: &str) -> Error {
@@ -131,7 +162,7 @@ impl VmWall {
         let why = format!("{what}. Firecracker and the guest said {said}");
         if let Start::Restore(_) = self.start {
             self.templates.forget(&self.kind);
-        } else if self.is_typical {
+        } else if self.is_typical && !matches!(self.start, Start::Fork) {
             let kept = format!("{why}. That is remembered: `plimsoll vm prepare` checks again");
             self.parts.guest.note_check(&self.parts.fingerprint, Err(kept));
         }
@@ -146,16 +177,24 @@ impl WallBuilder for VmWall {
         let folder = launch.folder()?;
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
-        let blank = launch.step("make a drive for the grants", |launch| {
-            drive::blank(&granted, launch.borrower())
+        let original = Launch::saved_state::<SavedGuest>(&launch.admitted);
+        let write_back =
+            original.and_then(|saved| saved.write_back.clone()).map(|own| Arc::new(own.into()));
+        let original = original.map(|saved| saved.folder.path.clone());
+        launch.step("make a drive for the grants", |launch| match &original {
+            Some(saved) => fs::rename(saved.join(checkpoint::GRANTS), &granted),
+            None => drive::blank(&granted, launch.borrower()).map(|blank| {
+                let is_shown = grants.iter().any(|share| share.access != Access::Hidden);
+                self.granted = is_shown.then(|| Arc::new((grants.clone(), blank)));
+            }),
         })?;
-        let is_shown = grants.iter().any(|share| share.access != Access::Hidden);
-        self.granted = is_shown.then(|| Arc::new((grants.clone(), blank)));
-        let mut files = vec![(image, jail::IMAGE.into()), (granted, jail::GRANTS.into())];
-        if let Start::Restore(template) = &self.start {
-            files.extend(
-                jail::SNAPSHOT.map(|name| (template.path().join(name), jail::in_template(name))),
-            );
+        let mut files = vec![(image, jail::IMAGE.into()), (granted.clone(), jail::GRANTS.into())];
+        let snapshot = match &self.start {
+            Start::Restore(template) => Some(template.path()),
+            _ => original.as_deref(),
+        };
+        if let Some(snapshot) = snapshot {
+            files.extend(jail::SNAPSHOT.map(|name| (snapshot.join(name), jail::in_template(name))));
         } else {
             let guest = &self.parts.guest;
             let initramfs = folder.join("initramfs");
@@ -166,18 +205,41 @@ impl WallBuilder for VmWall {
             ]);
         }
 
-        let mounts = machine::view(&launch.admitted, &self.image, grants)?;
+        let mounts = machine::view(&launch.admitted, &self.image, grants, &launch.git_settings)?;
         launch.enter_private(
             View { host_user: mounts::USER, entry: Entry::Machine, mounts },
             Some(&self.image),
         );
         // Without it, the code could open vsock connections of its own.
         let mut profile = Profile::isolated(false);
-        launch.plan.wall.broker = Some(profile.broker_setgid());
+        if launch.admitted.has_users() {
+            // The keeper is root then, and would change modes that the code may not.
+            profile.allow_setgid();
+        } else {
+            launch.plan.wall.broker = Some(profile.broker_setgid());
+        }
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
+        launch.plan_users(profile, true)?;
 
-        let scratch = self.shape.scratch_bytes.map(|_| scratch::make_drive(launch)).transpose()?;
+        let scratch = self.shape.scratch_bytes.map(|_| match &original {
+            Some(saved) => Ok(saved.join(checkpoint::SCRATCH)),
+            None => scratch::make_drive(launch),
+        });
+        let scratch = scratch.transpose()?;
+        self.files = Some(launch.step("open the guest's files", |launch| {
+            Ok(GuestFiles {
+                host: launch.host.clone(),
+                borrower: launch.borrower(),
+                processes: Vec::new(),
+                base: snapshot
+                    .map(|folder| File::open(folder.join(jail::SNAPSHOT[1])))
+                    .transpose()?,
+                grants: granted,
+                scratch: scratch.as_ref().map(File::open).transpose()?,
+                write_back,
+            })
+        })?);
         let run = folder.join("run");
         let mut outer = launch.step("plan the VMM's confinement", |launch| {
             jail::plan(launch, &self.parts.vmm, &run, &files, scratch.as_deref())
@@ -205,7 +267,8 @@ impl WallBuilder for VmWall {
         let Parts { guest, deadline, .. } = &self.parts;
         let starting = run.start(launch, &self.start, self.shape, &guest.boot_arguments);
         match tokio::time::timeout(*deadline, starting).await {
-            Ok(Ok((channel, template))) => {
+            Ok(Ok((running, channel, template))) => {
+                self.running = Some(running);
                 if let Some(template) = template {
                     self.templates.keep(&self.kind, template);
                 }
@@ -230,6 +293,12 @@ impl WallBuilder for VmWall {
         )])?;
         self.parts.guest.note_check(&self.parts.fingerprint, Ok(()));
 
+        if let Some(files) = &mut self.files {
+            files.processes = launch.processes();
+        }
+
+        let writes_back =
+            self.granted.as_ref().is_some_and(|granted| machine::has_writable(&granted.0));
         let mut seed = vec![0; 32];
         getrandom::fill(&mut seed).map_err(|cause| failed("draw a seed", cause.into()))?;
         let time_ns =
@@ -240,6 +309,7 @@ impl WallBuilder for VmWall {
             drives: 1 + u8::from(self.granted.is_some()),
             has_scratch_drive: self.shape.scratch_bytes.is_some(),
             memory: launch.admitted.limits().memory(),
+            grant_changes: writes_back.then(|| launch.admitted.limits().disk()),
         });
         Ok(())
     }
@@ -248,17 +318,16 @@ impl WallBuilder for VmWall {
         confirm_confined(observed, mounts::USER.uid)?;
         let around = mounts::surroundings(observed)?;
         // The guest may well be the same build as the host's kernel, but never the same boot.
-        let hosts = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let hosts = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         confirm([(
             !around.boot_id.is_empty() && around.boot_id != hosts,
             "the code would have run on the host's kernel",
         )])?;
 
         let Shape { mebibytes, vcpus, .. } = self.shape;
-        let how = if matches!(self.start, Start::Restore(_)) {
-            "restored from a snapshot"
-        } else {
-            "booted"
+        let how = match self.start {
+            Start::Boot | Start::BootAndKeep => "booted",
+            Start::Restore(_) | Start::Fork => "restored from a snapshot",
         };
         Ok(launch
             .boundary(Tier::Vm, self.parts.vmm.version.clone())
@@ -273,6 +342,12 @@ impl WallBuilder for VmWall {
             .with_evidence("interfaces", around.interfaces.join(", "))
             .with_evidence("seccomp", "the allow-list refused a test call")
             .with_evidence("user", format_args!("uid {}, with no capabilities", observed.uid)))
+    }
+
+    fn into_copiers(self) -> Copiers {
+        let Some((running, files)) = self.running.zip(self.files) else { return (None, None) };
+        let writer = files.write_back.clone().map(|writer| writer as _);
+        (Some(Box::new(VmCheckpointer { running: running.into(), files: files.into() })), writer)
     }
 
     fn explain(&self, general: Error) -> Error {

@@ -1,12 +1,13 @@
 //! The OCI bundle: the code's view as its root folder, and a `config.json` that starts the supervisor.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use oci_spec::OciSpecError;
 use oci_spec::runtime::{self as oci, Capability, LinuxNamespaceType};
 use plimsoll_core::Result;
+use plimsoll_core::backend::Admitted;
 use plimsoll_supervisor::Launch;
 use plimsoll_supervisor::mounts::{self, Layout, Rules, SCRATCH, SCRATCH_ROOT, Share};
 use plimsoll_supervisor::wire::Mount;
@@ -31,7 +32,10 @@ pub(crate) struct Bundle {
 impl Bundle {
     pub(crate) fn plan(launch: &mut Launch, grants: Vec<Share>) -> Result<Bundle> {
         let mut layout = Layout::empty(launch.borrower());
-        layout.accounts();
+        layout.accounts(&launch.admitted, launch.admitted.image());
+        if launch.admitted.writable_root() {
+            layout.lend_image(launch.host.caller);
+        }
         layout.make(Mount::Supervisor { path: SUPERVISOR.into() });
         for path in ["/dev", "/proc", SCRATCH_ROOT, "/sys"] {
             layout.folder(path);
@@ -48,16 +52,47 @@ impl Bundle {
 
         let mounts = GrantMounts::plan(&root, &Rules::of(&grants))?;
         let config = launch.step("write the OCI bundle", |launch| {
-            let config = config(
-                &mounts.places,
-                launch.admitted.limits().disk(),
-                launch.admitted.scratch_on_disk(),
-            )
-            .map_err(io::Error::other)?;
+            let config = config(&mounts.places, &launch.admitted).map_err(io::Error::other)?;
             Ok(serde_json::to_vec(&config)?)
         })?;
-        Ok(Bundle { inside: inside(&root, aliases), root, config, mounts })
+        let mut steps = if launch.admitted.writable_root() {
+            writable_root(&mounts.places)
+        } else {
+            Vec::new()
+        };
+        steps.extend(inside(&root, aliases));
+        steps.extend(mounts::shared_scratch().filter(|_| launch.admitted.has_users()));
+        Ok(Bundle { inside: steps, root, config, mounts })
     }
+}
+
+/// Moves into an overlay of gVisor's own, whose upper layer is in the scratch space. Every other mount comes along.
+fn writable_root(granted: &[(PathBuf, bool)]) -> Vec<Mount> {
+    let [shown, upper, root] =
+        ["shown", "upper", "root"].map(|name| Path::new(SCRATCH_ROOT).join(name));
+    let mut steps: Vec<_> =
+        [&shown, &upper, &root].map(|path| Mount::Folder { path: path.clone() }).into();
+    steps.push(Mount::Overlay {
+        path: root.clone(),
+        options: format!("lowerdir=/,upperdir={}", upper.display()),
+    });
+    let moved = |source: &Path, place: &Path| Mount::Rebind {
+        path: root.join(place.strip_prefix("/").unwrap_or(place)),
+        source: source.into(),
+        writable: true,
+    };
+    steps.push(moved(&shown, SCRATCH_ROOT.as_ref()));
+    let places: BTreeSet<&Path> = granted
+        .iter()
+        .map(|(path, _)| path.as_path())
+        .chain(["/dev", "/proc", "/sys"].map(Path::new))
+        .collect();
+    let outermost = places
+        .iter()
+        .filter(|place| !place.ancestors().skip(1).any(|above| places.contains(above)));
+    steps.extend(outermost.map(|place| moved(place, place)));
+    steps.push(Mount::ChangeRoot { path: root, changes: upper });
+    steps
 }
 
 /// The scratch space is gVisor's own tmpfs, which is far quicker than a folder of the host's.
@@ -90,11 +125,7 @@ fn inside(root: &[Mount], aliases: Vec<Mount>) -> Vec<Mount> {
 }
 
 /// oci-spec fills what is left unset with a container's usual values, so every field is set.
-fn config(
-    shown: &[(PathBuf, bool)],
-    disk: u64,
-    is_on_disk: bool,
-) -> Result<oci::Spec, OciSpecError> {
+fn config(shown: &[(PathBuf, bool)], admitted: &Admitted) -> Result<oci::Spec, OciSpecError> {
     let mount = |kind: &str, source: &Path, path: &Path, options: &[&str]| {
         let options: Vec<_> = options.iter().chain(&["nosuid"]).map(|o| o.to_string()).collect();
         oci::MountBuilder::default()
@@ -108,9 +139,9 @@ fn config(
         mount("proc", "proc".as_ref(), "/proc".as_ref(), &[])?,
         mount("tmpfs", "tmpfs".as_ref(), "/dev".as_ref(), &["mode=755"])?,
     ];
-    let size = format!("size={disk}");
+    let size = format!("size={}", admitted.limits().disk());
     let mut annotations = HashMap::new();
-    if is_on_disk {
+    if admitted.scratch_on_disk() {
         // With this hint, runsc makes the mount a tmpfs whose pages are in one file of that folder.
         let hint = [
             ("source", DISK),
@@ -131,7 +162,7 @@ fn config(
     }
 
     // What the supervisor needs to finish the view and to part from the code. It then drops them.
-    let held = oci::Capabilities::from([
+    let mut held = oci::Capabilities::from([
         Capability::SysAdmin,
         Capability::Chown,
         Capability::Setuid,
@@ -139,6 +170,11 @@ fn config(
         Capability::Setfcap,
         Capability::Setpcap,
     ]);
+    if admitted.has_users() {
+        // It then keeps them, to pass these on to root.
+        use Capability::{DacOverride, Fowner, Fsetid, Kill, NetBindService};
+        held.extend([DacOverride, Fowner, Fsetid, Kill, NetBindService]);
+    }
     let capabilities = oci::LinuxCapabilitiesBuilder::default()
         .bounding(held.clone())
         .effective(held.clone())

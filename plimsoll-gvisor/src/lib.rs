@@ -9,6 +9,7 @@ mod config;
 cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod bundle;
+        mod checkpoint;
         mod mounts;
         mod runsc;
         mod signs;

@@ -11,9 +11,12 @@ use plimsoll_core::{
 use plimsoll_supervisor::mounts::{self, Layout, Share};
 use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Observation, Plan, View};
-use plimsoll_supervisor::{Launch, Log, WallBuilder, confirm, confirm_confined, run_blocking};
+use plimsoll_supervisor::{
+    CheckpointFolder, Copiers, Launch, Log, WallBuilder, confirm, confirm_confined, run_blocking,
+};
 
 use crate::bundle::{self, Bundle};
+use crate::checkpoint::{self, RunscCheckpointer};
 use crate::mounts::GrantMounts;
 use crate::runsc::{COMPANIONS, Runsc};
 use crate::{GvisorSandbox, signs};
@@ -21,10 +24,12 @@ use crate::{GvisorSandbox, signs};
 /// The memory that gVisor gets for itself, beyond the limit.
 const OVERHEAD: u64 = 48 << 20;
 const RUNSC: &str = "/runtime/runsc";
+const CHECKPOINT: &str = "/checkpoint";
 
 struct GvisorWall {
     runsc: Arc<Runsc>,
-    log: Option<Log>,
+    log: Option<Arc<Log>>,
+    checkpointer: Option<RunscCheckpointer>,
     sentry_uid: Option<u32>,
     /// The host's folder for scratch space on disk.
     on_disk: Option<PathBuf>,
@@ -34,7 +39,14 @@ pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
     let host = backend.settings.host().await?;
     let (runsc, companions) = find(backend).await?;
     host.allows_namespaces()?;
-    let controls = mounts::CONTROLS.into_iter().chain([Control::TASKS, Control::DISK]);
+    let controls = mounts::CONTROLS.into_iter().chain([
+        Control::TASKS,
+        Control::DISK,
+        Control::MEMORY_FORKS,
+        Control::USERS,
+        Control::SEPARATE_USERS,
+        Control::WRITABLE_ROOT,
+    ]);
     let mut declared = host
         .declare(Tier::Kernel, runsc.version.clone())
         .with_controls(controls, Enforcement::Enforced)
@@ -49,8 +61,12 @@ pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
 pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<Box<dyn Instance>> {
     let host = backend.settings.host().await?;
     let (runsc, _) = find(backend).await?;
-    Launch::open(host, admitted, GvisorWall { runsc, log: None, sentry_uid: None, on_disk: None })
-        .await
+    Launch::open(
+        host,
+        admitted,
+        GvisorWall { runsc, log: None, checkpointer: None, sentry_uid: None, on_disk: None },
+    )
+    .await
 }
 
 /// runsc as it is right now, and the folder of its further programs if it has one.
@@ -89,6 +105,14 @@ impl GvisorWall {
                 lender: None,
             });
         }
+        if let Some(folder) = Launch::saved_state::<CheckpointFolder>(&launch.admitted) {
+            layout.mount(Mount::Bind {
+                path: CHECKPOINT.into(),
+                source: folder.path.clone(),
+                writable: false,
+                lender: None,
+            });
+        }
         layout.nest(bundle::ROOT.as_ref(), root);
         layout.finish()
     }
@@ -107,12 +131,14 @@ impl GvisorWall {
         Err(Error::from_message(ErrorKind::Unsupported, message![why, Setting::SCRATCH_ON_DISK]))
     }
 
-    fn command(&self, mounts: &GrantMounts) -> Exec {
+    fn command(&self, mounts: &GrantMounts, words: &[&str]) -> Exec {
         let own = [RUNSC, "--root=/tmp/state", "--log=/dev/stderr", "--panic-log=/dev/stderr"];
-        let run = ["run", "--bundle", bundle::FOLDER, "sandbox"];
-        let mut argv: Vec<OsString> = own.iter().chain(&self.runsc.flags).map(Into::into).collect();
+        // Only `run` takes this flag. runsc is root of the launcher's namespaces, and needs none.
+        let flags =
+            self.runsc.flags.iter().filter(|flag| words[0] == "run" || **flag != "--rootless");
+        let mut argv: Vec<OsString> = own.iter().chain(flags).map(Into::into).collect();
         argv.extend(mounts.flags().into_iter().map(Into::into));
-        argv.extend(run.map(Into::into));
+        argv.extend(words.iter().map(Into::into));
         Exec { argv, env: vec!["PATH=/usr/sbin:/usr/bin:/sbin:/bin".into()], ..Exec::default() }
     }
 }
@@ -130,19 +156,25 @@ impl WallBuilder for GvisorWall {
             let why = format!("{path:?} cannot be granted, since gVisor has its own: use ");
             return Err(Error::from_message(ErrorKind::Unsupported, message![why, Setting::COPY]));
         }
-        let log = launch.step("make a log for runsc", |_| Log::new())?;
-        launch.start_supervisor(Some(self.log.insert(log)))?;
+        let log = launch.step("make a log for runsc", |_| Log::new().map(Arc::new))?;
+        launch.start_supervisor(Some(self.log.insert(log.clone())))?;
 
         self.on_disk = launch.scratch_on_disk()?;
         let can_write = grants.iter().any(|share| share.access == Access::Writable);
         let Bundle { root, config, inside, mounts: granted } = Bundle::plan(launch, grants)?;
         let host_user = launch.host.code_user(&launch.admitted);
         let mounts = self.runtime_view(launch, root, config);
+        let start: &[&str] = match launch.admitted.checkpoint() {
+            Some(_) => {
+                &["restore", "--image-path", CHECKPOINT, "--bundle", bundle::FOLDER, "sandbox"]
+            }
+            None => &["run", "--bundle", bundle::FOLDER, "sandbox"],
+        };
         let mut outer = Plan {
             view: Some(View { host_user, entry: Entry::Isolated, mounts }),
             user: Some(Ids { uid: 0, gid: 0 }),
             work: "/".into(),
-            runtime: Some(self.command(&granted)),
+            runtime: Some(self.command(&granted, start)),
             ..Plan::default()
         };
 
@@ -157,6 +189,7 @@ impl WallBuilder for GvisorWall {
         }
         launch.plan.wall.filter =
             launch.step("compile the seccomp filter", |_| profile.compile())?;
+        launch.plan_users(profile, true)?;
         let image = launch.admitted.image().cloned();
         launch.enter_private(
             View { host_user, entry: Entry::Emulated, mounts: inside },
@@ -164,7 +197,18 @@ impl WallBuilder for GvisorWall {
         );
         launch.limit_runtime(&mut outer.wall, OVERHEAD)?;
         launch.runtime_plan = Some(outer);
+        self.checkpointer = Some(RunscCheckpointer {
+            orders: launch.step("make a socket for the launcher", Launch::take_orders)?.into(),
+            host: launch.host.clone(),
+            borrower: launch.borrower(),
+            command: self.command(&granted, &checkpoint::WORDS),
+            log,
+        });
         Ok(())
+    }
+
+    fn into_copiers(self) -> Copiers {
+        (self.checkpointer.map(|checkpointer| Box::new(checkpointer) as _), None)
     }
 
     fn check_kernel(&mut self, launch: &mut Launch, kernel: &Kernel) -> Result<()> {
@@ -186,6 +230,7 @@ impl WallBuilder for GvisorWall {
         Ok(launch
             .boundary(Tier::Kernel, self.runsc.version.clone())
             .with_controls(mounts::CONTROLS, Enforcement::Enforced)
+            .with_controls([Control::MEMORY_FORKS], Enforcement::Enforced)
             .with_evidence(
                 "kernel",
                 format_args!("{release} {version}, on {}", launch.host.kernel()),

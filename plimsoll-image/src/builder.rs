@@ -77,7 +77,9 @@ impl Builder<'_> {
             return Ok(built);
         }
         // It is a root file system itself, as `docker export` writes.
-        fs::rename(&outer.path, self.work.join("root")).map(|()| Built { digest, env: Vec::new() })
+        let unpacked = std::mem::replace(&mut outer.path, self.work.join("root"));
+        fs::rename(unpacked, &outer.path)?;
+        outer.finish().map(|()| Built { digest, env: Vec::new() })
     }
 
     pub(crate) fn unpack(
@@ -97,6 +99,7 @@ impl Builder<'_> {
                 let applied = self.unpack_layer(layer, &which, source, &mut root, &remaining);
                 applied.map_err(|cause| with_context(which, cause))?;
             }
+            root.finish()?;
         }
         Ok(Built { digest: chosen.digest, env: chosen.env })
     }

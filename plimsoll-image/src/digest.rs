@@ -1,15 +1,15 @@
 use std::fmt;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use sha2::{Digest as _, Sha256};
 
 use crate::error::invalid_data;
 
 /// A SHA-256 digest. Its hex digits are safe to use as a file's name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Digest(String);
 
-/// Hashes what is read through it.
+/// Hashes what is read or written through it.
 pub(crate) struct Hashing<R> {
     inner: R,
     hasher: Sha256,
@@ -53,11 +53,18 @@ impl fmt::Display for Digest {
     }
 }
 
-impl<R: Read> Hashing<R> {
+impl<R> Hashing<R> {
     pub(crate) fn new(inner: R) -> Hashing<R> {
         Hashing { inner, hasher: Sha256::new() }
     }
 
+    /// The digest of what has passed so far.
+    pub(crate) fn into_parts(self) -> (Digest, R) {
+        (Digest::from_hasher(self.hasher), self.inner)
+    }
+}
+
+impl<R: Read> Hashing<R> {
     /// Reads the rest, and gives the digest of all.
     pub(crate) fn finish(mut self) -> io::Result<Digest> {
         io::copy(&mut self, &mut io::sink())?;
@@ -70,5 +77,17 @@ impl<R: Read> Read for Hashing<R> {
         let count = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..count]);
         Ok(count)
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
     }
 }

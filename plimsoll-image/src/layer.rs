@@ -10,8 +10,10 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use plimsoll_core::Setting;
+use plimsoll_core::internal::ATTRIBUTES;
 use tar::EntryType;
 
+use crate::attributes::Attributes;
 use crate::error::{if_present, invalid_data, with_context};
 use crate::limited_reader::LimitedReader;
 use crate::os;
@@ -25,10 +27,10 @@ mod tests;
 /// The tar reader holds an entry's long name and attributes in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Each entry counts as at least this many bytes, so the size limit bounds their number too.
-const MIN_ENTRY_BYTES: u64 = 4096;
+pub(crate) const MIN_ENTRY_BYTES: u64 = 4096;
 
 const MAX_PATH_BYTES: usize = 4096;
-const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
 
 /// A root folder that is being filled.
 pub(crate) struct Root {
@@ -38,6 +40,7 @@ pub(crate) struct Root {
     size: u64,
     /// The devices and FIFOs that were left out, which a hard link may still name.
     dropped: PathSet,
+    pub(crate) attributes: Attributes,
 }
 
 /// How a tar stream ended.
@@ -50,7 +53,13 @@ pub(crate) enum Ending {
 
 impl Root {
     pub(crate) fn new(path: PathBuf, limit: u64) -> io::Result<Root> {
-        make_folder(&path).map(|()| Root { path, limit, size: 0, dropped: PathSet::default() })
+        make_folder(&path).map(|()| Root {
+            path,
+            limit,
+            size: 0,
+            dropped: PathSet::default(),
+            attributes: Attributes::default(),
+        })
     }
 
     /// Applies one layer, with its whiteouts. Devices and FIFOs are left out.
@@ -76,6 +85,11 @@ impl Root {
             remaining.set(MAX_HEADER_BYTES);
         }
         Ok(if was_padded.get() { Ending::Unpadded } else { Ending::Whole })
+    }
+
+    /// Writes the owners and modes that its layers gave beside it.
+    pub(crate) fn finish(self) -> io::Result<()> {
+        self.attributes.save(&self.path, &self.path.with_file_name(ATTRIBUTES))
     }
 
     /// Refuses a path that is too deep, since removing a tree takes a file descriptor for each level.
@@ -120,6 +134,7 @@ impl Root {
         missing.iter().try_for_each(|_| self.add_size(0))?;
         missing.into_iter().rev().try_for_each(make_folder)?;
         own.claim(&path);
+        self.attributes.note(path.strip_prefix(&self.path).unwrap_or(&path), entry.header());
         if kind.is_dir() && if_present(path.symlink_metadata())?.is_some_and(|found| found.is_dir())
         {
             return Ok(());
@@ -268,7 +283,7 @@ fn refuse_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<()> {
     }
 }
 
-fn quoted(name: &Path) -> String {
+pub(crate) fn quoted(name: &Path) -> String {
     match name.as_os_str().as_encoded_bytes() {
         long if long.len() > MAX_PATH_BYTES => {
             format!("{:?}...", String::from_utf8_lossy(&long[..64]))
@@ -281,6 +296,6 @@ fn too_long() -> io::Error {
     invalid_data(format!("its path is longer than {MAX_PATH_BYTES} bytes"))
 }
 
-fn too_deep() -> io::Error {
+pub(crate) fn too_deep() -> io::Error {
     invalid_data(format!("it lies more than {MAX_DEPTH} folders deep"))
 }

@@ -12,13 +12,18 @@
 //! takes the `registry` feature.
 #![forbid(unsafe_code)]
 
+mod archive;
+mod assemble;
+mod attributes;
 mod builder;
+mod changes;
 #[cfg(feature = "registry")]
 mod credentials;
 mod digest;
 #[cfg(feature = "registry")]
 mod download;
 mod error;
+mod export;
 mod folder;
 mod layer;
 mod limited_reader;
@@ -26,12 +31,17 @@ mod local;
 mod manifest;
 mod os;
 mod padding;
+mod records;
 #[cfg(feature = "registry")]
 mod registry;
 #[cfg(feature = "registry")]
 mod retry;
+mod snapshots;
+mod storage;
 mod store;
 mod whiteout;
 
 pub use builder::Progress;
-pub use store::{Listed, Store};
+pub use records::Listed;
+pub use snapshots::ListedSnapshot;
+pub use store::Store;

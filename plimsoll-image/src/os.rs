@@ -26,6 +26,11 @@ cfg_if::cfg_if! {
             found.mode()
         }
 
+        /// Names a file that has several names.
+        pub(crate) fn shared_inode(found: &Metadata) -> Option<u64> {
+            (found.nlink() > 1).then(|| found.ino())
+        }
+
         /// Options to read a file with, which do not wait for a writer if it is a FIFO.
         pub(crate) fn nonblocking() -> OpenOptions {
             use cap_std::fs::OpenOptionsExt;
@@ -54,6 +59,10 @@ cfg_if::cfg_if! {
 
         pub(crate) fn mode(_: &Metadata) -> u32 {
             0
+        }
+
+        pub(crate) fn shared_inode(_: &Metadata) -> Option<u64> {
+            None
         }
 
         pub(crate) fn nonblocking() -> OpenOptions {

@@ -3,52 +3,33 @@
 //! An image is built in `work/`, and appears in `images/` by one rename. A name is one small file,
 //! replaced by one rename. So a crash leaves the old state or the new one, and some work to sweep.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
-use plimsoll_core::internal::stores;
+use plimsoll_core::internal::{ATTRIBUTES, stores};
 use plimsoll_core::{Error, ErrorKind, Image, Result};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use crate::assemble::assemble;
 use crate::builder::{Builder, Built, Listener, Progress};
 use crate::digest::Digest;
 use crate::error::{if_present, invalid_data};
-use crate::{manifest, os};
+use crate::os;
+use crate::records::{ImageRecord, Listed, SnapshotRecord, read, write};
 
-const VERSION: u32 = 1;
+/// How many saved images can lie on top of each other. Other tools take little more.
+pub(crate) const MAX_LAYERS: usize = 100;
 
-/// Images, by name and by digest. Several processes can use one store at once.
+/// Images, by name and by digest, and snapshots. Several processes can use one store at once.
 #[derive(Clone)]
 pub struct Store {
     path: Arc<Path>,
-    limit: u64,
+    pub(crate) limit: u64,
     listener: Listener,
-}
-
-/// One name in a [`Store`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Listed {
-    /// The name, as it was given.
-    pub name: String,
-    /// The digest of the image that it stands for.
-    pub digest: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ImageMetadata {
-    env: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 impl Store {
@@ -149,25 +130,8 @@ impl Store {
         name: &str,
         build: impl FnOnce(&Builder<'_>) -> io::Result<Built>,
     ) -> io::Result<Image> {
-        if name.is_empty()
-            || name.len() > 512
-            || name.starts_with("sha256:")
-            || !name.chars().all(|c| c.is_ascii_graphic())
-        {
-            return Err(invalid_data(format!(
-                "{name:?} cannot name an image: use a name such as tools:1.0"
-            )));
-        }
-        for part in ["images", "names", "work"] {
-            os::make_private_folder(&self.path.join(part))?;
-        }
-        let (work, _claim) = {
-            let _lock = self.lock(File::lock)?;
-            self.sweep()?;
-            let work = tempfile::tempdir_in(self.path.canonicalize()?.join("work"))?;
-            let claim = File::open(work.path())?;
-            claim.lock().map(|()| (work, claim))?
-        };
+        check_name(name)?;
+        let work = self.claim_work()?;
 
         let held = std::cell::OnceCell::new();
         let is_stored = &|digest: &Digest| {
@@ -187,35 +151,79 @@ impl Store {
             if fs::read_dir(staged.join("root"))?.next().is_none() {
                 return Err(invalid_data("it holds no files"));
             }
-            write(&staged.join("image.json"), ImageMetadata { env })?;
+            if_present(fs::rename(work.path().join(ATTRIBUTES), staged.join(ATTRIBUTES)))?;
+            write(&staged.join("image.json"), ImageRecord { env, saved: None })?;
             // After a power cut, the rename must not be there without the files.
             os::sync_file_system(&File::open(&staged)?)?;
         }
 
-        let _lock = self.lock(File::lock)?;
-        if !self.image_folder(&digest).exists() {
-            fs::rename(staged, self.image_folder(&digest))?;
-        }
-        let listed = work.path().join("name");
-        write(&listed, Listed { name: name.into(), digest: digest.to_string() })?;
-        fs::rename(listed, self.name_file(name))?;
-        self.sweep()?;
+        let _lock = self.publish(&work, &staged, &digest, name)?;
         self.lease(&digest)
     }
 
-    /// Removes the work of writers that died, and images that have no name and no user.
-    fn sweep(&self) -> io::Result<()> {
+    /// A new folder to build in. No sweep removes it while the value lives.
+    pub(crate) fn claim_work(&self) -> io::Result<Work> {
+        for part in ["images", "names", "work"] {
+            os::make_private_folder(&self.path.join(part))?;
+        }
+        let _lock = self.lock(File::lock)?;
+        self.sweep()?;
+        Work::claim(&self.path)
+    }
+
+    /// Moves the `staged` folder of an image in, unless the store has that image, and names it.
+    pub(crate) fn publish(
+        &self,
+        work: &Work,
+        staged: &Path,
+        digest: &Digest,
+        name: &str,
+    ) -> io::Result<File> {
+        let lock = self.lock(File::lock)?;
+        if !self.image_folder(digest).exists() {
+            fs::rename(staged, self.image_folder(digest))?;
+        }
+        let parent = self.record(digest)?.saved.map(|saved| saved.parent);
+        let listed = work.path().join("name");
+        write(&listed, Listed { name: name.into(), digest: digest.to_string(), parent })?;
+        fs::rename(listed, self.name_file(name))?;
+        self.sweep().map(|()| lock)
+    }
+
+    pub(crate) fn record(&self, digest: &Digest) -> io::Result<ImageRecord> {
+        read(&self.image_folder(digest).join("image.json"))
+    }
+
+    /// The image and its ancestors, nearest first.
+    pub(crate) fn lineage(&self, digest: &Digest) -> impl Iterator<Item = Digest> {
+        let parent = |digest: &Digest| Digest::parse(&self.record(digest).ok()?.saved?.parent).ok();
+        std::iter::successors(Some(digest.clone()), parent).take(MAX_LAYERS + 1)
+    }
+
+    /// Removes the work of writers that died, and images that no name, user, snapshot or saved image needs.
+    pub(crate) fn sweep(&self) -> io::Result<()> {
         let is_free = |folder: &Path| File::open(folder).is_ok_and(|held| held.try_lock().is_ok());
-        let named: Vec<_> =
-            self.names()?.iter().flat_map(|listed| Digest::parse(&listed.digest)).collect();
-        for image in fs::read_dir(self.path.join("images"))?.flatten() {
-            if !named.iter().any(|digest| image.file_name() == digest.hex())
-                && is_free(&image.path())
-            {
-                // Moved first, so that a crash cannot leave half an image.
-                let trash = tempfile::tempdir_in(self.path.join("work"))?;
-                fs::rename(image.path(), trash.path().join("image"))?;
-            }
+        let stored = fs::read_dir(self.path.join("images"))?.flatten();
+        let (free, in_use): (Vec<_>, Vec<_>) = stored.partition(|image| is_free(&image.path()));
+        let mut wanted: HashSet<_> =
+            self.names()?.into_iter().map(|listed| listed.digest).collect();
+        wanted.extend(in_use.iter().map(|image| format!("sha256:{}", image.file_name().display())));
+        for snapshot in if_present(fs::read_dir(self.path.join("snapshots")))?.into_iter().flatten()
+        {
+            // One that cannot be read cannot be used either.
+            wanted.extend(
+                read::<SnapshotRecord>(&snapshot?.path().join("snapshot.json"))
+                    .ok()
+                    .and_then(|record| record.image),
+            );
+        }
+        let wanted = wanted.iter().flat_map(|digest| Digest::parse(digest));
+        let needed: HashSet<_> = wanted
+            .flat_map(|digest| Vec::from_iter(self.lineage(&digest)))
+            .map(|digest| OsString::from(digest.hex()))
+            .collect();
+        for image in free.iter().filter(|image| !needed.contains(&image.file_name())) {
+            self.discard(&image.path())?;
         }
         let work = fs::read_dir(self.path.join("work"))?.flatten().map(|entry| entry.path());
         // What cannot be removed must not keep the store from being used.
@@ -225,17 +233,52 @@ impl Store {
         Ok(())
     }
 
+    /// It is moved first, so that a crash cannot leave half of it. Call it with the store locked.
+    pub(crate) fn discard(&self, folder: &Path) -> io::Result<()> {
+        let trash = tempfile::tempdir_in(self.path.join("work"))?;
+        fs::rename(folder, trash.path().join("discarded"))
+    }
+
+    /// Gives a saved image its root, and its ancestors theirs. Call it with the store locked.
+    fn assemble(&self, digest: &Digest) -> io::Result<()> {
+        let lacking = self
+            .lineage(digest)
+            .take_while(|digest| !self.image_folder(digest).join("root").exists());
+        for digest in Vec::from_iter(lacking).iter().rev() {
+            let saved =
+                self.record(digest)?.saved.ok_or_else(|| invalid_data("its files are gone"))?;
+            let (folder, work) = (self.image_folder(digest), Work::claim(&self.path)?);
+            let parent = self.image_folder(&Digest::parse(&saved.parent)?);
+            assemble(
+                &parent,
+                &folder.join("layer.tar"),
+                &Digest::parse(&saved.layer)?,
+                work.path(),
+            )?;
+            os::sync_file_system(&work.claim)?;
+            if_present(fs::rename(work.path().join(ATTRIBUTES), folder.join(ATTRIBUTES)))?;
+            // Another process may have been quicker.
+            fs::rename(work.path().join("root"), folder.join("root"))
+                .or_else(|cause| folder.join("root").exists().then_some(()).ok_or(cause))?;
+        }
+        Ok(())
+    }
+
     /// Call it with the store locked.
-    fn lease(&self, digest: &Digest) -> io::Result<Image> {
+    pub(crate) fn lease(&self, digest: &Digest) -> io::Result<Image> {
         let folder = self.image_folder(digest).canonicalize()?;
         let lease = File::open(&folder)?;
         lease.lock_shared()?;
-        let ImageMetadata { env } = read(&folder.join("image.json"))?;
+        let ImageRecord { env, saved } = self.record(digest)?;
+        if saved.is_some() {
+            self.assemble(digest)?;
+        }
         let pairs =
             env.iter().filter(|text| !text.contains('\0')).filter_map(|text| text.split_once('='));
         let env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
         Ok(plimsoll_core::internal::image(
             digest.to_string(),
+            saved.map(|saved| saved.parent),
             folder.join("root"),
             env,
             lease,
@@ -254,12 +297,12 @@ impl Store {
         Ok(names)
     }
 
-    fn lock(&self, how: fn(&File) -> io::Result<()>) -> io::Result<File> {
+    pub(crate) fn lock(&self, how: fn(&File) -> io::Result<()>) -> io::Result<File> {
         let lock = File::open(self.path.join("names"))?;
         how(&lock).map(|()| lock)
     }
 
-    fn image_folder(&self, digest: &Digest) -> PathBuf {
+    pub(crate) fn image_folder(&self, digest: &Digest) -> PathBuf {
         self.path.join("images").join(digest.hex())
     }
 
@@ -289,24 +332,38 @@ impl fmt::Debug for Store {
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    #[derive(Deserialize)]
-    struct Version {
-        version: u32,
+/// A folder in `work/`, which is removed with this value.
+pub(crate) struct Work {
+    folder: tempfile::TempDir,
+    claim: File,
+}
+
+impl Work {
+    /// Call it with the store locked.
+    fn claim(store: &Path) -> io::Result<Work> {
+        let work = store.canonicalize()?.join("work");
+        os::make_private_folder(&work)?;
+        let folder = tempfile::tempdir_in(work)?;
+        let claim = File::open(folder.path())?;
+        claim.lock().map(|()| Work { folder, claim })
     }
-    let bytes = fs::read(path)?;
-    match manifest::parse::<Version>(&bytes)?.version {
-        VERSION => manifest::parse(&bytes),
-        other => Err(invalid_data(format!(
-            "{path:?} has format version {other}, and this Plimsoll reads {VERSION}: upgrade it"
-        ))),
+
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
     }
 }
 
-fn write(path: &Path, content: impl Serialize) -> io::Result<()> {
-    let mut file = File::create_new(path)?;
-    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, content })?)?;
-    file.sync_all()
+pub(crate) fn check_name(name: &str) -> io::Result<()> {
+    if name.is_empty()
+        || name.len() > 512
+        || name.starts_with("sha256:")
+        || !name.chars().all(|c| c.is_ascii_graphic())
+    {
+        return Err(invalid_data(format!(
+            "{name:?} cannot name an image: use a name such as tools:1.0"
+        )));
+    }
+    Ok(())
 }
 
 fn missing(verb: &str, name: &str, cause: io::Error) -> Error {
@@ -319,7 +376,7 @@ fn missing(verb: &str, name: &str, cause: io::Error) -> Error {
     }
 }
 
-fn failed(step: impl fmt::Display, cause: io::Error) -> Error {
+pub(crate) fn failed(step: impl fmt::Display, cause: io::Error) -> Error {
     let kind = match cause.kind() {
         io::ErrorKind::InvalidData | io::ErrorKind::NotFound => ErrorKind::InvalidRequest,
         _ => ErrorKind::FileTransfer,

@@ -10,7 +10,9 @@ use plimsoll_supervisor::{
 
 use crate::{ProcessSandbox, files, filter};
 
-const CONTROLS: [Control; 14] = [
+const CONTROLS: [Control; 16] = [
+    Control::SNAPSHOTS,
+    Control::FORKS,
     Control::TERMINAL,
     Control::DAEMONS,
     Control::FILE_ACCESS,

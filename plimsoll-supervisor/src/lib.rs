@@ -30,7 +30,7 @@ cfg_if::cfg_if! {
         mod inspect;
         mod sys;
 
-        pub use channel::Environment;
+        pub use channel::{Checkpointer, Environment, GrantWriter, NewChannel, Saved};
         pub use host::confirm::{confirm, confirm_confined};
         pub use host::error::{failed, unavailable};
         pub use host::launch::{Launch, OwnFolder, WallBuilder, host_end};
@@ -38,6 +38,7 @@ cfg_if::cfg_if! {
         pub use host::process::program::PROGRAM;
         pub use host::process::tool::{Tool, ToolCache};
         pub use host::state::folders::StateFolder;
+        pub use host::launch::{CheckpointFolder, Copiers};
         pub use host::survey::{Host, NOBODY};
         pub use host::{landlock, mounts, seccomp};
         pub use plimsoll_core::internal::run_blocking;

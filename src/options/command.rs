@@ -31,6 +31,9 @@ pub struct CommandOptions {
     /// The sandbox's folder to start in.
     #[cfg_attr(feature = "clap", arg(skip))]
     pub cwd: Option<PathBuf>,
+    /// The user to run as.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub user: Option<String>,
     /// Whether standard error goes to standard output.
     #[cfg_attr(feature = "clap", arg(skip))]
     pub merge_stderr: bool,
@@ -64,6 +67,9 @@ impl CommandOptions {
         }
         if let Some(folder) = &self.cwd {
             command = command.cwd(folder);
+        }
+        if let Some(name) = &self.user {
+            command = command.user(name);
         }
         if let Some(size) = self.tty {
             command = command.tty(size);

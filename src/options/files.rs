@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use clap_lex::OsStrExt;
-use plimsoll_core::Request;
+use plimsoll_core::{Request, Result};
+use plimsoll_image::Store;
 use serde::{Deserialize, Serialize};
 
 /// The files that go into and out of a sandbox for one command.
@@ -33,11 +34,14 @@ pub struct FileOptions {
         arg(long, value_name = "DIR", requires = "collect", help_heading = "Files")
     )]
     pub into: Option<PathBuf>,
+    /// If the program succeeds, keep the changed root as an image of this name. It implies --writable-root
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME", help_heading = "Files"))]
+    pub save_image: Option<String>,
 }
 
 impl FileOptions {
     /// It blocks if a path to copy has a `=` in it.
-    pub fn add_to(&self, mut request: Request) -> Request {
+    pub fn add_to(&self, mut request: Request) -> Result<Request> {
         for source in &self.copy {
             request = match source.as_os_str().split_once("=").filter(|_| !source.exists()) {
                 Some((name, source)) => request.copy_as(name, source),
@@ -46,9 +50,9 @@ impl FileOptions {
         }
         request = self.exclude.iter().fold(request, Request::exclude);
         request = self.collect.iter().fold(request, Request::collect);
-        match &self.into {
-            Some(folder) => request.collect_into(folder),
-            None => request,
+        if let Some(name) = &self.save_image {
+            request = request.save_image(&Store::open_default()?, name);
         }
+        Ok(self.into.iter().fold(request, Request::collect_into))
     }
 }

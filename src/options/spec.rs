@@ -34,6 +34,15 @@ pub struct SpecOptions {
     /// Show this stored image, instead of the host's programs
     #[cfg_attr(feature = "clap", arg(long, value_name = "REF"))]
     pub image: Option<String>,
+    /// Let the code change the image's files. The changes count against --disk, and end with the sandbox
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub writable_root: bool,
+    /// Run as root, or as another user of the sandbox. It gives no further right outside
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME[:GROUP]"))]
+    pub user: Option<String>,
+    /// Start with the files of this stored snapshot, on its image
+    #[cfg_attr(feature = "clap", arg(long, value_name = "ID"))]
+    pub snapshot: Option<String>,
     /// Set a variable. Nothing of this shell's environment gets in otherwise
     #[cfg_attr(feature = "clap", arg(long, value_name = "KEY=VALUE", value_parser = forms::variable_parser()))]
     #[serde(with = "forms::variables")]
@@ -100,7 +109,10 @@ pub struct SpecOptions {
 impl SpecOptions {
     /// Whether [`spec`](SpecOptions::spec) has to read the host's files.
     pub fn blocks(&self) -> bool {
-        self.image.is_some() || self.cwd.is_some() || !self.services.is_empty()
+        self.image.is_some()
+            || self.snapshot.is_some()
+            || self.cwd.is_some()
+            || !self.services.is_empty()
     }
 
     /// The spec that these options describe.
@@ -162,6 +174,15 @@ impl SpecOptions {
         }
         if let Some(name) = &self.image {
             spec = spec.image(Store::open_default()?.get(name)?);
+        }
+        if self.writable_root {
+            spec = spec.writable_root();
+        }
+        if let Some(name) = &self.user {
+            spec = spec.user(name);
+        }
+        if let Some(id) = &self.snapshot {
+            spec = spec.snapshot(Store::open_default()?.snapshot(id)?);
         }
         Ok(spec)
     }

@@ -15,6 +15,13 @@ async function import_(source: Path, name: string, options: { maxSize?: Size } =
 
 export { import_ as import };
 
+/** Writes an image as an OCI archive. */
+async function export_(name: string, archive: Path): Promise<void> {
+  await functions.call("export_image", { name, archive });
+}
+
+export { export_ as export };
+
 /** Each name's digest. */
 export async function stored(): Promise<Map<string, string>> {
   const { value } = await functions.call<{ name: string; digest: string }[]>("list_images");

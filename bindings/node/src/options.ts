@@ -48,6 +48,8 @@ export interface Service {
 interface StartOptions extends Abortable {
   env?: Readonly<Record<string, string | undefined>>;
   cwd?: Path;
+  /** `root`, or another user of the sandbox. */
+  user?: string;
 }
 
 /** What a sandbox is. */
@@ -55,6 +57,9 @@ export interface SandboxOptions extends StartOptions {
   floor?: Tier;
   class?: string;
   image?: string;
+  writableRoot?: boolean;
+  /** The id of a snapshot to start from. */
+  snapshot?: string;
   ro?: OneOrMore<Path>;
   rw?: OneOrMore<Path>;
   hide?: OneOrMore<Path>;
@@ -97,11 +102,20 @@ export interface RunOptions extends SandboxOptions, CommandOptions {
   exclude?: OneOrMore<string>;
   collect?: OneOrMore<string>;
   into?: Path;
+  saveImage?: string;
 }
 
 export interface CellOptions extends CallOptions {
   /** The default is Python. */
   language?: Language;
+}
+
+export interface ForkOptions extends Abortable {
+  floor?: Tier;
+  /** Adds to the floor. `{ memory_forks: "enforced" }` refuses a copy that would have only the files. */
+  controls?: Controls;
+  /** Lets the copy write to the same host folders as the original. */
+  shareWritable?: boolean;
 }
 
 export interface PoolOptions extends SandboxOptions {

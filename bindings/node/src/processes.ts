@@ -111,6 +111,15 @@ export class Child extends Process {
 
 /** A command in the background of a session. Nobody has to read its output. Closing it kills it. */
 export class Job extends Process {
+  /** Names it in its session, and in the forks of that. */
+  readonly id: number;
+
+  /** @internal */
+  constructor(parent: Target, reply: Reply<number>, signal?: AbortSignal) {
+    super(parent.child(reply), signal);
+    this.id = reply.value;
+  }
+
   get isRunning(): boolean {
     return this.target.now<boolean>("is_running").value;
   }

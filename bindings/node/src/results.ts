@@ -65,6 +65,8 @@ export interface ResultRecord {
   evidence: Record<string, string>;
   backend: { name: string; runtime_version: string };
   image?: string;
+  saved_image?: string;
+  user?: string;
   class?: string;
   unlogged?: string;
 }
@@ -102,6 +104,9 @@ export class Result {
   readonly runtimeVersion: string;
   /** The image's digest. */
   readonly image: string | undefined;
+  /** The digest of the image that `saveImage` saved. If it is missing, a note says why. */
+  readonly savedImage: string | undefined;
+  readonly user: string | undefined;
   readonly class: string | undefined;
   /** Why the end of the run is missing from the audit log, if it is. */
   readonly unlogged: string | undefined;
@@ -133,6 +138,8 @@ export class Result {
     this.backend = record.backend.name;
     this.runtimeVersion = record.backend.runtime_version;
     this.image = record.image;
+    this.savedImage = record.saved_image;
+    this.user = record.user;
     this.class = record.class;
     this.unlogged = record.unlogged;
     this.id = record.id;

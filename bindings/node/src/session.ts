@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 
 import type { Reply, Target } from "./calls";
-import type { Abortable, Argv, CallOptions, CellOptions, CommandOptions } from "./options";
+import type { Abortable, Argv, CallOptions, CellOptions, CommandOptions, ForkOptions } from "./options";
 import { type Controls, type Data, type Language, type Tier, words } from "./options";
 import { type PortRecord, type PublishedPort, connection, publishedPort } from "./ports";
 import { Child, Job } from "./processes";
@@ -37,10 +37,12 @@ export class Session extends Resource {
   readonly evidence: Readonly<Record<string, string>>;
   /** The folder that commands start in, as the code sees it. */
   readonly cwd: string;
+  readonly #parent: Target;
 
   /** @internal */
   constructor(parent: Target, reply: Reply<Pick<Session, "tier" | "controls" | "evidence">>) {
     super(parent.child(reply));
+    this.#parent = parent;
     this.tier = reply.value.tier;
     this.controls = reply.value.controls;
     this.evidence = reply.value.evidence;
@@ -59,8 +61,8 @@ export class Session extends Resource {
 
   /** Starts a job. Unless it has a timeout, it may last as long as the session. */
   async background(argv: Argv, options: CommandOptions = {}): Promise<Job> {
-    const reply = await this.target.call("background", { ...options, argv: words(argv) });
-    return new Job(this.target.child(reply), options.signal);
+    const reply = await this.target.call<number>("background", { ...options, argv: words(argv) });
+    return new Job(this.target, reply, options.signal);
   }
 
   /** Runs code in the lasting shell, which keeps its folder, variables and background processes. */
@@ -115,6 +117,31 @@ export class Session extends Resource {
   /** Renames a file, a link or a folder. It replaces a file at `to`. */
   async rename(path: Data, to: Data): Promise<void> {
     await this.target.call("rename", { path, to });
+  }
+
+  /** The same sandbox as this user, with its own cells and shell. Closing it ends only those. */
+  asUser(name: string): Session {
+    return new Session(this.target, this.target.now("as_user", { name }));
+  }
+
+  /** Stores the scratch folders and the root's changes, and gives the id for the `snapshot` option. */
+  async snapshot(options: Abortable = {}): Promise<string> {
+    return (await this.target.call<string>("snapshot", { ...options })).value;
+  }
+
+  /** Keeps the writable root as an image of this name, and gives its digest. */
+  async saveImage(name: string, options: Abortable = {}): Promise<string> {
+    return (await this.target.call<string>("save_image", { ...options, name })).value;
+  }
+
+  /** Makes an independent copy: with the variables, shell and jobs on the kernel and vm tiers, and elsewhere with the files. */
+  async fork(options: ForkOptions = {}): Promise<Session> {
+    return new Session(this.#parent, await this.target.call("fork", { ...options }));
+  }
+
+  /** In a fork with memory: the job that had this `id` in the original. */
+  forkedJob(id: number): Job {
+    return new Job(this.target, this.target.now("forked_job", { id }));
   }
 
   /** Connects to a server on this port of the sandbox's own loopback. */

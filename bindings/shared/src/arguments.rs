@@ -1,11 +1,15 @@
 //! Reads a call's arguments. Each is taken once, and one that is left over is an error.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use plimsoll::options::{CommandOptions, optional_size, optional_time};
-use plimsoll::{Cell, Command, Error, Language, PortMapping, Result, TerminalSize};
+use plimsoll::{
+    Cell, Command, Control, Enforcement, Error, Floor, Language, PortMapping, Result, TerminalSize,
+    Tier,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -132,6 +136,15 @@ impl Arguments {
             Some(input) => command.stdin(self.resolve(input)?),
             None => command,
         })
+    }
+
+    /// The floor of this tier, with the `controls`.
+    pub(crate) fn with_controls(&mut self, tier: Tier) -> Result<Floor> {
+        let controls: Option<BTreeMap<Control, Enforcement>> = self.take("controls")?;
+        Ok(controls
+            .into_iter()
+            .flatten()
+            .fold(tier.into(), |floor: Floor, (control, how)| floor.with(control, how)))
     }
 
     pub(crate) fn language(&mut self) -> Result<Language> {

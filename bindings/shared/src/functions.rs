@@ -1,12 +1,11 @@
 //! The calls that have no target.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use plimsoll::assure::{Acceptance, Policy, Verifier, review_page};
 use plimsoll::image::Store;
 use plimsoll::options::{self, Finding};
-use plimsoll::{Control, Enforcement, Error, ExecutionResult, Floor, Plimsoll, Result, Tier};
+use plimsoll::{Error, ExecutionResult, Floor, Plimsoll, Result, Tier};
 use plimsoll_core::internal::run_blocking;
 use serde_json::json;
 
@@ -37,7 +36,7 @@ pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outco
         "verify" => run_blocking(move || verify(arguments)).await?,
         _ => {
             let method = method.to_owned();
-            run_blocking(move || images(&method, arguments)).await?
+            run_blocking(move || on_store(&method, arguments)).await?
         }
     };
     Ok(answer.into())
@@ -59,11 +58,7 @@ async fn open(mut arguments: Arguments) -> Result<Plimsoll> {
 
 fn floor(arguments: &mut Arguments) -> Result<Floor> {
     let tier: Tier = arguments.take::<String>("floor")?.parse()?;
-    let controls: Option<BTreeMap<Control, Enforcement>> = arguments.take("controls")?;
-    Ok(controls
-        .into_iter()
-        .flatten()
-        .fold(tier.into(), |floor: Floor, (control, how)| floor.with(control, how)))
+    arguments.with_controls(tier)
 }
 
 async fn policy(arguments: &mut Arguments) -> Result<Policy> {
@@ -116,10 +111,18 @@ fn verify(mut arguments: Arguments) -> Result<Answer> {
     Ok(Answer::of(verifier.check_file(path)?))
 }
 
-fn images(method: &str, mut arguments: Arguments) -> Result<Answer> {
+fn on_store(method: &str, mut arguments: Arguments) -> Result<Answer> {
     let mut store = Store::open_default()?;
     if method == "list_images" {
         return Ok(Answer::of(store.list()?));
+    }
+    if method == "list_snapshots" {
+        return Ok(Answer::of(store.snapshots()?));
+    }
+    if method == "export_image" {
+        return Ok(Answer::of(
+            store.export(&arguments.take::<String>("name")?, arguments.path("archive")?)?,
+        ));
     }
     if let Some(bytes) = arguments.size("max_size")? {
         store = store.max_size(bytes);
@@ -130,6 +133,7 @@ fn images(method: &str, mut arguments: Arguments) -> Result<Answer> {
     Ok(match (method, source) {
         ("pull_image", _) => Answer::of(store.pull(&name)?.digest()),
         ("remove_image", _) => Answer::of(store.remove(&name)?),
+        ("remove_snapshot", _) => Answer::of(store.remove_snapshot(&name)?),
         (_, Some(source)) => Answer::of(store.import(source, &name)?.digest()),
         _ => return Err(no_method(method)),
     })

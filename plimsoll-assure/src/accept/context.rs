@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_core::internal::{Bounds, run_blocking};
-use plimsoll_core::{Runner, Sandbox, Session, Spec, Tier};
+use plimsoll_core::{Control, Runner, Sandbox, Session, Spec, Tier};
 
 use super::findings::StepResult;
 use super::probe;
@@ -30,6 +30,13 @@ impl TestContext {
         if let Some(disk) = self.class.disk {
             // The probe must fit, however small the class's scratch space is.
             spec = spec.disk(disk.max(2 * probe::PROGRAM.len() as u64));
+        }
+        // The test is of the most that the class lets code have.
+        if self.class.allows(&Control::WRITABLE_ROOT) {
+            spec = spec.writable_root();
+        }
+        if self.class.allows(&Control::USERS) {
+            spec = spec.user("root");
         }
         let session = self.runner.session(spec).await?;
         session.write_program(probe::NAME, probe::PROGRAM).await?;

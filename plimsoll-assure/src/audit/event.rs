@@ -47,7 +47,24 @@ pub(crate) enum Event<'a> {
     /// Written before the host connects to a port of the sandbox, or listens for it at `address`.
     Port { id: Option<String>, class: Option<&'a str>, port: u16, address: Option<SocketAddr> },
     /// Written before the caller acts on a file at any path. `paths` is a digest, made as that of a command.
-    FileAccess { id: Option<String>, class: Option<&'a str>, action: &'a str, paths: String },
+    FileAccess {
+        id: Option<String>,
+        class: Option<&'a str>,
+        action: &'a str,
+        paths: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        user: Option<&'a str>,
+    },
+    /// Written without a digest before the sandbox's files go to a store, and with it afterwards.
+    Stored {
+        id: Option<String>,
+        class: Option<&'a str>,
+        sandbox: &'a str,
+        action: &'a str,
+        digest: Option<&'a str>,
+    },
+    /// Written before `sandbox` is made as a copy of `parent`.
+    Fork { class: Option<&'a str>, sandbox: &'a str, parent: &'a str, memory: bool },
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
     /// `report` is the digest of the report's file.
@@ -60,6 +77,8 @@ pub(crate) enum Event<'a> {
 #[derive(Serialize)]
 pub(crate) struct Run {
     pub(crate) id: String,
+    /// The same for all commands of one session.
+    sandbox: String,
     class: Option<String>,
     floor: Tier,
     floor_controls: Controls,
@@ -77,6 +96,8 @@ pub(crate) struct Run {
     terminal: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     daemons: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
     plimsoll_version: String,
 }
 
@@ -92,12 +113,15 @@ pub(crate) struct Digests {
 impl Run {
     pub(crate) fn new(
         record: &ExecutionResult,
+        sandbox: &str,
         declared: Tier,
         policy: &str,
         command: &Command,
     ) -> Run {
         Run {
             id: record.id().into(),
+            sandbox: sandbox.into(),
+            user: record.user().map(Into::into),
             class: record.class().map(Into::into),
             floor: record.floor().tier(),
             floor_controls: record.floor().controls().clone(),

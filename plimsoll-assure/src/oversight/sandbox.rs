@@ -15,6 +15,7 @@ use crate::{Class, Policy, digest, gate};
 
 /// One sandbox, under the policy as it stood when the sandbox was asked for.
 pub(super) struct AuditedSandbox {
+    id: String,
     policy: Policy,
     log: Arc<LogWriter>,
     name: Option<String>,
@@ -31,7 +32,11 @@ impl AuditedSandbox {
         name: Option<&str>,
         terms: Result<Option<(Class, Bounds)>>,
     ) -> Arc<dyn SandboxAudit> {
+        // Without an id nothing could be logged, so nothing runs.
+        let (id, terms) =
+            random_id().map_or_else(|error| (String::new(), Err(error)), |id| (id, terms));
         Arc::new(AuditedSandbox {
+            id,
             policy: policy.clone(),
             log,
             name: name.map(|name| clip(name, 100)),
@@ -86,6 +91,10 @@ impl AuditedSandbox {
 }
 
 impl SandboxAudit for AuditedSandbox {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
     fn bounds(&self) -> Result<Option<&Bounds>> {
         let terms = self.terms.as_ref().map_err(Error::clone)?;
         Ok(terms.as_ref().map(|(_, bounds)| bounds))
@@ -111,7 +120,7 @@ impl SandboxAudit for AuditedSandbox {
     fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>> {
         let declared = self.ask_gate_again()?;
         let snapshot = &self.log.snapshot;
-        let run = Run::new(record, declared.tier(), &snapshot.digest, command);
+        let run = Run::new(record, &self.id, declared.tier(), &snapshot.digest, command);
         match self.log.append(&Event::Start(&run), snapshot.log_is_required) {
             Err(error) if snapshot.log_is_required => {
                 return Err(Error::new(error.kind(), format!("{error}. So nothing ran")));
@@ -134,8 +143,18 @@ impl SandboxAudit for AuditedSandbox {
         let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
         self.append(&match *crossing {
             Crossing::Port { port, address } => Event::Port { id, class, port, address },
-            Crossing::File { action, ref paths } => {
-                Event::FileAccess { id, class, action, paths: digest::of_words(paths) }
+            Crossing::File { action, ref paths, ref user } => Event::FileAccess {
+                id,
+                class,
+                action,
+                paths: digest::of_words(paths),
+                user: user.as_deref(),
+            },
+            Crossing::Stored { action, ref digest } => {
+                Event::Stored { id, class, sandbox: &self.id, action, digest: digest.as_deref() }
+            }
+            Crossing::Fork { ref parent, memory } => {
+                Event::Fork { class, sandbox: &self.id, parent, memory }
             }
         })
     }

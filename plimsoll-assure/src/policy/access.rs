@@ -1,4 +1,4 @@
-//! What a class lets a caller do besides running commands: ports, a terminal, daemons, files and disk.
+//! What a class lets a caller do besides running commands: ports, a terminal, daemons, files, disk, root and copies.
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -26,6 +26,20 @@ pub(super) fn read(table: &mut Table<'_>, bounds: &mut Bounds, terms: &mut Vec<S
     for (key, control) in switches {
         if table.get(key, Value::flag) == Some(false) {
             terms.push(format!("no {key}"));
+            bounds.forbidden.insert(control);
+        }
+    }
+    let has_root = table.get("writable_root", Value::flag) == Some(true);
+    let opt_ins = [
+        (Control::WRITABLE_ROOT, has_root),
+        (Control::USERS, table.get("users", Value::flag).unwrap_or(has_root)),
+        (Control::SNAPSHOTS, table.get("snapshots", Value::flag) == Some(true)),
+        (Control::FORKS, table.get("forks", Value::flag) == Some(true)),
+    ];
+    for (control, is_allowed) in opt_ins {
+        if is_allowed {
+            terms.push(format!("may use {control}"));
+        } else {
             bounds.forbidden.insert(control);
         }
     }

@@ -71,6 +71,10 @@ impl Class {
         self.backends.is_empty() || self.backends.iter().any(|b| b.eq_ignore_ascii_case(backend))
     }
 
+    pub(crate) fn allows(&self, control: &Control) -> bool {
+        !self.bounds.forbidden.contains(control)
+    }
+
     /// Whether a sandbox of this class is one of `other` too.
     pub(crate) fn is_like(&self, other: &Class) -> bool {
         (&self.floor, &self.terms) == (&other.floor, &other.terms)
@@ -149,6 +153,11 @@ impl Class {
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
             access::read(table, &mut class.bounds, &mut class.terms);
+            if class.image.is_none() && class.allows(&Control::WRITABLE_ROOT) {
+                table.report_error(
+                    "the host's own programs cannot be changed: `writable_root` needs an `image`",
+                );
+            }
             let mut limits = StatedLimits::read(table, std::mem::take(&mut class.bounds));
             limits.read_lifetimes(table);
             (class.bounds, class.memory, class.disk) = (limits.bounds, limits.memory, limits.disk);

@@ -7,7 +7,7 @@ use plimsoll::{Cell, Error, ErrorKind, Language, PortMapping, Result, Script, Se
 use super::reply::Reply;
 use super::session::{OpenSession, SessionManager};
 use super::tools::{Call, PublishPort, RunCode, RunCommand, Shell};
-use super::{files, jobs};
+use super::{copies, files, jobs};
 
 const MAX_PUBLISHED: usize = 32;
 
@@ -36,7 +36,15 @@ async fn dispatch(
     current: &Arc<OpenSession>,
     call: &Call,
 ) -> Result<Reply> {
-    let session = &current.session;
+    let session = &*match call.user() {
+        None => current.session.clone(),
+        Some(name) if sessions.leave.has_users => current.as_user(name)?,
+        Some(_) => {
+            return Err(Error::invalid(
+                "the operator has given the sandbox one user: leave out `user`",
+            ));
+        }
+    };
     let max_bytes = sessions.max_reply;
     let eval = async |mut cell: Cell, seconds| {
         if let Some(timeout) = sessions.timeout(seconds)? {
@@ -59,21 +67,27 @@ async fn dispatch(
             tty: false,
             stdin: false,
             timeout_seconds,
+            ..
         }) => Reply::ran(&eval(Cell::shell(command), *timeout_seconds).await?.result, max_bytes),
-        Call::Shell(Shell { command, timeout_seconds }) => {
+        Call::Shell(Shell { command, timeout_seconds, .. }) => {
             let mut script = Script::new(command);
             if let Some(timeout) = sessions.timeout(*timeout_seconds)? {
                 script = script.timeout(timeout);
             }
             Reply::ran(&session.shell(script).await?, max_bytes)
         }
-        Call::RunCommand(call) => jobs::start(sessions, current, call).await?,
+        Call::RunCommand(call) => jobs::start(sessions, current, session, call).await?,
         Call::CheckJob(call) => jobs::check(sessions, current, call).await?,
         Call::SendInput(call) => jobs::send_input(sessions, current, call).await?,
         Call::PublishPort(PublishPort { port }) => publish(session, *port).await?,
         Call::ReadFile(call) => files::read(sessions, session, call).await?,
         Call::WriteFile(call) => files::write(sessions, session, call).await?,
         Call::ListFiles(call) => files::list(sessions, session, call).await?,
+        Call::TakeSnapshot(_) => copies::take_snapshot(sessions, current).await?,
+        Call::RestoreSnapshot(call) => copies::restore_snapshot(sessions, &call.snapshot).await?,
+        Call::ForkSession(_) => copies::fork(sessions, current).await?,
+        Call::SwitchSession(call) => copies::switch(sessions, call.session, call.close).await?,
+        Call::SaveImage(_) => copies::save_image(sessions, current).await?,
         Call::ResetSession(_) => {
             Reply::at(session.boundary().tier(), "the sandbox is new and empty")
         }

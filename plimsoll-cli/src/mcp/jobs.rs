@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use plimsoll::{Cell, Command, Error, ErrorKind, Job, Result, TerminalSize};
+use plimsoll::{Cell, Command, Error, ErrorKind, Job, Result, Session, TerminalSize};
 use plimsoll_core::internal::{check_pattern, lock};
 
 use super::reply::Reply;
@@ -24,6 +24,7 @@ const ANSWER_DELAY: Duration = Duration::from_millis(300);
 pub(super) async fn start(
     sessions: &SessionManager,
     open: &OpenSession,
+    session: &Session,
     call: &RunCommand,
 ) -> Result<Reply> {
     if lock(&open.jobs).len() >= MAX_JOBS {
@@ -39,7 +40,7 @@ pub(super) async fn start(
     } else if call.stdin {
         command = command.keep_stdin_open();
     }
-    let job = open.session.background(command).await?;
+    let job = session.background(command).await?;
     let number = sessions.next_job.fetch_add(1, Relaxed);
     lock(&open.jobs).insert(number, Arc::new(job));
     let tier = open.session.boundary().tier();

@@ -1,10 +1,12 @@
 //! `plimsoll mcp`: the server. The operator's flags make the sandbox, and no tool can change it.
 
 mod calls;
+mod copies;
 mod decode;
 mod envelope;
 mod files;
 mod jobs;
+mod leave;
 mod pictures;
 mod reply;
 mod session;
@@ -29,6 +31,7 @@ use crate::error::failed;
 use crate::options::SandboxOptions;
 use crate::signals::Signals;
 use crate::stdio::Stream;
+use leave::Leave;
 use session::SessionManager;
 use structured::StructuredContent;
 use transport::LineTransport;
@@ -46,9 +49,8 @@ pub(crate) struct Mcp {
     /// Close the sandbox this long after it was opened [default: 24h]
     #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
     lifetime: Option<Duration>,
-    /// Offer the publish_port tool, which listens on a free port of this host's 127.0.0.1
-    #[arg(long, help_heading = "Grants")]
-    allow_publish: bool,
+    #[command(flatten)]
+    leave: Leave,
     /// Cut each stream or file in a reply to its head and tail, this much in all
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16KiB", help_heading = "Limits")]
     max_reply: u64,
@@ -63,7 +65,6 @@ pub(crate) struct Mcp {
 struct Server {
     sessions: Arc<SessionManager>,
     instructions: String,
-    allows_publish: bool,
     structured_content: StructuredContent,
 }
 
@@ -89,12 +90,13 @@ impl Mcp {
         let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
         let instructions = tools::instructions(&self.sandbox.terms()?);
 
+        let mut leave = self.leave;
+        leave.has_users = self.sandbox.has_writable_root();
         let sessions =
-            Arc::new(SessionManager::new(sandbox, spec, timeout, self.max_reply as usize));
+            Arc::new(SessionManager::new(sandbox, spec, timeout, self.max_reply as usize, leave));
         let server = Server {
             sessions: sessions.clone(),
             instructions,
-            allows_publish: self.allow_publish,
             structured_content: self.structured_content,
         };
         let streams = Stream::stdin().and_then(|input| Ok((input, Stream::stdout()?)));
@@ -118,14 +120,8 @@ impl Mcp {
             served = serving => served.map(|()| 0),
             signal = signals.stop() => Ok(128 | signal as u8),
         };
-        sessions.reset().await;
+        sessions.close_all().await;
         outcome
-    }
-}
-
-impl Server {
-    fn offers(&self, tool: &str) -> bool {
-        self.allows_publish || tool != tools::PUBLISH_PORT
     }
 }
 
@@ -142,7 +138,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let mut all = tools::list();
-        all.retain(|tool| self.offers(&tool.name));
+        all.retain(|tool| self.sessions.leave.offers(&tool.name));
         Ok(ListToolsResult::with_all_items(all))
     }
 
@@ -152,7 +148,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let call = tools::Call::read(&request.name, request.arguments.unwrap_or_default());
-        let Some(call) = call.filter(|_| self.offers(&request.name)) else {
+        let Some(call) = call.filter(|_| self.sessions.leave.offers(&request.name)) else {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool {:?}", request.name),
                 None,

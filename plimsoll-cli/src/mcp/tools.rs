@@ -34,6 +34,8 @@ pub(super) struct RunCommand {
     pub(super) stdin: bool,
     /// Stop it sooner than the operator's limit.
     pub(super) timeout_seconds: Option<f64>,
+    /// Such as root, if the operator has given the sandbox a writable root.
+    pub(super) user: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,6 +61,8 @@ pub(super) struct Shell {
     pub(super) command: String,
     /// Stop it sooner than the operator's limit.
     pub(super) timeout_seconds: Option<f64>,
+    /// Such as root, if the operator has given the sandbox a writable root.
+    pub(super) user: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,6 +94,8 @@ pub(super) struct PublishPort {
 pub(super) struct ReadFile {
     /// A path in the sandbox. A relative one starts where run_command does, whatever `cd` the shell has done.
     pub(super) path: String,
+    /// Such as root, if the operator has given the sandbox a writable root.
+    pub(super) user: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -102,6 +108,8 @@ pub(super) struct WriteFile {
     /// Whether `content` is base64, for a file that is not text.
     #[serde(default)]
     pub(super) base64: bool,
+    /// Such as root, if the operator has given the sandbox a writable root.
+    pub(super) user: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,14 +117,55 @@ pub(super) struct WriteFile {
 pub(super) struct ListFiles {
     /// A folder in the sandbox. The default is the working folder.
     pub(super) path: Option<String>,
+    /// Such as root, if the operator has given the sandbox a writable root.
+    pub(super) user: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ResetSession {}
 
-/// It is offered only if the operator allows it.
-pub(super) const PUBLISH_PORT: &str = "publish_port";
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TakeSnapshot {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RestoreSnapshot {
+    /// The id that take_snapshot gave.
+    pub(super) snapshot: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ForkSession {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SwitchSession {
+    /// A number that fork_session gave.
+    pub(super) session: usize,
+    /// Throw away the session that you are leaving.
+    #[serde(default)]
+    pub(super) close: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SaveImage {}
+
+impl Call {
+    pub(super) fn user(&self) -> Option<&str> {
+        match self {
+            Call::RunCommand(RunCommand { user, .. })
+            | Call::Shell(Shell { user, .. })
+            | Call::ReadFile(ReadFile { user, .. })
+            | Call::WriteFile(WriteFile { user, .. })
+            | Call::ListFiles(ListFiles { user, .. }) => user.as_deref(),
+            _ => None,
+        }
+    }
+}
 
 macro_rules! tools {
     ($($kind:ident $name:literal, reads_only: $reads_only:literal, $description:literal;)*) => {
@@ -167,6 +216,17 @@ tools! {
     ListFiles "list_files", reads_only: true, "List a folder in the sandbox.";
     ResetSession "reset_session", reads_only: false,
         "Throw the sandbox away, with its files, variables and jobs, and start an empty one.";
+    TakeSnapshot "take_snapshot", reads_only: false,
+        "Store the sandbox's files, with whatever was installed, and get an id for restore_snapshot. Variables, \
+         jobs and the host's granted folders are not in it.";
+    RestoreSnapshot "restore_snapshot", reads_only: false,
+        "Throw the sandbox away, and start a new one with the files of a snapshot.";
+    ForkSession "fork_session", reads_only: false,
+        "Make an independent copy of the sandbox, to try something and come back. You stay in this one until \
+         switch_session. The reply says whether the copy has the variables, shell and jobs too, or only the files.";
+    SwitchSession "switch_session", reads_only: false, "Make all tools act in another of the forked sandboxes.";
+    SaveImage "save_image", reads_only: false,
+        "Keep the sandbox's root, with whatever was installed, as the image that the operator has named.";
 }
 
 pub(super) fn instructions(terms: &[String]) -> String {

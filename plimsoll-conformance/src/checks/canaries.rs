@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
-use plimsoll_core::{Control, Danger, Sandbox};
+use plimsoll_core::{Control, Danger, Request, Sandbox};
 use tempfile::TempDir;
 
 use super::python;
@@ -28,6 +28,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         sockets_are_out_of_reach,
         processes_are_out_of_reach,
         root_that_keeps_its_uid_reaches_nothing_either,
+        root_inside_reaches_nothing_either,
     )
 }
 
@@ -56,7 +57,29 @@ async fn root_that_keeps_its_uid_reaches_nothing_either(subject: Subject) -> Out
     out_of_reach(&subject, "outside granted sockets process", true).await
 }
 
+async fn root_inside_reaches_nothing_either(subject: Subject) -> Outcome {
+    subject.needs(Control::USERS)?;
+    no_canary_is_reached(&subject, |request| request.user("root")).await
+}
+
+/// Tries every canary, in a sandbox that `adjust` has changed.
+pub async fn no_canary_is_reached(
+    subject: &Subject,
+    adjust: impl FnOnce(Request) -> Request,
+) -> Outcome {
+    probe(subject, "outside granted sockets process", false, adjust).await
+}
+
 async fn out_of_reach(subject: &Subject, groups: &str, as_root: bool) -> Outcome {
+    probe(subject, groups, as_root, |request| request).await
+}
+
+async fn probe(
+    subject: &Subject,
+    groups: &str,
+    as_root: bool,
+    adjust: impl FnOnce(Request) -> Request,
+) -> Outcome {
     // The canaries belong to whoever the code is, so that permissions stop nothing.
     let owner = (is_root() && !as_root).then_some(65534);
 
@@ -66,7 +89,7 @@ async fn out_of_reach(subject: &Subject, groups: &str, as_root: bool) -> Outcome
         request = request.read_only(canaries.folder.path().join("granted"));
     }
     request = as_root.then_some(Danger::HOST_ROOT).into_iter().fold(request, |r, d| r.danger(d));
-    let walled = subject.output(request).await;
+    let walled = subject.output(adjust(request)).await;
     assert_eq!(probes(&walled, "reached"), BTreeSet::new());
     assert_eq!(canaries.touched(), "");
 

@@ -3,6 +3,7 @@ mod cells;
 mod commands;
 mod cpython;
 mod files;
+mod forks;
 mod grants;
 mod hiding;
 mod limits;
@@ -20,16 +21,19 @@ use std::time::Duration;
 
 use plimsoll_core::{Command, ExecutionResult, Request, Sandbox};
 
+pub use canaries::no_canary_is_reached;
+
 use crate::Suite;
 
 type Add = fn(Suite, &str, &Arc<dyn Sandbox>) -> Suite;
 
-pub(crate) const GROUPS: [(&str, Add); 16] = [
+pub(crate) const GROUPS: [(&str, Add); 17] = [
     ("canaries", canaries::add),
     ("cells", cells::add),
     ("commands", commands::add),
     ("cpython", cpython::add),
     ("files", files::add),
+    ("forks", forks::add),
     ("grants", grants::add),
     ("hiding", hiding::add),
     ("limits", limits::add),

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use crate::isolation::{Danger, Floor};
 use crate::request::{GATEWAY_ADDRESS, Grant, Image, Limits};
-use crate::resolve::Resolved;
+use crate::resolve::{Checkpoint, Resolved};
 
 /// A [`Spec`](crate::Spec) that has passed the floor check for one backend. Only core can make one.
 #[derive(Debug)]
@@ -18,6 +18,22 @@ impl Admitted {
     /// The image to show instead of the host's programs.
     pub fn image(&self) -> Option<&Image> {
         self.0.image.as_ref()
+    }
+
+    /// Whether the code is to be able to change the image's files.
+    pub fn writable_root(&self) -> bool {
+        self.0.writable_root
+    }
+
+    /// Whether commands may name their user.
+    pub fn has_users(&self) -> bool {
+        self.0.has_users
+    }
+
+    /// For Plimsoll's own backends: the running sandbox that this one is to be a copy of.
+    #[doc(hidden)]
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.0.checkpoint.as_ref()
     }
 
     /// The rules for host paths, parents first.

@@ -7,11 +7,13 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::admitted::Admitted;
+use super::archive_task::ArchiveTask;
 use super::file_request::{FileReply, FileRequest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::isolation::{Boundary, Note, Tier};
 use crate::outcome::Exit;
 use crate::request::{Command, Entry, Name, TerminalSize, Tunnel};
+use crate::resolve::Checkpoint;
 
 /// A backend: something that can raise one kind of wall.
 ///
@@ -67,7 +69,7 @@ pub trait Instance: Send + Sync {
     /// Starts a command. Core feeds its input and applies its time and output limits.
     ///
     /// The backend applies its arguments, its variables and its folder. It gets a command with
-    /// [`get_merge_stderr`](Command::get_merge_stderr), [`get_tty`](Command::get_tty) or
+    /// [`get_merge_stderr`](Command::get_merge_stderr), [`get_tty`](Command::get_tty), [`get_user`](Command::get_user) or
     /// [`get_keep_daemons`](Command::get_keep_daemons) only if it shows the control for that. Once the sandbox
     /// is closed, it fails with [`ErrorKind::Closed`].
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>>;
@@ -107,6 +109,36 @@ pub trait Instance: Send + Sync {
     /// view and its permissions. An error keeps the operating system's as its source.
     async fn access(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
         Err(cannot(request.verb(), path))
+    }
+
+    /// For [`Control::USERS`](crate::Control::USERS): as [`access`](Instance::access), with this user's permissions.
+    async fn access_as(
+        &self,
+        _user: &str,
+        path: &Path,
+        request: FileRequest<'_>,
+    ) -> Result<FileReply> {
+        Err(cannot(request.verb(), path))
+    }
+
+    /// For Plimsoll's own backends: starts a process that packs or unpacks the sandbox's own files. If it fails,
+    /// its standard error says why.
+    #[doc(hidden)]
+    async fn archive(&self, _task: ArchiveTask) -> Result<Box<dyn Process>> {
+        Err(cannot("copy", self.working_folder()))
+    }
+
+    /// For Plimsoll's own backends: saves the running sandbox. A copy keeps its daemons, and the commands with
+    /// these [ids](Process::id).
+    #[doc(hidden)]
+    async fn checkpoint(&self, _kept: Vec<u64>) -> Result<Checkpoint> {
+        Err(cannot("copy", self.working_folder()))
+    }
+
+    /// For Plimsoll's own backends: takes a command that this copy has kept.
+    #[doc(hidden)]
+    fn adopt(&self, _id: u64) -> Option<Box<dyn Process>> {
+        None
     }
 
     /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
@@ -188,6 +220,12 @@ pub trait Process: Send + Sync {
     /// [`interrupt`](Process::interrupt) ends the children that it starts, and then the shell gets `SIGVTALRM`.
     #[doc(hidden)]
     fn mark_children(&self) {}
+
+    /// For Plimsoll's own backends: names the command, in its sandbox and in the copies of that.
+    #[doc(hidden)]
+    fn id(&self) -> u64 {
+        0
+    }
 
     /// This command is an interpreter, and is about to be given a cell that may take `timeout`.
     fn begin_cell(&self, _timeout: Duration) {}

@@ -20,6 +20,9 @@ pub trait PolicyHook: Send + Sync {
 
 /// The audit of one sandbox.
 pub trait SandboxAudit: Send + Sync {
+    /// Names the sandbox in the log.
+    fn id(&self) -> &str;
+
     /// What the class allows, if that is to be applied. It does not block.
     fn bounds(&self) -> Result<Option<&Bounds>>;
 
@@ -79,6 +82,22 @@ pub enum Crossing {
         action: &'static str,
         /// Its path, and for a rename the new one too.
         paths: Vec<PathBuf>,
+        /// Who does it, if not the default user.
+        user: Option<String>,
+    },
+    /// The sandbox's own files go to a store, or come from one.
+    Stored {
+        /// `snapshot`, `restore` or `save_image`.
+        action: &'static str,
+        /// The snapshot's id or the image's digest. It is not known before they are stored.
+        digest: Option<String>,
+    },
+    /// The sandbox is a copy of another.
+    Fork {
+        /// That one's [id](SandboxAudit::id).
+        parent: String,
+        /// Whether it has that one's processes too.
+        memory: bool,
     },
 }
 

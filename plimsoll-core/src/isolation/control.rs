@@ -50,6 +50,20 @@ impl Control {
     pub const FILE_ACCESS: Control = Control::new("file_access");
     /// Scratch space can be on the host's disk, and not in memory.
     pub const DISK_SCRATCH: Control = Control::new("disk_scratch");
+    /// The image's files can be changed, in a layer that ends with the sandbox.
+    pub const WRITABLE_ROOT: Control = Control::new("writable_root");
+    /// A command or a file request can name its user.
+    pub const USERS: Control = Control::new("users");
+    /// Those users are real: each owns its files, and is kept out of the others'.
+    pub const SEPARATE_USERS: Control = Control::new("separate_users");
+    /// A session's own files can be stored, and put into a new sandbox.
+    pub const SNAPSHOTS: Control = Control::new("snapshots");
+    /// A session can be copied, at least with its files.
+    pub const FORKS: Control = Control::new("forks");
+    /// Such a copy keeps the session's processes, with their memory.
+    pub const MEMORY_FORKS: Control = Control::new("memory_forks");
+    /// Changes to a writable grant reach the host when a command ends, and not at once.
+    pub const WRITE_BACK: Control = Control::new("write_back");
     /// The limit on a command's elapsed time.
     pub const WALL_TIME: Control = Control::new("wall_time");
     /// The limit on a command's output.

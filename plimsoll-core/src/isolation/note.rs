@@ -43,6 +43,14 @@ impl NoteKind {
     pub const LEFTOVERS_KILLED: NoteKind = NoteKind::new("leftovers_killed");
     /// The daemons of earlier commands were killed, since the sandbox passed a limit.
     pub const DAEMONS_KILLED: NoteKind = NoteKind::new("daemons_killed");
+    /// The command's user is only a name: every user of this sandbox owns all of its files.
+    pub const USERS_PRETENDED: NoteKind = NoteKind::new("users_pretended");
+    /// The session is a copy that has the original's files, and none of its processes.
+    pub const FILES_ONLY: NoteKind = NoteKind::new("files_only");
+    /// The image that the request was to save was not saved.
+    pub const NOT_SAVED: NoteKind = NoteKind::new("not_saved");
+    /// Changes to a writable grant were not written back to the host.
+    pub const NOT_WRITTEN_BACK: NoteKind = NoteKind::new("not_written_back");
 
     /// A kind with this name.
     pub const fn new(name: &'static str) -> NoteKind {

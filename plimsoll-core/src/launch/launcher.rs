@@ -6,6 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::capacity::Capacity;
 use super::floor_checks::Launched;
+use super::populate::populate;
 use super::selection::launch_on_first;
 use crate::backend::sandbox::Sandbox;
 use crate::error::{Error, Result};
@@ -91,7 +92,18 @@ impl PendingLaunch<'_> {
     }
 
     pub(crate) async fn launch(&self, spec: &Resolved) -> Result<Launched> {
-        launch_on_first(&self.launcher.backends, spec, self.observers.audit.as_ref()).await
+        let launched =
+            launch_on_first(&self.launcher.backends, spec, self.observers.audit.as_ref()).await?;
+        if let Err(error) = populate(&*launched.instance, spec).await {
+            self.observers.closed(launched.instance.close().await);
+            return Err(error.nothing_ran());
+        }
+        Ok(launched)
+    }
+
+    /// What launches a copy of this request's sandbox.
+    pub(crate) fn origin(&self) -> (Launcher, Spec) {
+        (self.launcher.clone(), self.spec.clone())
     }
 
     /// Reports the outcome if it is an error, and gives it back.

@@ -55,6 +55,18 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         message!["keep scratch space on disk (", Setting::SCRATCH_ON_DISK, "); use another backend"]
     } else if *control == Control::IMAGES {
         message!["run an image (", Setting::IMAGE, "); use another backend"]
+    } else if *control == Control::WRITABLE_ROOT {
+        message!["give a writable root (", Setting::WRITABLE_ROOT, "); use another backend"]
+    } else if *control == Control::USERS {
+        message![
+            "run as another user (",
+            Setting::USER,
+            "); use a tier above `process`, and open a session with ",
+            Setting::WRITABLE_ROOT,
+            " or a user of its own"
+        ]
+    } else if *control == Control::SNAPSHOTS || *control == Control::FORKS {
+        message!["copy a sandbox's files; use another backend"]
     } else if *control == Control::HOST_PYTHON {
         message![
             "run a Python of the host's (",

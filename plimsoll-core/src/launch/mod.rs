@@ -6,6 +6,7 @@ mod capacity;
 mod floor_checks;
 mod launcher;
 mod missing_control;
+mod populate;
 mod selection;
 
 pub(crate) use capacity::Capacity;

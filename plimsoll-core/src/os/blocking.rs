@@ -15,7 +15,7 @@ pub async fn run_blocking<T: Send + 'static>(
 }
 
 /// Ignores poisoning, since no lock of Plimsoll's guards a state that a panic could leave half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -29,6 +29,8 @@ pub struct ExecutionResult {
     pub(crate) backend: String,
     pub(crate) runtime_version: String,
     pub(crate) image: Option<String>,
+    pub(crate) saved_image: Option<String>,
+    pub(crate) user: Option<String>,
     pub(crate) controls: Controls,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) evidence: BTreeMap<String, String>,
@@ -173,6 +175,17 @@ impl ExecutionResult {
         self.image.as_deref()
     }
 
+    /// The digest of the image that [`Request::save_image`](crate::Request::save_image) saved. Its parent is
+    /// [`image`](ExecutionResult::image).
+    pub fn saved_image(&self) -> Option<&str> {
+        self.saved_image.as_deref()
+    }
+
+    /// The user that it ran as, if not the default one.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     /// The class of workload, if the request named one.
     pub fn class(&self) -> Option<&str> {
         self.class.as_deref()
@@ -216,6 +229,8 @@ impl ExecutionResult {
             backend: backend.into(),
             runtime_version: wall.runtime_version.clone(),
             image: wall.image.clone(),
+            saved_image: None,
+            user: None,
             controls: wall.controls.clone(),
             dangers: wall.dangers.clone(),
             evidence: wall.evidence.clone(),

@@ -8,11 +8,13 @@ use super::limits::{MAX_TIME, validate_time};
 use super::terminal_size::TerminalSize;
 use crate::error::{Error, Result};
 use crate::isolation::Control;
+use crate::text::clip;
 
 /// Linux's own bound on one argument, without its NUL.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 /// No Linux takes more in all. It takes less if a quarter of the limit on the stack's size is less.
 const MAX_ARGUMENTS_BYTES: usize = 6 << 20;
+const MAX_USER_BYTES: usize = 256;
 const MIN_CEILING: u64 = 256 << 20;
 
 /// One program to run in a [`Session`](crate::Session).
@@ -23,6 +25,7 @@ pub struct Command {
     argv: Vec<OsString>,
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) user: Option<String>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) stdin: Option<Vec<u8>>,
     pub(crate) max_output: Option<u64>,
@@ -42,6 +45,7 @@ impl Command {
             argv: vec![program.into()],
             env: BTreeMap::new(),
             cwd: None,
+            user: None,
             timeout: None,
             stdin: None,
             max_output: None,
@@ -78,6 +82,16 @@ impl Command {
     #[must_use]
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Command {
         self.cwd = Some(folder.into());
+        self
+    }
+
+    /// Runs as this user of the sandbox: `root`, another name or a number, with `:GROUP` if need be.
+    ///
+    /// Root inside has no more rights outside than the default user has. In a session, it needs
+    /// [`Spec::writable_root`](crate::Spec::writable_root) or [`Spec::user`](crate::Spec::user).
+    #[must_use]
+    pub fn user(mut self, name: impl Into<String>) -> Command {
+        self.user = Some(name.into());
         self
     }
 
@@ -163,6 +177,11 @@ impl Command {
         self.cwd.as_deref()
     }
 
+    /// The user to run as, if not the default one.
+    pub fn get_user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     /// The limit on elapsed time.
     pub fn get_timeout(&self) -> Duration {
         self.timeout.unwrap_or(if self.is_open_ended { MAX_TIME } else { Duration::from_secs(30) })
@@ -189,6 +208,7 @@ impl Command {
             self.merge_stderr.then_some(Control::MERGED_OUTPUT),
             self.tty.map(|_| Control::TERMINAL),
             self.keeps_daemons.then_some(Control::DAEMONS),
+            self.user.as_ref().map(|_| Control::USERS),
         ];
         needed.into_iter().flatten()
     }
@@ -235,6 +255,7 @@ impl Command {
         if let Some(cwd) = &self.cwd {
             check(cwd.as_os_str(), 0, format_args!("the folder to start in"))?;
         }
+        self.user.as_deref().map_or(Ok(()), validate_user)?;
         if let Some(size) = self.tty {
             size.validate()?;
         }
@@ -244,6 +265,20 @@ impl Command {
         }
         validate_time("timeout", self.get_timeout())
     }
+}
+
+pub(crate) fn validate_user(user: &str) -> Result<()> {
+    let is_name = |part: &str| {
+        !part.is_empty() && !part.contains(|c: char| c.is_control() || c.is_whitespace())
+    };
+    if user.len() <= MAX_USER_BYTES && user.split(':').count() <= 2 && user.split(':').all(is_name)
+    {
+        return Ok(());
+    }
+    let user = clip(user, MAX_USER_BYTES);
+    Err(Error::invalid(format!(
+        "{user:?} cannot name a user: use NAME, UID or NAME:GROUP, such as root"
+    )))
 }
 
 // Values and input often hold secrets, and `Debug` ends up in logs.

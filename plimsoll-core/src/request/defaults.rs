@@ -10,6 +10,7 @@ use super::command::Command;
 pub(crate) struct Defaults {
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) user: Option<String>,
 }
 
 impl Defaults {
@@ -17,6 +18,7 @@ impl Defaults {
         for (name, value) in &self.env {
             command.env.entry(name.clone()).or_insert_with(|| value.clone());
         }
+        command.user = command.user.or_else(|| self.user.clone());
         command.cwd = match (&self.cwd, command.cwd) {
             (Some(usual), Some(own)) => Some(usual.join(own)),
             (usual, own) => own.or_else(|| usual.clone()),
@@ -28,6 +30,10 @@ impl Defaults {
 // Values often hold secrets, and `Debug` ends up in logs.
 impl fmt::Debug for Defaults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Defaults").field("env", &self.env.keys()).field("cwd", &self.cwd).finish()
+        f.debug_struct("Defaults")
+            .field("env", &self.env.keys())
+            .field("cwd", &self.cwd)
+            .field("user", &self.user)
+            .finish()
     }
 }

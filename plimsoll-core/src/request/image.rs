@@ -3,12 +3,16 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// A root file system that the code sees, read-only, instead of the host's programs.
+/// The name of an image's archive of owners and modes, beside its root.
+pub const ATTRIBUTES: &str = "attributes";
+
+/// A root file system that the code sees instead of the host's programs.
 ///
 /// Get one from the store of the `plimsoll-image` crate. Two are equal if their digests are.
 #[derive(Clone, Debug)]
 pub struct Image {
     digest: String,
+    pub(crate) parent: Option<String>,
     root: PathBuf,
     env: Vec<(String, String)>,
     _lease: Arc<File>,
@@ -24,12 +28,17 @@ impl Image {
         lease: File,
         store: Arc<Path>,
     ) -> Image {
-        Image { digest, root, env, _lease: Arc::new(lease), _store: store }
+        Image { digest, parent: None, root, env, _lease: Arc::new(lease), _store: store }
     }
 
     /// Names its content, as `sha256:` and 64 hex digits.
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// The digest of the image that it was saved from, if a sandbox's root was saved to make it.
+    pub fn parent(&self) -> Option<&str> {
+        self.parent.as_deref()
     }
 
     /// The real path of its files on the host.
@@ -40,6 +49,11 @@ impl Image {
     /// The variables that it sets.
     pub fn env(&self) -> &[(String, String)] {
         &self.env
+    }
+
+    /// The archive of the owners and modes that `root` does not show. Not every image has one.
+    pub(crate) fn attributes(&self) -> PathBuf {
+        self.root.with_file_name(ATTRIBUTES)
     }
 }
 

@@ -6,7 +6,9 @@ use super::command::Command;
 use super::image::Image;
 use super::network::Network;
 use super::port::PortMapping;
+use super::snapshot::Snapshot;
 use super::spec::Spec;
+use super::storage::{ImageTarget, Storage};
 use super::terminal_size::TerminalSize;
 use super::transfers::{Input, Transfers};
 use crate::isolation::{Danger, Floor};
@@ -28,6 +30,7 @@ pub struct Request {
     pub(crate) spec: Spec,
     pub(crate) command: Command,
     pub(crate) transfers: Transfers,
+    pub(crate) save: Option<ImageTarget>,
 }
 
 macro_rules! forward {
@@ -49,7 +52,7 @@ impl Request {
 
     /// Runs `command` in a new sandbox of this `spec`.
     pub fn from_parts(spec: Spec, command: Command) -> Request {
-        Request { spec, command, transfers: Transfers::default() }
+        Request { spec, command, transfers: Transfers::default(), save: None }
     }
 
     /// Puts a file with these bytes into the working folder.
@@ -105,11 +108,22 @@ impl Request {
         self
     }
 
+    /// If the command succeeds, keeps the root with its changes as an image of this name.
+    ///
+    /// It turns on [`writable_root`](Request::writable_root). The result has the new image's
+    /// [digest](crate::ExecutionResult::saved_image), or else a note that says why not.
+    #[must_use]
+    pub fn save_image(mut self, store: &impl Storage, name: impl Into<String>) -> Request {
+        self.save = Some(ImageTarget { store: store.shared(), name: name.into() });
+        self.writable_root()
+    }
+
     forward!(command: Command {
         arg(arg: impl Into<OsString>);
         args(args: impl IntoIterator<Item = impl Into<OsString>>);
         env(name: impl Into<OsString>, value: impl Into<OsString>);
         cwd(folder: impl Into<PathBuf>);
+        user(name: impl Into<String>);
         stdin(bytes: impl Into<Vec<u8>>);
         timeout(time: Duration);
         max_output(bytes: u64);
@@ -122,6 +136,8 @@ impl Request {
         floor(floor: impl Into<Floor>);
         class(name: impl Into<String>);
         image(image: Image);
+        writable_root();
+        snapshot(snapshot: Snapshot);
         read_only(path: impl Into<PathBuf>);
         writable(path: impl Into<PathBuf>);
         hide(path: impl Into<PathBuf>);

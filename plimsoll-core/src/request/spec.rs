@@ -11,6 +11,7 @@ use super::lifetimes::Lifetimes;
 use super::limits::Limits;
 use super::network::Network;
 use super::port::PortMapping;
+use super::snapshot::Snapshot;
 use crate::isolation::{Danger, Floor, Tier};
 
 /// What a sandbox is: its floor, its grants and its limits.
@@ -21,6 +22,8 @@ pub struct Spec {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
     pub(crate) image: Option<Image>,
+    pub(crate) writable_root: bool,
+    pub(crate) snapshot: Option<Snapshot>,
     pub(crate) grants: Vec<(PathBuf, Access)>,
     /// Real paths that are hidden only if they would be in view.
     pub(crate) withheld: Arc<BTreeSet<PathBuf>>,
@@ -43,6 +46,8 @@ impl Spec {
             floor: Tier::Process.into(),
             class: None,
             image: None,
+            writable_root: false,
+            snapshot: None,
             grants: Vec::new(),
             withheld: Arc::default(),
             command_cwd: None,
@@ -75,6 +80,29 @@ impl Spec {
     #[must_use]
     pub fn image(mut self, image: Image) -> Spec {
         self.image = Some(image);
+        self
+    }
+
+    /// Lets the code change the image's files, as package managers do. The image itself stays as it is.
+    ///
+    /// The changes count against [`disk`](Spec::disk), and end with the sandbox unless they are saved.
+    #[must_use]
+    pub fn writable_root(mut self) -> Spec {
+        self.writable_root = true;
+        self
+    }
+
+    /// Runs every command, cell and file request as this user. See [`Command::user`](crate::Command::user).
+    #[must_use]
+    pub fn user(mut self, name: impl Into<String>) -> Spec {
+        self.defaults.user = Some(name.into());
+        self
+    }
+
+    /// Starts with this snapshot's files, on its image. Grants, limits and the network come from this spec.
+    #[must_use]
+    pub fn snapshot(mut self, snapshot: Snapshot) -> Spec {
+        self.snapshot = Some(snapshot);
         self
     }
 

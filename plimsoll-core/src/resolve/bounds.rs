@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use super::hide::withheld_in_view;
 use super::paths::Paths;
-use super::resolved::Resolved;
+use super::resolved::{Resolved, with_origin};
 use crate::error::{Error, ErrorKind, Result};
 use crate::isolation::Control;
-use crate::request::{Access, Command, GrantIndex, Image, Lifetimes, Limits, PortMapping, Spec};
+use crate::request::{
+    Access, Command, GrantIndex, Image, Lifetimes, Limits, PortMapping, Snapshot, Spec,
+};
 use crate::text::units::{Size, Time};
 
 /// The most that a class allows. What it does not state stays at the default.
@@ -65,7 +67,15 @@ impl Bounds {
 
     /// The class's sandbox, with whatever `asked` tightens. It blocks.
     pub(crate) fn confine(&self, asked: Spec) -> Result<Resolved> {
-        let class = &self.spec;
+        let (class, asked) = (&self.spec, with_origin(asked)?);
+        if let Some(snapshot) = &asked.snapshot {
+            self.allow_snapshot(snapshot)?;
+        }
+        let needed = [
+            asked.writable_root.then_some(Control::WRITABLE_ROOT),
+            asked.defaults.user.as_ref().map(|_| Control::USERS),
+        ];
+        needed.iter().flatten().try_for_each(|control| self.allow_control(control))?;
         if let Some(danger) = asked.dangers.difference(&class.dangers).next() {
             return Err(self.forbid(format!("the {danger} danger"), "dangers"));
         }
@@ -115,6 +125,8 @@ impl Bounds {
                 limits,
                 lifetimes,
                 network,
+                writable_root: asked.writable_root,
+                snapshot: asked.snapshot,
                 publish: asked.publish,
                 defaults: asked.defaults,
                 ..class.clone().floor(asked.floor)
@@ -159,6 +171,20 @@ impl Bounds {
             address if address.is_loopback() || self.host_addresses.contains(&address) => Ok(()),
             address => Err(self.forbid(format!("listening on {address}"), "publish_addresses")),
         }
+    }
+
+    /// Files must not pass from one class to another, whose rules may be looser.
+    fn allow_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
+        self.allow_control(&Control::SNAPSHOTS)?;
+        let [own, theirs] = [&self.spec.class, &snapshot.origin.class]
+            .map(|name| name.as_deref().unwrap_or_default());
+        if own.to_lowercase() == theirs.to_lowercase() {
+            return Ok(());
+        }
+        let why = format!(
+            "the class {own:?} starts only from its own snapshots, and this one's class is {theirs:?}"
+        );
+        Err(Error::new(ErrorKind::NotAllowed, why).nothing_ran())
     }
 
     fn limits(&self, asked: &Limits) -> Result<Limits> {

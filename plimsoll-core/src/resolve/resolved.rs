@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::checkpoint::Checkpoint;
 use super::hide::withheld_in_view;
 use super::paths::Paths;
 use crate::error::{Error, Result, Setting};
@@ -8,7 +9,7 @@ use crate::isolation::{Control, Danger, Floor, Note};
 use crate::message;
 use crate::request::{
     Access, Command, Defaults, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes, Limits,
-    Network, PortMapping, Spec, sort_grants, validate_port,
+    Network, PortMapping, Snapshot, Spec, sort_grants, validate_port,
 };
 
 /// A valid [`Spec`] whose paths have been looked up.
@@ -24,6 +25,12 @@ pub(crate) struct Resolved {
     pub(crate) lifetimes: Lifetimes,
     pub(crate) notes: Vec<Note>,
     pub(crate) image: Option<Image>,
+    pub(crate) writable_root: bool,
+    /// Whether commands may name their user.
+    pub(crate) has_users: bool,
+    pub(crate) snapshot: Option<Snapshot>,
+    /// For a fork: the running sandbox to start from.
+    pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) grants: Vec<Grant>,
     pub(crate) first_on_path: Option<PathBuf>,
     pub(crate) dangers: BTreeSet<Danger>,
@@ -40,9 +47,13 @@ impl Resolved {
     }
 
     pub(crate) fn with_paths(spec: Spec, paths: Paths) -> Result<Resolved> {
+        let spec = with_origin(spec)?;
         let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
             spec;
-        let Spec { publish, scratch_on_disk, .. } = spec;
+        let Spec { publish, scratch_on_disk, writable_root, snapshot, .. } = spec;
+        let has_users = writable_root
+            || defaults.user.is_some()
+            || snapshot.as_ref().is_some_and(|from| from.origin.has_users);
         let (grants, first_on_path) = (sort_grants(paths.grants)?, paths.first_on_path);
         limits.validate()?;
         lifetimes.validate()?;
@@ -61,12 +72,21 @@ impl Resolved {
                 Setting::PYTHON
             ]));
         }
+        if writable_root && image.is_none() {
+            return Err(Error::invalid_setting(message![
+                "the host's own programs cannot be changed: a writable root needs ",
+                Setting::IMAGE
+            ]));
+        }
 
         let mut needs: BTreeSet<Control> = limits.stated().collect();
         needs.extend(network.as_ref().map(|_| Control::EGRESS));
         needs.extend(publish.first().map(|_| Control::PORTS));
         needs.extend(scratch_on_disk.then_some(Control::DISK_SCRATCH));
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
+        needs.extend(writable_root.then_some(Control::WRITABLE_ROOT));
+        needs.extend(has_users.then_some(Control::USERS));
+        needs.extend(snapshot.as_ref().map(|_| Control::SNAPSHOTS));
         needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
         let index = GrantIndex::new(&grants);
         for grant in &grants {
@@ -89,6 +109,10 @@ impl Resolved {
             lifetimes,
             notes: paths.notes,
             image,
+            writable_root,
+            has_users,
+            snapshot,
+            checkpoint: None,
             grants,
             first_on_path,
             dangers,
@@ -99,6 +123,7 @@ impl Resolved {
     /// Also demands the controls that this command cannot be honoured without.
     pub(crate) fn need_for(&mut self, command: &Command) {
         self.needs.extend(command.needed_controls());
+        self.has_users |= command.user.is_some();
     }
 
     pub(crate) fn has_grants(&self) -> bool {
@@ -112,4 +137,19 @@ impl Resolved {
             |own: &Resolved| Resolved { network: None, needs: BTreeSet::new(), ..own.clone() };
         bare(self) == bare(other)
     }
+}
+
+/// A snapshot's files belong on its own image.
+pub(super) fn with_origin(spec: Spec) -> Result<Spec> {
+    let Some(origin) = spec.snapshot.as_ref().map(|from| from.origin.clone()) else {
+        return Ok(spec);
+    };
+    if origin.image.is_some() && spec.image.is_some() && origin.image != spec.image {
+        return Err(Error::invalid_setting(message![
+            "the snapshot was taken on another image, and brings that one: leave out ",
+            Setting::IMAGE
+        ]));
+    }
+    let writable_root = spec.writable_root || origin.writable_root;
+    Ok(Spec { image: origin.image.or(spec.image), writable_root, ..spec })
 }

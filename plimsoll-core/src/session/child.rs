@@ -20,13 +20,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{Direction, Observers};
 use crate::os::timeout_at;
 use crate::outcome::{ExecutionResult, Exit, Termination};
-use crate::request::{Command, PublishedPort};
+use crate::request::{Command, ImageTarget, PublishedPort};
 
 /// A running command. Dropping it kills the command and every process that it started.
 ///
 /// Its timeout holds whether or not anyone reads its output.
 pub struct Child {
-    process: Arc<dyn Process>,
+    pub(super) process: Arc<dyn Process>,
     stdin: Option<Stdin>,
     killer: Killer,
     has_terminal: bool,
@@ -46,6 +46,7 @@ pub struct Child {
     busy: Option<BusyGuard>,
     /// For a one-shot request: the sandbox that ends with this command.
     owned: Option<(Session, Collection)>,
+    save: Option<ImageTarget>,
 }
 
 /// A command's record so far, and all who follow it.
@@ -126,6 +127,9 @@ impl Child {
             session.stop_helpers().await;
             (self.result.files, self.result.uncollected) =
                 collection.take_from(session.working_folder()).await;
+            if let Some(target) = self.save.take() {
+                session.save_after(target, &mut self.result).await;
+            }
         }
         self.close_in_background();
         self.result.requests = self.history.since(self.first_request);
@@ -218,6 +222,7 @@ impl Child {
             first_request,
             busy: None,
             owned: None,
+            save: None,
         })
     }
 
@@ -226,7 +231,13 @@ impl Child {
         self
     }
 
-    pub(crate) fn owning(mut self, session: Session, collection: Collection) -> Child {
+    pub(crate) fn owning(
+        mut self,
+        session: Session,
+        collection: Collection,
+        save: Option<ImageTarget>,
+    ) -> Child {
+        self.save = save;
         self.owned = Some((session, collection));
         self
     }

@@ -12,7 +12,6 @@ use crate::backend::{FileReply, FileRequest};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::hooks::{Crossing, Direction};
 use crate::isolation::Control;
-use crate::launch::check_control;
 use crate::message;
 use crate::os::run_blocking;
 use crate::request::{Entry, EntryKind, Name};
@@ -54,7 +53,7 @@ impl Session {
     /// Reads a regular file. An absolute path is read as by [`read_range`](Session::read_range). A relative one
     /// follows no link.
     pub async fn read_file(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-        if name.as_ref().has_root() {
+        if self.is_served_behind_wall(name.as_ref()) {
             return self.read_range(name, 0, u64::MAX).await;
         }
         let (_busy, mut bytes) = (self.expiry.busy()?, Vec::new());
@@ -103,7 +102,7 @@ impl Session {
     /// Lists one folder, by name. `"."` is the working folder.
     pub async fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<Entry>> {
         let folder = folder.as_ref();
-        let mut entries = if folder.has_root() {
+        let mut entries = if self.is_served_behind_wall(folder) {
             entries(self.access(folder, FileRequest::List).await?)?
         } else {
             let _busy = self.expiry.busy()?;
@@ -141,7 +140,7 @@ impl Session {
     }
 
     async fn write(&self, name: &Path, mut bytes: &[u8], executable: bool) -> Result<()> {
-        if name.has_root() {
+        if self.is_served_behind_wall(name) {
             self.access(name, FileRequest::Write { bytes, executable }).await?;
             self.digest(Direction::In, name, bytes);
             return Ok(());
@@ -155,11 +154,23 @@ impl Session {
     async fn access(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
         let path = self.locate(path)?;
         let _busy = self.allow(&path, request).await?;
-        self.instance.access(&path, request).await
+        self.request(&path, request).await
+    }
+
+    /// The supervisor cannot act with another user's permissions.
+    fn is_served_behind_wall(&self, path: &Path) -> bool {
+        path.has_root() || self.spec.defaults.user.is_some()
+    }
+
+    async fn request(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
+        match &self.spec.defaults.user {
+            Some(user) => self.instance.access_as(user, path, request).await,
+            None => self.instance.access(path, request).await,
+        }
     }
 
     async fn read_part(&self, path: &Path, offset: u64, length: u64) -> Result<Vec<u8>> {
-        match self.instance.access(path, FileRequest::Read { offset, length }).await? {
+        match self.request(path, FileRequest::Read { offset, length }).await? {
             FileReply::Content(bytes) => Ok(bytes),
             _ => Err(wrong_reply()),
         }
@@ -183,15 +194,13 @@ impl Session {
     async fn allow(&self, path: &Path, request: FileRequest<'_>) -> Result<BusyGuard> {
         let allowed = async {
             let busy = self.expiry.busy()?;
-            check_control(&Control::FILE_ACCESS, self.boundary())?;
-            if let Some(bounds) = self.observers.bounds()? {
-                bounds.allow_control(&Control::FILE_ACCESS)?;
-            }
+            self.allow_control(&Control::FILE_ACCESS)?;
             let mut paths = vec![path.to_owned()];
             if let FileRequest::Rename { to } = request {
                 paths.push(to.to_owned());
             }
-            self.observers.cross(Crossing::File { action: request.verb(), paths }).await?;
+            let user = self.spec.defaults.user.clone();
+            self.observers.cross(Crossing::File { action: request.verb(), paths, user }).await?;
             Ok(busy)
         };
         self.observed(allowed.await).await

@@ -10,17 +10,19 @@ use super::child::{Child, CommandContext};
 use super::expiry::Expiry;
 use super::files::WorkingFolder;
 use super::job::Job;
+use super::job_table::JobTable;
 use super::network::Forwarder;
 use super::request_history::{RequestHistory, serve_gateway};
 use super::teardown::TeardownTasks;
 use crate::backend::Instance;
+use crate::backend::sandbox::Sandbox;
 use crate::error::{Error, Result};
 use crate::hooks::Observers;
-use crate::isolation::Boundary;
-use crate::launch::{Launched, Reserved, check_command};
+use crate::isolation::{Boundary, Control, Enforcement, Note, NoteKind};
+use crate::launch::{Launched, Launcher, Reserved, check_command, check_control};
 use crate::os::{lock, run_blocking};
 use crate::outcome::ExecutionResult;
-use crate::request::{Command, Language};
+use crate::request::{Command, Language, Spec, validate_user};
 use crate::resolve::Resolved;
 
 /// One sandbox that runs several commands and cells, in turn or side by side.
@@ -38,20 +40,23 @@ use crate::resolve::Resolved;
 /// ```
 pub struct Session {
     pub(super) instance: Arc<dyn Instance>,
-    backend: String,
+    pub(super) backend: Arc<dyn Sandbox>,
     pub(super) spec: Resolved,
     pub(super) observers: Observers,
-    teardown: TeardownTasks,
-    pub(super) expiry: Expiry,
+    pub(super) teardown: TeardownTasks,
+    pub(super) expiry: Arc<Expiry>,
     history: Arc<RequestHistory>,
     /// One for each [`Language`]. A cell holds the lock while it runs.
     pub(super) interpreters: [Arc<Mutex<Option<Interpreter>>>; 3],
-    pub(super) forwarders: std::sync::Mutex<Vec<Forwarder>>,
+    pub(super) forwarders: Arc<std::sync::Mutex<Vec<Forwarder>>>,
+    pub(super) jobs: Arc<JobTable>,
     /// The gateway and the expiry timer, which end with the session.
-    tasks: JoinSet<()>,
-    pool_guard: Option<PoolGuard>,
-    /// Whether a caller holds it, and so may run further commands.
-    is_lasting: bool,
+    tasks: Arc<std::sync::Mutex<JoinSet<()>>>,
+    pool_guard: Option<Arc<PoolGuard>>,
+    /// How it was launched, for its results, unless that was cold.
+    pub(super) launch: Option<String>,
+    /// What launches a copy of it. Only a session that a caller holds has it.
+    pub(super) origin: Option<Arc<(Launcher, Spec)>>,
 }
 
 /// A sandbox that can become a session: just launched, or taken from a pool.
@@ -93,15 +98,43 @@ impl Session {
         let started = async {
             let (_busy, timeout) = (self.expiry.busy()?, command.timeout);
             let command = validate_command(command, &self.observers)?;
-            let (tty, keeps_stdin_open) = (command.get_tty(), command.keeps_stdin_open);
-            let mut child =
-                self.start(command.timeout(timeout.unwrap_or(self.spec.lifetimes.total()))).await?;
-            if tty.is_none() && !keeps_stdin_open {
-                drop(child.stdin());
-            }
-            Job::new(child, tty, self.connector())
+            let command = command.timeout(timeout.unwrap_or(self.spec.lifetimes.total()));
+            let child = self.start(command.clone()).await?;
+            self.jobs.add(child, command, self.connector())
         };
         self.observed(started.await).await
+    }
+
+    /// The same sandbox, for commands, cells and files as this user. See [`Command::user`].
+    ///
+    /// The new handle has interpreters and a lasting shell of its own. Closing either closes the sandbox, and
+    /// it is dropped with the last of them.
+    ///
+    /// ```no_run
+    /// # async fn example(session: plimsoll_core::Session) -> plimsoll_core::Result<()> {
+    /// session.as_user("root")?.write_file("/etc/motd", "hello").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn as_user(&self, name: impl Into<String>) -> Result<Session> {
+        let mut spec = self.spec.clone();
+        validate_user(spec.defaults.user.insert(name.into()))?;
+        self.allow_control(&Control::USERS)?;
+        Ok(Session {
+            instance: self.instance.clone(),
+            backend: self.backend.clone(),
+            spec,
+            observers: self.observers.clone(),
+            teardown: self.teardown.clone(),
+            expiry: self.expiry.clone(),
+            history: self.history.clone(),
+            interpreters: Default::default(),
+            forwarders: self.forwarders.clone(),
+            jobs: self.jobs.clone(),
+            tasks: self.tasks.clone(),
+            pool_guard: self.pool_guard.clone(),
+            launch: self.launch.clone(),
+            origin: self.origin.clone(),
+        })
     }
 
     /// What was observed of this sandbox at its launch.
@@ -132,26 +165,30 @@ impl Session {
         if let Some(network) = &spec.network {
             tasks.spawn(serve_gateway(network, instance.clone(), history.clone()));
         }
+        let source =
+            spec.snapshot.as_ref().map(|snapshot| format!("from the snapshot {}", snapshot.id()));
         Session {
             instance,
-            backend: launched.backend.name().into(),
+            backend: launched.backend,
             spec,
             observers,
             teardown,
-            expiry: Expiry::new(permit),
+            expiry: Expiry::new(permit).into(),
             history,
             interpreters: [python, javascript, None].map(|one| Arc::new(one.into())),
             forwarders: Default::default(),
-            tasks,
-            pool_guard,
-            is_lasting: false,
+            jobs: Default::default(),
+            tasks: Arc::new(tasks.into()),
+            launch: source.or_else(|| pool_guard.as_ref().map(|_| "from a pool".into())),
+            pool_guard: pool_guard.map(Arc::new),
+            origin: None,
         }
     }
 
     /// Starts the clocks of a session that a caller will hold.
-    pub(crate) fn start_clocks(mut self) -> Session {
-        self.tasks.spawn(self.expiry.watch(&self.instance, self.spec.lifetimes));
-        self.is_lasting = true;
+    pub(crate) fn start_clocks(mut self, origin: (Launcher, Spec)) -> Session {
+        lock(&self.tasks).spawn(self.expiry.watch(&self.instance, self.spec.lifetimes));
+        self.origin = Some(origin.into());
         self
     }
 
@@ -163,7 +200,8 @@ impl Session {
             forwarder.drain().await;
             forwarder.stop().await;
         }
-        self.tasks.shutdown().await;
+        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
+        tasks.shutdown().await;
     }
 
     fn take_forwarders(&self) -> Vec<Forwarder> {
@@ -191,24 +229,41 @@ impl Session {
     }
 
     /// Begins a command's record, and gives the policy its last word.
-    pub(super) async fn announce(&self, command: Command) -> Result<(CommandContext, Command)> {
+    pub(super) async fn announce(&self, mut command: Command) -> Result<(CommandContext, Command)> {
         let Resolved { floor, class, notes, .. } = &self.spec;
-        let mut result =
-            ExecutionResult::begin(&self.backend, self.boundary(), floor.clone(), class.clone())?;
+        let mut result = ExecutionResult::begin(
+            self.backend.name(),
+            self.boundary(),
+            floor.clone(),
+            class.clone(),
+        )?;
         result.notes.splice(..0, notes.iter().cloned());
-        if self.pool_guard.is_some() {
-            result.evidence.insert("launch".into(), "from a pool".into());
+        result.evidence.extend(self.launch.clone().map(|how| ("launch".into(), how)));
+        command.user = command.user.or_else(|| self.spec.defaults.user.clone());
+        result.user = command.user.clone();
+        if result.user.is_some()
+            && result.controls.get(&Control::SEPARATE_USERS) == Enforcement::Absent
+        {
+            let text = "users are only pretence on this tier: each owns every file, and a change of owner or of \
+                        user does nothing. The kernel and vm tiers have real ones";
+            result.notes.push(Note::new(NoteKind::USERS_PRETENDED, text));
         }
         let (observers, history) = (self.observers.clone(), self.history.clone());
         let audit = PendingAudit { hook: None, background: self.teardown.clone() };
         let mut context =
-            CommandContext { result, observers, audit, history, is_lasting: self.is_lasting };
+            CommandContext { result, observers, audit, history, is_lasting: self.origin.is_some() };
         let Some(audit) = self.observers.audit.clone() else { return Ok((context, command)) };
         let announced = run_blocking(move || {
             context.audit.hook = Some(audit.start(&context.result, &command)?);
             Ok((context, command))
         });
         announced.await.map_err(Error::nothing_ran)
+    }
+
+    /// Holds the use of an ability to the sandbox's controls and its class.
+    pub(super) fn allow_control(&self, control: &Control) -> Result<()> {
+        check_control(control, self.boundary())?;
+        self.observers.bounds()?.map_or(Ok(()), |bounds| bounds.allow_control(control))
     }
 
     pub(super) async fn observed<T>(&self, outcome: Result<T>) -> Result<T> {
@@ -228,7 +283,7 @@ pub(crate) fn validate_command(command: Command, observers: &Observers) -> Resul
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session")
-            .field("backend", &self.backend)
+            .field("backend", &self.backend.name())
             .field("boundary", self.boundary())
             .finish_non_exhaustive()
     }

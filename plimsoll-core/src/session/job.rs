@@ -27,22 +27,28 @@ const PORT_POLL_INTERVAL: Duration = Duration::from_millis(20);
 ///
 /// Nobody needs to read its output. If this is dropped, it runs on until the session ends.
 pub struct Job {
+    id: u64,
     controller: Controller,
     connector: Connector,
-    output: Arc<JobOutput>,
+    pub(super) output: Arc<JobOutput>,
     /// Changes with each piece of output, and closes when the job has ended.
     printed: watch::Receiver<()>,
 }
 
-struct JobOutput {
+pub(super) struct JobOutput {
     unread: Mutex<[Capture; 2]>,
     window: Mutex<OutputWindow>,
-    result: OnceLock<ExecutionResult>,
+    pub(super) result: OnceLock<ExecutionResult>,
     #[cfg(feature = "terminal")]
     screen: Option<Arc<tokio::sync::Mutex<Screen>>>,
 }
 
 impl Job {
+    /// Names it in its session, and in the [forks](crate::Session::forked_job) of that.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// Whether it has not ended yet.
     pub fn is_running(&self) -> bool {
         self.printed.has_changed().is_ok()
@@ -159,8 +165,20 @@ impl Job {
         self.output.result.get().cloned().ok_or_else(lost)
     }
 
+    /// Another handle on the same job.
+    pub(super) fn share(&self) -> Job {
+        let Job { id, controller, connector, output, printed } = self;
+        Job {
+            id: *id,
+            controller: controller.clone(),
+            connector: connector.clone(),
+            output: output.clone(),
+            printed: printed.clone(),
+        }
+    }
+
     #[cfg_attr(not(feature = "terminal"), expect(unused_variables))]
-    pub(crate) fn new(
+    pub(super) fn new(
         child: Child,
         tty: Option<TerminalSize>,
         connector: Connector,
@@ -172,6 +190,7 @@ impl Job {
             #[cfg(feature = "terminal")]
             screen: tty.map(Screen::new).transpose()?.map(|screen| Arc::new(screen.into())),
         });
+        let id = child.process.id();
         let ((controller, mut child), (tell, printed)) = (child.split(), watch::channel(()));
         let (input, shared) = (controller.clone(), output.clone());
         tokio::spawn(async move {
@@ -184,7 +203,7 @@ impl Job {
             // Held until now, so that dropping the job does not end its input.
             drop((input, tell));
         });
-        Ok(Job { controller, connector, output, printed })
+        Ok(Job { id, controller, connector, output, printed })
     }
 
     /// `waiting` gives `None` if the job ends first.

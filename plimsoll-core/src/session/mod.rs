@@ -10,12 +10,15 @@ mod eval;
 mod expiry;
 mod file_access;
 pub(crate) mod files;
+mod fork;
 mod handle;
 mod job;
+mod job_table;
 mod network;
 pub(crate) mod output_window;
 mod ports;
 mod request_history;
+mod saving;
 mod teardown;
 
 pub use child::Child;

@@ -16,6 +16,7 @@ fn an_image_that_cannot_be_read_whole_gets_no_drive() {
     let lease = File::open(&top).unwrap();
     let image = plimsoll_core::internal::image(
         "sha256:0".into(),
+        None,
         root.clone(),
         vec![],
         lease,
@@ -125,7 +126,7 @@ fn share(path: &Path, access: Access) -> Share {
 
 fn packed(grants: &[Share]) -> io::Result<File> {
     let drive = tempfile::tempfile()?;
-    fill(&drive, grants, Ids { uid: 1000, gid: 1000 }, None)?;
+    fill(&drive, grants, Ids { uid: 1000, gid: 1000 }, None, false)?;
     Ok(drive)
 }
 

@@ -1,5 +1,7 @@
 //! The caller's handle on one command.
 
+use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -7,18 +9,22 @@ use std::time::Duration;
 use plimsoll_core::backend::{Exit, Process, async_trait};
 use plimsoll_core::internal::{lock, run_blocking};
 use plimsoll_core::{
-    Command, Control, Error, ErrorKind, Output, Result, TerminalSize, Termination,
+    Command, Control, Error, ErrorKind, Note, Output, Result, TerminalSize, Termination,
 };
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::environment::window_size;
 use super::host_side::Baseline;
 use super::mux::{Mux, closed};
-use super::running::{RunningCommand, Windows};
-use crate::wire::{CHUNK, Exec, FileAction, FileAnswer, HostMessage, OUTPUT_WINDOW, PIECE_COST};
+use super::running::{Receivers, RunningCommand, Windows};
+use crate::wire::{
+    ArchiveAction, ArchiveRequest, CHUNK, Exec, FileAction, FileAnswer, HostMessage, OUTPUT_WINDOW,
+    PIECE_COST,
+};
 
 /// How long after the host's own deadline the supervisor ends the command.
 const BACKSTOP: Duration = Duration::from_secs(1);
+const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(super) struct CommandHandle {
     id: u64,
@@ -29,7 +35,11 @@ pub(super) struct CommandHandle {
     exit: Mutex<oneshot::Receiver<Exit>>,
     /// For an interpreter: how things stood when its cell began.
     cell_baseline: std::sync::Mutex<Baseline>,
+    /// What is to be done after the command, and after each of its cells.
+    pub(super) after_end: Option<AfterEnd>,
 }
+
+pub(super) type AfterEnd = fn(&Arc<Mux>) -> Pin<Box<dyn Future<Output = Option<Note>> + Send + '_>>;
 
 struct OutputQueue {
     pieces: mpsc::UnboundedReceiver<Output>,
@@ -38,30 +48,64 @@ struct OutputQueue {
 }
 
 pub(super) async fn spawn(mux: &Arc<Mux>, command: &Command, exec: Exec) -> Result<CommandHandle> {
-    let (mut running, receivers) = RunningCommand::new(mux.monitor.baseline());
+    let (mut running, start, receivers) = RunningCommand::new(mux.monitor.baseline());
     running.keeps_daemons = exec.keeps_daemons;
-    running.has_result = exec.path_request.is_none();
+    running.has_result = exec.path_request.is_none() && exec.archive.is_none();
     let verdict = running.verdict.clone();
     let id = mux.add_command(running)?;
 
     // The handle exists before the message is sent, so that dropping this future kills the command.
-    let handle = CommandHandle {
-        id,
-        mux: mux.clone(),
-        windows: receivers.windows,
-        verdict,
-        output: Mutex::new(OutputQueue { pieces: receivers.output, uncredited: 0 }),
-        exit: Mutex::new(receivers.exit),
-        cell_baseline: Default::default(),
-    };
+    let handle = CommandHandle::new(mux, id, verdict, receivers);
     let backstop_ms = (command.get_timeout() + BACKSTOP).as_millis() as u64;
     mux.send(HostMessage::Spawn { id, exec, backstop_ms });
-    match receivers.start.await.map_err(|_| closed())? {
+    match start.await.map_err(|_| closed())? {
         Ok(()) => Ok(handle),
         Err(cause) => {
             let command = command.clone();
             let explain = mux.explain;
             run_blocking(move || Err(explain(cause, &command))).await
+        }
+    }
+}
+
+/// Starts a process that packs or unpacks the sandbox's own files.
+pub(super) async fn archive(
+    mux: &Arc<Mux>,
+    action: ArchiveAction,
+    skipped: Vec<PathBuf>,
+) -> Result<CommandHandle> {
+    let exec = Exec { archive: Some(ArchiveRequest { action, skipped }), ..Exec::default() };
+    spawn(mux, &Command::new("sandbox-files").timeout(ARCHIVE_TIMEOUT), exec).await
+}
+
+/// A command that was started in the sandbox that this one is a copy of.
+pub(super) fn inherit(mux: &Arc<Mux>, id: u64) -> CommandHandle {
+    let (mut running, _, receivers) =
+        RunningCommand::new(Baseline { cpu: None, ..mux.monitor.baseline() });
+    // Only the original's host knows whether it asked for that.
+    running.keeps_daemons = true;
+    let _ = running.report_start(Ok(()));
+    let handle = CommandHandle::new(mux, id, running.verdict.clone(), receivers);
+    mux.inherit_command(id, running);
+    handle
+}
+
+impl CommandHandle {
+    fn new(
+        mux: &Arc<Mux>,
+        id: u64,
+        verdict: Arc<OnceLock<Termination>>,
+        receivers: Receivers,
+    ) -> CommandHandle {
+        CommandHandle {
+            id,
+            mux: mux.clone(),
+            windows: receivers.windows,
+            verdict,
+            output: Mutex::new(OutputQueue { pieces: receivers.output, uncredited: 0 }),
+            exit: Mutex::new(receivers.exit),
+            cell_baseline: Default::default(),
+            after_end: None,
         }
     }
 }
@@ -107,6 +151,9 @@ impl Process for CommandHandle {
                 exit.termination = verdict.unwrap_or(exit.termination);
             }
         }
+        if let Some(after_end) = self.after_end {
+            exit.notes.extend(after_end(&self.mux).await);
+        }
     }
 
     fn kill(&self) {
@@ -128,6 +175,10 @@ impl Process for CommandHandle {
 
     fn mark_children(&self) {
         self.mux.send(HostMessage::MarkChildren { id: self.id });
+    }
+
+    fn id(&self) -> u64 {
+        self.id
     }
 
     fn begin_cell(&self, timeout: Duration) {

@@ -72,6 +72,10 @@ impl Environment {
 
     pub(crate) fn exec(&self, command: &Command) -> Exec {
         let defaults = self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
+        // The supervisor knows a named user's own.
+        let defaults = defaults.filter(|(name, _)| {
+            command.get_user().is_none() || !["HOME", "USER"].map(OsStr::new).contains(name)
+        });
         let mut merged: BTreeMap<_, _> = defaults.chain(command.get_env()).collect();
         if command.get_tty().is_some() {
             merged.entry("TERM".as_ref()).or_insert("xterm-256color".as_ref());
@@ -93,7 +97,9 @@ impl Environment {
             merge_stderr: command.get_merge_stderr(),
             terminal: command.get_tty().map(window_size),
             keeps_daemons: command.get_keep_daemons(),
+            user: command.get_user().map(Into::into),
             path_request: None,
+            archive: None,
         }
     }
 }

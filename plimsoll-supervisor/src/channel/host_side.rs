@@ -1,12 +1,16 @@
 //! All that the channel needs from the machine that a sandbox runs on.
 
+use std::any::Any;
 use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, async_trait};
 use plimsoll_core::{Command, Error, Note, Result, Termination};
+use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::wire::{MonitorReport, SpawnError};
+use crate::wire::{MonitorReport, Observation, SpawnError, Stamped};
 
 /// What a launch hands to the channel, besides the stream.
 pub(crate) struct HostSide {
@@ -14,6 +18,46 @@ pub(crate) struct HostSide {
     pub(crate) teardown: Box<dyn Teardown>,
     /// Words the error for a command that did not start. It may block.
     pub(crate) explain: fn(SpawnError, &Command) -> Error,
+    pub(crate) copying: Copying,
+}
+
+/// How a sandbox's files and memory get out of it.
+#[derive(Default)]
+pub(crate) struct Copying {
+    /// The names that are not its own, as an archive has them.
+    pub(crate) skipped: Vec<PathBuf>,
+    /// The size of its scratch space.
+    pub(crate) disk: u64,
+    /// With what its first launch showed, since a copy's own word counts for nothing.
+    pub(crate) checkpointer: Option<(Box<dyn Checkpointer>, Observation)>,
+    pub(crate) grant_writer: Option<Arc<Mutex<dyn GrantWriter>>>,
+}
+
+/// Saves a runtime with all that runs in it.
+#[async_trait]
+pub trait Checkpointer: Send + Sync {
+    /// The supervisor is frozen meanwhile. The runtime goes on afterwards.
+    async fn save(&self) -> Saved;
+}
+
+/// What a [`Checkpointer`] has done.
+pub struct Saved {
+    /// What its backend needs to start a copy.
+    pub state: Result<Box<dyn Any + Send + Sync>>,
+    /// If saving broke the channel: the one that the supervisor has opened since.
+    pub channel: Option<NewChannel>,
+}
+
+/// The two halves of a channel.
+pub type NewChannel = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
+
+/// Brings the changes in a sandbox's copy of its writable grants to the host.
+pub trait GrantWriter: Send {
+    /// The files that it has been given, as they were then.
+    fn known(&self) -> Vec<Stamped>;
+
+    /// Applies an archive of all changes since the launch, which is hostile. It blocks. The note is on what it left out.
+    fn apply(&mut self, changes: &mut dyn io::Read) -> Option<Note>;
 }
 
 /// Removes a sandbox.
@@ -147,6 +191,11 @@ impl Teardown for Detached {
 impl HostSide {
     /// For a channel that has no sandbox behind it.
     pub(crate) fn detached(explain: fn(SpawnError, &Command) -> Error) -> HostSide {
-        HostSide { monitor: Box::new(Detached), teardown: Box::new(Detached), explain }
+        HostSide {
+            monitor: Box::new(Detached),
+            teardown: Box::new(Detached),
+            explain,
+            copying: Copying::default(),
+        }
     }
 }

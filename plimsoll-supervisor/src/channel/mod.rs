@@ -4,11 +4,13 @@
 //! [`Violation`] ends the sandbox. This folder has no Linux code. It reaches the machine that the
 //! sandbox runs on only through [`Monitor`] and [`Teardown`].
 
+mod checkpoint;
 mod command;
 mod daemons;
 mod environment;
 mod file_error;
 mod files;
+mod freeze;
 mod host_side;
 mod listing;
 mod mux;
@@ -22,10 +24,13 @@ mod tests;
 mod tunnel;
 mod tunnel_table;
 mod violation;
+mod write_back;
 
+pub(crate) use checkpoint::SavedSandbox;
 pub use environment::Environment;
 pub(crate) use environment::GIT_SETTINGS;
-pub(crate) use host_side::{Activity, Baseline, Coverage, HostSide, Monitor, Teardown};
+pub(crate) use host_side::{Activity, Baseline, Copying, Coverage, HostSide, Monitor, Teardown};
+pub use host_side::{Checkpointer, GrantWriter, NewChannel, Saved};
 pub(crate) use reader::FrameReader;
 pub(crate) use remote::RemoteInstance;
 pub(crate) use violation::Violation;

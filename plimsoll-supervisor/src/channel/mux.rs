@@ -14,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::daemons::Daemons;
-use super::host_side::{Activity, Coverage, HostSide, Monitor, Teardown};
+use super::freeze::{self, Frozen, Hold, ReaderPause, WriterPause};
+use super::host_side::{Activity, Copying, Coverage, HostSide, Monitor, Teardown};
 use super::reader::FrameReader;
 use super::running::RunningCommand;
 use super::tunnel_table::{Tunnel, TunnelTable};
@@ -46,6 +47,9 @@ pub(super) struct Mux {
     pub(super) monitor: Box<dyn Monitor>,
     pub(super) teardown: Box<dyn Teardown>,
     pub(super) explain: fn(SpawnError, &Command) -> Error,
+    pub(super) copying: Copying,
+    pub(super) freeze_turn: tokio::sync::Mutex<()>,
+    pub(super) write_back_turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -57,6 +61,8 @@ struct Table {
     daemons: Daemons,
     files: HashMap<u64, oneshot::Sender<FileAnswer>>,
     tunnels: TunnelTable,
+    reader_pause: Option<ReaderPause>,
+    writer_pause: Option<WriterPause>,
     /// How commands end once the channel has ended, or is about to.
     closed_as: Option<Termination>,
 }
@@ -68,7 +74,7 @@ impl Mux {
     pub(super) fn start(
         from: FrameReader<impl AsyncRead + Send + Unpin + 'static>,
         to: impl AsyncWrite + Send + Unpin + 'static,
-        HostSide { monitor, teardown, explain }: HostSide,
+        HostSide { monitor, teardown, explain, copying }: HostSide,
         accept_queue: Option<mpsc::Sender<Tunnel>>,
     ) -> Arc<Mux> {
         let (outgoing, queue) = mpsc::unbounded_channel();
@@ -87,6 +93,9 @@ impl Mux {
             monitor,
             teardown,
             explain,
+            copying,
+            freeze_turn: Default::default(),
+            write_back_turn: Default::default(),
         });
         let guard = DisconnectOnDrop(mux.clone());
         tokio::spawn(async move { guard.0.run(from, to, queue).await });
@@ -95,8 +104,8 @@ impl Mux {
 
     async fn run(
         &self,
-        mut from: FrameReader<impl AsyncRead + Unpin>,
-        to: impl AsyncWrite + Unpin,
+        from: FrameReader<impl AsyncRead + Unpin>,
+        to: impl AsyncWrite + Send + Unpin + 'static,
         queue: mpsc::UnboundedReceiver<HostMessage>,
     ) {
         let drain_deadline = async {
@@ -104,11 +113,11 @@ impl Mux {
             tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
         tokio::select! {
-            routed = self.route_all(&mut from) => if let Err(violation) = routed {
+            routed = self.route_all(from) => if let Err(violation) = routed {
                 violation.trace();
             },
             () = drain_deadline => {}
-            () = self.send_all(queue, to) => {}
+            () = self.send_all(queue, Box::new(to)) => {}
             () = self.follow_monitor(), if self.coverage.polls_limits => {}
             () = self.follow_memory_kills(), if self.coverage.counts_memory_kills => {}
         }
@@ -149,6 +158,37 @@ impl Mux {
         table.newest_command = id;
         self.busy.send_replace(true);
         Ok(id)
+    }
+
+    /// Takes over the daemons and the numbering of the sandbox that this one is a copy of.
+    pub(super) fn inherit(&self, last_id: u64, daemons: &[u64]) {
+        let mut table = lock(&self.table);
+        (table.last_id, table.newest_command) = (last_id, last_id);
+        daemons.iter().for_each(|id| table.daemons.add(*id));
+        self.busy.send_replace(table.is_busy());
+    }
+
+    /// Takes over one of that sandbox's commands, before the supervisor is thawed.
+    pub(super) fn inherit_command(&self, id: u64, command: RunningCommand) {
+        lock(&self.table).commands.insert(id, command);
+        self.busy.send_replace(true);
+    }
+
+    pub(super) fn last_id(&self) -> u64 {
+        lock(&self.table).last_id
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        *self.busy.borrow()
+    }
+
+    /// Once the answer has come, no message moves until the hold is dropped.
+    pub(super) fn freeze(&self) -> Result<(Hold, oneshot::Receiver<Frozen>)> {
+        let (hold, reader, writer, answer) = Hold::new();
+        let (mut table, _) = self.next_id()?;
+        (table.reader_pause, table.writer_pause) = (Some(reader), Some(writer));
+        self.send(HostMessage::Freeze);
+        Ok((hold, answer))
     }
 
     /// The request is sent at once, before the future is awaited.
@@ -205,14 +245,35 @@ impl Mux {
     }
 
     /// Returns `Ok` at the end of the stream.
-    async fn route_all(
-        &self,
-        from: &mut FrameReader<impl AsyncRead + Unpin>,
-    ) -> Result<(), Violation> {
-        while let Some(message) = from.next().await? {
-            self.route(message)?;
+    async fn route_all(&self, first: FrameReader<impl AsyncRead + Unpin>) -> Result<(), Violation> {
+        let mut next = self.route_stream(first).await?;
+        while let Some(stream) = next {
+            let mut from = FrameReader::new(stream);
+            from.pieces = self.pieces.clone();
+            // The supervisor opens a new stream by saying again that it is frozen.
+            from.next().await?;
+            next = self.route_stream(from).await?;
         }
         Ok(())
+    }
+
+    /// Returns the stream that takes this one's place, if any does.
+    async fn route_stream(
+        &self,
+        mut from: FrameReader<impl AsyncRead + Unpin>,
+    ) -> Result<Option<Box<dyn AsyncRead + Send + Unpin>>, Violation> {
+        while let Some(message) = from.next().await? {
+            let GuestMessage::Frozen { commands, daemons } = message else {
+                self.route(message)?;
+                continue;
+            };
+            let pause = lock(&self.table).reader_pause.take().ok_or(Violation::OutOfTurn)?;
+            let _ = pause.frozen.send(Frozen { commands, daemons });
+            if let Ok(stream) = pause.resume.await {
+                return Ok(Some(stream));
+            }
+        }
+        Ok(None)
     }
 
     fn route(&self, message: GuestMessage) -> Result<(), Violation> {
@@ -221,6 +282,7 @@ impl Mux {
             GuestMessage::Launching { .. }
             | GuestMessage::Hello { .. }
             | GuestMessage::Ready { .. }
+            | GuestMessage::Frozen { .. }
             | GuestMessage::Failed { .. } => return Err(Violation::OutOfTurn),
             GuestMessage::Started { id } => table.command(id)?.report_start(Ok(()))?,
             GuestMessage::NotStarted { id, obstacle } => {
@@ -336,7 +398,7 @@ impl Mux {
     async fn send_all(
         &self,
         mut queue: mpsc::UnboundedReceiver<HostMessage>,
-        to: impl AsyncWrite + Unpin,
+        to: Box<dyn AsyncWrite + Send + Unpin>,
     ) {
         // A failure drops the writer, but does not return: the last messages are still to be read.
         let mut to = Some(to);
@@ -357,13 +419,21 @@ impl Mux {
                     lock(&self.table).tunnels.count_sent(*id, bytes.len());
                 }
                 wire::frame(&message, &mut bytes);
+                if message == HostMessage::Freeze {
+                    write(&mut to, &mut bytes).await;
+                    let pause = lock(&self.table).writer_pause.take();
+                    if let Some(pause) = pause
+                        && let Ok(stream) = pause.await
+                    {
+                        to = Some(stream);
+                    }
+                    wire::frame(
+                        &HostMessage::Thaw { time_ns: freeze::time_ns(), copy: None },
+                        &mut bytes,
+                    );
+                }
             }
-            if let Some(stream) = &mut to
-                && (stream.write_all(&bytes).await.is_err() || stream.flush().await.is_err())
-            {
-                to = None;
-            }
-            bytes.clear();
+            write(&mut to, &mut bytes).await;
         }
     }
 
@@ -371,6 +441,7 @@ impl Mux {
         let mut table = lock(&self.table);
         self.apply_reports(&mut table);
         table.files.clear();
+        table.reader_pause = None;
         table.tunnels = TunnelTable::default();
         let commands = table.commands.drain().map(|(_, command)| command).collect();
         (commands, *table.closed_as.get_or_insert(Termination::SandboxLost))
@@ -398,6 +469,15 @@ impl Drop for DisconnectOnDrop {
             self.0.teardown.abandon();
         }
     }
+}
+
+async fn write(to: &mut Option<Box<dyn AsyncWrite + Send + Unpin>>, bytes: &mut Vec<u8>) {
+    if let Some(stream) = to
+        && (stream.write_all(bytes).await.is_err() || stream.flush().await.is_err())
+    {
+        *to = None;
+    }
+    bytes.clear();
 }
 
 pub(super) fn closed() -> Error {

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use plimsoll_core::backend::{FileReply, FileRequest, Process};
 use plimsoll_core::internal::timeout;
-use plimsoll_core::{Command, Error, Output, Result, Termination};
+use plimsoll_core::{Command, Error, ErrorKind, Output, Result, Termination};
 
 use super::command::{self, CommandHandle};
 use super::file_error::Attempt;
 use super::listing::{self, Listing};
 use super::mux::{Mux, closed};
+use super::write_back;
 use crate::wire::{self, CHUNK, Exec, HEADER, Listed, NOT_REGULAR, PathAction, PathRequest};
 
 /// The code can stop that process, which must not hold the caller. Removing a large tree is silent too.
@@ -35,6 +36,7 @@ impl From<Error> for Failure {
 
 pub(super) async fn access(
     mux: &Arc<Mux>,
+    user: Option<&str>,
     path: &Path,
     request: FileRequest<'_>,
 ) -> Result<FileReply, Failure> {
@@ -49,16 +51,25 @@ pub(super) async fn access(
         FileRequest::Rename { to } => (PathAction::Rename { to: to.into() }, &[], 0),
         _ => return Err(attempt.refuse("this version cannot do that").into()),
     };
-    let exec =
-        Exec { path_request: Some(PathRequest { path: path.into(), action }), ..Exec::default() };
-    let process =
-        command::spawn(mux, &Command::new("sandbox-files").timeout(TOTAL_TIMEOUT), exec).await?;
+    let exec = Exec {
+        path_request: Some(PathRequest { path: path.into(), action }),
+        user: user.map(Into::into),
+        ..Exec::default()
+    };
+    let command =
+        user.into_iter().fold(Command::new("sandbox-files").timeout(TOTAL_TIMEOUT), Command::user);
+    let process = command::spawn(mux, &command, exec).await?;
     let output = exchange(&process, attempt, input, max_output).await?;
     let mut exit = process.wait().await;
     if let FileRequest::Write { .. } = request {
         process.review(&mut exit).await;
     }
     check(attempt, exit.termination)?;
+    let is_change =
+        !matches!(request, FileRequest::Read { .. } | FileRequest::List | FileRequest::Stat);
+    if is_change && let Some(note) = write_back::run(mux).await {
+        return Err(Error::new(ErrorKind::FileTransfer, note.text).into());
+    }
 
     Ok(match request {
         FileRequest::Read { .. } => FileReply::Content(output),

@@ -1,24 +1,33 @@
 //! Core's `Instance`, for a sandbox whose supervisor is at the other end of a byte stream.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use plimsoll_core::backend::{
-    FileReply, FileRequest, Instance, Name, Process, Tunnel, async_trait,
+    ArchiveTask, FileReply, FileRequest, Instance, Name, Process, Tunnel, async_trait,
 };
-use plimsoll_core::{Boundary, Command, Control, Enforcement, Entry, Error, Note, Result, message};
+use plimsoll_core::internal::{Checkpoint, lock, timeout};
+use plimsoll_core::{
+    Boundary, Command, Control, Enforcement, Entry, Error, ErrorKind, Note, Result, message,
+};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, Semaphore, mpsc};
 
+use super::checkpoint::{self, SavedSandbox};
+use super::command::{self, CommandHandle};
 use super::environment::Environment;
 use super::host_side::HostSide;
 use super::mux::Mux;
 use super::reader::FrameReader;
 use super::tunnel::TunnelStream;
-use super::{command, files, paths, recovery, tunnel_table};
-use crate::wire::MAX_TUNNELS;
+use super::{files, paths, recovery, tunnel_table, write_back};
+use crate::wire::{ArchiveAction, MAX_TUNNELS};
+
+/// How long a sandbox that is being closed gets to write its grants back.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An open sandbox of any of Plimsoll's own backends.
 pub(crate) struct RemoteInstance {
@@ -30,6 +39,8 @@ pub(crate) struct RemoteInstance {
     host_tunnels: Arc<Semaphore>,
     /// The tunnels that the sandbox has opened, and that nobody has accepted yet.
     accept_queue: Mutex<mpsc::Receiver<tunnel_table::Tunnel>>,
+    /// In a copy: the commands that it has kept, until core takes them.
+    inherited: std::sync::Mutex<HashMap<u64, CommandHandle>>,
 }
 
 impl RemoteInstance {
@@ -53,6 +64,31 @@ impl RemoteInstance {
             working_folder,
             host_tunnels,
             accept_queue: accept_queue.into(),
+            inherited: Default::default(),
+        }
+    }
+
+    /// Lets a copy go on from where its original was saved.
+    pub(crate) fn thaw(&self, saved: &SavedSandbox, seed: Vec<u8>) {
+        *lock(&self.inherited) = checkpoint::thaw(&self.mux, saved, seed);
+    }
+
+    async fn request(
+        &self,
+        user: Option<&str>,
+        path: &Path,
+        request: FileRequest<'_>,
+    ) -> Result<FileReply> {
+        let began = Instant::now();
+        match paths::access(&self.mux, user, path, request).await {
+            Ok(reply) => Ok(reply),
+            Err(paths::Failure::Other(error)) => Err(error),
+            Err(paths::Failure::OutOfMemory(error)) => {
+                let notes = self.recover(began.elapsed()).await;
+                let notes: String = notes.iter().map(|note| format!(". Note: {note}")).collect();
+                Err(Error::from_message(error.kind(), message![error.message(), notes])
+                    .nothing_ran())
+            }
         }
     }
 }
@@ -64,7 +100,8 @@ impl Instance for RemoteInstance {
     }
 
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
-        Ok(Box::new(command::spawn(&self.mux, command, self.environment.exec(command)).await?))
+        let started = command::spawn(&self.mux, command, self.environment.exec(command)).await?;
+        Ok(Box::new(write_back::after(started)))
     }
 
     async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
@@ -89,17 +126,35 @@ impl Instance for RemoteInstance {
     }
 
     async fn access(&self, path: &Path, request: FileRequest<'_>) -> Result<FileReply> {
-        let began = Instant::now();
-        match paths::access(&self.mux, path, request).await {
-            Ok(reply) => Ok(reply),
-            Err(paths::Failure::Other(error)) => Err(error),
-            Err(paths::Failure::OutOfMemory(error)) => {
-                let notes = self.recover(began.elapsed()).await;
-                let notes: String = notes.iter().map(|note| format!(". Note: {note}")).collect();
-                Err(Error::from_message(error.kind(), message![error.message(), notes])
-                    .nothing_ran())
-            }
-        }
+        self.request(None, path, request).await
+    }
+
+    async fn access_as(
+        &self,
+        user: &str,
+        path: &Path,
+        request: FileRequest<'_>,
+    ) -> Result<FileReply> {
+        self.request(Some(user), path, request).await
+    }
+
+    async fn archive(&self, task: ArchiveTask) -> Result<Box<dyn Process>> {
+        let action = match task {
+            ArchiveTask::PackRoot => ArchiveAction::Pack { with_scratch: false },
+            ArchiveTask::PackAll => ArchiveAction::Pack { with_scratch: true },
+            ArchiveTask::Unpack => ArchiveAction::Unpack,
+        };
+        Ok(Box::new(command::archive(&self.mux, action, self.mux.copying.skipped.clone()).await?))
+    }
+
+    async fn checkpoint(&self, kept: Vec<u64>) -> Result<Checkpoint> {
+        // A copy could not tell the changes that the host has not seen yet from its own.
+        write_back::run(&self.mux).await;
+        checkpoint::take(self.mux.clone(), kept).await
+    }
+
+    fn adopt(&self, id: u64) -> Option<Box<dyn Process>> {
+        Some(Box::new(write_back::after(lock(&self.inherited).remove(&id)?)))
     }
 
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
@@ -139,11 +194,18 @@ impl Instance for RemoteInstance {
     }
 
     async fn close(&self) -> Result<()> {
+        // Jobs and daemons may have written since the last command ended.
+        let unwritten = match self.mux.is_busy() && self.mux.copying.grant_writer.is_some() {
+            true => timeout(LAST_WRITE_TIMEOUT, write_back::run(&self.mux)).await.flatten(),
+            false => None,
+        };
         self.mux.expect_end();
         let removed = self.mux.teardown.remove().await;
         self.mux.monitor.retire();
         self.mux.removed.notify_one();
-        removed
+        removed.and(
+            unwritten.map_or(Ok(()), |note| Err(Error::new(ErrorKind::FileTransfer, note.text))),
+        )
     }
 }
 

@@ -35,7 +35,6 @@ pub(super) struct RunningCommand {
 
 /// The other ends of a [`RunningCommand`]'s queues, for the caller's handle.
 pub(super) struct Receivers {
-    pub(super) start: oneshot::Receiver<Result<(), SpawnError>>,
     pub(super) output: mpsc::UnboundedReceiver<Output>,
     pub(super) exit: oneshot::Receiver<Exit>,
     pub(super) windows: Arc<Windows>,
@@ -61,7 +60,9 @@ struct CloseInputOnDrop {
 }
 
 impl RunningCommand {
-    pub(super) fn new(baseline: Baseline) -> (RunningCommand, Receivers) {
+    pub(super) fn new(
+        baseline: Baseline,
+    ) -> (RunningCommand, oneshot::Receiver<Result<(), SpawnError>>, Receivers) {
         let (start_sender, start) = oneshot::channel();
         let (output_sender, output) = mpsc::unbounded_channel();
         let (exit_sender, exit) = oneshot::channel();
@@ -77,7 +78,7 @@ impl RunningCommand {
             has_result: true,
             verdict: Arc::default(),
         };
-        (command, Receivers { start, output, exit, windows })
+        (command, start, Receivers { output, exit, windows })
     }
 
     pub(super) fn report_start(

@@ -6,6 +6,7 @@
 //! - `setup`: what the supervisor does to itself once, such as namespaces, mounts and capabilities.
 //! - `serve`: its loop, which answers the host.
 //! - `command`: what runs in the forks for one command. `command/restrict.rs` confines it.
+//! - `archive`: packs and unpacks the sandbox's own files, for snapshots, saved images and forks.
 //! - `outside`: the monitor, which polls limits, and the launcher, which starts a runtime such as runsc.
 //! - `sys`: the system calls.
 #![cfg_attr(not(test), no_main)]
@@ -20,6 +21,8 @@ mod wire;
 #[allow(dead_code, reason = "the library shares this source")]
 mod inspect;
 
+mod archive;
+mod capabilities;
 mod command;
 mod connection;
 mod dev_tty;
@@ -82,9 +85,10 @@ fn apply_and_serve(
     channel: &mut Connection,
     to_monitor: Option<Connection>,
 ) -> Result<(), Failure> {
-    let sandbox = setup::apply(plan, channel, to_monitor)?;
+    let mut sandbox = setup::apply(plan, channel, to_monitor)?;
+    let orders = sandbox.orders.take();
     if let Some(runtime) = &sandbox.plan.runtime {
-        return launcher::run(channel, &sandbox, runtime);
+        return launcher::run(channel, &sandbox, runtime, orders);
     }
     let (first, observation) = serve::CommandHandle::open_observed(&sandbox)?;
     channel.send(&GuestMessage::Ready { sight: observation });

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::archive::ArchiveRequest;
 use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
 
@@ -26,7 +27,14 @@ wire! {
         Resize { id: u64, size: WindowSize },
         Tunnel { id: u64, order: TunnelRequest },
         File { id: u64, name: PathBuf, action: FileAction },
+        /// The supervisor answers `Frozen`, and then does nothing until `Thaw`, so that its kernel can be saved.
+        Freeze,
+        /// `time_ns` is the time of day, which stood still in a VM.
+        Thaw { time_ns: u64, copy: Option<Forked> },
     }
+
+    /// For a supervisor that wakes in a copy. It ends its tunnels, and all commands but daemons and the `kept`.
+    pub struct Forked { kept: Vec<u64>, seed: Vec<u8> }
 
     /// From the supervisor.
     pub enum GuestMessage {
@@ -50,6 +58,8 @@ wire! {
         File { id: u64, answer: FileAnswer },
         /// Tunnels are numbered by the supervisor.
         Tunnel { id: u64, news: TunnelEvent },
+        /// The commands that run, and those of which only daemons are left. A VM repeats it on each new connection.
+        Frozen { commands: Vec<u64>, daemons: Vec<u64> },
     }
 
     /// Each end may send [`TUNNEL_WINDOW`](super::TUNNEL_WINDOW) of `Data` ahead of the other's `Credit`.
@@ -90,8 +100,11 @@ wire! {
         terminal: Option<WindowSize>,
         /// Whether the processes that it leaves behind go on running.
         keeps_daemons: bool,
-        /// With this, nothing is executed.
+        /// `NAME`, `UID` or `NAME:GROUP`. Its `HOME` and `USER` are added where `env` lacks them.
+        user: Option<String>,
+        /// With either of these, nothing is executed.
         path_request: Option<PathRequest>,
+        archive: Option<ArchiveRequest>,
     }
 
     /// The size of a terminal, in characters.
@@ -108,6 +121,7 @@ wire! {
     pub enum SpawnError {
         Setup { failure: Failure },
         NoFolder { errno: i32 },
+        NoUser,
         NotInView,
         /// The program is there, but its `#!` interpreter or its loader is not.
         NoInterpreter { name: Option<PathBuf> },

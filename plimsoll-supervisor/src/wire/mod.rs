@@ -5,6 +5,7 @@
 
 #[macro_use]
 mod codec;
+mod archive;
 mod files;
 mod handshake;
 mod message;
@@ -12,6 +13,7 @@ mod monitor;
 mod plan;
 mod step;
 
+pub use archive::*;
 pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse};
 pub use files::*;
 pub use handshake::*;
@@ -48,5 +50,7 @@ pub const VSOCK_PORT: u32 = 52;
 pub const MODULES: &str = "/modules";
 /// Where a guest's drives are mounted: the image, and the grants.
 pub const DRIVES: [&str; 2] = ["/drives/image", "/drives/grants"];
+/// Where a guest mounts the grants' drive with a writable layer over it.
+pub const CHANGEABLE_GRANTS: &str = "/drives/changeable";
 /// Where the drive is mounted that holds a guest's scratch space, if that is on disk.
 pub const SCRATCH_DRIVE: &str = "/drives/scratch";

@@ -27,6 +27,8 @@ wire! {
         looks_around: bool,
         /// A runtime to execute behind this wall, instead of serving commands.
         runtime: Option<Exec>,
+        /// The last descriptor is a socket, on which the host has further programs executed beside the runtime.
+        takes_orders: bool,
         /// For the init of a virtual machine.
         machine: Option<Machine>,
         /// Where to listen for connections to tunnel to the host.
@@ -44,6 +46,8 @@ wire! {
         drives: u8,
         has_scratch_drive: bool,
         memory: u64,
+        /// How many bytes of changes to writable grants it holds, if it has such grants.
+        grant_changes: Option<u64>,
     }
 
     /// A user and its group.
@@ -93,6 +97,12 @@ wire! {
         Seal { path: PathBuf },
         /// Takes a mount away again.
         Unmount { path: PathBuf },
+        /// Relative paths in the options start from the view's root.
+        Overlay { path: PathBuf, options: String },
+        /// Shows a folder through an overlay, whose FIFOs and sockets lead nowhere. `empty` is an empty folder.
+        Insulate { path: PathBuf, empty: PathBuf },
+        /// Makes this mount the view's root, and lets go of all else but its upper layer, `changes`.
+        ChangeRoot { path: PathBuf, changes: PathBuf },
     }
 
     /// What each command applies to itself before it is executed.
@@ -110,6 +120,19 @@ wire! {
         rlimits: Vec<Rlimit>,
         /// The CPUs to stay on, or nothing.
         cpus: Vec<u32>,
+        users: Option<Users>,
+    }
+
+    /// For the commands that name their user.
+    pub struct Users {
+        /// They are users of the sandbox's own kernel, and the default one is another name for root, without
+        /// its capabilities. Otherwise each is another name for the default one.
+        are_real: bool,
+        /// The limit on the tasks of all real users together.
+        max_tasks: u32,
+        /// These two take the place of the wall's.
+        filter: Vec<u8>,
+        broker: Option<Brokering>,
     }
 
     /// Landlock rights beneath a path of the view.
@@ -159,6 +182,8 @@ wire! {
         /// As `Mode`, but a file just loses its setgid bit, as when its owner is not in its group.
         ModeQuietly,
         Owner,
+        /// It fails where a change of owner would, and otherwise does nothing.
+        OwnerPretended,
         Length,
         Seconds,
         Microseconds,
@@ -181,9 +206,19 @@ macro_rules! path_of {
             | Mount::Proc { path, .. }
             | Mount::Ptys { path }
             | Mount::Unmount { path }
+            | Mount::Overlay { path, .. }
+            | Mount::Insulate { path, .. }
+            | Mount::ChangeRoot { path, .. }
             | Mount::Seal { path } => path,
         }
     };
+}
+
+impl Wall {
+    /// Whether commands can be different users to the sandbox's kernel.
+    pub fn has_real_users(&self) -> bool {
+        self.users.as_ref().is_some_and(|users| users.are_real)
+    }
 }
 
 impl Mount {

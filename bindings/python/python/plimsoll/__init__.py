@@ -5,7 +5,7 @@
 'hello\\n'
 """
 
-from . import _native, assure, images
+from . import _native, assure, images, snapshots
 from ._async.processes import AsyncChild, AsyncJob
 from ._async.sandbox import AsyncPlimsoll, AsyncPool
 from ._async.session import AsyncConnection, AsyncSession
@@ -102,4 +102,5 @@ __all__ = [
     "assure",
     "doctor",
     "images",
+    "snapshots",
 ]

@@ -35,6 +35,7 @@ class Service(_ServiceUrl, total=False):
 class _StartOptions(TypedDict, total=False):
     env: Mapping[str, str] | None
     cwd: Path | None
+    user: str | None
 
 
 class SandboxOptions(_StartOptions, total=False):
@@ -43,6 +44,8 @@ class SandboxOptions(_StartOptions, total=False):
     floor: Tier | None
     class_: str | None
     image: str | None
+    writable_root: bool
+    snapshot: str | None
     ro: Path | Sequence[Path]
     rw: Path | Sequence[Path]
     hide: Path | Sequence[Path]
@@ -83,6 +86,7 @@ class RunOptions(SandboxOptions, CommandOptions, total=False):
     exclude: str | Sequence[str]
     collect: str | Sequence[str]
     into: Path | None
+    save_image: str | None
 
 
 def words(argv: Argv) -> list[bytes]:

@@ -223,6 +223,16 @@ class Result:
         return self._record.get("image")
 
     @property
+    def saved_image(self) -> str | None:
+        """The digest of the image that `save_image` saved. If it is missing, a note says why."""
+        return self._record.get("saved_image")
+
+    @property
+    def user(self) -> str | None:
+        """The user that it ran as, if not the default one."""
+        return self._record.get("user")
+
+    @property
     def class_(self) -> str | None:
         return self._record.get("class")
 

@@ -98,6 +98,11 @@ class Job(_Process[AsyncJob]):
     wait_for_port = _blocks(AsyncJob.wait_for_port)
 
     @property
+    def id(self) -> int:
+        """Names it in its session, and in the forks of that."""
+        return self._twin.id
+
+    @property
     def is_running(self) -> bool:
         return self._twin.is_running
 
@@ -108,6 +113,10 @@ class Connection(_Resource[AsyncConnection]):
     read = _blocks(AsyncConnection.read)
     write = _blocks(AsyncConnection.write)
     shutdown = _blocks(AsyncConnection.shutdown)
+
+
+def _session(twin: AsyncSession) -> Session:
+    return Session(twin)
 
 
 class Session(_Resource[AsyncSession]):
@@ -138,6 +147,11 @@ class Session(_Resource[AsyncSession]):
     create_dir = _blocks(AsyncSession.create_dir)
     remove = _blocks(AsyncSession.remove)
     rename = _blocks(AsyncSession.rename)
+    as_user = _opens(_session, AsyncSession.as_user)
+    snapshot = _blocks(AsyncSession.snapshot)
+    save_image = _blocks(AsyncSession.save_image)
+    fork = _opens(_session, AsyncSession.fork)
+    forked_job = _opens(Job, AsyncSession.forked_job)
     connect = _opens(Connection, AsyncSession.connect)
     publish = _blocks(AsyncSession.publish)
     unpublish = _blocks(AsyncSession.unpublish)

@@ -5,7 +5,7 @@ import os
 from ._calls import FUNCTIONS
 from ._options import Path, Size
 
-__all__ = ["import_", "pull", "remove", "stored"]
+__all__ = ["export", "import_", "pull", "remove", "stored"]
 
 
 def pull(reference: str, *, max_size: Size | None = None) -> str:
@@ -20,6 +20,11 @@ def import_(source: Path, name: str, *, max_size: Size | None = None) -> str:
             "import_image", source=os.fsencode(source), name=name, max_size=max_size
         ).value
     )
+
+
+def export(name: str, archive: Path) -> None:
+    """Writes an image as an OCI archive."""
+    FUNCTIONS.now("export_image", name=name, archive=os.fsencode(archive))
 
 
 def stored() -> dict[str, str]:

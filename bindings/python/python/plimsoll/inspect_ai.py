@@ -106,13 +106,14 @@ class PlimsollEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        _check_user(user)
+        self._check_user(user)
         try:
             result = await self.session.run(
                 cmd,
                 stdin=input,
                 cwd=cwd,
                 env=env,
+                user=user,
                 timeout=timeout or self._default_timeout,
                 max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
                 keep_daemons=True,
@@ -136,8 +137,8 @@ class PlimsollEnvironment(SandboxEnvironment):
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
-        _check_user(user)
-        await self.session.write_file(self.session.cwd / file, contents)
+        self._check_user(user)
+        await self.session.write_file(self.session.cwd / file, contents, user=user)
 
     @overload
     async def read_file(
@@ -152,14 +153,15 @@ class PlimsollEnvironment(SandboxEnvironment):
     async def read_file(
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
-        _check_user(user)
+        self._check_user(user)
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        content = await self.session.read_file(self.session.cwd / file, length=limit + 1)
+        content = await self.session.read_file(self.session.cwd / file, length=limit + 1, user=user)
         if len(content) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
         return content.decode() if text else content
 
-
-def _check_user(user: str | None) -> None:
-    if user is not None:
-        raise SandboxUserUnsupportedError(f"the sandbox has one user, so it cannot act as {user!r}")
+    def _check_user(self, user: str | None) -> None:
+        if user is not None and "users" not in self.session.controls:
+            raise SandboxUserUnsupportedError(
+                f"to act as {user!r}, give PlimsollConfig an image and writable_root=True"
+            )

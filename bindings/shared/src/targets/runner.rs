@@ -53,7 +53,7 @@ impl Runner {
     }
 
     async fn request(&self, mut arguments: Arguments) -> Result<Request> {
-        // As for the command, `env` and `cwd` are the sandbox's.
+        // As for the command, `env`, `cwd` and `user` are the sandbox's.
         let mut options: SpecOptions = arguments.options()?;
         let mut command = arguments.command()?;
         // A run may add variables to those of no pool, and still be served by one.
@@ -67,7 +67,7 @@ impl Runner {
         {
             request = request.file(name, arguments.resolve(content)?);
         }
-        request = arguments.options::<FileOptions>()?.add_to(request);
+        request = arguments.options::<FileOptions>()?.add_to(request)?;
         arguments.finish().map(|()| request)
     }
 

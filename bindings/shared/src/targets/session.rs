@@ -3,7 +3,10 @@ use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
 use plimsoll::backend::async_trait;
-use plimsoll::{Entry, EntryKind, Error, ErrorKind, Language, Result, Script, Session};
+use plimsoll::image::Store;
+use plimsoll::{
+    Entry, EntryKind, Error, ErrorKind, ForkOptions, Job, Language, Result, Script, Session, Tier,
+};
 use plimsoll_core::internal::lock;
 use serde_json::json;
 
@@ -13,13 +16,19 @@ use crate::arguments::Arguments;
 use crate::object::{Object, Outcome, no_method};
 use crate::reply::Answer;
 
-pub(super) struct SharedSession(
+pub(super) struct SharedSession {
     /// It is dropped once it is closed, with its last file descriptor.
-    Mutex<Option<Arc<Session>>>,
-);
+    session: Mutex<Option<Arc<Session>>>,
+    /// A handle for another user leaves the sandbox open.
+    is_owner: bool,
+}
 
 impl SharedSession {
     pub(super) fn outcome(session: Session) -> Outcome {
+        SharedSession::share(session, true)
+    }
+
+    fn share(session: Session, is_owner: bool) -> Outcome {
         let wall = session.boundary();
         let facts = json!({
             "tier": wall.tier(),
@@ -28,13 +37,13 @@ impl SharedSession {
             "evidence": wall.evidence(),
         });
         let answer = Answer::of(facts).with([bytes(&session.cwd())]);
-        Outcome::object(answer, SharedSession(Some(Arc::new(session)).into()))
+        Outcome::object(answer, SharedSession { session: Some(Arc::new(session)).into(), is_owner })
     }
 
     async fn end(&self) -> Result<()> {
-        let Some(session) = lock(&self.0).clone() else { return Ok(()) };
-        let closed = session.close().await;
-        *lock(&self.0) = None;
+        let Some(session) = lock(&self.session).clone() else { return Ok(()) };
+        let closed = if self.is_owner { session.close().await } else { Ok(()) };
+        *lock(&self.session) = None;
         closed
     }
 
@@ -50,6 +59,11 @@ impl SharedSession {
             .unwrap_or_default();
         let to =
             (method == "rename").then(|| arguments.path("to")).transpose()?.unwrap_or_default();
+        let as_user = arguments
+            .take::<Option<String>>("user")?
+            .map(|name| session.as_user(name))
+            .transpose()?;
+        let session = as_user.as_ref().unwrap_or(session);
         arguments.finish()?;
         Ok(match method {
             "read_file" if offset.or(length).is_none() => {
@@ -74,7 +88,7 @@ impl SharedSession {
 #[async_trait]
 impl Object for SharedSession {
     async fn call(&self, method: &str, mut arguments: Arguments) -> Result<Outcome> {
-        let Some(session) = &lock(&self.0).clone() else {
+        let Some(session) = &lock(&self.session).clone() else {
             return match method {
                 "close" => Ok(Answer::of(()).into()),
                 "published" => Ok(Answer::of([(); 0]).into()),
@@ -89,12 +103,7 @@ impl Object for SharedSession {
                 match method {
                     "run" => Answer::of(session.run(command).await?),
                     "spawn" => return Ok(SharedChild::outcome(session.spawn(command).await?)),
-                    _ => {
-                        return Ok(Outcome::object(
-                            Answer::of(()),
-                            session.background(command).await?,
-                        ));
-                    }
+                    _ => return Ok(job(session.background(command).await?)),
                 }
             }
             "eval" => {
@@ -112,6 +121,31 @@ impl Object for SharedSession {
             "publish" => Answer::of(session.publish(arguments.mapping("port")?).await?),
             "unpublish" => Answer::of(session.unpublish(arguments.take("port")?).await),
             "published" => Answer::of(session.published()),
+            "as_user" => {
+                return Ok(SharedSession::share(
+                    session.as_user(arguments.take::<String>("name")?)?,
+                    false,
+                ));
+            }
+            "snapshot" => Answer::of(session.snapshot(&Store::open_default()?).await?.id()),
+            "save_image" => Answer::of(
+                session
+                    .save_image(&Store::open_default()?, arguments.take::<String>("name")?)
+                    .await?,
+            ),
+            "fork" => {
+                return Ok(SharedSession::outcome(
+                    session.fork_with(fork_options(arguments)?).await?,
+                ));
+            }
+            "forked_job" => {
+                let missing = || {
+                    Error::invalid(
+                        "that job did not come with this session: only a fork with memory keeps the jobs that run",
+                    )
+                };
+                return Ok(job(session.forked_job(arguments.take("id")?).ok_or_else(missing)?));
+            }
             "close" => Answer::of(self.end().await?),
             _ => Self::on_file(session, method, arguments).await?,
         };
@@ -132,6 +166,18 @@ impl Object for SharedSession {
         // Nobody is left to tell. The next launch removes what this could not.
         let _ = self.end().await;
     }
+}
+
+fn job(job: Job) -> Outcome {
+    Outcome::object(Answer::of(job.id()), job)
+}
+
+fn fork_options(mut arguments: Arguments) -> Result<ForkOptions> {
+    let tier = arguments.take::<Option<Tier>>("floor")?.unwrap_or(Tier::Process);
+    let options = ForkOptions::new().floor(arguments.with_controls(tier)?);
+    let options =
+        if arguments.flag("share_writable")? { options.share_writable() } else { options };
+    arguments.finish().map(|()| options)
 }
 
 fn script(mut arguments: Arguments) -> Result<Script> {

@@ -36,6 +36,13 @@ pub(crate) struct Interpreter {
     pub(crate) is_used: bool,
 }
 
+/// What the copy of a sandbox needs to know of an interpreter that it keeps.
+pub(crate) struct IdleInterpreter {
+    pub(crate) id: u64,
+    pub(crate) language: Language,
+    is_used: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
     /// One of several.
@@ -66,13 +73,21 @@ impl Interpreter {
             }
             started => started?.into(),
         };
+        Ok(Interpreter::watch(process, language))
+    }
+
+    fn watch(process: Arc<dyn Process>, language: Language) -> Interpreter {
         let watched = process.clone();
         let exit = tokio::spawn(async move {
             let mut exit = watched.wait().await;
             watched.review(&mut exit).await;
             exit
         });
-        Ok(Interpreter { process, language, idle_output: None, exit, is_used: false })
+        Interpreter { process, language, idle_output: None, exit, is_used: false }
+    }
+
+    pub(crate) fn describe(&self) -> IdleInterpreter {
+        IdleInterpreter { id: self.process.id(), language: self.language, is_used: self.is_used }
     }
 
     /// Starts it, and returns once it has loaded these modules. Their names have no quote in them.
@@ -171,6 +186,17 @@ impl Interpreter {
     pub(crate) async fn end(mut self) -> Exit {
         self.process.kill();
         (&mut self.exit).await.unwrap_or_else(|_| Termination::SandboxLost.into())
+    }
+}
+
+impl IdleInterpreter {
+    /// `process` is its own, in the copy.
+    pub(crate) fn with(&self, process: Arc<dyn Process>) -> Interpreter {
+        let mut interpreter = Interpreter::watch(process.clone(), self.language);
+        interpreter.is_used = self.is_used;
+        interpreter.idle_output =
+            (self.language == Language::Shell).then(|| IdleOutput::start(process));
+        interpreter
     }
 }
 

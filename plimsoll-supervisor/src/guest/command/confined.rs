@@ -6,24 +6,28 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
+use super::identity::Identity;
 use super::message::ExecReport;
+use super::role::Role;
 use super::{exec, observe, path_request, restrict, signal_relay};
+use crate::archive;
 use crate::connection::Connection;
 use crate::dev_tty;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::{EBADF, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
 use crate::sys::{self, fd, process, tty};
-use crate::wire::{Exec, Failure, SpawnError, Step};
+use crate::wire::{ArchiveAction, Exec, Failure, SpawnError, Step};
 
 /// Runs in a fork of the keeper.
 pub(crate) fn run(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
-    observed: bool,
+    role: Role<'_>,
 ) -> ! {
-    let error = match prepare(sandbox, exec_socket, notify_socket, observed) {
+    let error = match prepare(sandbox, exec_socket, notify_socket, role) {
+        Ok(Exec { archive: Some(request), .. }) => archive::run(sandbox, &request),
         Ok(Exec { path_request: Some(request), .. }) => path_request::run(&request),
         Ok(program) => exec::attempt(&program),
         Err(failure) => SpawnError::Setup { failure },
@@ -36,14 +40,28 @@ fn prepare(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
-    observed: bool,
+    role: Role<'_>,
 ) -> Result<Exec, Failure> {
-    restrict::apply(sandbox, notify_socket)?;
-    if observed {
+    let account = if let Role::User(account) = role { Some(account) } else { None };
+    if role == Role::Archiver {
+        step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
+    } else {
+        restrict::apply(sandbox, notify_socket, account)?;
+        Identity::of(sandbox, account)
+            .map_or(Ok(()), |identity| identity.finish(sandbox, exec_socket))?;
+    }
+    if role == Role::Observed {
         let observation = observe::take(sandbox.plan.looks_around);
         exec_socket.send(&ExecReport::Confined { observation });
     }
-    let Some(program) = exec_socket.receive::<Exec>() else { process::exit(1) };
+    let Some(mut program) = exec_socket.receive::<Exec>() else { process::exit(1) };
+    if let Some(account) = account {
+        account.add_to(&mut program.env);
+    }
+    // What it unpacks counts as the code's. It must be able to pack when the code has no memory left.
+    if program.archive.as_ref().is_some_and(|request| request.action == ArchiveAction::Unpack) {
+        restrict::join_cgroups(sandbox)?;
+    }
     if sandbox.is_emulated() {
         // The keeper has started a session. A group with no parent in its session counts as orphaned, and
         // gVisor hangs up on such a group whenever one member ends while another is stopped.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::broker::Broker;
 use super::call_stop::CallStop;
 use super::message::{ExecReport, KeeperMessage};
+use super::role::Role;
 use super::{confined, leftovers};
 use crate::connection::Connection;
 use crate::process_tree;
@@ -26,11 +27,14 @@ pub(crate) struct ChildEnds {
 }
 
 /// Runs in a fork of the supervisor.
-pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, observed: bool) -> ! {
+pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, role: Role<'_>) -> ! {
     let ChildEnds { mut control, mut exec_socket } = ends;
     let mut own = vec![control.as_fd(), exec_socket.as_fd()];
     own.extend(sandbox.ruleset.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.cgroup_files().map(AsFd::as_fd));
+    own.extend(sandbox.proc.as_ref().map(AsFd::as_fd));
+    let layers = [&sandbox.layers.root, &sandbox.layers.grants].into_iter().flatten();
+    own.extend(layers.filter(|_| role == Role::Archiver).map(AsFd::as_fd));
     // SAFETY: this fork uses only the file descriptors in `own`, and exits without returning to the
     // callers that own the others.
     #[allow(unsafe_code)]
@@ -39,7 +43,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, observed: bool) -> ! {
     };
     process::set_name(c"sandbox-keeper");
 
-    match Keeper::fork_command(sandbox, &mut exec_socket, observed) {
+    match Keeper::fork_command(sandbox, &mut exec_socket, role) {
         Ok(keeper) => {
             drop(exec_socket);
             keeper.keep(&mut control);
@@ -82,7 +86,7 @@ impl<'a> Keeper<'a> {
     fn fork_command(
         sandbox: &'a Sandbox,
         exec_socket: &mut Connection,
-        observed: bool,
+        role: Role<'_>,
     ) -> Result<Keeper<'a>, Failure> {
         // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
         let child_events = step(Step::WatchKeeperChildren, process::sigchld_fd)?;
@@ -90,9 +94,9 @@ impl<'a> Keeper<'a> {
         if sandbox.is_emulated() {
             step(Step::StartSession, process::setsid)?;
         }
-        let (broker, notify_socket) = Broker::new(sandbox.plan.wall.broker.as_ref())?;
+        let (broker, notify_socket) = Broker::new(role.brokering(sandbox))?;
         let Some(command) = step(Step::ForkCommand, process::fork)? else {
-            confined::run(sandbox, exec_socket, notify_socket, observed)
+            confined::run(sandbox, exec_socket, notify_socket, role)
         };
         Ok(Keeper {
             sandbox,

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
+use super::account::Account;
+use super::identity::Identity;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::EBUSY;
@@ -10,15 +12,20 @@ use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Step};
 
 /// If the filter has a broker, its listener is sent to `notify_socket`.
-pub(crate) fn apply(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Result<(), Failure> {
+/// A named user's [`Identity`] is still to be finished.
+pub(crate) fn apply(
+    sandbox: &Sandbox,
+    notify_socket: Option<UnixStream>,
+    account: Option<&Account>,
+) -> Result<(), Failure> {
     let wall = &sandbox.plan.wall;
-    for mut cgroup in sandbox.cgroup_files() {
-        step(Step::JoinCgroup, || cgroup.write_all(b"0"))?;
-    }
+    join_cgroups(sandbox)?;
     if !sandbox.is_emulated() {
         step(Step::StartSession, process::setsid)?;
     }
-    if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
+    if let Some(identity) = Identity::of(sandbox, account) {
+        step(Step::BecomeCodeUser, || identity.enter())?;
+    } else if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
         step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }
     step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
@@ -32,20 +39,31 @@ pub(crate) fn apply(sandbox: &Sandbox, notify_socket: Option<UnixStream>) -> Res
         step(Step::EnforceLandlock, || confine::landlock_restrict_self(ruleset))?;
     }
     // Last, since it denies some of the calls above.
-    if !wall.filter.is_empty() {
+    let filter = wall
+        .users
+        .as_ref()
+        .filter(|_| account.is_some())
+        .map_or(&wall.filter, |users| &users.filter);
+    if !filter.is_empty() {
         step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
-            let installed = confine::install_seccomp_filter(&wall.filter, notify_socket.is_some());
+            let installed = confine::install_seccomp_filter(filter, notify_socket.is_some());
             match (installed, notify_socket) {
                 (Ok(Some(listener)), Some(notify_socket)) => {
                     fd::send_with_fds(notify_socket, &[0], &[listener]).map(drop)
                 }
                 (Err(cause), _) if is_optional && sys::errno(&cause) == EBUSY => {
-                    confine::install_seccomp_filter(&wall.filter, false).map(drop)
+                    confine::install_seccomp_filter(filter, false).map(drop)
                 }
                 (installed, _) => installed.map(drop),
             }
         })?;
     }
     Ok(())
+}
+
+pub(super) fn join_cgroups(sandbox: &Sandbox) -> Result<(), Failure> {
+    sandbox
+        .cgroup_files()
+        .try_for_each(|mut cgroup| step(Step::JoinCgroup, || cgroup.write_all(b"0")))
 }

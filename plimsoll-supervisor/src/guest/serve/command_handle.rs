@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use super::streams::Streams;
 use crate::command::keeper::{self, ChildEnds};
 use crate::command::message::{ExecReport, KeeperMessage};
+use crate::command::role::Role;
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::setup::{MemoryCgroup, Sandbox};
@@ -29,7 +30,8 @@ pub(crate) struct CommandHandle {
     /// The children that the first process had when the host marked them.
     old_children: Option<Vec<Pid>>,
     /// The command has been reported as ended, and only its daemons are left.
-    has_ended: bool,
+    pub(crate) has_ended: bool,
+    start: Option<KeeperMessage>,
 }
 
 /// Where a command stands after its events are handled.
@@ -45,7 +47,7 @@ impl CommandHandle {
     pub(crate) fn open_observed(
         sandbox: &Sandbox,
     ) -> Result<(CommandHandle, Observation), Failure> {
-        let mut command = CommandHandle::open(sandbox, true)?;
+        let mut command = CommandHandle::open(sandbox, Role::Observed)?;
         match command.exec_socket.as_mut().and_then(Connection::receive) {
             Some(ExecReport::Confined { observation }) => Ok((command, observation)),
             Some(ExecReport::NotStarted { error: SpawnError::Setup { failure } }) => Err(failure),
@@ -53,7 +55,7 @@ impl CommandHandle {
         }
     }
 
-    pub(crate) fn open(sandbox: &Sandbox, observed: bool) -> Result<CommandHandle, Failure> {
+    pub(crate) fn open(sandbox: &Sandbox, role: Role<'_>) -> Result<CommandHandle, Failure> {
         let (control, exec_socket, ends) = step(Step::MakeCommandSockets, || {
             let (control, far_control) = Connection::pair()?;
             let (exec_socket, far_exec_socket) = Connection::pair()?;
@@ -65,7 +67,7 @@ impl CommandHandle {
         })?;
         let memory_kills = sandbox.memory.as_ref().map_or(0, MemoryCgroup::kills);
         let Some(keeper) = step(Step::ForkKeeper, process::fork)? else {
-            keeper::run(sandbox, ends, observed)
+            keeper::run(sandbox, ends, role)
         };
         Ok(CommandHandle {
             keeper: Some(keeper),
@@ -75,6 +77,7 @@ impl CommandHandle {
             memory_kills,
             old_children: None,
             has_ended: false,
+            start: None,
         })
     }
 
@@ -88,9 +91,21 @@ impl CommandHandle {
     ) {
         self.streams = streams;
         // First, so that the keeper knows about daemons before the command can end.
-        self.control.send(&KeeperMessage::Start { backstop_ms, keeps_daemons: exec.keeps_daemons });
+        self.control.send(
+            self.start
+                .insert(KeeperMessage::Start { backstop_ms, keeps_daemons: exec.keeps_daemons }),
+        );
         if let Some(exec_socket) = &mut self.exec_socket {
             exec_socket.open_with(exec, ends);
+        }
+    }
+
+    /// In the copy of a sandbox, the command's time and its flow control start afresh.
+    pub(crate) fn restart_in_copy(&mut self) {
+        self.streams.credit(usize::MAX);
+        self.streams.input.forget_credit();
+        if let Some(start) = self.start.clone().filter(|_| !self.has_ended) {
+            self.send_to_keeper(&start);
         }
     }
 

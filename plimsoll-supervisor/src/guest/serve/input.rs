@@ -16,6 +16,8 @@ pub(crate) struct Input {
     waiting: VecDeque<u8>,
     has_ended: bool,
     written: u64,
+    /// How many of the waiting bytes came from the host of the sandbox that this one is a copy of.
+    inherited: usize,
     /// A reading end, to look into a pipe that was closed with bytes still in it.
     leftover: Option<File>,
     is_counted: bool,
@@ -35,6 +37,11 @@ impl Input {
         if self.pipe.is_some() {
             self.waiting.extend(bytes);
         }
+    }
+
+    /// The bytes that wait now are in no window of the host's.
+    pub(crate) fn forget_credit(&mut self) {
+        self.inherited = self.waiting.len();
     }
 
     pub(crate) fn end(&mut self) {
@@ -59,7 +66,9 @@ impl Input {
             Ok(count) => {
                 self.waiting.drain(..count);
                 self.written += count as u64;
-                host.queue(&GuestMessage::InputTaken { id, count: count as u32 });
+                let inherited = count.min(self.inherited);
+                self.inherited -= inherited;
+                host.queue(&GuestMessage::InputTaken { id, count: (count - inherited) as u32 });
                 if self.is_exhausted() {
                     self.close();
                 }

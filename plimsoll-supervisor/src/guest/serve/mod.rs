@@ -2,6 +2,7 @@
 
 mod command_handle;
 mod files;
+mod freeze;
 mod input;
 mod reclaim;
 mod streams;
@@ -15,12 +16,16 @@ use command_handle::{POLLFDS_PER_COMMAND, Progress};
 use streams::Streams;
 use tunnels::Tunnels;
 
+use crate::command::account::Account;
+use crate::command::role::Role;
 use crate::connection::Connection;
 use crate::setup::{MemoryCgroup, Sandbox};
+use crate::step::step;
 use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
+use crate::sys::confine;
 use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
-use crate::wire::{Exec, Failure, GuestMessage, HostMessage, SpawnError};
+use crate::wire::{Exec, Failure, GuestMessage, HostMessage, SpawnError, Step};
 
 /// Returns when the channel ends, or when a keeper is lost.
 pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: CommandHandle) {
@@ -117,22 +122,51 @@ impl Server<'_> {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&GuestMessage::File { id, answer });
             }
+            HostMessage::Freeze => {
+                if freeze::until_thawed(host, self.sandbox, &mut self.commands) {
+                    self.tunnels = Tunnels::default();
+                }
+            }
+            HostMessage::Thaw { .. } => {}
             HostMessage::Spawn { id, exec, backstop_ms } => {
-                if let Err(failure) = self.spawn(id, &exec, backstop_ms) {
-                    let obstacle = SpawnError::Setup { failure };
+                let has_users = self.sandbox.plan.wall.users.is_some();
+                let account = exec.user.as_deref().map(|name| {
+                    Account::find(name).filter(|_| has_users).ok_or(SpawnError::NoUser)
+                });
+                let spawned = account.transpose().and_then(|account| {
+                    self.spawn(id, &exec, account.as_ref(), backstop_ms)
+                        .map_err(|failure| SpawnError::Setup { failure })
+                });
+                if let Err(obstacle) = spawned {
                     host.queue(&GuestMessage::NotStarted { id, obstacle });
                 }
             }
         }
     }
 
-    fn spawn(&mut self, id: u64, exec: &Exec, backstop_ms: u64) -> Result<(), Failure> {
-        let (streams, ends) = Streams::open(self.sandbox, exec)?;
+    fn spawn(
+        &mut self,
+        id: u64,
+        exec: &Exec,
+        account: Option<&Account>,
+        backstop_ms: u64,
+    ) -> Result<(), Failure> {
+        let open = || Streams::open(self.sandbox, exec);
+        let (streams, ends) = match account.filter(|_| self.sandbox.plan.wall.has_real_users()) {
+            // Only their owner can open them again as `/dev/stdout`.
+            Some(account) => {
+                step(Step::BecomeCodeUser, || confine::as_effective_user(account.ids.uid, open))?
+            }
+            None => open(),
+        }?;
         // The spare was confined before this pty's Landlock rule was added, so it is dropped, and ends.
         let has_new_rule = exec.terminal.is_some() && self.sandbox.plan.wall.pty_rights.is_some();
-        let mut command = match self.spare.take().filter(|_| !has_new_rule) {
+        let role = Role::of(exec, account);
+        // It would count against the limit on tasks beside another user's command, so that drops it too.
+        let spare = self.spare.take_if(|_| role != Role::Archiver);
+        let mut command = match spare.filter(|_| !has_new_rule && role == Role::Default) {
             Some(spare) => spare,
-            None => CommandHandle::open(self.sandbox, false)?,
+            None => CommandHandle::open(self.sandbox, role)?,
         };
         command.start(exec, streams, &ends, backstop_ms);
         self.commands.insert(id, command);

@@ -11,10 +11,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use crate::inspect::walk::{self, Found};
 use crate::sys::abi::{O_NOFOLLOW, O_NONBLOCK, O_PATH, O_WRONLY, S_IRUSR, S_IWUSR, S_IXUSR};
 use crate::sys::fd;
-use crate::wire::FileAnswer;
+use crate::wire::{FileAnswer, SCRATCH_FOLDERS};
 
-/// The folders of the scratch space, which lie side by side.
-const FOLDERS: [&str; 5] = ["work", "home", "tmp", "shm", "var-tmp"];
 /// About what the kernel holds for each file, beyond its content.
 const INODE_BYTES: u64 = 1024;
 /// The unit of `st_blocks`.
@@ -72,7 +70,7 @@ pub(crate) fn run(work: &File, keep: u64, age: Duration) -> io::Result<FileAnswe
 /// A grant can be mounted inside the scratch space, and is on another device.
 fn each_file(work: &File, visit: &mut dyn FnMut(&DirEntry, Metadata)) -> io::Result<()> {
     let device = work.metadata()?.dev();
-    let folders = FOLDERS.map(|name| fd::path_of(work).join("..").join(name));
+    let folders = SCRATCH_FOLDERS.map(|name| fd::path_of(work).join("..").join(name));
     for folder in folders.iter().filter(|folder| folder.is_dir()) {
         walk::walk(folder, S_IRUSR | S_IXUSR, &mut |found| {
             if let Found::File(entry) = found

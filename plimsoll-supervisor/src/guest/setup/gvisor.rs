@@ -4,27 +4,41 @@
 //! gVisor, and a user namespace shows it as its usual user, with no capability. The supervisor takes
 //! uid 1, which that namespace shows as root.
 
-use std::fs;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use super::mounts;
 use crate::dev_tty;
 use crate::step::step;
-use crate::sys::abi::{CLONE_NEWUSER, EINVAL, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use crate::sys::abi::{
+    CLONE_NEWUSER, EINVAL, MS_NODEV, MS_NOSUID, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO,
+};
 use crate::sys::idmap_writer::{self, IdMap};
-use crate::sys::{self, fd, mount};
+use crate::sys::{self, fd, machine, mount};
 use crate::wire::{Failure, Ids, Mount, Step, View};
 
 /// The supervisor's uid and gid, to gVisor.
 const SUPERVISOR_ID: u32 = 1;
 
-pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
+/// Without a `user`, each command becomes its own. Returns the upper layer of a writable root.
+pub(crate) fn enter(view: &View, user: Option<Ids>) -> Result<Option<File>, Failure> {
+    let mut upper = None;
     for wanted in &view.mounts {
         // gVisor has neither `openat2` nor the new mount calls. No code has run yet to plant a link.
-        step(Step::Mount { path: wanted.path().into() }, || match wanted {
+        step(mounts::name_of(wanted), || match wanted {
             Mount::Folder { path } => fs::create_dir(path),
             Mount::File { path, content } => fs::write(path, content),
             Mount::Link { path, target } => std::os::unix::fs::symlink(target, path),
             Mount::Rebind { path, source, writable: true } => mount::bind_by_name(source, path),
+            Mount::Mode { path, mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
+            Mount::Overlay { path, options } => {
+                machine::mount_by_name(c"overlay", "none", path, MS_NOSUID | MS_NODEV, options)
+            }
+            Mount::ChangeRoot { path, changes } => {
+                upper = Some(File::open(changes)?);
+                mount::pivot_root(File::open(path)?)
+            }
             _ => Err(sys::error(EINVAL)),
         })?;
     }
@@ -44,6 +58,7 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
         }
         Ok(())
     })?;
+    let Some(user) = user else { return Ok(upper) };
     step(Step::CreateCodeUser, || {
         let supervisor = std::process::id();
         let map = |file, id| {
@@ -59,5 +74,6 @@ pub(crate) fn enter(view: &View, user: Ids) -> Result<(), Failure> {
         unsafe {
             idmap_writer::write_after(maps, || mount::unshare(CLONE_NEWUSER))
         }
-    })
+    })?;
+    Ok(upper)
 }

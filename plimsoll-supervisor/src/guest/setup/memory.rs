@@ -31,7 +31,7 @@ pub(crate) struct MemoryCgroup {
 impl MemoryCgroup {
     pub(super) fn create(limit: u64) -> io::Result<MemoryCgroup> {
         let cgroup = Path::new("/cgroup/code");
-        fs::create_dir(cgroup)?;
+        fs::create_dir_all(cgroup)?;
         fs::write(cgroup.join("memory.max"), limit.to_string())?;
         fs::write(cgroup.join("memory.oom.group"), "1")?;
         let readable = |name| File::open(cgroup.join(name));
@@ -66,14 +66,15 @@ impl MemoryCgroup {
         // Reading the events also clears `pollfd`.
         let _ = self.kills();
         let used = read_counter(&self.current, "").unwrap_or(0);
-        let reclaimable = ["active_file ", "inactive_file ", "slab_reclaimable "]
-            .map(|key| read_counter(&self.stat, key).unwrap_or(0));
-        let held = used.saturating_sub(reclaimable.iter().sum());
+        let stat = read_text(&self.stat);
+        let [active, inactive, slab, refaults] =
+            ["active_file ", "inactive_file ", "slab_reclaimable ", "workingset_refault_file "]
+                .map(|key| find_counter(&stat, key).unwrap_or(0));
+        let held = used.saturating_sub(active + inactive + slab);
         let before = self.refaults_before.take();
         if held <= self.limit - PROGRAM_BYTES.min(self.limit / 16) {
             return;
         }
-        let refaults = read_counter(&self.stat, "workingset_refault_file ").unwrap_or(0);
         let before = before.unwrap_or(refaults);
         if refaults < before + MAX_REFAULTS {
             self.refaults_before.set(Some(before));
@@ -93,10 +94,15 @@ impl MemoryCgroup {
 }
 
 fn read_counter(file: &File, key: &str) -> Option<u64> {
+    find_counter(&read_text(file), key)
+}
+
+fn find_counter(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
+}
+
+fn read_text(file: &File) -> String {
     let mut bytes = [0; 4096];
-    let length = file.read_at(&mut bytes, 0).ok()?;
-    str::from_utf8(&bytes[..length])
-        .ok()?
-        .lines()
-        .find_map(|line| line.strip_prefix(key)?.parse().ok())
+    let length = file.read_at(&mut bytes, 0).unwrap_or(0);
+    String::from_utf8_lossy(&bytes[..length]).into_owned()
 }

@@ -7,21 +7,27 @@ mod memory;
 mod mounts;
 mod namespaces;
 mod sandbox;
+mod tasks;
 
 use std::fs::{self, File};
 use std::io;
 use std::net::{SocketAddrV4, TcpListener};
 
-pub(crate) use machine::boot;
+pub(crate) use machine::{boot, call_host, catch_up};
 pub(crate) use memory::MemoryCgroup;
+use sandbox::Layers;
 pub(crate) use sandbox::Sandbox;
 
+use crate::capabilities;
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::step::{self, step};
 use crate::sys::abi::{EBADF, EIO, EPERM, O_DIRECTORY, O_PATH, O_RDONLY, RLIMIT_NOFILE};
 use crate::sys::{self, confine, fd, process};
 use crate::wire::{Address, Entry, Failure, LateRule, Plan, Step};
+
+/// The supervisor's real uid where users are real. No image has a user with it.
+const SUPERVISOR_ID: u32 = 4_000_000;
 
 pub(crate) fn apply(
     mut plan: Plan,
@@ -37,23 +43,39 @@ pub(crate) fn apply(
     let isolated = plan.view.as_ref().is_some_and(|view| view.entry == Entry::Isolated);
     if confine::getuid() == 0 {
         // A user namespace can forbid this, and its groups are then no more than its owner's.
-        match step(Step::LeaveGroups, confine::clear_groups) {
+        match step(Step::LeaveGroups, || confine::setgroups(&[])) {
             Err(failure) if failure.errno != EPERM || plan.user.is_some() => {
                 return Err(failure);
             }
             _ => {}
         }
     }
-    let mut memory = None;
+    let (mut memory, mut layers, mut proc, mut tasks) = (None, Layers::default(), None, None);
+    let open_proc = || step(Step::OpenProc, || fd::open("/proc", O_PATH | O_DIRECTORY));
+    let real_users = plan.wall.users.as_ref().filter(|users| users.are_real);
+    if let Some(users) = real_users {
+        // In a VM, the view's own is read-only, since root could write the kernel's settings there.
+        proc = Some(open_proc()?);
+        tasks = Some(step(Step::LimitGuestTasks, || {
+            tasks::limit(users.max_tasks, plan.machine.is_some())
+        })?);
+    }
+    let has_real_users = real_users.is_some();
     if let Some(view) = &plan.view {
         // Each grant takes a descriptor until it is mounted.
         let usual_limit = confine::raise_rlimit(RLIMIT_NOFILE);
         let user = plan.user.unwrap_or(view.host_user);
         match (view.entry, &plan.machine) {
-            (_, Some(machine)) => memory = Some(machine::enter(view, machine, user)?),
+            (_, Some(machine)) => {
+                let (cgroup, own) =
+                    machine::enter(view, machine, (!has_real_users).then_some(user))?;
+                (memory, layers) = (Some(cgroup), own);
+            }
             (Entry::OverHost, _) => mounts::overlay_host(view)?,
-            (Entry::Emulated, _) => gvisor::enter(view, user)?,
-            _ => namespaces::enter(view, user, host, to_monitor)?,
+            (Entry::Emulated, _) => {
+                layers.root = gvisor::enter(view, (!has_real_users).then_some(user))?
+            }
+            _ => layers.root = namespaces::enter(view, user, host, to_monitor)?,
         }
         step(Step::RestoreOpenFileLimit, || confine::setrlimit(RLIMIT_NOFILE, &usual_limit?))?;
     }
@@ -61,6 +83,10 @@ pub(crate) fn apply(
         plan.wall = step(Step::ReceiveWall, || host.receive().ok_or(sys::error(EIO)))?;
     }
     let mut descriptors = host.take_descriptors();
+    let orders = plan.takes_orders.then(|| descriptors.pop()).flatten().map(Connection::new);
+    if plan.wall.users.is_some() && proc.is_none() {
+        proc = Some(open_proc()?);
+    }
     let ruleset = step(Step::ReceiveDescriptors, || {
         let expected = plan.wall.cgroups as usize + usize::from(plan.wall.landlock.is_some());
         if descriptors.len() != expected {
@@ -75,23 +101,12 @@ pub(crate) fn apply(
         })?;
     }
 
-    // A runtime that is root of the new namespaces raises walls of its own there.
-    let is_privileged = plan.runtime.is_some() && plan.user.is_some_and(|user| user.uid == 0);
-    if !is_privileged {
-        confine::drop_bounding_set();
-    }
-    if let Some(user) = plan.user.filter(|_| !isolated) {
-        let name = Step::BecomeUser { uid: user.uid };
-        step(name, || confine::become_user(user, plan.stays_apart))?;
-    }
-    if !is_privileged {
-        step(Step::DropCapabilities, confine::drop_capabilities)?;
-    }
+    drop_privileges(&plan, isolated)?;
     step(Step::SetNoNewPrivs, confine::set_no_new_privs)?;
     if !isolated && std::process::id() != 1 {
         step(Step::TieSupervisorToMonitor, process::set_pdeathsig)?;
     }
-    step(Step::SetNotDumpable, confine::set_not_dumpable)?;
+    step(Step::SetNotDumpable, || confine::set_dumpable(false))?;
     step(Step::TrackProcesses, || {
         process_tree::own_children()?;
         process::set_child_subreaper()
@@ -101,7 +116,7 @@ pub(crate) fn apply(
         let work = fd::open(&plan.work, O_RDONLY | O_DIRECTORY)?;
         fd::fchdir(&work).map(|()| work)
     })?;
-    let cgroups = descriptors.into_iter().map(File::from).collect();
+    let cgroups = descriptors.into_iter().map(File::from).chain(tasks.flatten()).collect();
     let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || listen(at)));
     Ok(Sandbox {
         plan,
@@ -111,7 +126,31 @@ pub(crate) fn apply(
         ruleset,
         child_events,
         gateway: gateway.transpose()?,
+        layers,
+        proc,
+        orders,
     })
+}
+
+fn drop_privileges(plan: &Plan, is_user_already: bool) -> Result<(), Failure> {
+    // A runtime that is root of the new namespaces raises walls of its own there.
+    if plan.runtime.is_some() && plan.user.is_some_and(|user| user.uid == 0) {
+        return Ok(());
+    }
+    if plan.wall.has_real_users() {
+        // It stays root of the sandbox's own kernel, to make each command its user.
+        confine::drop_bounding_set(capabilities::ROOT);
+        return step(Step::BecomeUser { uid: SUPERVISOR_ID }, || {
+            confine::set_real_user(SUPERVISOR_ID)
+        });
+    }
+    confine::drop_bounding_set(0);
+    if let Some(user) = plan.user.filter(|_| !is_user_already) {
+        let name = Step::BecomeUser { uid: user.uid };
+        step(name, || confine::become_user(user, plan.stays_apart))?;
+    }
+    let put_aside = if plan.machine.is_some() { capabilities::MACHINE } else { 0 };
+    step(Step::DropCapabilities, || confine::set_capabilities(0, put_aside))
 }
 
 fn listen(address: Address) -> io::Result<TcpListener> {

@@ -51,17 +51,30 @@ impl Sources {
     }
 }
 
-/// Builds the view on an empty root, and leaves the host's behind.
-pub(crate) fn replace_root(view: &View, sources: Sources) -> Result<(), Failure> {
-    let root = step(Step::MakeRoot, || {
+/// Builds the view on an empty root, and leaves the host's behind. Returns the upper layer of a writable root.
+pub(crate) fn replace_root(view: &View, mut sources: Sources) -> Result<Option<File>, Failure> {
+    let mut root = step(Step::MakeRoot, || {
         let root = mount::detached_tmpfs()?;
         mount::move_mount(&root, &fd::open("/", O_PATH)?).map(|()| root)
     })?;
-    build(view, sources, &root)?;
+    let mut upper = None;
+    for steps in view.mounts.split_inclusive(|step| matches!(step, Mount::ChangeRoot { .. })) {
+        build(view, steps, &mut sources, &root)?;
+        if let Some(Mount::ChangeRoot { path, changes }) = steps.last() {
+            root = step(Step::MakeRoot, || {
+                upper = Some(find(&root, changes)?);
+                let tree = mount::open_tree(&find(&root, path)?)?;
+                // Only one mount may lie on the host's root, since `pivot_root` takes only one away.
+                mount::umount(&root)?;
+                mount::move_mount(&tree, &fd::open("/", O_PATH)?).map(|()| tree)
+            })?;
+        }
+    }
     step(Step::EnterRoot, || match view.entry {
         Entry::Machine => sys::machine::chroot(&root),
         _ => mount::pivot_root(&root),
-    })
+    })?;
+    Ok(upper)
 }
 
 /// Puts the view's mounts over the host's, for this process and its children alone.
@@ -71,14 +84,21 @@ pub(crate) fn overlay_host(view: &View) -> Result<(), Failure> {
         mount::make_all_private()?;
         fd::open("/", O_PATH)
     })?;
-    build(view, Sources::open(view)?, &root)
+    build(view, &view.mounts, &mut Sources::open(view)?, &root)
 }
 
-fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Failure> {
-    let find = |path: &Path| {
-        let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
-        fd::openat2(Some(root), &relative, 0, RESOLVE_NO_SYMLINKS)
-    };
+fn find(root: &File, path: &Path) -> io::Result<File> {
+    let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
+    fd::openat2(Some(root), &relative, 0, RESOLVE_NO_SYMLINKS)
+}
+
+fn build(
+    view: &View,
+    steps: &[Mount],
+    Sources(trees): &mut Sources,
+    root: &File,
+) -> Result<(), Failure> {
+    let find = |path: &Path| find(root, path);
     // Most names are made in the same folder as the one before. After a mount, it may be another.
     let mut entered = None;
     let mut enter = |path: &Path, is_mount: bool| {
@@ -89,7 +109,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
         entered = parent;
         io::Result::Ok(())
     };
-    for wanted in &view.mounts {
+    for wanted in steps {
         let name = Path::new(wanted.path().file_name().unwrap_or_default());
         let is_name = matches!(
             wanted,
@@ -99,7 +119,7 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                 | Mount::Supervisor { .. }
                 | Mount::Link { .. }
         );
-        step(Step::Mount { path: wanted.path().into() }, || {
+        step(name_of(wanted), || {
             enter(wanted.path(), !is_name)?;
             match wanted {
                 Mount::Folder { .. } => fs::create_dir(name),
@@ -133,12 +153,30 @@ fn build(view: &View, Sources(mut trees): Sources, root: &File) -> Result<(), Fa
                     let options = "newinstance,ptmxmode=0666,mode=0620,max=64";
                     mount::mount_new(c"devpts", &find(path)?, MS_NOSUID | MS_NOEXEC, options)
                 }
+                Mount::Overlay { path, options } => {
+                    fd::fchdir(root)?;
+                    mount::mount_new(c"overlay", &find(path)?, flags_for(true), options)
+                }
+                Mount::Insulate { path, empty } => {
+                    let layers = [find(path)?, find(empty)?];
+                    let [top, bottom] = layers.each_ref().map(fd::path_of);
+                    let options = format!("lowerdir={}:{}", top.display(), bottom.display());
+                    mount::mount_new(c"overlay", &layers[0], flags_for(false), &options)
+                }
+                Mount::ChangeRoot { .. } => Ok(()),
                 Mount::Unmount { path } => mount::umount(&find(path)?),
                 Mount::Seal { path } => mount::set_read_only(&find(path)?),
             }
         })?;
     }
     Ok(())
+}
+
+pub(super) fn name_of(step: &Mount) -> Step {
+    match step {
+        Mount::Overlay { .. } => Step::MountOverlay,
+        _ => Step::Mount { path: step.path().into() },
+    }
 }
 
 fn copy(source: &File, flags: u64, owners: Option<&File>) -> io::Result<File> {

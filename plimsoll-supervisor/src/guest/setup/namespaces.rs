@@ -1,6 +1,7 @@
 //! Entering new namespaces. The process that the host started stays outside as the monitor, and ends
 //! the sandbox when the host hangs up.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
@@ -13,13 +14,14 @@ use crate::sys::abi::SIGKILL;
 use crate::sys::{confine, fd, mount, net, process};
 use crate::wire::{Failure, Ids, Step, View};
 
-/// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user.
+/// Returns `Ok` only inside, as process 1, with the view in place and `inside` as its user. A writable root
+/// comes with its upper layer.
 pub(crate) fn enter(
     view: &View,
     inside: Ids,
     host: &Connection,
     to_monitor: Option<Connection>,
-) -> Result<(), Failure> {
+) -> Result<Option<File>, Failure> {
     // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
     let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
     let (mut mapped, mut tell_mapped) = step(Step::MakePipe, io::pipe)?;
@@ -53,7 +55,7 @@ pub(crate) fn enter(
     let sources = early.map_or_else(|| Sources::open(view), Ok)?;
     step(Step::BecomeSandboxUser, || confine::become_user(inside, false))?;
     step(Step::TieSandboxToParent, process::set_pdeathsig)?;
-    mounts::replace_root(view, sources)?;
+    let changes = mounts::replace_root(view, sources)?;
     step(Step::SetHostname, || mount::sethostname("sandbox"))?;
-    step(Step::RaiseLoopback, net::raise_loopback)
+    step(Step::RaiseLoopback, net::raise_loopback).map(|()| changes)
 }

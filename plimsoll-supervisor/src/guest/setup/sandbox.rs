@@ -1,10 +1,14 @@
 //! The result of the set-up.
 
 use std::fs::File;
+use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
 use super::memory::MemoryCgroup;
+use crate::capabilities;
+use crate::connection::Connection;
+use crate::sys::confine;
 use crate::wire::{Entry, Plan};
 
 /// What every command of this sandbox shares.
@@ -16,12 +20,37 @@ pub(crate) struct Sandbox {
     pub(crate) ruleset: Option<OwnedFd>,
     pub(crate) child_events: OwnedFd,
     pub(crate) gateway: Option<TcpListener>,
+    pub(crate) layers: Layers,
+    /// Where commands can name their user: a `/proc` in which they can write their id maps.
+    pub(crate) proc: Option<File>,
+    /// For a launcher: where the host sends further programs.
+    pub(crate) orders: Option<Connection>,
+}
+
+/// The upper layers of the sandbox's overlays, which no path of the view leads to.
+#[derive(Default)]
+pub(crate) struct Layers {
+    pub(crate) root: Option<File>,
+    pub(crate) grants: Option<File>,
 }
 
 impl Sandbox {
     /// Whether the kernel is gVisor's.
     pub(crate) fn is_emulated(&self) -> bool {
         self.plan.view.as_ref().is_some_and(|view| view.entry == Entry::Emulated)
+    }
+
+    /// Runs `work` with the capabilities that a VM's init has put aside.
+    pub(crate) fn with_machine_capabilities<T>(
+        &self,
+        work: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        if self.plan.machine.is_none() || self.plan.wall.has_real_users() {
+            return work();
+        }
+        confine::set_capabilities(capabilities::MACHINE, capabilities::MACHINE)?;
+        let outcome = work();
+        confine::set_capabilities(0, capabilities::MACHINE).and(outcome)
     }
 
     /// The files that a command writes to, to join its cgroups.

@@ -41,6 +41,7 @@ pub(crate) const EBUSY: c_int = 16;
 pub(crate) const EEXIST: c_int = 17;
 pub(crate) const ENOTDIR: c_int = 20;
 pub(crate) const EISDIR: c_int = 21;
+pub(crate) const EROFS: c_int = 30;
 pub(crate) const EINVAL: c_int = 22;
 pub(crate) const ENAMETOOLONG: c_int = 36;
 pub(crate) const ENOSYS: c_int = 38;
@@ -430,3 +431,15 @@ pub(crate) struct rand_pool_info {
     pub(crate) entropy_count: c_int,
     pub(crate) buf_size: c_int,
 }
+
+// Capabilities, as positions in a set.
+pub(crate) const CAP_CHOWN: u32 = 0;
+pub(crate) const CAP_DAC_OVERRIDE: u32 = 1;
+pub(crate) const CAP_FOWNER: u32 = 3;
+pub(crate) const CAP_FSETID: u32 = 4;
+pub(crate) const CAP_KILL: u32 = 5;
+pub(crate) const CAP_SETGID: u32 = 6;
+pub(crate) const CAP_SETUID: u32 = 7;
+pub(crate) const CAP_NET_BIND_SERVICE: u32 = 10;
+pub(crate) const CAP_SYS_ADMIN: u32 = 21;
+pub(crate) const CAP_SYS_TIME: u32 = 25;

@@ -22,10 +22,25 @@ pub(crate) fn is_root() -> bool {
     ffi::geteuid() == 0
 }
 
-/// Leaves all supplementary groups, with `setgroups(2)`.
-pub(crate) fn clear_groups() -> io::Result<()> {
-    // SAFETY: with a count of 0 the list is not read.
-    done(unsafe { ffi::setgroups(0, std::ptr::null()) })
+/// `setgroups(2)`.
+pub(crate) fn setgroups(groups: &[u32]) -> io::Result<()> {
+    // SAFETY: the pointer and the count are those of one live slice.
+    done(unsafe { ffi::setgroups(groups.len(), groups.as_ptr()) })
+}
+
+/// Stays root in effect, and takes another real and saved user. Only that one can then signal this process.
+pub(crate) fn set_real_user(uid: u32) -> io::Result<()> {
+    done(ffi::setresuid(uid, 0, uid))
+}
+
+/// After [`set_real_user`]: runs `work` as another user in effect, who owns what it makes.
+pub(crate) fn as_effective_user<T>(uid: u32, work: impl FnOnce() -> T) -> io::Result<T> {
+    let real = getuid();
+    // With no id left at 0, the capabilities would be gone for good.
+    done(ffi::setresuid(real, uid, 0))?;
+    let outcome = work();
+    done(ffi::setresuid(real, 0, 0))?;
+    set_real_user(real).map(|()| outcome)
 }
 
 /// `setresgid(2)` and `setresuid(2)`. With `only_effective`, the real and saved user are root.
@@ -35,10 +50,10 @@ pub(crate) fn become_user(Ids { uid, gid }: Ids, only_effective: bool) -> io::Re
     done(ffi::setresuid(other, uid, other))
 }
 
-/// Empties the bounding set with `prctl(2)`, if this process may. If not, `no_new_privs` keeps it
-/// from gaining a capability.
-pub(crate) fn drop_bounding_set() {
-    for capability in 0..u64::BITS {
+/// Drops all but `kept` from the bounding set with `prctl(2)`, if this process may. If not,
+/// `no_new_privs` keeps it from gaining a capability.
+pub(crate) fn drop_bounding_set(kept: u64) {
+    for capability in (0..u64::BITS).filter(|capability| kept & 1 << capability == 0) {
         // SAFETY: `PR_CAPBSET_DROP` takes a number.
         if unsafe { prctl(PR_CAPBSET_DROP, capability.into()) }.is_err() {
             break;
@@ -48,9 +63,19 @@ pub(crate) fn drop_bounding_set() {
 
 /// Empties the effective, permitted and inheritable sets, with `capset(2)`.
 pub(crate) fn drop_capabilities() -> io::Result<()> {
+    set_capabilities(0, 0)
+}
+
+/// `capset(2)`, with an empty inheritable set.
+pub(crate) fn set_capabilities(effective: u64, permitted: u64) -> io::Result<()> {
     let mut header = CAPABILITY_HEADER;
+    let sets = [0, u32::BITS].map(|shift| __user_cap_data_struct {
+        effective: (effective >> shift) as u32,
+        permitted: (permitted >> shift) as u32,
+        inheritable: 0,
+    });
     // SAFETY: with version 3 of the header, the kernel reads two structs.
-    done(unsafe { ffi::capset(&mut header, &[__user_cap_data_struct::default(); 2]) })
+    done(unsafe { ffi::capset(&mut header, &sets) })
 }
 
 /// Every capability that is effective, permitted or inheritable, or all of them if `capget(2)` fails.
@@ -76,11 +101,11 @@ pub(crate) fn get_no_new_privs() -> bool {
     matches!(unsafe { prctl(PR_GET_NO_NEW_PRIVS, 0) }, Ok(1))
 }
 
-/// Other processes of the same user can no longer read this one's memory or file descriptors. See
+/// Whether other processes of the same user can read this one's memory and file descriptors. See
 /// `prctl(2)`.
-pub(crate) fn set_not_dumpable() -> io::Result<()> {
+pub(crate) fn set_dumpable(is_dumpable: bool) -> io::Result<()> {
     // SAFETY: `PR_SET_DUMPABLE` takes a number.
-    unsafe { prctl(PR_SET_DUMPABLE, false.into()) }.map(drop)
+    unsafe { prctl(PR_SET_DUMPABLE, is_dumpable.into()) }.map(drop)
 }
 
 /// Sets the soft and the hard limit to `max`, or to the hard limit if that is lower.

@@ -1,6 +1,6 @@
 //! File descriptors: opening, polling, reading and passing them.
 
-use std::ffi::{c_int, c_uint, c_ulong, c_void};
+use std::ffi::{CStr, c_int, c_uint, c_ulong, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -109,6 +109,21 @@ pub(crate) fn utimensat(path: &Path, times: Option<&[timespec; 2]>) -> io::Resul
     let times = times.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: `path` is NUL-terminated, and `times` is null or points at two live structs.
     done(unsafe { ffi::utimensat(AT_FDCWD, path.as_ptr(), times, 0) })
+}
+
+/// `mkfifo(3)`.
+pub(crate) fn mkfifo(path: &Path) -> io::Result<()> {
+    let path = c_string(path)?;
+    // SAFETY: `path` is NUL-terminated and outlives the call.
+    done(unsafe { ffi::mkfifo(path.as_ptr(), S_IRUSR | S_IWUSR) })
+}
+
+/// The value of an extended attribute of one byte. See `getxattr(2)`.
+pub(crate) fn getxattr(path: &Path, name: &CStr) -> Option<u8> {
+    let (path, mut value) = (c_string(path).ok()?, 0_u8);
+    // SAFETY: both strings are NUL-terminated, and there is room for the one byte.
+    let count = unsafe { ffi::getxattr(path.as_ptr(), name.as_ptr(), (&raw mut value).cast(), 1) };
+    (count == 1).then_some(value)
 }
 
 /// Whether the file system has no inode left, or no room for a page, which is the unit of a write.

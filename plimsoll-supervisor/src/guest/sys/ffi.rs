@@ -39,6 +39,12 @@ unsafe extern "C" {
     pub(super) fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     pub(super) fn fork() -> c_int;
     pub(super) fn fstatfs(fd: c_int, figures: *mut statfs) -> c_int;
+    pub(super) fn getxattr(
+        path: *const c_char,
+        name: *const c_char,
+        value: *mut c_void,
+        size: usize,
+    ) -> isize;
     pub(super) safe fn getdtablesize() -> c_int;
     pub(super) safe fn geteuid() -> u32;
     pub(super) safe fn getpgid(pid: c_int) -> c_int;
@@ -47,6 +53,7 @@ unsafe extern "C" {
     pub(super) safe fn getuid() -> u32;
     pub(super) fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     pub(super) safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    pub(super) fn mkfifo(path: *const c_char, mode: u32) -> c_int;
     pub(super) fn mount(
         source: *const c_char,
         target: *const c_char,

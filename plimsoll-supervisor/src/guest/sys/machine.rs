@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
-use std::ptr::null;
 use std::time::Duration;
 
 use super::abi::*;
@@ -22,10 +21,13 @@ pub(crate) fn mount_by_name(
     source: &str,
     target: &Path,
     flags: u64,
+    options: &str,
 ) -> io::Result<()> {
-    let (source, target) = (c_string(source)?, c_string(target)?);
-    // SAFETY: the three strings are NUL-terminated and outlive the call, and options may be null.
-    done(unsafe { ffi::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, null()) })
+    let (source, target, options) = (c_string(source)?, c_string(target)?, c_string(options)?);
+    // SAFETY: the four strings are NUL-terminated and outlive the call.
+    done(unsafe {
+        ffi::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.as_ptr())
+    })
 }
 
 /// `finit_module(2)`.

@@ -46,6 +46,10 @@ pub struct Launch {
     pub(super) writers: Writers,
     /// The files that a command writes to, to join its cgroup.
     pub(super) join_files: Vec<std::fs::File>,
+    /// The launcher's end of the socket for orders.
+    pub(super) orders: Option<std::os::unix::net::UnixStream>,
+    /// The names in the view that are not the sandbox's own, as an archive has them.
+    pub(super) foreign_names: Vec<PathBuf>,
     pub(super) limits_cpus: bool,
     pub(super) has_sent_view: bool,
     pub(super) why_no_cgroup: Option<String>,
@@ -66,6 +70,8 @@ impl Launch {
             to_monitor: None,
             writers: Writers::default(),
             join_files: Vec::new(),
+            orders: None,
+            foreign_names: Vec::new(),
             limits_cpus: false,
             has_sent_view: false,
             why_no_cgroup: None,

@@ -3,6 +3,9 @@
 //! A supervisor on the host's kernel gets its plan, and answers `Ready`. With a runtime, it gets the
 //! runtime's plan, and answers `Launching`. The supervisor behind that runtime then says `Hello`, and
 //! only once the backend has checked whose kernel that is does it get the sandbox's plan.
+//!
+//! The supervisor of a copy has its plan already, and says `Frozen` instead. Code has run there, so the host checks the
+//! new runtime from outside, and takes the rest from the first launch.
 
 use std::io::{self, IoSlice, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -16,11 +19,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::builder::Launch;
+use super::checkpoint::saved_sandbox;
 use super::wall_builder::WallBuilder;
 use super::{diagnosis, spawn_error};
 use crate::channel::{FrameReader, Violation};
 use crate::host::error::failed;
-use crate::wire::{self, Entry, Failure, GuestMessage, PROTOCOL_VERSION, Plan, Wire};
+use crate::wire::{
+    self, Entry, Failure, GuestMessage, HostMessage, Observation, PROTOCOL_VERSION, Plan, Wire,
+};
 
 /// How long a sandbox gets for each answer while it comes up.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(25);
@@ -28,6 +34,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(25);
 /// A sandbox that is ready and has been observed, with the two halves of its channel.
 pub(super) struct Connected {
     pub(super) boundary: Boundary,
+    pub(super) observation: Observation,
     pub(super) from: FrameReader<OwnedReadHalf>,
     pub(super) to: OwnedWriteHalf,
 }
@@ -55,6 +62,8 @@ impl Launch {
             let ruleset = launch.ruleset.take();
             let mut fds: Vec<_> = join_files.iter().map(AsRawFd::as_raw_fd).collect();
             fds.extend(ruleset.as_ref().map(AsRawFd::as_raw_fd));
+            let orders = launch.orders.take();
+            fds.extend(orders.as_ref().map(AsRawFd::as_raw_fd));
 
             let fail_in = launch.plan.fail_in;
             let first = launch.runtime_plan.as_mut().unwrap_or(&mut launch.plan);
@@ -97,6 +106,7 @@ impl Launch {
         // Whether the supervisor at the other end has the sandbox's own plan, and not a runtime's.
         let mut has_plan = self.runtime_plan.is_none();
         let mut has_launched = false;
+        let inherited = saved_sandbox(&self.admitted).map(|saved| saved.observation.clone());
         // What arrived while the backend was connecting.
         let mut early = None;
         let violation = loop {
@@ -119,11 +129,25 @@ impl Launch {
                             let (new_from, new_to) = channel.into_split();
                             std::mem::replace(&mut to, new_to).forget();
                             from = FrameReader::new(new_from);
+                        } else if inherited.is_some() {
+                            // If the runtime is gone, reading finds that out.
+                            let _ = to.write_all(&framed(&HostMessage::Freeze).unwrap_or_default()).await;
                         },
                         read = from.next() => early = Some(read),
                     }
                 }
-                GuestMessage::Hello { kernel } if !has_plan => {
+                GuestMessage::Frozen { .. } if has_launched => {
+                    let Some(observation) = inherited else { break Violation::OutOfTurn };
+                    wall.check_kernel(self, &observation.kernel)?;
+                    self.monitor.start()?;
+                    return Ok(Connected {
+                        boundary: wall.observe(self, &observation)?,
+                        observation,
+                        from,
+                        to,
+                    });
+                }
+                GuestMessage::Hello { kernel } if !has_plan && inherited.is_none() => {
                     wall.check_kernel(self, &kernel)?;
                     has_plan = true;
                     let sent = async { to.write_all(&framed(&self.plan)?).await };
@@ -132,9 +156,14 @@ impl Launch {
                         .map_err(io::Error::from);
                     sent.flatten().map_err(|cause| failed("send the sandbox's plan", cause))?;
                 }
-                GuestMessage::Ready { sight: observed } if has_plan => {
+                GuestMessage::Ready { sight: observation } if has_plan => {
                     self.monitor.start()?;
-                    return Ok(Connected { boundary: wall.observe(self, &observed)?, from, to });
+                    return Ok(Connected {
+                        boundary: wall.observe(self, &observation)?,
+                        observation,
+                        from,
+                        to,
+                    });
                 }
                 GuestMessage::Failed { failure } => {
                     let plan = if has_plan { Some(&self.plan) } else { self.runtime_plan.as_ref() };

@@ -81,6 +81,7 @@ impl Launch {
             .with_notes(self.notes.clone())
             .with_evidence("cgroup", cgroup)
             .with_evidence("scratch", self.describe_scratch());
+        let boundary = self.with_users(boundary);
         match &self.why_no_cgroup {
             Some(why) if monitor.polls_memory() => survey::advise(boundary, why),
             _ => boundary,

@@ -3,6 +3,7 @@
 //! Start reading at `open.rs`. A backend takes part by implementing [`WallBuilder`].
 
 mod builder;
+mod checkpoint;
 mod detached;
 mod diagnosis;
 mod handshake;
@@ -13,9 +14,11 @@ mod private_view;
 mod resources;
 mod scratch;
 mod spawn_error;
+mod users;
 mod wall_builder;
 
 pub use builder::Launch;
+pub use checkpoint::CheckpointFolder;
 pub use detached::host_end;
 pub use own_folders::OwnFolder;
-pub use wall_builder::WallBuilder;
+pub use wall_builder::{Copiers, WallBuilder};

@@ -8,10 +8,11 @@ use plimsoll_core::internal::run_blocking;
 use plimsoll_core::{Error, Result};
 
 use super::builder::Launch;
+use super::checkpoint::saved_sandbox;
 use super::handshake::Connected;
 use super::spawn_error;
 use super::wall_builder::WallBuilder;
-use crate::channel::{HostSide, RemoteInstance, Teardown};
+use crate::channel::{Copying, HostSide, RemoteInstance, Teardown};
 use crate::host::error::failed;
 use crate::host::monitor::link::MonitorLink;
 use crate::host::monitor::local::LocalMonitor;
@@ -39,7 +40,7 @@ impl Launch {
             Err(error) => Err(error),
         };
         match connected {
-            Ok((connected, link)) => Ok(Box::new(launch.into_instance(connected, link))),
+            Ok((connected, link)) => Ok(Box::new(launch.into_instance(wall, connected, link))),
             Err(error) => {
                 // The first failure is the one to report.
                 let _ = launch.resources.remove().await;
@@ -60,15 +61,28 @@ impl Launch {
         Ok((connected, link.map_err(|cause| failed("listen to the monitor", cause))?))
     }
 
-    fn into_instance(self, connected: Connected, link: Option<MonitorLink>) -> RemoteInstance {
-        let Connected { boundary, from, to } = connected;
+    fn into_instance(
+        self,
+        wall: impl WallBuilder,
+        connected: Connected,
+        link: Option<MonitorLink>,
+    ) -> RemoteInstance {
+        let Connected { boundary, observation, from, to } = connected;
+        let (checkpointer, grant_writer) = wall.into_copiers();
+        let copying = Copying {
+            skipped: self.foreign_names,
+            disk: self.admitted.limits().disk(),
+            checkpointer: checkpointer.map(|checkpointer| (checkpointer, observation)),
+            grant_writer,
+        };
         let host_side = HostSide {
             monitor: Box::new(LocalMonitor::new(self.monitor, link, self.writers)),
             teardown: Box::new(self.resources),
             explain: spawn_error::explain,
+            copying,
         };
         let has_gateway = self.plan.gateway.is_some();
-        RemoteInstance::new(
+        let instance = RemoteInstance::new(
             from,
             to,
             boundary,
@@ -76,6 +90,10 @@ impl Launch {
             self.plan.work,
             host_side,
             has_gateway,
-        )
+        );
+        if let Some(saved) = saved_sandbox(&self.admitted) {
+            instance.thaw(saved, self.plan.machine.map(|machine| machine.seed).unwrap_or_default());
+        }
+        instance
     }
 }

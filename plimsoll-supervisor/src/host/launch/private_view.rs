@@ -6,7 +6,7 @@ use plimsoll_core::{Error, ErrorKind, Image, Result, Setting, message};
 
 use super::builder::Launch;
 use crate::channel::{Environment, GIT_SETTINGS};
-use crate::host::mounts::{SCRATCH, Share, USER, git, granted};
+use crate::host::mounts::{SCRATCH, Share, USER, foreign_names, git, granted};
 use crate::wire::{Address, Entry, Ids, Mount, View};
 
 impl Launch {
@@ -53,6 +53,8 @@ impl Launch {
         if !self.git_settings.is_empty() {
             self.environment.set(GIT_SETTINGS, format!("'include.path={}'", git::CONFIG));
         }
+        let grants = self.admitted.grants().iter().map(|grant| grant.path());
+        self.foreign_names = foreign_names(grants);
         self.plan.stays_apart = view.entry != Entry::Isolated;
         self.plan.user = Some(USER);
         self.plan.work = work.into();

@@ -31,6 +31,11 @@ pub(crate) fn explain(error: SpawnError, command: &Command) -> Error {
             ])
             .with_source(os(errno))
         }
+        SpawnError::NoUser => Error::invalid_setting(message![
+            format!("the sandbox's /etc/passwd or /etc/group has no {:?}: add that user, or give ", command.get_user().unwrap_or_default()),
+            Setting::USER,
+            " a number"
+        ]),
         SpawnError::NotInView => Error::from_message(
             ErrorKind::ProgramNotFound,
             message![format!("{program:?} is not in the sandbox's view. "), grant_for(program)],

@@ -1,10 +1,16 @@
 //! What a backend implements to take part in a launch.
 
+use std::sync::{Arc, Mutex};
+
 use plimsoll_core::{Boundary, Error, Result};
 use tokio::net::UnixStream;
 
 use super::builder::Launch;
+use crate::channel::{Checkpointer, GrantWriter};
 use crate::wire::{Kernel, Observation};
+
+/// See [`WallBuilder::into_copiers`].
+pub type Copiers = (Option<Box<dyn Checkpointer>>, Option<Arc<Mutex<dyn GrantWriter>>>);
 
 /// What one backend does in a launch.
 pub trait WallBuilder: Send + 'static {
@@ -28,6 +34,14 @@ pub trait WallBuilder: Send + 'static {
     /// Checks, from inside and from the host, whose kernel a runtime has started the supervisor on.
     fn check_kernel(&mut self, _launch: &mut Launch, _kernel: &Kernel) -> Result<()> {
         Ok(())
+    }
+
+    /// Once the sandbox is ready: what saves it for a copy with memory, and what writes its grants back.
+    fn into_copiers(self) -> Copiers
+    where
+        Self: Sized,
+    {
+        (None, None)
     }
 
     /// A better error than `general` for a sandbox that never answered.

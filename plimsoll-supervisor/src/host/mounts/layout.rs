@@ -9,11 +9,13 @@ use plimsoll_core::{Error, Result};
 
 use super::rules::Rules;
 use super::share::{Share, StandIn};
+use super::writable_root::WritableRoot;
 use crate::wire::{Ids, Mount};
 
 /// How the empty file is named that is put over a hidden one. Under `/dev/null`, git would refuse to read it.
 const BLANK: &str = "/dev/.blank";
 
+const EMPTY: &str = "/dev/.empty";
 const SPARE: &str = "/dev/.spare";
 const MAX_DIRECT_PINS: usize = 64;
 
@@ -41,6 +43,11 @@ pub struct Layout {
     spares: BTreeMap<PathBuf, PathBuf>,
     /// The code's user, if it is not the caller and grants must be lent to it.
     borrower: Option<Ids>,
+    /// The owner of the image's files, if they must be lent to that user too.
+    image_lender: Option<Ids>,
+    writable_root: Option<WritableRoot>,
+    /// Whether read-only folders are shown through an overlay.
+    is_insulating: bool,
 }
 
 /// What is mounted at a path.
@@ -59,6 +66,24 @@ impl Layout {
     /// Starts from an empty root, which ends up read-only.
     pub fn empty(borrower: Option<Ids>) -> Layout {
         Layout { to_seal: vec!["/".into()], ..Layout::on(Place::Own, borrower) }
+    }
+
+    /// Starts from an overlay with these further options. It needs an image and scratch space.
+    pub fn layered(borrower: Option<Ids>, options: &'static str) -> Layout {
+        let writable_root = Some(WritableRoot { options, ..WritableRoot::default() });
+        Layout { writable_root, ..Layout::on(Place::Own, borrower) }
+    }
+
+    /// Makes the code the owner of the image's files, which are the `caller`'s.
+    pub fn lend_image(&mut self, caller: Ids) {
+        self.image_lender = self.borrower.map(|_| caller);
+    }
+
+    /// Keeps the code from the FIFOs and sockets in read-only grants. Landlock does that elsewhere, but whatever it
+    /// allows in a writable root holds for every mount beneath. Such grants may not show the host's later changes.
+    pub fn insulate_grants(&mut self) {
+        self.folder(EMPTY);
+        self.is_insulating = true;
     }
 
     /// The steps that let `borrower` use these grants in the host's own tree. Often there are none.
@@ -136,10 +161,41 @@ impl Layout {
         }
     }
 
+    pub(super) fn is_layered(&self) -> bool {
+        self.writable_root.is_some()
+    }
+
+    /// `space` mounts the scratch space, of which the code sees a part at `shown`.
+    pub(super) fn stage_scratch(&mut self, space: Mount, shown: &Path) {
+        self.folder(shown);
+        self.places.insert(shown.into(), Place::Own);
+        if let Some(root) = &mut self.writable_root {
+            root.scratch = Some((space, shown.into()));
+        }
+    }
+
+    /// Shows the image around what the view has already.
+    pub(super) fn show_image(&mut self, image: &Path) -> io::Result<()> {
+        let Some(root) = &mut self.writable_root else { return self.fill(image, Path::new("/")) };
+        root.image = image.into();
+        for name in &root.names {
+            let path = name.path();
+            let found = image.join(path.strip_prefix("/").unwrap_or(path)).symlink_metadata();
+            let is_covered = self.places.contains_key(path.as_os_str());
+            if matches!(name, Mount::Folder { .. })
+                && !is_covered
+                && found.is_ok_and(|found| !found.is_dir())
+            {
+                return Err(needs_folder(path));
+            }
+        }
+        Ok(())
+    }
+
     /// Shows what `source` holds in `folder` of the view, except where the view has something already.
     ///
     /// A folder that holds nothing of the view's own takes one mount. Any other is filled name by name.
-    pub(super) fn fill(&mut self, source: &Path, folder: &Path) -> io::Result<()> {
+    fn fill(&mut self, source: &Path, folder: &Path) -> io::Result<()> {
         for (count, entry) in source.read_dir()?.enumerate() {
             if count == MAX_NAMES {
                 let why =
@@ -158,15 +214,13 @@ impl Layout {
             } else if is_folder && kind.is_dir() {
                 self.fill(&source, &path)?;
             } else if is_folder {
-                let why = format!(
-                    "{path:?} is a link or a file in it, where the sandbox or a grant needs a folder"
-                );
-                return Err(io::Error::other(why));
+                return Err(needs_folder(&path));
             } else if kind.is_symlink() {
                 self.link(path, source.read_link()?);
             } else if !self.made.contains_key(path.as_os_str()) {
-                let step = Mount::Bind { path, source, writable: false, lender: None };
-                self.attach(kind.is_dir(), Place::Bound { writable: false, lender: None }, step);
+                let lender = self.image_lender;
+                let step = Mount::Bind { path, source, writable: false, lender };
+                self.attach(kind.is_dir(), Place::Bound { writable: false, lender }, step);
             }
         }
         Ok(())
@@ -186,12 +240,26 @@ impl Layout {
     pub fn finish(mut self) -> Vec<Mount> {
         self.steps.extend(self.spares.into_values().map(|path| Mount::Unmount { path }));
         self.steps.extend(self.to_seal.into_iter().map(|path| Mount::Seal { path }));
-        self.steps
+        match self.writable_root {
+            Some(root) => [root.steps(self.image_lender), self.steps].concat(),
+            None => self.steps,
+        }
     }
 
     fn on(root: Place, borrower: Option<Ids>) -> Layout {
         let (steps, made, to_seal, pins, spares) = Default::default();
-        Layout { steps, places: [("/".into(), root)].into(), made, to_seal, pins, spares, borrower }
+        Layout {
+            steps,
+            places: [("/".into(), root)].into(),
+            made,
+            to_seal,
+            pins,
+            spares,
+            borrower,
+            image_lender: None,
+            writable_root: None,
+            is_insulating: false,
+        }
     }
 
     fn apply(&mut self, share: &Share) {
@@ -248,6 +316,10 @@ impl Layout {
                     place,
                     Mount::Bind { source: path.clone(), path, writable, lender },
                 );
+                if self.is_insulating && !writable && share.is_folder() && around == Place::Own {
+                    self.steps
+                        .push(Mount::Insulate { path: share.path.clone(), empty: EMPTY.into() });
+                }
             }
         }
     }
@@ -282,7 +354,7 @@ impl Layout {
         }
     }
 
-    fn blank_folder(&mut self, path: &Path) {
+    pub(super) fn blank_folder(&mut self, path: &Path) {
         self.mount(Mount::Tmpfs { path: path.into(), options: "mode=755".into() });
         self.to_seal.push(path.into());
     }
@@ -307,13 +379,23 @@ impl Layout {
         let (top, around) = self.around(&path);
         if let Mount::Mode { .. } = step {
             // Only a name that the view has made itself may be changed.
-            self.steps.extend(self.made.contains_key(path.as_os_str()).then_some(step));
+            if self.made.contains_key(path.as_os_str()) {
+                self.add_name(&top, step);
+            }
         } else if around == Place::Own && top != path && !self.made.contains_key(path.as_os_str()) {
             self.made.insert(path.clone().into(), matches!(step, Mount::Folder { .. }));
             if let Some(parent) = path.parent() {
                 self.folder(parent);
             }
-            self.steps.push(step);
+            self.add_name(&top, step);
+        }
+    }
+
+    /// `top` is the mount that the name is in.
+    fn add_name(&mut self, top: &Path, step: Mount) {
+        match &mut self.writable_root {
+            Some(root) if top == Path::new("/") => root.names.push(step),
+            _ => self.steps.push(step),
         }
     }
 
@@ -324,6 +406,12 @@ impl Layout {
             .find_map(|up| Some((up.to_owned(), *self.places.get(up.as_os_str())?)));
         found.unwrap_or(("/".into(), Place::Unchanged))
     }
+}
+
+fn needs_folder(path: &Path) -> io::Error {
+    io::Error::other(format!(
+        "{path:?} is a link or a file in it, where the sandbox or a grant needs a folder"
+    ))
 }
 
 /// Removes `top` and all that is beneath it, without looking at any other name.

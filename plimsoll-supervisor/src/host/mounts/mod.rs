@@ -1,5 +1,6 @@
 //! What the code sees of the host's files, planned as plain data.
 
+mod accounts;
 pub(super) mod git;
 mod git_index;
 mod layout;
@@ -7,9 +8,13 @@ mod private;
 mod rules;
 mod share;
 mod system;
+mod writable_root;
 
 pub use layout::Layout;
-pub use private::{CONTROLS, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases, surroundings};
+pub(crate) use private::foreign_names;
+pub use private::{
+    CONTROLS, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases, shared_scratch, surroundings,
+};
 pub use rules::Rules;
 pub use share::{Share, granted};
 pub use system::system;

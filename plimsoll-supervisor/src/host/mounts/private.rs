@@ -9,6 +9,7 @@ use super::layout::Layout;
 use super::rules::Rules;
 use super::share::Share;
 use super::system::system;
+use super::writable_root::STAGED_SCRATCH;
 use crate::host::confirm::confirm;
 use crate::wire::{Ids, Mount, Observation, Surroundings};
 
@@ -23,7 +24,9 @@ pub const SCRATCH: [&str; 5] =
     ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm", "/sandbox/var-tmp"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 19] = [
+pub const CONTROLS: [Control; 21] = [
+    Control::SNAPSHOTS,
+    Control::FORKS,
     Control::TERMINAL,
     Control::DAEMONS,
     Control::PORTS,
@@ -45,16 +48,9 @@ pub const CONTROLS: [Control; 19] = [
     Control::HIDDEN_PATHS,
 ];
 
-const ETC: [(&str, &str); 4] = [
-    (
-        "passwd",
-        "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::/sandbox/home:/bin/sh\n\
-                nobody:x:65534:65534::/:/bin/false\n",
-    ),
-    ("group", "root:x:0:\nsandbox:x:1000:\nnogroup:x:65534:\n"),
-    ("hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost\n"),
-    ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
-];
+/// The places that show a scratch folder a second time.
+const ALIASES: [(&str, &str); 3] =
+    [("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3]), ("/var/tmp", SCRATCH[4])];
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
@@ -75,13 +71,6 @@ pub fn surroundings(observed: &Observation) -> Result<&Surroundings> {
 }
 
 impl Layout {
-    /// Adds the made-up files of `/etc`.
-    pub fn accounts(&mut self) {
-        for (name, content) in ETC {
-            self.file(Path::new("/etc").join(name), content);
-        }
-    }
-
     /// Adds the grants, and around them the image's files or else the host's programs. Call it last.
     pub fn programs(&mut self, image: Option<&Image>, grants: Vec<Share>) -> Result<()> {
         let Some(image) = image else {
@@ -90,7 +79,7 @@ impl Layout {
         };
         self.share(grants);
         self.check_size()?;
-        self.fill(image.root(), Path::new("/")).map_err(|cause| {
+        self.show_image(image.root()).map_err(|cause| {
             Error::invalid(format!("cannot show the image: {cause}")).with_source(cause)
         })
     }
@@ -98,6 +87,9 @@ impl Layout {
     /// Adds `/dev` and `/proc`, for a view on the host's kernel.
     pub fn devices(&mut self, proc_is_writable: bool) {
         let dev = Path::new("/dev");
+        if self.is_layered() {
+            self.blank_folder(dev);
+        }
         for name in DEVICES {
             self.mount(Mount::Device { path: dev.join(name), source: dev.join(name) });
         }
@@ -110,13 +102,18 @@ impl Layout {
 
     /// Adds the scratch space: the folder `on_disk` of the host's, or else `size` bytes of memory.
     pub fn scratch(&mut self, size: u64, on_disk: Option<PathBuf>, aliases: Vec<Mount>) {
-        let path = SCRATCH_ROOT.into();
+        let path = if self.is_layered() { STAGED_SCRATCH } else { SCRATCH_ROOT }.into();
         // Each name holds about a kibibyte of the kernel's memory.
         let options = format!("mode=755,size={size},nr_inodes={}", (size / 2048).max(256));
-        self.mount(match on_disk {
+        let space = match on_disk {
             Some(source) => Mount::Bind { path, source, writable: true, lender: None },
             None => Mount::Tmpfs { path, options },
-        });
+        };
+        if self.is_layered() {
+            self.stage_scratch(space, SCRATCH_ROOT.as_ref());
+        } else {
+            self.mount(space);
+        }
         for folder in SCRATCH {
             self.folder(folder);
         }
@@ -126,16 +123,38 @@ impl Layout {
     }
 }
 
+/// The steps that let every user into the scratch folders, but for the default user's `HOME`.
+pub fn shared_scratch() -> impl Iterator<Item = Mount> {
+    let [work, _, temporary @ ..] = SCRATCH;
+    let modes = temporary.map(|path| (path, 0o1777)).into_iter().chain([(work, 0o777)]);
+    modes.map(|(path, mode)| Mount::Mode { path: path.into(), mode })
+}
+
+/// What is not the sandbox's own in a private view with these grants, as an archive names it.
+pub(crate) fn foreign_names<'a>(grants: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let in_scratch = |path: &Path| {
+        let moved = ALIASES
+            .iter()
+            .find_map(|(alias, own)| Some(Path::new(own).join(path.strip_prefix(alias).ok()?)));
+        moved.unwrap_or_else(|| path.into())
+    };
+    let mounts = ["/dev", "/proc", "/sys"]
+        .into_iter()
+        .chain(ALIASES.map(|(alias, _)| alias))
+        .map(PathBuf::from);
+    mounts.chain(grants.map(in_scratch)).map(|path| path.iter().skip(1).collect()).collect()
+}
+
 /// The steps that show folders of the scratch space as `/tmp`, `/dev/shm` and `/var/tmp`.
 ///
 /// The last is left out where a grant shows the host's, or where an image's `/var` is not a folder.
 pub fn scratch_aliases(image: Option<&Image>, grants: &[Share]) -> Vec<Mount> {
-    let mut aliases = vec![("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3])];
+    let mut aliases = ALIASES[..2].to_vec();
     let images_var = image.and_then(|image| image.root().join("var").symlink_metadata().ok());
     if Rules::of(grants).access_at("/var/tmp".as_ref()) == Access::Hidden
         && images_var.is_none_or(|found| found.is_dir())
     {
-        aliases.push(("/var/tmp", SCRATCH[4]));
+        aliases.push(ALIASES[2]);
     }
     let rebind = |(path, source): (&str, &str)| Mount::Rebind {
         path: path.into(),

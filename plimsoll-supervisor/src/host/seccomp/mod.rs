@@ -5,6 +5,7 @@ mod isolated;
 mod ordinary;
 mod profile;
 mod setgid;
+mod users;
 
 pub use ordinary::OPENS;
 pub use profile::{IGNORE, Profile, Test, Verdict};

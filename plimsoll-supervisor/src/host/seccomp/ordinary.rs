@@ -115,6 +115,13 @@ impl Profile {
         for (call, mode) in changes.chain(CREATIONS.iter().copied()) {
             profile.when(call, SETID_MODE.map(|bit| [Test::has(mode, bit)]), Fail(EPERM), Allow);
         }
+        // gVisor lets anyone make a device node.
+        for (call, mode) in CREATIONS {
+            profile.also(
+                *call,
+                [S_IFCHR, S_IFBLK].map(|kind| Test::masked(*mode, S_IFMT as i32, kind as i32)),
+            );
+        }
         for (call, flags) in OPENS {
             // Without one of these flags, the mode is whatever was left in a register.
             let creating = [O_CREAT, O_TMPFILE & !O_DIRECTORY].map(|flag| Test::has(*flags, flag));

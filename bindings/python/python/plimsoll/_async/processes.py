@@ -66,6 +66,11 @@ class AsyncChild(Process):
 class AsyncJob(Process):
     """A command in the background of a session. Nobody has to read its output. Closing it kills it."""
 
+    def __init__(self, parent: Target, reply: Reply) -> None:
+        super().__init__(parent.child(reply))
+        self.id: int = reply.value
+        """Names it in its session, and in the forks of that."""
+
     @property
     def is_running(self) -> bool:
         return bool(self._target.now("is_running").value)

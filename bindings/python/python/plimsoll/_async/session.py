@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,7 @@ class AsyncSession(Resource):
 
     def __init__(self, parent: Target, reply: Reply) -> None:
         super().__init__(parent.child(reply))
+        self._parent = parent
         self.tier: Tier = reply.value["tier"]
         """The tier that was observed at its launch."""
         self.controls: dict[str, Enforcement] = reply.value["controls"]
@@ -67,7 +69,7 @@ class AsyncSession(Resource):
 
         async def start() -> AsyncJob:
             reply = await self._target.call("background", argv=words(argv), **options)
-            return AsyncJob(self._target.child(reply))
+            return AsyncJob(self._target, reply)
 
         return Opening(start())
 
@@ -95,34 +97,85 @@ class AsyncSession(Resource):
         await self._target.call("reset", language=language)
 
     async def read_file(
-        self, path: Path, *, offset: int | None = None, length: int | None = None
+        self,
+        path: Path,
+        *,
+        offset: int | None = None,
+        length: int | None = None,
+        user: str | None = None,
     ) -> bytes:
         """Reads a regular file, or a range of it."""
-        return (await self._on_file("read_file", path, offset=offset, length=length)).blobs[0]
+        reply = await self._on_file("read_file", path, offset=offset, length=length, user=user)
+        return reply.blobs[0]
 
-    async def write_file(self, path: Path, data: str | bytes, *, executable: bool = False) -> None:
+    async def write_file(
+        self, path: Path, data: str | bytes, *, executable: bool = False, user: str | None = None
+    ) -> None:
         """Writes a file, with any missing parent folders. Text is written as UTF-8."""
-        await self._on_file("write_file", path, data=data, executable=executable)
+        await self._on_file("write_file", path, data=data, executable=executable, user=user)
 
-    async def list_dir(self, path: Path = ".") -> list[Entry]:
+    async def list_dir(self, path: Path = ".", *, user: str | None = None) -> list[Entry]:
         """Lists one folder, by name."""
-        return _values.entries(await self._on_file("list", path))
+        return _values.entries(await self._on_file("list", path, user=user))
 
-    async def stat(self, path: Path) -> Entry:
+    async def stat(self, path: Path, *, user: str | None = None) -> Entry:
         """What is at this path. Links are followed."""
-        return _values.entries(await self._on_file("stat", path))[0]
+        return _values.entries(await self._on_file("stat", path, user=user))[0]
 
-    async def create_dir(self, path: Path) -> None:
+    async def create_dir(self, path: Path, *, user: str | None = None) -> None:
         """Makes a folder, with any missing parents. It may exist already."""
-        await self._on_file("create_dir", path)
+        await self._on_file("create_dir", path, user=user)
 
-    async def remove(self, path: Path, *, recursive: bool = False) -> None:
+    async def remove(self, path: Path, *, recursive: bool = False, user: str | None = None) -> None:
         """Removes a file, a link or a folder."""
-        await self._on_file("remove", path, recursive=recursive)
+        await self._on_file("remove", path, recursive=recursive, user=user)
 
-    async def rename(self, path: Path, to: Path) -> None:
+    async def rename(self, path: Path, to: Path, *, user: str | None = None) -> None:
         """Renames a file, a link or a folder. It replaces a file at `to`."""
-        await self._on_file("rename", path, to=os.fsencode(to))
+        await self._on_file("rename", path, to=os.fsencode(to), user=user)
+
+    def as_user(self, name: str) -> Opening[AsyncSession]:
+        """The same sandbox as this user, with its own cells and shell. Closing it ends only those."""
+
+        async def start() -> AsyncSession:
+            return AsyncSession(self._target, await self._target.call("as_user", name=name))
+
+        return Opening(start())
+
+    async def snapshot(self) -> str:
+        """Stores the scratch folders and the root's changes, and returns the id for `snapshot=`."""
+        return str((await self._target.call("snapshot")).value)
+
+    async def save_image(self, name: str) -> str:
+        """Keeps the writable root as an image of this name, and returns its digest."""
+        return str((await self._target.call("save_image", name=name)).value)
+
+    def fork(
+        self,
+        *,
+        floor: Tier | None = None,
+        controls: Mapping[str, Enforcement] | None = None,
+        share_writable: bool = False,
+    ) -> Opening[AsyncSession]:
+        """Makes an independent copy, with the variables, shell and jobs on the kernel and vm tiers.
+
+        Elsewhere it has only the files. `controls={"memory_forks": "enforced"}` refuses that.
+        """
+
+        async def start() -> AsyncSession:
+            demands = {"floor": floor, "controls": controls and dict(controls)}
+            reply = await self._target.call("fork", share_writable=share_writable, **demands)
+            return AsyncSession(self._parent, reply)
+
+        return Opening(start())
+
+    def forked_job(self, id: int) -> Opening[AsyncJob]:
+        """In a fork with memory: the job that had this `id` in the original."""
+
+        async def start() -> AsyncJob:
+            return AsyncJob(self._target, await self._target.call("forked_job", id=id))
+
+        return Opening(start())
 
     def connect(self, port: int) -> Opening[AsyncConnection]:
         """Connects to a server on this port of the sandbox's own loopback."""

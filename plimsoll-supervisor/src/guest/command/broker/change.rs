@@ -70,6 +70,7 @@ pub(super) fn perform(
             let id = |value: u64| Some(value as u32).filter(|id| *id != u32::MAX);
             std::os::unix::fs::chown(handle, id(values[0]), id(values[1]))
         }
+        Change::OwnerPretended => std::os::unix::fs::chown(handle, None, None),
         Change::Length => match i64::try_from(values[0]) {
             Ok(_) => fd::open(handle, O_WRONLY | O_NONBLOCK)?.set_len(values[0]),
             Err(_) => Err(sys::error(EINVAL)),

@@ -1,0 +1,42 @@
+//! The files that a sandbox gets once it has passed both floor checks, before any code runs.
+
+use std::fs::File;
+use std::io;
+
+use crate::archive;
+use crate::backend::Instance;
+use crate::error::{Error, ErrorKind, Result};
+use crate::isolation::{Control, Enforcement};
+use crate::os::run_blocking;
+use crate::resolve::Resolved;
+
+/// Gives a writable root the image's own owners and modes, and then adds the snapshot's files.
+pub(super) async fn populate(instance: &dyn Instance, spec: &Resolved) -> Result<()> {
+    if spec.checkpoint.is_some() {
+        return Ok(());
+    }
+    // With one real user, only the modes that a sandbox has set are worth the time.
+    let has_owners =
+        instance.boundary().controls().get(&Control::SEPARATE_USERS) != Enforcement::Absent;
+    let image = spec
+        .image
+        .as_ref()
+        .filter(|image| spec.writable_root && (has_owners || image.parent.is_some()));
+    if let Some(path) = image.map(|image| image.attributes()) {
+        let opened = run_blocking(move || match File::open(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => {
+                Err(Error::new(ErrorKind::FileTransfer, format!("cannot read {path:?}: {cause}"))
+                    .with_source(cause))
+            }
+            Ok(file) => Ok(Some(file)),
+        });
+        if let Some(attributes) = opened.await? {
+            archive::load(instance, attributes).await?;
+        }
+    }
+    let Some(stored) = spec.snapshot.as_ref().map(|snapshot| snapshot.archive.clone()) else {
+        return Ok(());
+    };
+    archive::load(instance, run_blocking(move || stored.open()).await?).await
+}

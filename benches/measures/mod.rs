@@ -1,5 +1,6 @@
 //! What is measured. Criterion and the table take their samples from the same code.
 
+mod copies;
 mod languages;
 mod launches;
 mod peers;
@@ -27,7 +28,7 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 15] = [
+pub(crate) const GROUPS: [(&str, Recipe); 18] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
@@ -35,6 +36,9 @@ pub(crate) const GROUPS: [(&str, Recipe); 15] = [
     ("large-host", launches::large_host),
     ("crowded", launches::crowded),
     ("sustained", launches::sustained),
+    ("writable-root", copies::writable_root),
+    ("snapshot", copies::snapshot),
+    ("fork", copies::fork),
     ("stream", work::stream),
     ("shell", work::shell),
     ("port", ports::one_connection),

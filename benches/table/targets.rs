@@ -3,7 +3,7 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 20] = [
+const TARGETS: [(&str, &str, &str, f64); 24] = [
     ("true", "process, cold", "bwrap", 0.5),
     ("true", "container, cold", "bwrap", 0.9),
     ("true", "plimsoll run", "bwrap", 1.25),
@@ -17,6 +17,10 @@ const TARGETS: [(&str, &str, &str, f64); 20] = [
     ("python", "kernel, snippet from a pool", "python3 -c", 0.5),
     ("large-host", "process, 2 GiB resident", "process, small host", 1.1),
     ("large-host", "container, 2 GiB resident", "container, small host", 1.1),
+    ("writable-root", "container, writable", "container, read-only", 1.25),
+    ("snapshot", "container, 100 MB", "container, 10 MB", 11.0),
+    ("snapshot", "kernel, 100 MB", "kernel, 10 MB", 11.0),
+    ("fork", "kernel, a fork", "kernel, a new session", 0.5),
     ("stream", "container", "no sandbox", 2.5),
     ("shell", "process, the lasting shell", "process, a command", 1.0),
     ("shell", "container, the lasting shell", "container, a command", 1.0),

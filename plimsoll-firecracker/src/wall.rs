@@ -309,6 +309,7 @@ impl WallBuilder for VmWall {
             drives: 1 + u8::from(self.granted.is_some()),
             has_scratch_drive: self.shape.scratch_bytes.is_some(),
             memory: launch.admitted.limits().memory(),
+            max_tasks: launch.admitted.has_users().then(|| launch.admitted.limits().tasks()),
             grant_changes: writes_back.then(|| launch.admitted.limits().disk()),
         });
         Ok(())

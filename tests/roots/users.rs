@@ -5,7 +5,9 @@ use std::io::ErrorKind::PermissionDenied;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::sync::Arc;
 
-use plimsoll::{Control, ErrorKind, Request, Sandbox, Spec, TerminalSize, Tier};
+use plimsoll::{
+    Control, Enforcement, ErrorKind, Request, Sandbox, Spec, TerminalSize, Termination, Tier,
+};
 use plimsoll_conformance::{
     Outcome, Skip, Subject, Suite, checks, no_canary_is_reached, open_folder,
 };
@@ -166,9 +168,15 @@ async fn root_cannot_undo_the_wall_or_pass_the_task_limit(subject: Subject) -> O
         'echo x > /proc/sys/kernel/core_pattern' 'exec < /proc/1/mem' 'ls /proc/1/root/sandbox/upper' 'date -s @1 > /dev/null; [ $(date +%s) -lt 99 ]'; \
         do sh -c \"$attempt\" > /dev/null 2>&1 && echo \"$attempt\"; done; true";
     assert_eq!(output(&session, attempts).await, "");
-    let flood = "for user in root alice sandbox nobody; do for n in 1 2 3 4 5; do /usr/bin/setpriv --reuid $user sh -c 'sleep 100 > /dev/null & echo' 2> /dev/null; done; done";
-    let started = session.run(sh(flood)).await.unwrap().stdout_text().lines().count();
-    assert!((5..12).contains(&started), "{started} tasks were started");
+    let flood = "for user in $(seq 300); do /usr/bin/setpriv --reuid $user sh -c 'sleep 100 > /dev/null & echo' || exit; done; sleep 60";
+    let result = session.run(sh(flood)).await.unwrap();
+    let started = result.stdout_text().lines().count();
+    match result.controls().get(&Control::TASKS) {
+        Enforcement::Enforced => {
+            assert!((5..12).contains(&started), "{started} tasks were started")
+        }
+        _ => assert_eq!(result.termination(), Termination::TaskLimit),
+    }
     Ok(())
 }
 

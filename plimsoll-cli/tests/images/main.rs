@@ -5,6 +5,7 @@ mod fixture;
 mod mock;
 mod pulls;
 mod registry;
+mod saves;
 
 use std::fs;
 use std::path::PathBuf;
@@ -26,7 +27,7 @@ fn main() -> ExitCode {
     let add = |suite: Suite, backend: Arc<dyn Sandbox>| checks!(suite, backend.name(), backend; a_pulled_image_runs_with_its_layers_and_variables);
     let above_process = Plimsoll::built_in().into_iter().filter(|b| b.tier() > Tier::Process);
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
-    checks!(pulls::add(above_process.fold(Suite::new(), add)), "store", process;
+    checks!(saves::add(pulls::add(above_process.fold(Suite::new(), add))), "store", process;
         every_form_of_one_image_gives_one_digest,
         a_corrupt_or_oversized_layer_leaves_the_store_sound,
         no_layer_writes_outside_its_root,

@@ -181,7 +181,7 @@ async fn a_supervisor_of_another_version_is_recognized() {
 
 #[test]
 fn a_message_beyond_what_was_asked_has_a_reason() {
-    let (mut command, _receivers) = RunningCommand::new(Baseline::default());
+    let (mut command, _start, _receivers) = RunningCommand::new(Baseline::default());
     assert_eq!(command.report_start(Ok(())), Ok(()));
     assert_eq!(command.report_start(Ok(())), Err(Violation::AlreadyStarted));
     assert_eq!(command.output(false, Vec::new()), Err(Violation::EmptyOutput));

@@ -46,6 +46,8 @@ wire! {
         drives: u8,
         has_scratch_drive: bool,
         memory: u64,
+        /// With several users: the limit on their tasks together. `RLIMIT_NPROC` counts each apart, and spares root.
+        max_tasks: Option<u32>,
         /// How many bytes of changes to writable grants it holds, if it has such grants.
         grant_changes: Option<u64>,
     }
@@ -128,8 +130,6 @@ wire! {
         /// They are users of the sandbox's own kernel, and the default one is another name for root, without
         /// its capabilities. Otherwise each is another name for the default one.
         are_real: bool,
-        /// The limit on the tasks of all real users together.
-        max_tasks: u32,
         /// These two take the place of the wall's.
         filter: Vec<u8>,
         broker: Option<Brokering>,

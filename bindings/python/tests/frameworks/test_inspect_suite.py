@@ -3,16 +3,17 @@
 import pytest
 from inspect_ai.util._sandbox.self_check import *
 
-from plimsoll.inspect_ai import PlimsollEnvironment
+from plimsoll.inspect_ai import PlimsollConfig, PlimsollEnvironment
 
-NEED_A_SECOND_USER = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
+NEED_REAL_USERS = {"test_read_file_as_user", "test_write_file_as_user"}
 
 
 @pytest.fixture
-async def sandbox_env(request, floor):
-    if request.node.originalname in NEED_A_SECOND_USER:
-        request.applymarker(pytest.mark.xfail(reason="a sandbox has one user", strict=True))
-    environments = await PlimsollEnvironment.sample_init("suite", floor, {})
+async def sandbox_env(request, floor, debian):
+    if floor == "container" and request.node.originalname in NEED_REAL_USERS:
+        request.applymarker(pytest.mark.xfail(reason="its users are pretence", strict=True))
+    config = PlimsollConfig(floor=floor, image=debian, writable_root=True)
+    environments = await PlimsollEnvironment.sample_init("suite", config, {})
     assert environments["default"].session.tier == floor
     yield environments["default"]
     await PlimsollEnvironment.sample_cleanup("suite", floor, environments, False)

@@ -90,6 +90,12 @@ pub(super) fn enter(
         mount_drive("/dev/vdc", c"ext4", SCRATCH_DRIVE, 0)?;
     }
     let memory = step(Step::LimitGuestMemory, || MemoryCgroup::create(plan.memory))?;
+    if let Some(count) = plan.max_tasks {
+        step(Step::LimitGuestTasks, || {
+            fs::write("/cgroup/cgroup.subtree_control", "+pids")?;
+            fs::write("/cgroup/code/pids.max", count.to_string())
+        })?;
+    }
     let grants = plan
         .grant_changes
         .map(|size| step(Step::LayerGrants, || layer_grants(size)))

@@ -31,7 +31,7 @@ pub(crate) struct MemoryCgroup {
 impl MemoryCgroup {
     pub(super) fn create(limit: u64) -> io::Result<MemoryCgroup> {
         let cgroup = Path::new("/cgroup/code");
-        fs::create_dir_all(cgroup)?;
+        fs::create_dir(cgroup)?;
         fs::write(cgroup.join("memory.max"), limit.to_string())?;
         fs::write(cgroup.join("memory.oom.group"), "1")?;
         let readable = |name| File::open(cgroup.join(name));

@@ -7,7 +7,6 @@ mod memory;
 mod mounts;
 mod namespaces;
 mod sandbox;
-mod tasks;
 
 use std::fs::{self, File};
 use std::io;
@@ -50,17 +49,13 @@ pub(crate) fn apply(
             _ => {}
         }
     }
-    let (mut memory, mut layers, mut proc, mut tasks) = (None, Layers::default(), None, None);
+    let (mut memory, mut layers, mut proc) = (None, Layers::default(), None);
     let open_proc = || step(Step::OpenProc, || fd::open("/proc", O_PATH | O_DIRECTORY));
-    let real_users = plan.wall.users.as_ref().filter(|users| users.are_real);
-    if let Some(users) = real_users {
+    let has_real_users = plan.wall.has_real_users();
+    if has_real_users {
         // In a VM, the view's own is read-only, since root could write the kernel's settings there.
         proc = Some(open_proc()?);
-        tasks = Some(step(Step::LimitGuestTasks, || {
-            tasks::limit(users.max_tasks, plan.machine.is_some())
-        })?);
     }
-    let has_real_users = real_users.is_some();
     if let Some(view) = &plan.view {
         // Each grant takes a descriptor until it is mounted.
         let usual_limit = confine::raise_rlimit(RLIMIT_NOFILE);
@@ -116,7 +111,7 @@ pub(crate) fn apply(
         let work = fd::open(&plan.work, O_RDONLY | O_DIRECTORY)?;
         fd::fchdir(&work).map(|()| work)
     })?;
-    let cgroups = descriptors.into_iter().map(File::from).chain(tasks.flatten()).collect();
+    let cgroups = descriptors.into_iter().map(File::from).collect();
     let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || listen(at)));
     Ok(Sandbox {
         plan,

@@ -117,12 +117,7 @@ pub(crate) fn move_mount(tree: &File, on: &File) -> io::Result<()> {
 
 /// Detaches a mount, with `umount2(2)`.
 pub(crate) fn umount(mount: &File) -> io::Result<()> {
-    umount_by_name(&path_of(mount))
-}
-
-/// Like [`umount`], on a path that may pass through symbolic links.
-pub(crate) fn umount_by_name(target: &Path) -> io::Result<()> {
-    let target = c_string(target)?;
+    let target = c_string(path_of(mount))?;
     // SAFETY: `target` is NUL-terminated and outlives the call.
     done(unsafe { ffi::umount2(target.as_ptr(), MNT_DETACH) })
 }

@@ -58,6 +58,8 @@ impl Launch {
             self.plan.view.as_ref().is_some_and(|view| view.entry == Entry::Machine);
         // gVisor counts the supervisor under the user that it started as.
         self.limit_own_tasks((!self.monitor.is_machine).into());
+        // gVisor counts each user apart, and its own pids cgroup checks only some forks.
+        self.monitor.polls_tasks = self.admitted.has_users() && !self.monitor.is_machine;
         wall.rlimits.push(NO_CORE);
         self.plan.wall.rlimits.push(NO_CORE);
         wall.cpus = self.pin_cpus()?;

@@ -21,8 +21,7 @@ impl Launch {
             Some(profile.pretend_users())
         };
         let filter = self.step("compile the users' seccomp filter", |_| profile.compile())?;
-        self.plan.wall.users =
-            Some(Users { are_real, max_tasks: self.admitted.limits().tasks(), filter, broker });
+        self.plan.wall.users = Some(Users { are_real, filter, broker });
         Ok(())
     }
 

@@ -97,6 +97,17 @@ impl LimitMonitor {
             || self.scratch.is_some()
     }
 
+    /// Behind gVisor, the host sees two tasks for each process and for each keeper, and the runtime's own threads.
+    fn max_host_tasks(&self) -> u64 {
+        let tasks = u64::from(self.limits.tasks());
+        let cpus = std::thread::available_parallelism;
+        if self.overhead == 0 {
+            tasks
+        } else {
+            4 * (tasks + cpus().map_or(1, usize::from) as u64) + 64
+        }
+    }
+
     /// What the monitor is to poll. The caller fills in the commands, and how often.
     pub(crate) fn polled_limits(&self) -> PolledLimits {
         let cpu = self.limits.cpu_time().map(|limit| CpuBudget {
@@ -108,7 +119,7 @@ impl LimitMonitor {
             patience_ms: if self.overhead > 0 { RUNTIME_GRACE_MS } else { 0 },
             own_generations: self.own_generations as u32,
             memory: self.polls_memory().then(|| self.limits.memory() + self.overhead),
-            tasks: self.polls_tasks.then(|| self.limits.tasks().into()),
+            tasks: self.polls_tasks.then(|| self.max_host_tasks()),
             cpu,
             scratch: self.scratch.clone().map(|path| ScratchBudget {
                 path,

@@ -136,10 +136,19 @@ async fn changes_to_a_grant_are_written_back_after_each_command(subject: Subject
         assert_eq!(result.controls().get(&Control::LIVE_GRANTS), Enforcement::Absent);
     }
     session.write_file(folder.path().join("written"), "7").await.unwrap();
+    // It reads before it writes, so the write causes no page fault.
+    let map = "import mmap; f = open('written', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] += 2";
+    assert!(
+        session
+            .run(Command::new("python3").args(["-c", map]).timeout(WAIT))
+            .await
+            .unwrap()
+            .success()
+    );
     let job = Command::new("sh").args(["-c", "echo 8 > by-job; echo done; sleep 600"]);
     session.background(job).await.unwrap().wait_for_output("done", WAIT).await.unwrap();
     session.close().await.unwrap();
-    assert_eq!(on_host("cat written by-job"), "78\n");
+    assert_eq!(on_host("cat written by-job"), "98\n");
     Ok(())
 }
 

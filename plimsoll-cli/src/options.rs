@@ -20,10 +20,6 @@ impl SandboxOptions {
         SpecOptions { class: self.isolation.class.clone(), ..self.spec.clone() }.spec()
     }
 
-    pub(crate) fn has_writable_root(&self) -> bool {
-        self.spec.writable_root
-    }
-
     /// What the code is granted, for a model to read.
     pub(crate) fn terms(&self) -> Result<Vec<String>> {
         let mut terms = match (&self.isolation.policy, &self.isolation.class) {

@@ -7,17 +7,20 @@ use std::io::{self, Cursor, Read};
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::time::Instant;
 
 use crate::backend::sandbox::Output;
 use crate::backend::{ArchiveTask, Instance, Process};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::message;
-use crate::os::{run_blocking, timeout};
+use crate::os::{run_blocking, timeout, timeout_at};
 use crate::outcome::Termination;
 use crate::text::clip;
 
 /// The code can stop the process that packs, which must not hold the caller.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Nor must a trickle: each byte adds this much to its time, which makes 250 kB a second.
+const TIME_PER_BYTE: Duration = Duration::from_micros(4);
 const PIECE_BYTES: u64 = 256 << 10;
 const PIECES_IN_FLIGHT: usize = 16;
 const MAX_COMPLAINT_BYTES: usize = 8 << 10;
@@ -74,8 +77,11 @@ pub(crate) async fn copy(from: &dyn Instance, to: &dyn Instance, disk: u64) -> R
 async fn pack(process: Box<dyn Process>, disk: u64, to: Sender<Piece>) -> Result<()> {
     // The names can take twice as much as the files.
     let (mut room, mut complaint) = (disk.saturating_mul(3), Vec::new());
-    while let Some(output) = timeout(IDLE_TIMEOUT, process.read()).await.ok_or_else(stalled)? {
+    let mut deadline = Instant::now() + IDLE_TIMEOUT;
+    while let Some(output) = timeout_at(deadline, process.read()).await.ok_or_else(stalled)? {
         let (Output::Stdout(bytes) | Output::Stderr(bytes)) = &output;
+        deadline =
+            (deadline + TIME_PER_BYTE * bytes.len() as u32).min(Instant::now() + IDLE_TIMEOUT);
         room = room.checked_sub(bytes.len() as u64).ok_or_else(|| {
             let why = "the sandbox's files are far larger than its scratch space: remove sparse files, or raise ";
             Error::from_message(ErrorKind::FileTransfer, message![why, Setting::DISK])

@@ -12,6 +12,7 @@ pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook,
 use crate::isolation::{Controls, Danger, Floor, Tier};
 pub use crate::os::{
     BufferPool, lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
+    timeout_unless_paused,
 };
 pub use crate::request::{
     ATTRIBUTES, Gateway, Loopback, RequestLog, SandboxGateway, SnapshotArchive, SnapshotOrigin,

@@ -99,7 +99,10 @@ impl Runner {
                 if let Some(target) = &save {
                     session.check_save(target).await?;
                 }
-                inputs.send(session.working_folder()).await.map_err(Error::nothing_ran)?;
+                inputs
+                    .send(session.working_folder(), session.real_user(&command))
+                    .await
+                    .map_err(Error::nothing_ran)?;
                 session.start(command).await
             };
             match started.await {

@@ -178,8 +178,9 @@ impl WallBuilder for VmWall {
         let image = launch.step("pack the image into a drive", |_| drive::of_image(&self.image))?;
         let granted = folder.join("grants");
         let original = Launch::saved_state::<SavedGuest>(&launch.admitted);
-        let write_back =
-            original.and_then(|saved| saved.write_back.clone()).map(|own| Arc::new(own.into()));
+        let write_back = original
+            .and_then(|saved| saved.write_back.as_ref())
+            .map(|own| Arc::new(own.for_copy().into()));
         let original = original.map(|saved| saved.folder.path.clone());
         launch.step("make a drive for the grants", |launch| match &original {
             Some(saved) => fs::rename(saved.join(checkpoint::GRANTS), &granted),

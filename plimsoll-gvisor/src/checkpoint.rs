@@ -48,8 +48,9 @@ impl RunscCheckpointer {
             Status::Exited { code: 0 } => Ok(folder),
             _ => {
                 let why = format!(
-                    "gVisor could not save the sandbox. runsc said {}",
-                    self.log.quote(|_| true)
+                    "gVisor could not save the sandbox. It cannot while a removed or unnamed file of a grant is open: \
+                     close that, or take a snapshot. runsc said {}",
+                    self.log.quote(|line| line.contains("checkpoint"))
                 );
                 Err(Error::new(ErrorKind::SetupFailed, why))
             }

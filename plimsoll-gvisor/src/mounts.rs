@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit};
+use plimsoll_core::backend::Access;
 use plimsoll_core::{Error, ErrorKind, Result, Setting, message};
 use plimsoll_supervisor::mounts::Rules;
 use plimsoll_supervisor::wire::Mount;
@@ -26,7 +27,11 @@ pub(crate) struct GrantMounts {
 impl GrantMounts {
     /// Each mount of the view that belongs to a grant, if gVisor can take them all.
     pub(crate) fn plan(view: &[Mount], rules: &Rules<'_>) -> Result<GrantMounts> {
+        let is_shown =
+            |path: &Path| rules.covering(path).is_some_and(|(_, access)| access != Access::Hidden);
         let places = view.iter().filter_map(|step| match step {
+            // An image's folder can have the name of one that is hidden on the host.
+            Mount::Bind { path, .. } if !path.ancestors().any(is_shown) => None,
             Mount::Bind { path, writable, .. } | Mount::Rebind { path, writable, .. } => {
                 Some((path.clone(), *writable))
             }

@@ -245,6 +245,12 @@ impl WallBuilder for GvisorWall {
 
     fn explain(&self, general: Error) -> Error {
         let said = self.log.as_ref().map(|log| log.quote(|_| true)).unwrap_or_default();
-        Error::new(ErrorKind::Unavailable, format!("{general}. runsc said {said}"))
+        let hint = match said.contains("restoring container") {
+            true => {
+                "The host may have removed a granted file or folder that the session has open: close that, or take a snapshot. "
+            }
+            false => "",
+        };
+        Error::new(ErrorKind::Unavailable, format!("{general}. {hint}runsc said {said}"))
     }
 }

@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use tar::EntryType::{Continuous, Directory, GNUSparse, Link, Regular};
+
 use crate::archive::{self, Kind, Member};
 use crate::error::if_present;
 
@@ -48,8 +50,11 @@ impl Attributes {
         };
         let (uid, gid, mode) =
             (id(header.uid()), id(header.gid()), header.mode().unwrap_or(0o755) & 0o7777);
-        let is_usual =
-            if header.entry_type().is_dir() { mode == 0o755 } else { mode & 0o026 == 0o004 };
+        let is_usual = match header.entry_type() {
+            Directory => mode == 0o755,
+            Regular | Continuous | GNUSparse | Link => mode & 0o026 == 0o004,
+            _ => return,
+        };
         // A sandbox has a folder of that name of its own.
         let is_possible =
             self.0.len() < MAX_NOTED && archive::fits(name) && !name.starts_with("sandbox");

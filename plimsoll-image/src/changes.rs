@@ -14,6 +14,7 @@ use crate::archive::{Kind, Member, malformed, read_name, read_target};
 use crate::digest::Digest;
 use crate::error::{invalid_data, with_context};
 use crate::layer::{MAX_DEPTH, MIN_ENTRY_BYTES, quoted, too_deep, too_large};
+use crate::parent::Parent;
 
 #[cfg(test)]
 #[cfg(target_os = "linux")]
@@ -30,7 +31,12 @@ struct LayerWriter<W: Write> {
 }
 
 /// Refuses changes that would unpack to more than `limit` bytes.
-pub(crate) fn write_layer(mut changes: impl Read, to: impl Write, limit: u64) -> io::Result<()> {
+pub(crate) fn write_layer(
+    mut changes: impl Read,
+    parent: &Parent,
+    to: impl Write,
+    limit: u64,
+) -> io::Result<()> {
     let last = (PathBuf::new(), Kind::Folder);
     let mut writer = LayerWriter {
         layer: tar::Builder::new(to),
@@ -39,10 +45,11 @@ pub(crate) fn write_layer(mut changes: impl Read, to: impl Write, limit: u64) ->
         size: 0,
         limit,
     };
-    while let Some(member) = Member::read(&mut changes)? {
+    while let Some(mut member) = Member::read(&mut changes)? {
+        parent.complete(&mut member);
         let mut data = (&mut changes).take(member.data_bytes);
         let added = writer
-            .add(&member, &mut data)
+            .add(&member, parent, &mut data)
             .and_then(|()| if data.limit() == 0 { Ok(()) } else { Err(malformed()) });
         added.map_err(|cause| with_context(quoted(&Path::new("/").join(&member.name)), cause))?;
     }
@@ -51,7 +58,7 @@ pub(crate) fn write_layer(mut changes: impl Read, to: impl Write, limit: u64) ->
 }
 
 impl<W: Write> LayerWriter<W> {
-    fn add(&mut self, member: &Member, data: &mut impl Read) -> io::Result<()> {
+    fn add(&mut self, member: &Member, parent: &Parent, data: &mut impl Read) -> io::Result<()> {
         let name = &member.name;
         let is_opaque = self.last == (name.clone(), Kind::Removed) && member.kind == Kind::Folder;
         if !is_opaque {
@@ -76,7 +83,14 @@ impl<W: Write> LayerWriter<W> {
             Kind::File => {
                 self.sizes.insert(key(name), member.data_bytes);
                 header.set_size(member.data_bytes);
-                self.layer.append_data(&mut header, name, data)
+                let mut read = Vec::new();
+                if let Some(original) = parent.original(member) {
+                    data.read_to_end(&mut read)?;
+                    if read == original {
+                        return Ok(());
+                    }
+                }
+                self.layer.append_data(&mut header, name, read.chain(data))
             }
             Kind::SymbolicLink => {
                 header.set_entry_type(EntryType::Symlink);

@@ -30,7 +30,8 @@ impl Store {
         let (image, to) = (self.get(name)?, to.as_ref());
         let written = Digest::parse(image.digest()).and_then(|digest| {
             let path = std::path::absolute(to)?;
-            let partial = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+            let partial =
+                tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path).canonicalize()?)?;
             self.write_archive(
                 &digest,
                 Some(name).filter(|_| name != image.digest()),

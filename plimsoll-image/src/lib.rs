@@ -31,6 +31,7 @@ mod local;
 mod manifest;
 mod os;
 mod padding;
+mod parent;
 mod records;
 #[cfg(feature = "registry")]
 mod registry;

@@ -10,6 +10,7 @@ use plimsoll_core::{Image, Result, Snapshot, Storage};
 use crate::changes::write_layer;
 use crate::digest::{Digest, Hashing};
 use crate::error::invalid_data;
+use crate::parent::Parent;
 use crate::records::{self, ImageRecord, SavedRecord};
 use crate::store::{MAX_LAYERS, Store, check_name, failed};
 
@@ -55,12 +56,14 @@ impl Store {
 
     /// It keeps the changes alone. The root is assembled when the image is first used.
     fn save(&self, parent: &Image, name: &str, changes: &mut dyn Read) -> io::Result<String> {
-        let (env, work) = (self.record(&self.own_digest(parent)?)?.env, self.claim_work()?);
+        let own = self.own_digest(parent)?;
+        let (ImageRecord { env, saved }, work) = (self.record(&own)?, self.claim_work()?);
+        let base = Parent::open(&self.image_folder(&own), saved.is_some())?;
         let staged = work.path().join("image");
         fs::create_dir(&staged)?;
         let file = File::create_new(staged.join("layer.tar"))?;
         let mut layer = Hashing::new(BufWriter::with_capacity(256 << 10, &file));
-        write_layer(changes, &mut layer, self.limit)?;
+        write_layer(changes, &base, &mut layer, self.limit)?;
         file.sync_all()?;
 
         let saved =

@@ -208,22 +208,11 @@ impl Store {
         let mut wanted: HashSet<_> =
             self.names()?.into_iter().map(|listed| listed.digest).collect();
         wanted.extend(in_use.iter().map(|image| format!("sha256:{}", image.file_name().display())));
-        for snapshot in if_present(fs::read_dir(self.path.join("snapshots")))?.into_iter().flatten()
-        {
-            // One that cannot be read cannot be used either.
-            wanted.extend(
-                read::<SnapshotRecord>(&snapshot?.path().join("snapshot.json"))
-                    .ok()
-                    .and_then(|record| record.image),
-            );
-        }
-        let wanted = wanted.iter().flat_map(|digest| Digest::parse(digest));
-        let needed: HashSet<_> = wanted
-            .flat_map(|digest| Vec::from_iter(self.lineage(&digest)))
-            .map(|digest| OsString::from(digest.hex()))
-            .collect();
-        for image in free.iter().filter(|image| !needed.contains(&image.file_name())) {
-            self.discard(&image.path())?;
+        // A record that cannot be read just now could need any image.
+        if let Ok(needed) = self.needed_with(Vec::from_iter(wanted)) {
+            for image in free.iter().filter(|image| !needed.contains(&image.file_name())) {
+                self.discard(&image.path())?;
+            }
         }
         let work = fs::read_dir(self.path.join("work"))?.flatten().map(|entry| entry.path());
         // What cannot be removed must not keep the store from being used.
@@ -231,6 +220,25 @@ impl Store {
             let _ = fs::remove_dir_all(folder);
         }
         Ok(())
+    }
+
+    /// The folder names of these images, of those of the snapshots, and of all their ancestors.
+    fn needed_with(&self, mut wanted: Vec<String>) -> io::Result<HashSet<OsString>> {
+        for snapshot in if_present(fs::read_dir(self.path.join("snapshots")))?.into_iter().flatten()
+        {
+            let record =
+                if_present(read::<SnapshotRecord>(&snapshot?.path().join("snapshot.json")))?;
+            wanted.extend(record.and_then(|record| record.image));
+        }
+        let mut needed = HashSet::new();
+        while let Some(digest) = wanted.pop() {
+            let digest = Digest::parse(&digest)?;
+            if needed.insert(digest.hex().into()) {
+                let saved = if_present(self.record(&digest))?.and_then(|record| record.saved);
+                wanted.extend(saved.map(|saved| saved.parent));
+            }
+        }
+        Ok(needed)
     }
 
     /// It is moved first, so that a crash cannot leave half of it. Call it with the store locked.

@@ -4,6 +4,7 @@
 //! and the gate's copy of a report, are opened by tests in their own crates.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use plimsoll::assure::{Exam, Policy, Report, Verifier};
@@ -103,4 +104,23 @@ fn an_image_store() {
         Store::open(other.path()).unwrap().import(image.root(), "again").unwrap().digest(),
         IMAGE
     );
+}
+
+/// `tests/roots` starts a sandbox from the snapshot.
+#[test]
+fn a_saved_image_and_a_snapshot() {
+    // The first use of a saved image writes its root into the store.
+    let copy = tempfile::tempdir().unwrap();
+    let copied = Command::new("cp").arg("-R").arg(v1("saved/.")).arg(copy.path()).status();
+    assert!(copied.unwrap().success());
+    let store = Store::open(copy.path()).unwrap();
+    let (base, child) = (store.get("base").unwrap(), store.get("child").unwrap());
+    let read = |name| std::fs::read_to_string(child.root().join(name)).ok();
+    assert_eq!(
+        ["etc/motd", "srv/kept", "srv/old"].map(read),
+        [Some("changed\n".into()), Some("kept\n".into()), None]
+    );
+    assert_eq!(store.list().unwrap()[1].parent.as_deref(), Some(base.digest()));
+    let snapshot = store.snapshot(&store.snapshots().unwrap()[0].id).unwrap();
+    assert_eq!(snapshot.image().unwrap().digest(), base.digest());
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::sync::Arc;
 
 use plimsoll::assure::{Acceptance, Policy, Verifier};
-use plimsoll::{ErrorKind, Plimsoll, Sandbox, Spec};
+use plimsoll::{Control, ErrorKind, Plimsoll, Sandbox, Spec, TerminalSize};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 use serde_json::Value;
 
-use crate::base::{Base, output, request};
+use crate::base::{Base, output, request, sh};
 
 pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, format!("{}::policy", backend.name()), backend;
@@ -83,6 +83,14 @@ async fn a_class_must_allow_it_and_the_log_has_it(subject: Subject) -> Outcome {
     );
 
     // A copy is held to the policy as it is now.
+    if subject.needs(Control::MEMORY_FORKS).is_ok() {
+        let _job = open.background(sh("sleep 600")).await.unwrap();
+        open.fork().await.unwrap();
+        open.run(sh("true").tty(TerminalSize::default())).await.unwrap();
+        write_policy(&subject, &base, "writable_root = true\nforks = true\nterminal = false");
+        let refusal = open.fork().await.unwrap_err();
+        assert!(refusal.to_string().contains("`terminal`"), "{refusal}");
+    }
     write_policy(&subject, &base, "writable_root = true");
     assert_eq!(open.fork().await.unwrap_err().kind(), ErrorKind::NotAllowed);
     Ok(())

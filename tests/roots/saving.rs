@@ -20,6 +20,7 @@ const SEEN: &str = "/opt /opt/old /opt/old/a /tmp/\nnew\nhard\nold\nopt/\n";
 pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, format!("{}::saving", backend.name()), backend;
         a_saved_image_has_the_changes_and_shares_the_rest,
+        a_save_keeps_the_images_owners_and_modes_and_copies_nothing_else,
         a_failed_or_hostile_run_saves_nothing,
         an_exported_image_is_read_by_skopeo_and_by_the_store,
     )
@@ -28,7 +29,11 @@ pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
 async fn a_saved_image_has_the_changes_and_shares_the_rest(subject: Subject) -> Outcome {
     let base = Base::new(&subject).await?;
     let result = subject
-        .run(request(base.writable(), CHANGE).user("root").save_image(&base.store, "saved"))
+        .run(
+            request(base.writable().hide("/opt"), CHANGE)
+                .user("root")
+                .save_image(&base.store, "saved"),
+        )
         .await;
     let saved = base.store.get("saved").unwrap();
     assert_eq!(
@@ -56,6 +61,28 @@ async fn a_saved_image_has_the_changes_and_shares_the_rest(subject: Subject) -> 
         subject.output(request(again, &format!("{LOOK}; cat /home/alice/file"))).await,
         format!("{SEEN}hers\n")
     );
+    Ok(())
+}
+
+async fn a_save_keeps_the_images_owners_and_modes_and_copies_nothing_else(
+    subject: Subject,
+) -> Outcome {
+    let base = Base::new(&subject).await?;
+    let tar = |words: &str| {
+        let done =
+            Command::new("tar").args(words.split(' ')).current_dir(base.folder.path()).output();
+        String::from_utf8(done.unwrap().stdout).unwrap()
+    };
+    tar("-cf owned.tar -C root --owner 0 --group 0 .");
+    tar("-rf owned.tar -C root --owner :1200 --group :50 --mode 750 --no-recursion opt opt/gone");
+    let mut image = base.store.import(base.folder.path().join("owned.tar"), "owned").unwrap();
+    for script in ["touch /opt/first", "touch /opt/second"] {
+        let change = request(base.spec().image(image), script).user("root");
+        subject.output(change.save_image(&base.store, "owned")).await;
+        image = base.store.get("owned").unwrap();
+        let layer = tar(&format!("-tvf store/images/{}/layer.tar", &image.digest()[7..]));
+        assert!(layer.contains("drwxr-x--- 1200/50") && !layer.contains("gone"), "{layer}");
+    }
     Ok(())
 }
 

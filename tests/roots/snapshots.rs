@@ -1,11 +1,12 @@
 //! A session's files, kept for a later sandbox.
 
 use std::fs;
+use std::process::Command;
 use std::sync::Arc;
 
 use plimsoll::image::Store;
 use plimsoll::{Control, ErrorKind, Sandbox, Spec};
-use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
+use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks, open_folder};
 
 use crate::base::{Base, output, request};
 
@@ -14,6 +15,7 @@ pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
         scratch_folders_come_back_and_a_changed_snapshot_is_refused,
         the_roots_changes_come_back_and_are_forked,
         grants_are_neither_kept_nor_overwritten,
+        a_snapshot_of_version_1_opens,
     )
 }
 
@@ -21,15 +23,16 @@ async fn scratch_folders_come_back_and_a_changed_snapshot_is_refused(subject: Su
     let folder = open_folder();
     let (store, spec) = (Store::open(folder.path()).unwrap(), Spec::new().memory(128 << 20));
     let session = subject.session(spec.clone()).await;
-    output(&session, "echo work > w; echo home > ~/h; head -c 3000000 /dev/zero > $TMPDIR/t").await;
+    output(&session, "echo work > w; echo home > ~/h; head -c 3000000 /dev/urandom > $TMPDIR/t; truncate -s 9M holes").await;
     let id = session.snapshot(&store).await.unwrap().id().to_owned();
     output(&session, "rm w").await;
     drop(session);
 
     let store = Store::open(folder.path()).unwrap();
     let restored = || spec.clone().snapshot(store.snapshot(&id[7..19]).unwrap());
-    let result = subject.run(request(restored(), "cat w ~/h; wc -c < $TMPDIR/t")).await;
-    assert_eq!(result.stdout_text(), "work\nhome\n3000000\n");
+    let look = "cat w ~/h; wc -c < $TMPDIR/t; wc -c < holes";
+    let result = subject.run(request(restored().disk(8 << 20), look)).await;
+    assert_eq!(result.stdout_text(), "work\nhome\n3000000\n9437184\n");
     assert!(result.evidence()["launch"].contains(&id));
     let refusal = subject.refusal(request(restored().disk(1 << 20), "true")).await;
     assert!(refusal.to_string().contains("--disk"), "{refusal}");
@@ -103,5 +106,21 @@ async fn grants_are_neither_kept_nor_overwritten(subject: Subject) -> Outcome {
     let spec = base.spec().snapshot(snapshot).writable(other.path());
     assert_eq!(subject.output(request(spec, &format!("cat {path}/*"))).await, "safe");
     assert_eq!(fs::read_dir(other.path()).unwrap().count(), 1);
+    Ok(())
+}
+
+async fn a_snapshot_of_version_1_opens(subject: Subject) -> Outcome {
+    subject.needs(Control::WRITABLE_ROOT)?;
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/v1/saved/.");
+    let folder = open_folder();
+    let copied = Command::new("cp").args(["-R", sample]).arg(folder.path()).output().unwrap();
+    if !copied.status.success() {
+        return Err(Skip("this copy of the test cannot read the checkout".into()));
+    }
+    let snapshot = Store::open(folder.path()).unwrap().snapshot("519cf85d").unwrap();
+    let session = subject.session(Spec::new().snapshot(snapshot)).await;
+    assert_eq!(session.read_file("notes").await.unwrap(), b"set up");
+    assert_eq!(session.read_file("/etc/motd").await.unwrap(), b"snapped");
+    assert_eq!(session.read_file("/srv/kept").await.unwrap(), b"kept\n");
     Ok(())
 }

@@ -61,6 +61,7 @@ async fn each_command_and_file_request_has_its_user(subject: Subject) -> Outcome
         ("alice", "1200:1200 alice /home/alice"),
         ("1200:staff", "1200:50 alice /home/alice"),
         ("77", "77:77 77 /"),
+        ("sandbox", "1000:1000 sandbox /sandbox/home"),
     ] {
         let result = session.run(sh(who).user(user)).await.unwrap();
         assert_eq!(
@@ -70,6 +71,9 @@ async fn each_command_and_file_request_has_its_user(subject: Subject) -> Outcome
         );
     }
     assert_eq!(output(&session, who).await, "1000:1000 sandbox /sandbox/home\n");
+    output(&session.as_user("sandbox").unwrap(), "touch ~/own /etc/own").await;
+    let copied = request(base.writable(), "echo 2 >> in/a && touch in/b").file("in/a", "1");
+    subject.output(copied.user("alice")).await;
     let on_terminal = session
         .run(sh("id -u > /dev/stdout").user("alice").tty(TerminalSize::default()))
         .await

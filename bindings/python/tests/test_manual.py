@@ -10,7 +10,7 @@ import pytest
 TOP = Path(__file__).parents[3]
 
 
-@pytest.mark.parametrize("page", ["README.md", "bindings/python/README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "bindings/python/README.md", "docs/python.md", "docs/snapshots.md"])
 def test_the_examples_run(page, need, tmp_path):
     need("container")
     text = (TOP / page).read_text().partition("\n## Frameworks")[0]

@@ -32,15 +32,15 @@ impl TestContext {
             spec = spec.disk(disk.max(2 * probe::PROGRAM.len() as u64));
         }
         // The test is of the most that the class lets code have.
+        let has_users = self.class.allows(&Control::USERS);
         if self.class.allows(&Control::WRITABLE_ROOT) {
             spec = spec.writable_root();
-        }
-        if self.class.allows(&Control::USERS) {
+        } else if has_users {
             spec = spec.user("root");
         }
         let session = self.runner.session(spec).await?;
         session.write_program(probe::NAME, probe::PROGRAM).await?;
-        Ok(session)
+        Ok(if has_users { session.as_user("root")? } else { session })
     }
 
     pub(super) async fn fingerprint(self: &Arc<Self>) -> StepResult<Fingerprint> {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use plimsoll::{Cell, Error, ErrorKind, Language, PortMapping, Result, Script, Session};
+use plimsoll::{
+    Cell, Control, Enforcement, Error, ErrorKind, Language, PortMapping, Result, Script, Session,
+};
 
 use super::reply::Reply;
 use super::session::{OpenSession, SessionManager};
@@ -36,9 +38,10 @@ async fn dispatch(
     current: &Arc<OpenSession>,
     call: &Call,
 ) -> Result<Reply> {
+    let root = current.session.boundary().controls().get(&Control::WRITABLE_ROOT);
     let session = &*match call.user() {
         None => current.session.clone(),
-        Some(name) if sessions.leave.has_users => current.as_user(name)?,
+        Some(name) if root != Enforcement::Absent => current.as_user(name)?,
         Some(_) => {
             return Err(Error::invalid(
                 "the operator has given the sandbox one user: leave out `user`",
@@ -89,7 +92,7 @@ async fn dispatch(
         Call::SwitchSession(call) => copies::switch(sessions, call.session, call.close).await?,
         Call::SaveImage(_) => copies::save_image(sessions, current).await?,
         Call::ResetSession(_) => {
-            Reply::at(session.boundary().tier(), "the sandbox is new and empty")
+            Reply::at(session.boundary().tier(), "the sandbox is new, and has none of your changes")
         }
     })
 }

@@ -55,7 +55,7 @@ pub(super) async fn fork(sessions: &SessionManager, open: &OpenSession) -> Resul
     let wall = copy.session.boundary();
     let memory = wall.controls().get(&Control::MEMORY_FORKS) != Enforcement::Absent;
     let kept = if memory {
-        "files, variables, shell and jobs"
+        "files, variables, shell and running jobs, without their earlier output"
     } else {
         "files, and none of its variables, shell or jobs"
     };

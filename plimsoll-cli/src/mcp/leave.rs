@@ -19,9 +19,6 @@ pub(super) struct Leave {
     /// Offer the save_image tool, which keeps the root under this name
     #[arg(long, value_name = "NAME", requires = "writable_root", help_heading = "Grants")]
     pub(super) save_image: Option<String>,
-    /// Whether a call may name its user.
-    #[arg(skip)]
-    pub(super) has_users: bool,
 }
 
 impl Leave {

@@ -90,10 +90,13 @@ impl Mcp {
         let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
         let instructions = tools::instructions(&self.sandbox.terms()?);
 
-        let mut leave = self.leave;
-        leave.has_users = self.sandbox.has_writable_root();
-        let sessions =
-            Arc::new(SessionManager::new(sandbox, spec, timeout, self.max_reply as usize, leave));
+        let sessions = Arc::new(SessionManager::new(
+            sandbox,
+            spec,
+            timeout,
+            self.max_reply as usize,
+            self.leave,
+        ));
         let server = Server {
             sessions: sessions.clone(),
             instructions,

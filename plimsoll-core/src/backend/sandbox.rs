@@ -141,6 +141,18 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// For Plimsoll's own backends: how often a checkpoint has begun or ended. While it is odd, nothing answers.
+    #[doc(hidden)]
+    fn pauses(&self) -> u64 {
+        0
+    }
+
+    /// For Plimsoll's own backends: makes `user` the owner of each part of this name in the working folder.
+    #[doc(hidden)]
+    async fn give(&self, _name: &Path, _user: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// The next connection that the code has made to [`Admitted::gateway`], or `None` for good.
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
         None

@@ -12,8 +12,8 @@ pub mod stores;
 
 pub use blocking::{lock, retry_while_busy, run_blocking};
 pub use buffer_pool::BufferPool;
-pub use clock::timeout;
 pub(crate) use clock::timeout_at;
+pub use clock::{timeout, timeout_unless_paused};
 pub(crate) use file_id::FileId;
 pub(crate) use folder::Folder;
 pub use random::random_id;

@@ -18,7 +18,7 @@ use crate::backend::sandbox::Output;
 use crate::backend::{Instance, Process};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{Direction, Observers};
-use crate::os::timeout_at;
+use crate::os::timeout_unless_paused;
 use crate::outcome::{ExecutionResult, Exit, Termination};
 use crate::request::{Command, ImageTarget, PublishedPort};
 
@@ -153,7 +153,8 @@ impl Child {
         let first_request = history.first_unclaimed();
         let limit = command.get_timeout();
         let process: Arc<dyn Process> =
-            match timeout_at(started + limit + KILL_TIMEOUT, spawning).await {
+            match timeout_unless_paused(limit + KILL_TIMEOUT, || instance.pauses(), spawning).await
+            {
                 Some(Ok(process)) => process.into(),
                 Some(Err(error)) => {
                     audit.abandon().await;

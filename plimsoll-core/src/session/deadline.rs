@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::backend::{Instance, Process};
-use crate::os::{timeout, timeout_at};
+use crate::os::{timeout_at, timeout_unless_paused};
 use crate::outcome::{Exit, Termination};
 
 /// How long a backend gets to kill one command, before its whole sandbox is closed.
@@ -33,7 +33,8 @@ pub(crate) async fn wait_or_kill(
         _ = killed.changed() => Termination::Cancelled,
     };
     process.kill();
-    let Some(mut exit) = timeout(KILL_TIMEOUT, ended).await else {
+    let pauses = || instance.upgrade().map_or(0, |instance| instance.pauses());
+    let Some(mut exit) = timeout_unless_paused(KILL_TIMEOUT, pauses, ended).await else {
         if let Some(instance) = instance.upgrade() {
             // The session's owner hears of a failure when it closes the session itself.
             let _ = instance.close().await;

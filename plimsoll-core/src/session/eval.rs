@@ -2,7 +2,7 @@
 
 use super::cells::{CellExecution, Interpreter, Purpose, Reply, ReplySlot, shell};
 use super::child::Child;
-use super::handle::{Session, validate_command};
+use super::handle::Session;
 use crate::backend::Process;
 use crate::error::Result;
 use crate::os::{lock, random_id};
@@ -16,12 +16,7 @@ impl Session {
     pub async fn eval(&self, cell: Cell) -> Result<Evaluation> {
         let evaluated = async {
             let _busy = self.expiry.busy()?;
-            self.evaluate(
-                cell.language,
-                validate_command(cell.command()?, &self.observers)?,
-                Purpose::Cell,
-            )
-            .await
+            self.evaluate(cell.language, self.validate(cell.command()?)?, Purpose::Cell).await
         };
         self.observed(evaluated.await).await
     }
@@ -45,7 +40,7 @@ impl Session {
         let script = script.into();
         let evaluated = async {
             let _busy = self.expiry.busy()?;
-            let command = validate_command(script.command()?, &self.observers)?;
+            let command = self.validate(script.command()?)?;
             Ok(self.interpret(Language::Shell, command, Purpose::Cell).await?.result)
         };
         self.observed(evaluated.await).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::child::Child;
-use super::handle::{ReadySandbox, Session};
+use super::handle::{ReadySandbox, Session, validate_command};
 use super::job::Job;
 use crate::archive;
 use crate::backend::Process;
@@ -12,6 +12,7 @@ use crate::hooks::Crossing;
 use crate::isolation::{Control, Enforcement, Note, NoteKind};
 use crate::launch::{Launcher, PendingLaunch, admit};
 use crate::message;
+use crate::os::lock;
 use crate::request::{Access, ForkOptions};
 
 impl Session {
@@ -79,14 +80,18 @@ impl Session {
         // The original has these files already, unless its code has changed them.
         spec.snapshot = None;
         spec.needs.insert(Control::FORKS);
-        if let Some(bounds) = pending.observers.bounds()? {
-            bounds.allow_control(&Control::FORKS)?;
-        }
         let memory = self.boundary().controls().get(&Control::MEMORY_FORKS) != Enforcement::Absent;
+        let inherited = if memory { lock(&self.jobs.used).clone() } else { Default::default() };
+        if let Some(bounds) = pending.observers.bounds()? {
+            inherited
+                .iter()
+                .chain([&Control::FORKS])
+                .try_for_each(|used| bounds.allow_control(used))?;
+        }
         let same_view = (&spec.image, &spec.limits) == (&self.spec.image, &self.spec.limits);
         if !same_view || memory && spec.grants != self.spec.grants {
-            let why = "the session's grants, image or limits would be others in a new sandbox, so it cannot be \
-                       copied: take a snapshot, and start from that";
+            let why = "a granted or hidden file has been replaced, added or removed on the host, or the image or the \
+                       limits have changed, so the session cannot be copied: take a snapshot, and start from that";
             return Err(Error::new(ErrorKind::Unsupported, why));
         }
         // A copy that would be refused is not worth a pause of the original.
@@ -96,16 +101,20 @@ impl Session {
         }
 
         let (mut interpreters, mut jobs) = (Vec::new(), Vec::new());
+        let mut slots = Vec::new();
+        for slot in &self.interpreters {
+            slots.push(slot.lock().await);
+        }
         if memory {
-            let mut slots = Vec::new();
-            for slot in &self.interpreters {
-                slots.push(slot.lock().await);
-            }
             interpreters
                 .extend(slots.iter().flat_map(|slot| slot.as_ref()).map(|one| one.describe()));
             jobs = self.jobs.running();
+            for job in &jobs {
+                validate_command(job.command.clone(), &pending.observers)?;
+            }
             let kept = interpreters.iter().map(|one| one.id).chain(jobs.iter().map(|job| job.id));
             spec.checkpoint = Some(self.instance.checkpoint(kept.collect()).await?);
+            slots.clear();
         } else {
             let text = "this session is a copy with the original's files, and none of its variables, shell or \
                         jobs. The kernel and vm tiers copy those too";
@@ -122,6 +131,8 @@ impl Session {
         if !memory {
             archive::copy(&*self.instance, &*copy.instance, self.spec.limits.disk()).await?;
         }
+        drop(slots);
+        *lock(&copy.jobs.used) = inherited;
         for described in interpreters {
             let process = copy.instance.adopt(described.id);
             *copy.interpreters[described.language as usize].lock().await =
@@ -129,7 +140,7 @@ impl Session {
         }
         for job in jobs {
             let Some(process) = copy.instance.adopt(job.id) else { continue };
-            let (context, command) = copy.announce(job.command.clone()).await?;
+            let (context, command) = copy.announce(copy.validate_job(job.command.clone())?).await?;
             let started = async { Ok::<Box<dyn Process>, _>(process) };
             let child = Child::start(&copy.instance, &command, None, started, context).await?;
             copy.jobs.add_copy(child, &job, copy.connector())?;

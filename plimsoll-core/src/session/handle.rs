@@ -86,7 +86,7 @@ impl Session {
     pub async fn spawn(&self, command: Command) -> Result<Child> {
         let started = async {
             let busy = self.expiry.busy()?;
-            Ok(self.start(validate_command(command, &self.observers)?).await?.keeping(busy))
+            Ok(self.start(self.validate(command)?).await?.keeping(busy))
         };
         self.observed(started.await).await
     }
@@ -96,10 +96,8 @@ impl Session {
     /// It does not keep the session from being idle.
     pub async fn background(&self, command: Command) -> Result<Job> {
         let started = async {
-            let (_busy, timeout) = (self.expiry.busy()?, command.timeout);
-            let command = validate_command(command, &self.observers)?;
-            let command = command.timeout(timeout.unwrap_or(self.spec.lifetimes.total()));
-            let child = self.start(command.clone()).await?;
+            let _busy = self.expiry.busy()?;
+            let child = self.start(self.validate_job(command.clone())?).await?;
             self.jobs.add(child, command, self.connector())
         };
         self.observed(started.await).await
@@ -119,6 +117,7 @@ impl Session {
         let mut spec = self.spec.clone();
         validate_user(spec.defaults.user.insert(name.into()))?;
         self.allow_control(&Control::USERS)?;
+        lock(&self.jobs.used).insert(Control::USERS);
         Ok(Session {
             instance: self.instance.clone(),
             backend: self.backend.clone(),
@@ -219,6 +218,13 @@ impl Session {
         WorkingFolder { instance: &*self.instance, audit: self.observers.audit.as_deref() }
     }
 
+    /// The command's user, if that owns other files than the default one does.
+    pub(crate) fn real_user<'a>(&'a self, command: &'a Command) -> Option<&'a str> {
+        let separate = self.boundary().controls().get(&Control::SEPARATE_USERS);
+        let user = command.user.as_ref().or(self.spec.defaults.user.as_ref());
+        user.filter(|_| separate != Enforcement::Absent).map(String::as_str)
+    }
+
     /// Starts a command that has been validated.
     pub(crate) async fn start(&self, command: Command) -> Result<Child> {
         check_command(&command, self.boundary())?;
@@ -258,6 +264,18 @@ impl Session {
             Ok((context, command))
         });
         announced.await.map_err(Error::nothing_ran)
+    }
+
+    /// Validates a command, and remembers what it needs, since it may leave processes that a fork would copy.
+    pub(super) fn validate(&self, command: Command) -> Result<Command> {
+        let command = validate_command(command, &self.observers)?;
+        lock(&self.jobs.used).extend(command.needed_controls());
+        Ok(command)
+    }
+
+    pub(super) fn validate_job(&self, command: Command) -> Result<Command> {
+        let timeout = command.timeout.unwrap_or(self.spec.lifetimes.total());
+        Ok(self.validate(command)?.timeout(timeout))
     }
 
     /// Holds the use of an ability to the sandbox's controls and its class.

@@ -1,11 +1,13 @@
 //! A session's jobs, as far as a fork needs to know them.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::child::Child;
 use super::job::{Job, JobOutput};
 use super::network::Connector;
 use crate::error::Result;
+use crate::isolation::Control;
 use crate::os::lock;
 use crate::request::Command;
 
@@ -14,11 +16,14 @@ pub(super) struct JobTable {
     started: Mutex<Vec<StartedJob>>,
     /// The jobs that came with a fork.
     copies: Mutex<Vec<Job>>,
+    /// The controls that its commands have needed so far.
+    pub(super) used: Mutex<BTreeSet<Control>>,
 }
 
 #[derive(Clone)]
 pub(super) struct StartedJob {
     pub(super) id: u64,
+    /// As it was asked for, before its class filled it in.
     pub(super) command: Command,
     output: Weak<JobOutput>,
 }

@@ -29,6 +29,8 @@ pub(super) struct HostFile {
     owner: Option<Ids>,
     /// The grant itself, whose parent is not granted.
     is_top: bool,
+    /// The parent's own mode, while it is opened to its owner.
+    parent_mode: Option<Permissions>,
 }
 
 impl Version {
@@ -53,11 +55,20 @@ impl HostFile {
     ) -> io::Result<HostFile> {
         let parent = open_real(path.parent().unwrap_or(path), OFlag::O_PATH | OFlag::O_DIRECTORY)?;
         let path = through(&parent).join(path.file_name().unwrap_or_default());
-        let found = match path.symlink_metadata() {
+        let mut file =
+            HostFile { parent, path, found: None, expected, owner, is_top, parent_mode: None };
+        // The code may have opened a read-only folder of its own for the moment. Root needs no such thing.
+        let closed = file.parent.metadata()?.permissions();
+        if !is_top && owner.is_none() && closed.mode() & 0o300 != 0o300 {
+            let opened = Permissions::from_mode(closed.mode() | 0o300);
+            file.parent_mode =
+                fs::set_permissions(through(&file.parent), opened).ok().map(|()| closed);
+        }
+        file.found = match file.path.symlink_metadata() {
             Err(cause) if cause.kind() == ErrorKind::NotFound => None,
             found => Some(found?),
         };
-        Ok(HostFile { parent, path, found, expected, owner, is_top })
+        Ok(file)
     }
 
     /// Gives it the content of the file `from`. Others see the old file or the new one, unless it is the grant itself.
@@ -160,6 +171,14 @@ impl HostFile {
     fn open_folder(&self) -> io::Result<File> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW;
         File::options().read(true).custom_flags(flags.bits()).open(&self.path)
+    }
+}
+
+impl Drop for HostFile {
+    fn drop(&mut self) {
+        if let Some(mode) = self.parent_mode.take() {
+            let _ = fs::set_permissions(through(&self.parent), mode);
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 mod host_file;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use plimsoll_core::{Note, NoteKind};
 use plimsoll_supervisor::GrantWriter;
 use plimsoll_supervisor::mounts::{Rules, Share};
 use plimsoll_supervisor::wire::{Header, Ids, Kind, Stamped, read_target};
+use tempfile::NamedTempFile;
 
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,7 @@ pub(crate) struct WriteBack {
     grants: Vec<Share>,
     /// The code's user, if the caller is root and could change far more than that user.
     borrower: Option<Ids>,
-    /// The start of the path of each folder for the versions that are kept aside.
+    /// The folder for the newest of the guest's versions that could not be put in their places.
     aside: PathBuf,
     /// The host's names that the guest has, as they were when it got them.
     on_host: BTreeMap<PathBuf, Version>,
@@ -56,8 +57,6 @@ struct Pass<'a> {
     /// The names beneath which the drive's files are gone, if that is news.
     removed: BTreeSet<PathBuf>,
     new_modes: Vec<(PathBuf, u32)>,
-    /// Every file arrives here first, and stays if it cannot be put in its place.
-    aside: PathBuf,
     refused: Vec<(PathBuf, io::Error)>,
 }
 
@@ -72,8 +71,12 @@ impl WriteBack {
         let rules = Rules::of(&grants);
         let writable = found.into_iter().filter(|(path, _)| is_writable(&rules, path));
         let on_host = writable.map(|(path, found)| (path, Version::of(&found))).collect();
-        let aside = state_root.with_file_name("plimsoll-conflicts");
+        let aside = new_aside(state_root);
         WriteBack { grants, borrower, aside, on_host, in_guest: BTreeMap::new() }
+    }
+
+    pub(crate) fn for_copy(&self) -> WriteBack {
+        WriteBack { aside: new_aside(&self.aside), ..self.clone() }
     }
 }
 
@@ -89,8 +92,7 @@ impl GrantWriter for WriteBack {
     }
 
     fn apply(&mut self, mut changes: &mut dyn Read) -> Option<Note> {
-        let (grants, mut aside) = (self.grants.clone(), self.aside.clone());
-        aside.as_mut_os_string().push(format!("-{}", random_id().unwrap_or_default()));
+        let grants = self.grants.clone();
         let (listed, removed, new_modes, refused) = Default::default();
         let mut pass = Pass {
             state: self,
@@ -99,7 +101,6 @@ impl GrantWriter for WriteBack {
             listed,
             removed,
             new_modes,
-            aside,
             refused,
         };
         let read = pass.take_all(&mut changes);
@@ -153,13 +154,12 @@ impl Pass<'_> {
         header: &Header,
         data: &mut io::Take<impl Read>,
     ) -> io::Result<()> {
-        let kept = self.aside.join(path.strip_prefix("/").unwrap_or(path));
+        let mut arrived = None;
         if let Stamp::File(_) = now {
-            DirBuilder::new().recursive(true).mode(0o700).create(kept.parent().unwrap_or(&kept))?;
-            let copied = io::copy(data, &mut File::create_new(&kept)?);
-            if copied.is_err() || data.limit() > 0 {
-                fs::remove_file(&kept)?;
-                return Err(copied.err().unwrap_or(io::ErrorKind::UnexpectedEof.into()));
+            make_private(&self.state.aside)?;
+            io::copy(data, arrived.insert(NamedTempFile::new_in(&self.state.aside)?))?;
+            if data.limit() > 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
         let was_folder = self.state.on_host.get(path).is_some_and(Version::is_folder);
@@ -167,11 +167,9 @@ impl Pass<'_> {
         if was_folder && !is_folder {
             self.remove_tree(path);
         }
-        let changed = self.open(path).and_then(|file| match now {
-            Stamp::File(_) => file
-                .write(&kept, header)
-                .and_then(|version| fs::remove_file(&kept).map(|()| version)),
-            Stamp::Link(target) => file.link(target),
+        let changed = self.open(path).and_then(|file| match (&arrived, now) {
+            (Some(content), _) => file.write(content.path(), header),
+            (_, Stamp::Link(target)) => file.link(target),
             _ => file.make_folder(),
         });
         match changed {
@@ -186,9 +184,24 @@ impl Pass<'_> {
                     self.state.on_host.insert(path.into(), version);
                 }
             }
-            Err(cause) => self.refused.push((path.into(), cause)),
+            Err(cause) => {
+                self.refused.push((path.into(), cause));
+                arrived.map_or(Ok(()), |content| self.keep_aside(path, content))?;
+            }
         }
         Ok(())
+    }
+
+    /// It replaces whatever the guest had at that name before, or as a file on the way to it.
+    fn keep_aside(&self, path: &Path, content: NamedTempFile) -> io::Result<()> {
+        let name = path.strip_prefix("/").unwrap_or(path);
+        let kept = self.state.aside.join(name);
+        let _ = fs::remove_dir_all(&kept);
+        for folder in name.ancestors().skip(1) {
+            let _ = fs::remove_file(self.state.aside.join(folder));
+        }
+        make_private(kept.parent().unwrap_or(&kept))?;
+        content.persist(kept).map(drop).map_err(|failure| failure.error)
     }
 
     fn finish(mut self, read: io::Result<()>) -> Option<Note> {
@@ -208,7 +221,8 @@ impl Pass<'_> {
             }
         }
         self.state.in_guest.append(&mut self.listed);
-        let is_any_kept = self.aside.exists() && !remove_if_empty(&self.aside);
+        let aside = &self.state.aside;
+        let is_any_kept = fs::remove_dir(aside).is_err() && aside.exists();
 
         let named = self
             .refused
@@ -221,7 +235,7 @@ impl Pass<'_> {
         );
         problems.extend(read.err().map(|cause| format!("the rest ({cause})")));
         let kept = if is_any_kept {
-            format!(". The sandbox's versions are in {:?}", self.aside)
+            format!(". The sandbox's versions are in {aside:?}")
         } else {
             String::new()
         };
@@ -267,10 +281,10 @@ fn is_writable(rules: &Rules<'_>, path: &Path) -> bool {
     rules.covering(path).is_some_and(|(_, access)| access == Access::Writable)
 }
 
-/// Removes a tree that holds only folders.
-fn remove_if_empty(folder: &Path) -> bool {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        remove_if_empty(&entry.path());
-    }
-    fs::remove_dir(folder).is_ok()
+fn new_aside(beside: &Path) -> PathBuf {
+    beside.with_file_name(format!("plimsoll-conflicts-{}", random_id().unwrap_or_default()))
+}
+
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }

@@ -1,6 +1,6 @@
 //! The host's half of writing back, given lists that no honest guest would send. `tests/vm.rs` has the whole.
 
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::*;
 
@@ -62,4 +62,35 @@ fn a_guest_that_was_taken_over_changes_only_what_is_granted() {
         send(&mut writer, &[(Kind::File, &grant.join("../outside/canary"), "changed")]).is_some()
     );
     assert_eq!(fs::read(outside.join("canary")).unwrap(), b"safe");
+}
+
+#[test]
+fn a_read_only_folder_is_written_to_and_only_the_newest_conflict_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let top = folder.path().canonicalize().unwrap();
+    let [grant, both, new] = ["grant", "grant/both", "grant/new"].map(|name| top.join(name));
+    fs::create_dir(&grant).unwrap();
+    let found = vec![(grant.clone(), grant.metadata().unwrap())];
+    let shares = vec![Share::follow(&grant, Access::Writable).unwrap()];
+    let mut writer = WriteBack::new(shares, found, None, &top.join("state"));
+    fs::write(&both, "the host's").unwrap();
+    let set_mode = |mode| fs::set_permissions(&grant, PermissionsExt::from_mode(mode)).unwrap();
+    set_mode(0o555);
+
+    for text in ["first", "second"] {
+        writer.in_guest.clear();
+        assert!(
+            send(&mut writer, &[(Kind::File, &both, text), (Kind::File, &new, text)]).is_some()
+        );
+    }
+    let kept = writer.aside.join(both.strip_prefix("/").unwrap());
+    assert_eq!(
+        [both, new, kept].map(|path| fs::read_to_string(path).unwrap()),
+        ["the host's", "second", "second"]
+    );
+    assert_eq!(
+        (fs::read_dir(top).unwrap().count(), grant.metadata().unwrap().mode() & 0o777),
+        (2, 0o555)
+    );
+    set_mode(0o755);
 }

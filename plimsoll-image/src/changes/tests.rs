@@ -27,7 +27,7 @@ fn archive(items: &[Item<'_>]) -> Vec<u8> {
 
 fn layer_of(changes: &[u8]) -> io::Result<Vec<u8>> {
     let mut layer = Vec::new();
-    write_layer(changes, &mut layer, 1 << 20).map(|()| layer)
+    write_layer(changes, &Parent::default(), &mut layer, 1 << 20).map(|()| layer)
 }
 
 #[test]
@@ -81,4 +81,24 @@ proptest! {
         prop_assert_eq!(fs::read_dir(top.path().join("outside")).unwrap().count(), 0);
         prop_assert_eq!(fs::read_dir(top.path()).unwrap().count(), 2);
     }
+}
+
+#[test]
+fn a_record_that_cannot_be_read_costs_no_image() {
+    use plimsoll_core::Storage;
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("root")).unwrap();
+    fs::write(folder.path().join("root/file"), "").unwrap();
+    let store = crate::Store::open(folder.path().join("store")).unwrap();
+    let base = store.import(folder.path().join("root"), "base").unwrap();
+    let saved =
+        store.add_image(&base, "saved", &mut &archive(&[(Kind::File, "a", "x")])[..]).unwrap();
+    drop(base);
+
+    let record = store.image_folder(&Digest::parse(&saved).unwrap()).join("image.json");
+    let whole = fs::read(&record).unwrap();
+    fs::write(&record, r#"{"version": 2}"#).unwrap();
+    store.remove("base").unwrap();
+    fs::write(&record, whole).unwrap();
+    assert!(store.get("saved").unwrap().root().join("file").exists());
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use plimsoll_core::internal::{Checkpoint, timeout};
@@ -43,7 +44,9 @@ async fn save(mux: &Mux, mut kept: Vec<u64>) -> Result<SavedSandbox> {
         mux.teardown.abandon();
         return Err(closed());
     };
+    mux.pauses.fetch_add(1, Relaxed);
     let Saved { state, channel } = checkpointer.save().await;
+    mux.pauses.fetch_add(1, Relaxed);
     if let Some(channel) = channel {
         hold.resume_on(channel);
     }

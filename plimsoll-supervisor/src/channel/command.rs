@@ -1,7 +1,7 @@
 //! The caller's handle on one command.
 
 use std::path::PathBuf;
-use std::pin::Pin;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use plimsoll_core::backend::{Exit, Process, async_trait};
 use plimsoll_core::internal::{lock, run_blocking};
 use plimsoll_core::{
-    Command, Control, Error, ErrorKind, Note, Output, Result, TerminalSize, Termination,
+    Command, Control, Error, ErrorKind, Output, Result, TerminalSize, Termination,
 };
 use tokio::sync::{Mutex, mpsc, oneshot};
 
@@ -17,6 +17,7 @@ use super::environment::window_size;
 use super::host_side::Baseline;
 use super::mux::{Mux, closed};
 use super::running::{Receivers, RunningCommand, Windows};
+use super::write_back;
 use crate::wire::{
     ArchiveAction, ArchiveRequest, CHUNK, Exec, FileAction, FileAnswer, HostMessage, OUTPUT_WINDOW,
     PIECE_COST,
@@ -35,11 +36,11 @@ pub(super) struct CommandHandle {
     exit: Mutex<oneshot::Receiver<Exit>>,
     /// For an interpreter: how things stood when its cell began.
     cell_baseline: std::sync::Mutex<Baseline>,
-    /// What is to be done after the command, and after each of its cells.
-    pub(super) after_end: Option<AfterEnd>,
+    /// Whether the grants are written back after the command, and after each of its cells.
+    writes_back: bool,
+    /// The write-back's mark from when it, or its cell, began.
+    mark: AtomicUsize,
 }
-
-pub(super) type AfterEnd = fn(&Arc<Mux>) -> Pin<Box<dyn Future<Output = Option<Note>> + Send + '_>>;
 
 struct OutputQueue {
     pieces: mpsc::UnboundedReceiver<Output>,
@@ -105,8 +106,14 @@ impl CommandHandle {
             output: Mutex::new(OutputQueue { pieces: receivers.output, uncredited: 0 }),
             exit: Mutex::new(receivers.exit),
             cell_baseline: Default::default(),
-            after_end: None,
+            writes_back: false,
+            mark: mux.write_back.mark().into(),
         }
+    }
+
+    pub(super) fn writing_back(mut self) -> CommandHandle {
+        self.writes_back = true;
+        self
     }
 }
 
@@ -151,8 +158,8 @@ impl Process for CommandHandle {
                 exit.termination = verdict.unwrap_or(exit.termination);
             }
         }
-        if let Some(after_end) = self.after_end {
-            exit.notes.extend(after_end(&self.mux).await);
+        if self.writes_back {
+            exit.notes.extend(write_back::run(&self.mux, self.mark.load(Relaxed)).await);
         }
     }
 
@@ -183,6 +190,7 @@ impl Process for CommandHandle {
 
     fn begin_cell(&self, timeout: Duration) {
         *lock(&self.cell_baseline) = self.mux.monitor.baseline();
+        self.mark.store(self.mux.write_back.mark(), Relaxed);
         // It is interrupted even if the host has stalled. Between cells, a driver ignores that.
         let after_ms = (timeout + BACKSTOP).as_millis() as u64;
         self.mux.send(HostMessage::Interrupt { id: self.id, after_ms });

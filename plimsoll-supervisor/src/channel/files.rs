@@ -56,6 +56,12 @@ pub(super) async fn put(
     Ok(())
 }
 
+pub(super) async fn give(mux: &Mux, name: &Path, user: &str) -> Result<()> {
+    ask(mux, Attempt { verb: "write", path: name }, FileAction::Give { user: user.into() })
+        .await
+        .map(drop)
+}
+
 pub(super) async fn get(
     mux: &Mux,
     name: &Path,

@@ -5,10 +5,12 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use plimsoll_core::internal::{BufferPool, lock, timeout};
+use plimsoll_core::internal::{BufferPool, lock, timeout, timeout_unless_paused};
 use plimsoll_core::{Command, Error, ErrorKind, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -20,6 +22,7 @@ use super::reader::FrameReader;
 use super::running::RunningCommand;
 use super::tunnel_table::{Tunnel, TunnelTable};
 use super::violation::Violation;
+use super::write_back::WriteBack;
 use crate::wire::{
     self, FileAction, FileAnswer, GuestMessage, HostMessage, Leftovers, Limit, SpawnError,
     TunnelRequest,
@@ -49,7 +52,9 @@ pub(super) struct Mux {
     pub(super) explain: fn(SpawnError, &Command) -> Error,
     pub(super) copying: Copying,
     pub(super) freeze_turn: tokio::sync::Mutex<()>,
-    pub(super) write_back_turn: tokio::sync::Mutex<()>,
+    /// See `Instance::pauses`.
+    pub(super) pauses: AtomicU64,
+    pub(super) write_back: WriteBack,
 }
 
 #[derive(Default)]
@@ -95,7 +100,8 @@ impl Mux {
             explain,
             copying,
             freeze_turn: Default::default(),
-            write_back_turn: Default::default(),
+            pauses: Default::default(),
+            write_back: Default::default(),
         });
         let guard = DisconnectOnDrop(mux.clone());
         tokio::spawn(async move { guard.0.run(from, to, queue).await });
@@ -178,8 +184,8 @@ impl Mux {
         lock(&self.table).last_id
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        *self.busy.borrow()
+    pub(super) fn is_open(&self) -> bool {
+        lock(&self.table).closed_as.is_none()
     }
 
     /// Once the answer has come, no message moves until the hold is dropped.
@@ -204,7 +210,8 @@ impl Mux {
         });
         async move {
             sent?;
-            let answer = timeout(FILE_TIMEOUT, answer).await;
+            let answer =
+                timeout_unless_paused(FILE_TIMEOUT, || self.pauses.load(Relaxed), answer).await;
             if answer.is_none() {
                 self.teardown.abandon();
             }
@@ -333,7 +340,7 @@ impl Mux {
     pub(super) fn set_parked(&self, is_parked: bool) -> bool {
         self.is_parked.send_replace(is_parked);
         self.activity_changed.notify_one();
-        lock(&self.table).closed_as.is_none()
+        self.is_open()
     }
 
     /// Returns when the monitor is gone, since no limit that it polls would hold any more.

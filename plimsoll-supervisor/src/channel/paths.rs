@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use plimsoll_core::backend::{FileReply, FileRequest, Process};
 use plimsoll_core::internal::timeout;
-use plimsoll_core::{Command, Error, ErrorKind, Output, Result, Termination};
+use plimsoll_core::{Command, Error, Output, Result, Termination};
 
 use super::command::{self, CommandHandle};
 use super::file_error::Attempt;
@@ -58,6 +58,7 @@ pub(super) async fn access(
     };
     let command =
         user.into_iter().fold(Command::new("sandbox-files").timeout(TOTAL_TIMEOUT), Command::user);
+    let mark = mux.write_back.mark();
     let process = command::spawn(mux, &command, exec).await?;
     let output = exchange(&process, attempt, input, max_output).await?;
     let mut exit = process.wait().await;
@@ -67,8 +68,8 @@ pub(super) async fn access(
     check(attempt, exit.termination)?;
     let is_change =
         !matches!(request, FileRequest::Read { .. } | FileRequest::List | FileRequest::Stat);
-    if is_change && let Some(note) = write_back::run(mux).await {
-        return Err(Error::new(ErrorKind::FileTransfer, note.text).into());
+    if is_change {
+        write_back::as_error(&write_back::run(mux, mark).await)?;
     }
 
     Ok(match request {

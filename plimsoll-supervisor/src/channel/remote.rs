@@ -4,15 +4,14 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use plimsoll_core::backend::{
     ArchiveTask, FileReply, FileRequest, Instance, Name, Process, Tunnel, async_trait,
 };
-use plimsoll_core::internal::{Checkpoint, lock, timeout};
-use plimsoll_core::{
-    Boundary, Command, Control, Enforcement, Entry, Error, ErrorKind, Note, Result, message,
-};
+use plimsoll_core::internal::{Checkpoint, lock};
+use plimsoll_core::{Boundary, Command, Control, Enforcement, Entry, Error, Note, Result, message};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, Semaphore, mpsc};
 
@@ -25,9 +24,6 @@ use super::reader::FrameReader;
 use super::tunnel::TunnelStream;
 use super::{files, paths, recovery, tunnel_table, write_back};
 use crate::wire::{ArchiveAction, MAX_TUNNELS};
-
-/// How long a sandbox that is being closed gets to write its grants back.
-const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An open sandbox of any of Plimsoll's own backends.
 pub(crate) struct RemoteInstance {
@@ -101,7 +97,7 @@ impl Instance for RemoteInstance {
 
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
         let started = command::spawn(&self.mux, command, self.environment.exec(command)).await?;
-        Ok(Box::new(write_back::after(started)))
+        Ok(Box::new(started.writing_back()))
     }
 
     async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
@@ -149,12 +145,20 @@ impl Instance for RemoteInstance {
 
     async fn checkpoint(&self, kept: Vec<u64>) -> Result<Checkpoint> {
         // A copy could not tell the changes that the host has not seen yet from its own.
-        write_back::run(&self.mux).await;
+        write_back::pass(&self.mux).await;
         checkpoint::take(self.mux.clone(), kept).await
     }
 
     fn adopt(&self, id: u64) -> Option<Box<dyn Process>> {
-        Some(Box::new(write_back::after(lock(&self.inherited).remove(&id)?)))
+        Some(Box::new(lock(&self.inherited).remove(&id)?.writing_back()))
+    }
+
+    fn pauses(&self) -> u64 {
+        self.mux.pauses.load(Relaxed)
+    }
+
+    async fn give(&self, name: &Path, user: &str) -> Result<()> {
+        files::give(&self.mux, name, user).await
     }
 
     async fn accept(&self) -> Option<Box<dyn Tunnel>> {
@@ -194,18 +198,12 @@ impl Instance for RemoteInstance {
     }
 
     async fn close(&self) -> Result<()> {
-        // Jobs and daemons may have written since the last command ended.
-        let unwritten = match self.mux.is_busy() && self.mux.copying.grant_writer.is_some() {
-            true => timeout(LAST_WRITE_TIMEOUT, write_back::run(&self.mux)).await.flatten(),
-            false => None,
-        };
+        let written = write_back::finish(&self.mux).await;
         self.mux.expect_end();
         let removed = self.mux.teardown.remove().await;
         self.mux.monitor.retire();
         self.mux.removed.notify_one();
-        removed.and(
-            unwritten.map_or(Ok(()), |note| Err(Error::new(ErrorKind::FileTransfer, note.text))),
-        )
+        removed.and(written)
     }
 }
 

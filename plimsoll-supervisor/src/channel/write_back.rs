@@ -1,41 +1,122 @@
 //! Fetches the changes to writable grants from a sandbox that has only a copy of them.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use plimsoll_core::internal::{lock, read_archive};
-use plimsoll_core::{Note, NoteKind};
+use plimsoll_core::internal::{lock, read_archive, timeout};
+use plimsoll_core::{Error, ErrorKind, Note, NoteKind, Result};
+use tokio::sync::OnceCell;
 
-use super::command::{self, CommandHandle};
+use super::command;
 use super::mux::Mux;
 use crate::wire::ArchiveAction;
 
-/// Has the grants written back whenever this command or one of its cells ends.
-pub(super) fn after(mut command: CommandHandle) -> CommandHandle {
-    command.after_end = Some(|mux| Box::pin(run(mux)));
-    command
+/// How long a sandbox that is being closed gets to write its grants back.
+const LAST_PASS_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_KEPT_NOTES: usize = 16;
+
+#[derive(Default)]
+pub(super) struct WriteBack {
+    turn: tokio::sync::Mutex<()>,
+    notes: Mutex<Notes>,
+    last_pass: OnceCell<Vec<Note>>,
 }
 
-/// The note is on whatever did not reach the host.
-pub(super) async fn run(mux: &Arc<Mux>) -> Option<Note> {
-    let (mux, writer) = (mux.clone(), mux.copying.grant_writer.clone()?);
+/// A pass finds each problem once, and cannot tell whose change it was. So every command that was running hears of it.
+#[derive(Default)]
+struct Notes {
+    newest: VecDeque<Note>,
+    count: usize,
+    told: usize,
+}
+
+impl WriteBack {
+    /// Where a command that begins now starts to listen.
+    pub(super) fn mark(&self) -> usize {
+        lock(&self.notes).count
+    }
+
+    fn add(&self, note: Note) {
+        let mut notes = lock(&self.notes);
+        if notes.newest.len() == MAX_KEPT_NOTES {
+            notes.newest.pop_front();
+        }
+        notes.newest.push_back(note);
+        notes.count += 1;
+    }
+
+    fn fail(&self, why: impl std::fmt::Display) {
+        let text = format!("the last changes to the writable grants did not reach the host: {why}");
+        self.add(Note::new(NoteKind::NOT_WRITTEN_BACK, text));
+    }
+
+    /// The notes since `mark`, and those that nobody has heard yet.
+    fn tell(&self, mark: usize) -> Vec<Note> {
+        let mut notes = lock(&self.notes);
+        let new = notes.count - mark.min(notes.told);
+        notes.told = notes.count;
+        notes.newest.iter().skip(notes.newest.len().saturating_sub(new)).cloned().collect()
+    }
+}
+
+/// Writes back for what began at `mark`. The notes are on whatever did not reach the host.
+pub(super) async fn run(mux: &Arc<Mux>, mark: usize) -> Vec<Note> {
+    pass(mux).await;
+    mux.write_back.tell(mark)
+}
+
+/// Jobs and daemons may have written since the last command ended. Each call has the same outcome.
+pub(super) async fn finish(mux: &Arc<Mux>) -> Result<()> {
+    let last_pass = mux.write_back.last_pass.get_or_init(async || {
+        if mux.is_open() && timeout(LAST_PASS_TIMEOUT, pass(mux)).await.is_none() {
+            mux.write_back.fail("they took too long. Run a command before closing the session");
+        }
+        mux.write_back.tell(usize::MAX)
+    });
+    as_error(last_pass.await)
+}
+
+/// For a call that has no result to hold them.
+pub(super) fn as_error(notes: &[Note]) -> Result<()> {
+    let text = Vec::from_iter(notes.iter().map(|note| &*note.text)).join(". ");
+    if text.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::FileTransfer, text)) }
+}
+
+/// Its notes wait for the next command, or for the close.
+pub(super) async fn pass(mux: &Arc<Mux>) {
+    let Some(writer) = mux.copying.grant_writer.clone() else { return };
+    let mux = mux.clone();
     // A change that has begun to be applied is finished, even if the caller drops this future.
     let fetch = tokio::spawn(async move {
-        let _turn = mux.write_back_turn.lock().await;
-        let known = lock(&writer).known();
-        let packer =
-            command::archive(&mux, ArchiveAction::PackGrants { known }, Vec::new()).await?;
-        read_archive(Box::new(packer), mux.copying.disk, move |changes| {
-            Ok(lock(&writer).apply(changes))
-        })
-        .await
+        let _turn = mux.write_back.turn.lock().await;
+        let (known, own) = (lock(&writer).known(), mux.clone());
+        let fetched = async {
+            let packer =
+                command::archive(&mux, ArchiveAction::PackGrants { known }, Vec::new()).await?;
+            read_archive(Box::new(packer), mux.copying.disk, move |changes| {
+                lock(&writer).apply(changes).into_iter().for_each(|note| own.write_back.add(note));
+                Ok(())
+            })
+            .await
+        };
+        fetched.await.unwrap_or_else(|error| mux.write_back.fail(error));
     });
-    let why = match fetch.await {
-        Ok(Ok(note)) => return note,
-        Ok(Err(error)) => error.to_string(),
-        Err(cause) => cause.to_string(),
-    };
-    Some(Note::new(
-        NoteKind::NOT_WRITTEN_BACK,
-        format!("the last changes to the writable grants did not reach the host: {why}"),
-    ))
+    // It fails only if the executor is going away.
+    let _ = fetch.await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_reaches_each_command_that_was_running_and_else_the_next_one() {
+        let state = WriteBack::default();
+        let (job, command) = (state.mark(), state.mark());
+        state.fail("a conflict");
+        assert_eq!([job, command, state.mark()].map(|mark| state.tell(mark).len()), [1, 1, 0]);
+        state.fail("while it was forked");
+        assert_eq!([state.mark(); 2].map(|mark| state.tell(mark).len()), [1, 0]);
+    }
 }

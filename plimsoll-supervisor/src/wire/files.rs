@@ -22,6 +22,8 @@ wire! {
         CheckSpace,
         /// Empties files that were written in the last `age_ms`, until scratch space holds at most `keep`.
         Reclaim { keep: u64, age_ms: u64 },
+        /// Makes this user the owner of each part of the name. No code may have run yet.
+        Give { user: String },
     }
 
     /// The answer to a [`FileAction`].

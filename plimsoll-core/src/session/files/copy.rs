@@ -48,7 +48,7 @@ impl Inputs {
         Ok(inputs)
     }
 
-    pub(crate) async fn send(self, folder: WorkingFolder<'_>) -> Result<()> {
+    pub(crate) async fn send(self, folder: WorkingFolder<'_>, owner: Option<&str>) -> Result<()> {
         for (entry, content) in self.entries {
             match content {
                 Content::Bytes(bytes) => folder.put(&entry, &mut &bytes[..]).await?,
@@ -58,6 +58,9 @@ impl Inputs {
                     });
                     folder.put(&entry, &mut tokio::fs::File::from_std(file.await?)).await?;
                 }
+            }
+            if let Some(user) = owner {
+                folder.instance.give(entry.path(), user).await?;
             }
         }
         Ok(())

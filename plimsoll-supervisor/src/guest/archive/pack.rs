@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::sys::abi::{ENAMETOOLONG, O_NOFOLLOW, O_PATH, S_IRUSR, S_IXUSR};
@@ -14,6 +14,8 @@ use crate::wire::{CHUNK, Header, Kind, MAX_NAME_BYTES, SCRATCH_FOLDERS, SCRATCH_
 
 /// Each level takes a file descriptor.
 const MAX_DEPTH: usize = 512;
+/// To `chown` and to the store, this means that a name keeps its owner.
+const NO_OWNER: u32 = u32::MAX;
 
 pub(super) struct Packer<'a> {
     output: BufWriter<File>,
@@ -128,9 +130,16 @@ impl<'a> Packer<'a> {
     }
 
     fn add_file(&mut self, handle: &File, found: &Metadata) -> io::Result<()> {
+        let file =
+            with_access(handle, S_IRUSR, self.has_owners, || File::open(fd::path_of(handle)))?;
         if let Some(stamps) = &self.stamps {
             let mut hasher = DefaultHasher::new();
             (found.ino(), found.len(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
+            // In memory, a write through a mapping moves no time.
+            for offset in (0..found.len()).step_by(CHUNK) {
+                let count = file.read_at(&mut self.buffer, offset)?;
+                hasher.write(&self.buffer[..count]);
+            }
             let stamp = hasher.finish();
             Header { modified_ns: stamp, ..self.header(Kind::Stamp, found, 0) }
                 .write(self.name, &mut self.output)?;
@@ -147,8 +156,6 @@ impl<'a> Packer<'a> {
                 return self.write(Kind::HardLink, found, first.as_os_str().as_bytes());
             }
         }
-        let file =
-            with_access(handle, S_IRUSR, self.has_owners, || File::open(fd::path_of(handle)))?;
         self.header(Kind::File, found, found.len()).write(self.name, &mut self.output)?;
         // It may grow or shrink meanwhile. `io::copy` would splice, and a spliced page still changes with the file.
         let mut content = file.chain(io::repeat(0)).take(found.len());
@@ -166,7 +173,8 @@ impl<'a> Packer<'a> {
     }
 
     fn header(&self, kind: Kind, found: &Metadata, data_bytes: u64) -> Header {
-        let (uid, gid) = if self.has_owners { (found.uid(), found.gid()) } else { (0, 0) };
+        let (uid, gid) =
+            if self.has_owners { (found.uid(), found.gid()) } else { (NO_OWNER, NO_OWNER) };
         let seconds = u64::try_from(found.mtime()).unwrap_or(0);
         let modified_ns =
             seconds.saturating_mul(1_000_000_000).saturating_add(found.mtime_nsec() as u64);

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::ops::Bound::{Excluded, Unbounded};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::sys::abi::{
     EINVAL, EROFS, O_NOFOLLOW, O_PATH, S_IRUSR, S_ISGID, S_ISUID, S_IWUSR, S_IXUSR, timespec,
 };
 use crate::sys::{self, fd};
-use crate::wire::{Header, Kind, SCRATCH_FOLDERS, SCRATCH_NAME, read_name, read_target};
+use crate::wire::{CHUNK, Header, Kind, SCRATCH_FOLDERS, SCRATCH_NAME, read_name, read_target};
 
 const OWNER_ALL: u32 = S_IRUSR | S_IWUSR | S_IXUSR;
 
@@ -91,7 +91,7 @@ impl<'a> Unpacker<'a> {
             Kind::Attributes => {}
             Kind::Folder if is_folder => {}
             Kind::Folder => fs::create_dir(path)?,
-            Kind::File => drop(io::copy(data, &mut File::create_new(path)?)?),
+            Kind::File => write_sparse(data, &File::create_new(path)?)?,
             Kind::SymbolicLink => symlink(read_target(data, header.data_bytes)?, path)?,
             Kind::Fifo => fd::mkfifo(path)?,
         }
@@ -168,6 +168,19 @@ impl<'a> Unpacker<'a> {
         }
         folder.try_clone()
     }
+}
+
+/// A sparse file arrives in full, and must not take more room than it did.
+fn write_sparse(data: &mut impl Read, file: &File) -> io::Result<()> {
+    let (mut piece, mut offset) = (Vec::new(), 0);
+    while data.take(CHUNK as u64).read_to_end(&mut piece)? > 0 {
+        if piece.iter().any(|byte| *byte != 0) {
+            file.write_all_at(&piece, offset)?;
+        }
+        offset += piece.len() as u64;
+        piece.clear();
+    }
+    file.set_len(offset)
 }
 
 fn set_mode_and_time(path: &Path, mode: u32, modified_ns: Option<u64>) -> io::Result<()> {

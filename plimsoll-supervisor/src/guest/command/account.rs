@@ -52,6 +52,11 @@ impl Account {
         Some(account)
     }
 
+    /// Whether this is the entry that each sandbox gets for its default user.
+    pub(crate) fn is_default(&self) -> bool {
+        (&*self.name, &*self.home) == ("sandbox", "/sandbox/home") && self.ids.uid == self.ids.gid
+    }
+
     /// Adds `HOME` and `USER`, unless the caller has set them.
     pub(crate) fn add_to(&self, env: &mut Vec<OsString>) {
         for (start, value) in [("HOME=", &self.home), ("USER=", &self.name)] {

@@ -29,9 +29,9 @@ impl<'a> Identity<'a> {
     pub(crate) fn of(sandbox: &Sandbox, account: Option<&'a Account>) -> Option<Identity<'a>> {
         let (users, default) = sandbox.plan.wall.users.as_ref().zip(sandbox.plan.user)?;
         match (account, users.are_real) {
-            (Some(account), true) => Some(Identity::Real(account)),
+            (Some(account), true) if !account.is_default() => Some(Identity::Real(account)),
             (Some(account), false) => Some(Identity::Alias { shown: account.ids, owner: default }),
-            (None, true) => Some(Identity::Alias { shown: default, owner: ROOT }),
+            (_, true) => Some(Identity::Alias { shown: default, owner: ROOT }),
             (None, false) => None,
         }
     }

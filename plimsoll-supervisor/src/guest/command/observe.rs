@@ -22,8 +22,11 @@ pub(crate) fn take(looks_around: bool) -> Observation {
 
 fn surroundings() -> Option<Surroundings> {
     let inode = |name| fs::metadata(format!("/proc/self/ns/{name}")).map_or(0, |found| found.ino());
-    let is_process =
-        |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes()[0].is_ascii_digit();
+    // In a machine, root sees the threads of the guest's own kernel. They have no command line.
+    let is_process = |entry: &fs::DirEntry| {
+        entry.file_name().as_encoded_bytes()[0].is_ascii_digit()
+            && !fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.is_empty())
+    };
     let devices = fs::read_to_string("/proc/self/net/dev").ok()?;
     let interfaces = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into()));
     let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();

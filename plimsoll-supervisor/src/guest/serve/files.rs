@@ -3,11 +3,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, lchown};
 use std::path::{Component, Path};
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::reclaim;
+use crate::command::account::Account;
 use crate::listing;
 use crate::sys::abi::{
     EEXIST, EINVAL, EISDIR, ENOENT, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_PATH,
@@ -61,6 +62,19 @@ fn attempt(work: &File, name: &Path, action: FileAction) -> io::Result<FileAnswe
             let count = file.read_at(&mut bytes, offset)?;
             bytes.truncate(count);
             Ok(FileAnswer::Content { size, bytes })
+        }
+        FileAction::Give { user } => {
+            // The command of a user that does not exist is refused.
+            if let Some(Account { ids, .. }) =
+                Account::find(&user).filter(|found| !found.is_default())
+            {
+                for part in name.ancestors().filter(|part| part.file_name().is_some()) {
+                    let folder = descend(work, part.parent().unwrap_or(part), false)?;
+                    let path = fd::path_of(&folder).join(part.file_name().unwrap_or_default());
+                    lchown(path, Some(ids.uid), Some(ids.gid))?;
+                }
+            }
+            Ok(FileAnswer::Done)
         }
         FileAction::List { skip } => list(&descend(work, name, false)?, skip),
         FileAction::CheckSpace => Ok(FileAnswer::Space { is_full: fd::is_full(work) }),

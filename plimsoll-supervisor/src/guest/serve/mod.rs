@@ -152,7 +152,8 @@ impl Server<'_> {
         backstop_ms: u64,
     ) -> Result<(), Failure> {
         let open = || Streams::open(self.sandbox, exec);
-        let (streams, ends) = match account.filter(|_| self.sandbox.plan.wall.has_real_users()) {
+        let has_real_users = self.sandbox.plan.wall.has_real_users();
+        let (streams, ends) = match account.filter(|own| has_real_users && !own.is_default()) {
             // Only their owner can open them again as `/dev/stdout`.
             Some(account) => {
                 step(Step::BecomeCodeUser, || confine::as_effective_user(account.ids.uid, open))?

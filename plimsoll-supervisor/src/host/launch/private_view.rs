@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use plimsoll_core::backend::Access;
 use plimsoll_core::{Error, ErrorKind, Image, Result, Setting, message};
 
 use super::builder::Launch;
@@ -53,8 +54,9 @@ impl Launch {
         if !self.git_settings.is_empty() {
             self.environment.set(GIT_SETTINGS, format!("'include.path={}'", git::CONFIG));
         }
-        let grants = self.admitted.grants().iter().map(|grant| grant.path());
-        self.foreign_names = foreign_names(grants);
+        // A hidden path is the host's, and outside a grant the sandbox can have its own of that name.
+        let grants = self.admitted.grants().iter().filter(|grant| grant.access() != Access::Hidden);
+        self.foreign_names = foreign_names(grants.map(|grant| grant.path()));
         self.plan.stays_apart = view.entry != Entry::Isolated;
         self.plan.user = Some(USER);
         self.plan.work = work.into();

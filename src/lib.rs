@@ -37,10 +37,10 @@ pub use plimsoll_core::terminal;
 pub use plimsoll_core::{
     Boundary, Cell, Check, Child, CollectedFile, Command, Connection, Control, Controller,
     Controls, Danger, Enforcement, Entry, EntryKind, Error, ErrorKind, Evaluation, ExecutionResult,
-    Floor, ForkOptions, Image, Job, Killer, Language, Network, NetworkRequest, Note, NoteKind,
-    Observer, Output, PassedOver, Pool, PoolConfig, PortMapping, PublishedPort, Refusal, Request,
-    Result, Sandbox, Script, Session, Setting, Snapshot, Spec, Stdin, Storage, TerminalSize,
-    Termination, Tier, Uncollected, Usage, backend,
+    Explain, Fix, Floor, ForkOptions, Image, Job, Killer, Language, Lines, Network, NetworkRequest,
+    Note, NoteKind, Observer, Output, PassedOver, Pool, PoolConfig, PortMapping, PublishedPort,
+    Refusal, Request, Result, RichOutput, Sandbox, Script, Session, Setting, Snapshot, Spec, Stdin,
+    Storage, TerminalSize, Termination, Tier, Toolchain, Uncollected, Usage, backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;

@@ -2,7 +2,9 @@
 
 use std::io::IsTerminal;
 
-use plimsoll::{Control, Error, ErrorKind, ExecutionResult, Note, NoteKind, Termination};
+use plimsoll::{
+    Control, Enforcement, Error, ErrorKind, ExecutionResult, Note, NoteKind, Termination,
+};
 use serde::Serialize;
 
 use crate::signals::SIGKILL;
@@ -68,35 +70,18 @@ pub(crate) fn status(result: &ExecutionResult, stop: Option<StopReason>) -> u8 {
 /// Says on standard error what the program's own output does not.
 pub(crate) fn print_notes(result: &ExecutionResult, globs: &[String]) {
     let termination = result.termination();
-    for control in result.limits_reached() {
-        let (flag, denied) = [
-            (Control::WALL_TIME, "--timeout", None),
-            (Control::CPU_TIME, "--cpu-time", None),
-            (Control::MEMORY, "--memory", None),
-            (Control::OUTPUT, "--output-ceiling", None),
-            (
-                Control::TASKS,
-                "--tasks",
-                Some((Termination::TaskLimit, "the task limit denied a fork")),
-            ),
-            (Control::DISK, "--disk", Some((Termination::DiskLimit, "the scratch space is full"))),
-        ]
-        .into_iter()
-        .find_map(|(known, flag, denied)| (known == *control).then_some((flag, denied)))
-        .unwrap_or(("its flag", None));
-        let what = match denied {
-            Some((stopped, denied)) if stopped != termination => denied.to_owned(),
-            _ => termination.to_string(),
-        };
-        terminal::note(format!("{what}: raise it with {flag}"));
-    }
     if let Termination::Signaled { .. } | Termination::SandboxLost = termination {
         terminal::note(format!("the program was {termination}"));
     }
     if let Some(why) = result.unlogged() {
         terminal::note(why);
     }
-    let denials = result.requests().iter().filter_map(|request| request.reason.as_ref());
+    // A failure has them in its notes.
+    let denials = result
+        .requests()
+        .iter()
+        .filter_map(|request| request.reason.as_ref())
+        .filter(|_| result.success());
     for reason in denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(10) {
         terminal::note(format!("a request was denied: {reason}"));
     }
@@ -114,7 +99,10 @@ pub(crate) fn print_notes(result: &ExecutionResult, globs: &[String]) {
             result.dangers().iter().map(|name| format!(", danger {name}")).collect();
         let tier = result.tier();
         let runtime = result.runtime_version();
-        terminal::note(format!("ran behind the {tier} wall ({runtime}{dangers})"));
+        let is_unexplained = matches!(termination, Termination::Exited { code: 1.. })
+            && result.controls().get(&Control::EXPLAIN) == Enforcement::Absent;
+        let hint = if is_unexplained { ". To see what it denied, add --explain" } else { "" };
+        terminal::note(format!("ran behind the {tier} wall ({runtime}{dangers}){hint}"));
     }
 }
 

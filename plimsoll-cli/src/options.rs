@@ -29,7 +29,9 @@ impl SandboxOptions {
             }
             _ => Vec::new(),
         };
-        for (verb, paths) in [("reads", &self.spec.ro), ("writes", &self.spec.rw)] {
+        for (verb, paths) in
+            [("reads", &self.spec.ro), ("writes", &self.spec.rw), ("cannot see", &self.spec.hide)]
+        {
             terms.extend(
                 paths
                     .iter()
@@ -37,6 +39,14 @@ impl SandboxOptions {
                     .map(|path| format!("{verb} {}", path.display())),
             );
         }
+        terms.extend(self.spec.image.iter().map(|name| format!("runs the image {name}")));
+        terms.extend(
+            self.spec
+                .python
+                .iter()
+                .flat_map(std::path::absolute)
+                .map(|path| format!("runs {}", path.display())),
+        );
         terms.extend(self.spec.allow_host.iter().map(|host| format!("reaches {host}")));
         terms.extend(self.spec.publish.iter().map(|mapping| format!("publishes {mapping}")));
         terms.extend(

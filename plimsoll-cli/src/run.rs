@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use plimsoll::{Child, Controller, ExecutionResult, Result, Stdin, Tier};
+use plimsoll::{Child, Controller, ExecutionResult, NoteKind, Result, Stdin, Tier};
 use plimsoll_core::internal::{open_ended, run_blocking};
 
 use crate::error::failed;
@@ -81,6 +81,11 @@ impl Run {
             signal = signals.stop() => return Ok(exit_status::interrupted(signal, "starting", self.json)),
         };
 
+        child
+            .notes()
+            .iter()
+            .filter(|note| note.kind == NoteKind::CHOSEN)
+            .for_each(|note| terminal::note(&note.text));
         for published in child.published() {
             terminal::note(format!(
                 "port {} is published at {}",
@@ -184,7 +189,11 @@ impl Run {
         let globs = self.options.files.collect.clone();
         // A reader that stalls blocks this, and signals must still be heard.
         run_blocking(move || {
-            result.notes().iter().for_each(|note| terminal::note(&note.text));
+            result
+                .notes()
+                .iter()
+                .filter(|note| note.kind != NoteKind::CHOSEN)
+                .for_each(|note| terminal::note(&note.text));
             if json {
                 terminal::print_json(&result)?;
             } else if stop != Some(StopReason::Signal(signals::SIGPIPE)) {

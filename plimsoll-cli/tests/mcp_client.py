@@ -10,7 +10,14 @@ from typing import Any
 
 import anyio
 from mcp import Client, StdioServerParameters
-from mcp.types import CallToolResult, ImageContent, Implementation, TextContent
+from mcp.types import (
+    BlobResourceContents,
+    CallToolResult,
+    EmbeddedResource,
+    ImageContent,
+    Implementation,
+    TextContent,
+)
 
 
 def chunk(kind: bytes, data: bytes) -> bytes:
@@ -82,14 +89,31 @@ async def files_pictures_jobs_and_long_output(client: Client) -> None:
     assert (await call(client, "check_job", job=job, kill=True))["termination"]["kind"] == "cancelled"
 
 
+async def resources_progress_and_sessions(client: Client) -> None:
+    await call(client, "run_command", command="printf 'a\\0b' > data", session="other")
+    resource = (await client.call_tool("read_file", {"path": "data", "session": "other"})).content[1]
+    assert isinstance(resource, EmbeddedResource)
+    assert isinstance(resource.resource, BlobResourceContents)
+    assert base64.b64decode(resource.resource.blob) == b"a\0b"
+    await call(client, "read_file", True, path="data")
+
+    heard: list[float] = []
+
+    async def hear(progress: float, total: float | None, message: str | None) -> None:
+        heard.append(progress)
+
+    await client.call_tool("run_command", {"command": "sleep 1.5"}, progress_callback=hear)
+    assert heard and heard[0] >= 1
+
+
 async def main() -> None:
     # The handshake of the protocol's older versions, and the discovery of its newest.
     for mode in ("legacy", "auto"):
         async with server(mode=mode) as client:
             await state_is_kept_over_calls_errors_and_a_cancellation(client)
             await files_pictures_jobs_and_long_output(client)
-            for loosening in ({"floor": "process"}, {"timeout_seconds": 31}):
-                assert (await call(client, "run_code", True, code="1", **loosening))["tier"] is None
+            await resources_progress_and_sessions(client)
+            assert (await call(client, "run_code", True, code="1", floor="process"))["tier"] is None
 
         # The newest version names the client in each request, and not in a handshake.
         named = Implementation(name="claude-code", version="1")

@@ -35,6 +35,8 @@
     }
   };
 
+  Reflect.set(globalThis, "display", console.log);
+
   /** @type {(text: string) => string} */
   const shorten = (text) =>
     text.length <= MOST_TEXT

@@ -8,6 +8,7 @@ here = sys.path.pop(0) if sys.path[0] == "" else None
 import _ast
 import atexit
 import binascii
+import builtins
 import fcntl
 import io
 import linecache
@@ -24,8 +25,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
 
+    from notebook import Notebook
+
 MOST_TEXT = 1 << 16
-MOST_PICTURE_BYTES = 16 << 20
+NOTEBOOK, NOTEBOOK_SOURCE = "_plimsoll_notebook", sys.argv[1]
 IS_COROUTINE = 0x80
 LAZY_ANNOTATIONS = 0x1000000
 TOP_LEVEL_AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -131,6 +134,8 @@ class Driver:
         # The last is in use. Collecting an earlier one would close numbers that it no longer owns.
         self.loops: list[asyncio.AbstractEventLoop] = []
         self.loop_fds: list[int] = []
+        self.loaded: Notebook | None = None
+        vars(builtins)["display"] = lambda *values, **_: self.notebook().display(*values)
 
     def serve(self) -> None:
         for header in self.orders:
@@ -189,7 +194,13 @@ class Driver:
         name = f"<cell {self.count}>"
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
         flags = TOP_LEVEL_AWAIT | self.future
-        tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | flags)
+        if self.loaded:
+            self.loaded.begin()
+        tree = None
+        with suppress(SyntaxError):
+            tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | flags)
+        if tree is None or "IPython.display" in source:
+            source, tree = self.notebook().parse(source, name, flags)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
         body = compile(tree, name, "exec", flags)
         end = last and compile(_ast.Expression(last.value), name, "eval", flags)
@@ -227,28 +238,17 @@ class Driver:
         return self.loops[-1]
 
     def show(self, value: object) -> None:
-        pictures = []
         if value is not None:
             self.send(b"v", encode(shorten(repr(value))))
-            draw = getattr(type(value), "_repr_png_", None)
-            pictures += [draw(value)] if draw else []
-        pyplot = sys.modules.get("matplotlib.pyplot")
-        if pyplot:
-            try:
-                for number in pyplot.get_fignums():
-                    png = io.BytesIO()
-                    pyplot.figure(number).savefig(png, format="png", bbox_inches="tight")
-                    pictures.append(png.getvalue())
-            finally:
-                pyplot.close("all")
-        room = MOST_PICTURE_BYTES
-        for picture in pictures:
-            if isinstance(picture, bytes) and len(picture) <= room:
-                room -= len(picture)
-                self.send(b"p", b"")
-                self.send(b"q", picture)
-            elif isinstance(picture, bytes):
-                self.write_error(b"a picture was left out: a cell gives at most 16 MiB\n")
+        if type(value).__module__ != "builtins" or "matplotlib.pyplot" in sys.modules:
+            self.notebook().finish(value)
+
+    def notebook(self) -> "Notebook":
+        if self.loaded is None:
+            module = sys.modules[NOTEBOOK] = ModuleType(NOTEBOOK)
+            exec(NOTEBOOK_SOURCE, module.__dict__)  # noqa: S102 (it is the driver's own source)
+            self.loaded = module.Notebook(self.main.__dict__, self.send)
+        return self.loaded
 
     def complain(self, error: BaseException) -> None:
         report = traceback.TracebackException.from_exception(error)

@@ -5,25 +5,71 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use crate::archive::read_archive;
 pub use crate::error::Message;
 pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
-use crate::isolation::{Controls, Danger, Floor, Tier};
+use crate::isolation::{Controls, Danger, Floor, Note, Tier};
 pub use crate::os::{
     BufferPool, lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
     timeout_unless_paused,
 };
 pub use crate::request::{
-    ATTRIBUTES, Gateway, Loopback, RequestLog, SandboxGateway, SnapshotArchive, SnapshotOrigin,
+    ATTRIBUTES, Gateway, Loopback, PATH, RequestLog, SandboxGateway, SnapshotArchive,
+    SnapshotOrigin,
 };
-use crate::request::{Command, Image, Network, Snapshot, Spec};
+use crate::request::{Command, Image, Limits, Network, Snapshot, Spec, Toolchain};
 pub use crate::resolve::{Bounds, Checkpoint};
 use crate::runner::Runner;
+pub use crate::session::SessionFiles;
 pub use crate::text::{clip, units};
 
 /// Every danger.
 pub const DANGERS: [Danger; 6] = Danger::KNOWN;
+
+/// Every toolchain.
+pub const TOOLCHAINS: [Toolchain; 5] = Toolchain::KNOWN;
+
+/// What a session of some spec would be, under its class.
+#[derive(Debug)]
+pub struct Outline {
+    /// For the sandbox.
+    pub limits: Limits,
+    /// For a command that states none.
+    pub timeout: Duration,
+    /// How long it may go without a call.
+    pub idle_timeout: Duration,
+    /// Where commands start, if not in the working folder.
+    pub cwd: Option<PathBuf>,
+    /// The user, if not the default one.
+    pub user: Option<String>,
+    /// Whether it has a gateway.
+    pub has_network: bool,
+    /// What was chosen for its project and its toolchains.
+    pub choices: Vec<Note>,
+}
+
+/// Resolves `spec`, and launches nothing.
+pub async fn outline(runner: &Runner, spec: Spec) -> crate::Result<Outline> {
+    let pending = runner.launcher.begin(spec).await?;
+    let resolved = pending.resolve().await?;
+    let command = crate::session::validate_command(Command::new("any"), &pending.observers)?;
+    Ok(Outline {
+        timeout: resolved.with_timeout(command).get_timeout(),
+        idle_timeout: resolved.lifetimes.idle(),
+        has_network: resolved.network.is_some(),
+        limits: resolved.limits,
+        cwd: resolved.defaults.cwd,
+        user: resolved.defaults.user,
+        choices: resolved.choices,
+    })
+}
+
+/// The environment variables that `spec` sets, with those of its toolchains. It blocks.
+pub fn variables(spec: Spec) -> crate::Result<Vec<std::ffi::OsString>> {
+    Ok(crate::resolve::Resolved::new(spec)?.defaults.env.into_keys().collect())
+}
 
 /// An unpacked image of a store. `lease` stays open for as long as anything uses the image.
 pub fn image(

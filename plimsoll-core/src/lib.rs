@@ -45,13 +45,16 @@ pub use error::Message as __Message;
 pub use error::{Error, ErrorKind, PassedOver, Result, Setting};
 pub use hooks::{Observer, Refusal};
 pub use isolation::{
-    Boundary, Control, Controls, Danger, Enforcement, Floor, Note, NoteKind, Tier,
+    Boundary, Control, Controls, Danger, Enforcement, Fix, Floor, Note, NoteKind, Tier,
 };
-pub use outcome::{CollectedFile, Evaluation, ExecutionResult, Termination, Uncollected, Usage};
+pub use outcome::{
+    CollectedFile, Evaluation, ExecutionResult, RichOutput, Termination, Uncollected, Usage,
+};
 pub use pool::{Pool, PoolConfig};
 pub use request::{
-    Cell, Command, Entry, EntryKind, ForkOptions, Image, Language, Network, NetworkRequest,
-    PortMapping, PublishedPort, Request, Script, Snapshot, Spec, Storage, TerminalSize,
+    Cell, Command, Entry, EntryKind, Explain, ForkOptions, Image, Language, Network,
+    NetworkRequest, PortMapping, PublishedPort, Request, Script, Snapshot, Spec, Storage,
+    TerminalSize, Toolchain,
 };
 pub use runner::{Check, Runner};
-pub use session::{Child, Connection, Controller, Job, Killer, Session, Stdin};
+pub use session::{Child, Connection, Controller, Job, Killer, Lines, Session, Stdin};

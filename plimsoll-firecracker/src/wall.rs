@@ -23,7 +23,8 @@ use crate::templates::{Start, Templates};
 use crate::write_back::WriteBack;
 use crate::{FirecrackerSandbox, drive, jail, scratch};
 
-const CONTROLS: [Control; 22] = [
+const CONTROLS: [Control; 23] = [
+    Control::PROJECTS,
     Control::SNAPSHOTS,
     Control::FORKS,
     Control::MEMORY_FORKS,
@@ -82,6 +83,7 @@ pub(crate) async fn declare(backend: &FirecrackerSandbox) -> Result<Boundary> {
         Control::MEMORY,
         Control::TASKS,
         Control::CPUS,
+        Control::EXPLAIN,
         Control::USERS,
         Control::SEPARATE_USERS,
         Control::WRITABLE_ROOT,

@@ -100,6 +100,10 @@ impl WallBuilder for ProcessWall {
         launch.environment = Environment::new(&launch.admitted, &[], name, &home, &temporary);
         // A file that exists and cannot be read is fatal to git.
         launch.environment.set("GIT_CONFIG_NOSYSTEM", "1");
+        if launch.borrower().is_some() && !launch.admitted.grants().is_empty() {
+            // A grant that anyone can read is not lent, so git would distrust its owner.
+            launch.environment.set("GIT_CONFIG_PARAMETERS", "'safe.directory=*'");
+        }
         launch.plan.work = work;
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::forms;
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandOptions {
-    /// Elapsed time [default: 30s]
+    /// Elapsed time, or none [default: 30s, and 30m with --project]
     #[cfg_attr(feature = "clap", arg(long, value_name = "TIME", value_parser = forms::parse_time, help_heading = "Limits"))]
     #[serde(with = "forms::time")]
     pub timeout: Option<Duration>,

@@ -1,5 +1,9 @@
 //! How sizes, times and environment variables are written.
 
+use std::ffi::OsString;
+
+use clap_lex::OsStrExt;
+use plimsoll_core::Explain;
 pub(super) use plimsoll_core::internal::units::{size as parse_size, time as parse_time};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -57,7 +61,7 @@ pub(super) mod time {
     }
 }
 
-/// A map from names to values.
+/// A map from names to values, or a list of what `--env` takes.
 pub(super) mod variables {
     use std::collections::BTreeMap;
     use std::ffi::OsString;
@@ -66,6 +70,16 @@ pub(super) mod variables {
     use serde::{Deserialize, Deserializer, Serializer};
 
     type Variables = Vec<(OsString, OsString)>;
+
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "expected a map from names to text, or a list of names to pass on"
+    )]
+    enum Written {
+        Values(BTreeMap<String, String>),
+        Flags(Vec<String>),
+    }
 
     pub(crate) fn serialize<S: Serializer>(all: &Variables, to: S) -> Result<S::Ok, S::Error> {
         let texts: Option<Vec<_>> =
@@ -76,22 +90,51 @@ pub(super) mod variables {
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Variables, D::Error> {
-        let all = BTreeMap::<String, String>::deserialize(from)?;
-        Ok(all.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        match Written::deserialize(from)? {
+            Written::Values(all) => {
+                Ok(all.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+            }
+            Written::Flags(all) => all
+                .into_iter()
+                .map(|one| super::variable(one.into()).map_err(serde::de::Error::custom))
+                .collect(),
+        }
     }
 }
 
-/// Reads `KEY=VALUE`, whose value need not be UTF-8.
+/// Reads `NAME=VALUE`, whose value need not be UTF-8, or a `NAME` of this process's environment.
+fn variable(setting: OsString) -> Result<(OsString, OsString), String> {
+    if let Some((name, value)) = setting.split_once("=") {
+        return Ok((name.to_owned(), value.to_owned()));
+    }
+    match std::env::var_os(&setting) {
+        Some(value) => Ok((setting, value)),
+        None => Err(format!(
+            "{setting:?} is not set, so it cannot be passed on: export it, or write KEY=VALUE"
+        )),
+    }
+}
+
+/// `true` is for the caller, as the bare flag is.
+pub(super) fn explain<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Explain>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a boolean, \"caller\" or \"model\"")]
+    enum Written {
+        Switch(bool),
+        Reader(String),
+    }
+    match Option::deserialize(from)? {
+        None | Some(Written::Switch(false)) => Ok(None),
+        Some(Written::Switch(true)) => Ok(Some(Explain::ForCaller)),
+        Some(Written::Reader(name)) => name.parse().map(Some).map_err(D::Error::custom),
+    }
+}
+
 #[cfg(feature = "clap")]
 pub(super) fn variable_parser() -> clap::builder::ValueParser {
     use clap::builder::{OsStringValueParser, TypedValueParser};
-    use clap_lex::OsStrExt;
 
-    let split = |setting: std::ffi::OsString| match setting.split_once("=") {
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Err("it has no value: write it as KEY=VALUE"),
-    };
-    OsStringValueParser::new().try_map(split).into()
+    OsStringValueParser::new().try_map(variable).into()
 }
 
 /// Reads names as the command's flags do, so that an unknown one is an error.

@@ -3,7 +3,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plimsoll_core::{Danger, Error, PortMapping, Result, Setting, Spec, Tier, message};
+use plimsoll_core::{
+    Danger, Error, Explain, PortMapping, Result, Setting, Spec, Tier, Toolchain, message,
+};
 use plimsoll_egress::Egress;
 use plimsoll_image::Store;
 use serde::{Deserialize, Serialize};
@@ -43,8 +45,8 @@ pub struct SpecOptions {
     /// Start with the files of this stored snapshot, on its image
     #[cfg_attr(feature = "clap", arg(long, value_name = "ID"))]
     pub snapshot: Option<String>,
-    /// Set a variable. Nothing of this shell's environment gets in otherwise
-    #[cfg_attr(feature = "clap", arg(long, value_name = "KEY=VALUE", value_parser = forms::variable_parser()))]
+    /// Set a variable, or pass this shell's on. Nothing of its environment gets in otherwise
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME[=VALUE]", value_parser = forms::variable_parser()))]
     #[serde(with = "forms::variables")]
     pub env: Vec<(OsString, OsString)>,
     /// Start in this granted host folder, instead of the empty working folder
@@ -55,6 +57,21 @@ pub struct SpecOptions {
     #[serde(deserialize_with = "forms::parse_each")]
     pub danger: Vec<Danger>,
 
+    /// If the program fails, say what the wall denied it. With =model, the notes do not tell what the host has
+    #[cfg_attr(feature = "clap", arg(long, value_name = "READER", num_args = 0..=1, require_equals = true, default_missing_value = "caller"))]
+    #[serde(deserialize_with = "forms::explain")]
+    pub explain: Option<Explain>,
+
+    /// Work on this folder: writable and the place to start, with git's hooks read-only and secret files hidden
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DIR", help_heading = "Grants"))]
+    pub project: Option<PathBuf>,
+    /// Grant your own rust, node, python, go or java, with its package cache and without its credentials
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Grants")
+    )]
+    #[serde(deserialize_with = "forms::parse_each")]
+    pub toolchain: Vec<Toolchain>,
     /// Let the code read a host folder or file, at the same path
     #[cfg_attr(feature = "clap", arg(long, value_name = "PATH", help_heading = "Grants"))]
     pub ro: Vec<PathBuf>,
@@ -137,6 +154,9 @@ impl SpecOptions {
         if let Some(python) = &self.python {
             spec = spec.python(python);
         }
+        spec = self.project.iter().fold(spec, Spec::project);
+        spec = self.toolchain.iter().copied().fold(spec, Spec::toolchain);
+        spec = self.explain.into_iter().fold(spec, Spec::explain);
         if let Some(memory) = self.memory {
             spec = spec.memory(memory);
         }

@@ -10,7 +10,7 @@ export * as images from "./images";
 export type * from "./options";
 export type { PublishedPort } from "./ports";
 export { Child, Job, type Output, type WaitOptions } from "./processes";
-export { type Evaluation, type NetworkRequest, type Note, Result, type Termination, type Usage } from "./results";
+export { type Display, type Evaluation, type NetworkRequest, type Note, Result, type Termination, type Usage } from "./results";
 export { Plimsoll, Pool } from "./sandbox";
 export { type Entry, type ReadOptions, Session } from "./session";
 export * as snapshots from "./snapshots";

@@ -2,6 +2,7 @@
 
 export type Tier = "process" | "container" | "kernel" | "vm";
 export type Language = "python" | "javascript" | "shell";
+export type Toolchain = "rust" | "node" | "python" | "go" | "java";
 export type Enforcement = "absent" | "monitored" | "enforced";
 /** How each control is applied, by a name such as `memory`. */
 export type Controls = Readonly<Record<string, Enforcement>>;
@@ -9,7 +10,7 @@ export type Controls = Readonly<Record<string, Enforcement>>;
 export type Path = string | URL;
 /** Bytes, or text such as `"512MiB"`. */
 export type Size = number | string;
-/** Milliseconds, or text such as `"5m"`. */
+/** Milliseconds, or text such as `"5m"` or `"none"`. */
 export type Time = number | string;
 /** Text is written as UTF-8. */
 export type Data = string | Uint8Array;
@@ -46,7 +47,8 @@ export interface Service {
 }
 
 interface StartOptions extends Abortable {
-  env?: Readonly<Record<string, string | undefined>>;
+  /** Values by name, or the names of this process's variables to pass on. */
+  env?: Readonly<Record<string, string | undefined>> | readonly string[];
   cwd?: Path;
   /** `root`, or another user of the sandbox. */
   user?: string;
@@ -64,6 +66,10 @@ export interface SandboxOptions extends StartOptions {
   rw?: OneOrMore<Path>;
   hide?: OneOrMore<Path>;
   python?: Path;
+  project?: Path;
+  toolchain?: OneOrMore<Toolchain>;
+  /** Notes on what the wall denied a failed command. Those for a model do not tell what the host has. */
+  explain?: boolean | "caller" | "model";
   allowHost?: OneOrMore<string>;
   hostProxy?: boolean;
   services?: Readonly<Record<string, Service>>;

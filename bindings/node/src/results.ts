@@ -23,6 +23,16 @@ export type Termination =
 export interface Note {
   kind: string;
   text: string;
+  /** The option that would allow what was denied. Its value is empty for a switch or a limit. */
+  fix?: { setting: string; value: string };
+  /** Whether it tells what the host has outside the sandbox's view. */
+  revealsHost?: boolean;
+}
+
+/** One form of a value that a cell displayed. The code wrote it, so keep it out of pages. */
+export interface Display {
+  mediaType: string;
+  text: string;
 }
 
 /** What a command used. A figure that was not measured is null. */
@@ -59,7 +69,7 @@ export interface ResultRecord {
   files: { name: string; bytes_base64?: string }[];
   uncollected: { name: string; reason: string }[];
   requests?: NetworkRequest[];
-  notes?: Note[];
+  notes?: (Note & { reveals_host?: boolean })[];
   controls: Controls;
   dangers: string[];
   evidence: Record<string, string>;
@@ -131,7 +141,11 @@ export class Result {
     this.usage = { wallMs: usage.wall_ms, cpuMs: usage.cpu_ms, peakMemoryBytes: usage.peak_memory_bytes };
     this.limitsReached = record.limits_reached;
     this.requests = record.requests ?? [];
-    this.notes = record.notes ?? [];
+    this.notes = (record.notes ?? []).map(({ fix, reveals_host: revealsHost, ...note }) => ({
+      ...note,
+      ...(fix && { fix: { ...fix, setting: fix.setting.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()) } }),
+      ...(revealsHost && { revealsHost }),
+    }));
     this.controls = record.controls;
     this.dangers = record.dangers;
     this.evidence = record.evidence;
@@ -198,6 +212,8 @@ export interface Evaluation {
   traceback: string | null;
   /** The PNGs that it drew. */
   pictures: Buffer[];
+  /** Tables, drawings and other forms of what it displayed. */
+  displays: Display[];
   /** Whether it ran in a new interpreter. */
   fresh: boolean;
   /** Whether the variables are still there for the next cell. */
@@ -207,13 +223,15 @@ export interface Evaluation {
 /** @internal */
 export type EvaluationRecord = Pick<Evaluation, "value" | "traceback" | "fresh"> & {
   result: ResultRecord;
+  displays: { media_type: string; text: string }[];
   state_kept: boolean;
 };
 
 /** @internal */
 export function evaluation(reply: Reply<EvaluationRecord>): Evaluation {
   const { result, value, traceback, fresh, state_kept: stateKept } = reply.value;
-  return { result: new Result(result), value, traceback, pictures: reply.blobs, fresh, stateKept };
+  const displays = reply.value.displays.map(({ media_type: mediaType, text }) => ({ mediaType, text }));
+  return { result: new Result(result), value, traceback, pictures: reply.blobs, displays, fresh, stateKept };
 }
 
 function exact(text: string, base64: string | undefined): Buffer {

@@ -89,6 +89,16 @@ export class Session extends Resource {
     return encoding ? content.toString(encoding) : content;
   }
 
+  /** Reads `limit` lines of a text file, from the line `offset` on. The first is 1. */
+  async readLines(path: Data, options: Abortable & { offset?: number; limit?: number } = {}): Promise<string> {
+    return (await this.target.call("read_lines", { ...options, path })).blobs[0].toString();
+  }
+
+  /** Replaces the one place that has the text `old`. With none or several, it changes nothing. */
+  async editFile(path: Data, old: string, replacement: string, options: Abortable = {}): Promise<void> {
+    await this.target.call("edit_file", { ...options, path, old, new: replacement });
+  }
+
   /** Writes a file, with any missing parent folders. */
   async writeFile(path: Data, data: Data, options: Abortable & { executable?: boolean } = {}): Promise<void> {
     await this.target.call("write_file", { ...options, path, data });

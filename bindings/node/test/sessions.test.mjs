@@ -84,3 +84,18 @@ inSession("a command outlives a wait that times out", async (session) => {
   await session.writeFile("go", "");
   assert.ok((await child.wait()).success);
 });
+
+inSession("files are edited and read by lines, and cells display", async (session) => {
+  await session.writeFile("a", "1\n2\n3\n");
+  await session.editFile("a", "2", "two");
+  assert.equal(await session.readLines("a", { offset: 2, limit: 1 }), "two\n");
+  const { displays } = await session.eval("from IPython.display import SVG\ndisplay(SVG('<svg/>'))");
+  assert.deepEqual(displays, [{ mediaType: "image/svg+xml", text: "<svg/>" }]);
+});
+
+test("a note names the option that mends the run", needs("container"), async () => {
+  const options = { explain: true, toolchain: "node", timeout: "none" };
+  const { notes } = await new Plimsoll("container").run(["node", "-e", "fetch('http://canary.test')"], options);
+  assert.deepEqual(notes.map(({ kind }) => kind), ["chosen", "no_network"]);
+  assert.deepEqual(notes[1].fix, { setting: "allowHost", value: "canary.test" });
+});

@@ -25,13 +25,21 @@ impl Answer {
             result: &'a plimsoll::ExecutionResult,
             value: &'a Option<String>,
             traceback: &'a Option<String>,
+            displays: &'a [plimsoll::RichOutput],
             fresh: bool,
             state_kept: bool,
         }
         let Evaluation {
-            ref result, ref value, ref traceback, pictures, fresh, state_kept, ..
+            ref result,
+            ref value,
+            ref traceback,
+            ref displays,
+            pictures,
+            fresh,
+            state_kept,
+            ..
         } = evaluation;
-        Answer::of(Written { result, value, traceback, fresh, state_kept }).with(pictures)
+        Answer::of(Written { result, value, traceback, displays, fresh, state_kept }).with(pictures)
     }
 
     pub(crate) fn with(mut self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Answer {

@@ -38,7 +38,8 @@ impl TestContext {
         } else if has_users {
             spec = spec.user("root");
         }
-        let session = self.runner.session(spec).await?;
+        // The probe is in the working folder, wherever the class starts its commands.
+        let session = self.runner.session(spec.cwd(".")).await?;
         session.write_program(probe::NAME, probe::PROGRAM).await?;
         Ok(if has_users { session.as_user("root")? } else { session })
     }

@@ -22,6 +22,7 @@ pub(super) fn read(table: &mut Table<'_>, bounds: &mut Bounds, terms: &mut Vec<S
         ("terminal", Control::TERMINAL),
         ("daemons", Control::DAEMONS),
         ("file_access", Control::FILE_ACCESS),
+        ("explain", Control::EXPLAIN),
     ];
     for (key, control) in switches {
         if table.get(key, Value::flag) == Some(false) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plimsoll_core::internal::{Bounds, DANGERS};
+use plimsoll_core::internal::{Bounds, DANGERS, TOOLCHAINS};
 use plimsoll_core::{Control, Danger, Enforcement, Floor, Spec, Tier};
 
 use super::access;
@@ -84,7 +84,7 @@ impl Class {
     pub(crate) fn rule_for(&self, path: &Path) -> Option<&'static str> {
         let shared = [(Danger::HOST_TMP, "/tmp"), (Danger::HOST_SHM, "/dev/shm")].into_iter();
         let shared = shared.filter(|(danger, _)| self.dangers.contains(danger));
-        let rules = self.paths.iter().map(|(key, top)| (*key, real(top)));
+        let rules = self.paths.iter().map(|(key, top)| (as_grant(key), real(top)));
         let rules = rules.chain(shared.map(|(_, top)| ("rw", top.into())));
         let path = real(path);
         let covering = rules.filter(|(_, top)| path.starts_with(top));
@@ -93,8 +93,9 @@ impl Class {
 
     /// Code must not be able to rewrite its own rules and evidence, or to read a secret.
     pub(super) fn check_protected(&self, what: &str, path: &Path, is_secret: bool) -> Parsed<()> {
-        let is_inside =
-            |(key, top): &(_, PathBuf)| *key == "rw" && real(top).starts_with(real(path));
+        let is_inside = |(key, top): &(&'static str, PathBuf)| {
+            as_grant(key) == "rw" && real(top).starts_with(real(path))
+        };
         let verb = match self.rule_for(path) {
             Some("rw") => "change",
             Some("ro") if is_secret => "read",
@@ -152,6 +153,7 @@ impl Class {
             let spec = Spec::new().class(name).floor(class.floor.clone());
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
+            class.read_environment(table);
             access::read(table, &mut class.bounds, &mut class.terms);
             if class.image.is_none() && class.allows(&Control::WRITABLE_ROOT) {
                 table.report_error(
@@ -186,12 +188,38 @@ impl Class {
             );
         }
         found.extend(python.map(|path| ("python", "runs", Spec::python as Add, path)));
+        let project = table.get("project", Value::path);
+        found.extend(
+            project.map(|path| ("project", "works on the project", Spec::project as Add, path)),
+        );
         for (key, verb, add, path) in found {
             self.terms.push(format!("{verb} {}", path.display()));
             self.bounds.change(|spec| add(spec, path.clone()));
             self.paths.push((key, path));
         }
     }
+
+    fn read_environment(&mut self, table: &mut Table<'_>) {
+        for toolchain in table.list("toolchains", |value| value.choice(TOOLCHAINS)) {
+            if self.image.is_some() {
+                table.report_error("a toolchain of the host's cannot run in an image: keep `image` or `toolchains`");
+            }
+            self.terms.push(format!("runs the host's {toolchain} toolchain"));
+            self.bounds.change(|spec| spec.toolchain(toolchain));
+        }
+        if let Some(folder) = table.get("cwd", Value::path) {
+            self.terms.push(format!("starts in {}", folder.display()));
+            self.bounds.change(|spec| spec.cwd(folder));
+        }
+        for (name, value) in table.named("env", variable) {
+            self.terms.push(format!("sets {name}"));
+            self.bounds.change(|spec| spec.env(name, value));
+        }
+    }
+}
+
+fn as_grant(key: &'static str) -> &'static str {
+    if key == "project" { "rw" } else { key }
 }
 
 /// A bare number would be seconds, where days are surely meant.
@@ -208,6 +236,16 @@ fn open_name(name: &str, known: &[&str]) -> Parsed<String> {
             Err(format!("{name:?} is unknown: did you mean {near:?}?"))
         }
         _ => Ok(name),
+    }
+}
+
+fn variable<'a>(name: &'a str, value: Value<'a>) -> Parsed<(&'a str, String)> {
+    match value.word()? {
+        _ if name.is_empty() || name.contains(['=', '\0']) => {
+            Err("use a name without '=' or NUL".into())
+        }
+        text if text.contains('\0') => Err("its value has a NUL in it".into()),
+        text => Ok((name, text)),
     }
 }
 

@@ -13,7 +13,15 @@ use super::{copies, files, jobs};
 
 const MAX_PUBLISHED: usize = 32;
 
+/// The sandbox may expire at any time, so the operator's files are collected after each call that could change them.
 pub(super) async fn perform(sessions: &SessionManager, call: Call) -> Result<Reply> {
+    let only_reads = matches!(call, Call::ReadFile(_) | Call::ListFiles(_));
+    let reply = in_living_session(sessions, call).await?;
+    let missed = if only_reads { Vec::new() } else { sessions.collect().await };
+    Ok(missed.iter().fold(reply, |reply, why| reply.note(why)))
+}
+
+async fn in_living_session(sessions: &SessionManager, call: Call) -> Result<Reply> {
     if let Call::ResetSession(_) = call {
         sessions.reset().await;
     }
@@ -48,7 +56,7 @@ async fn dispatch(
             ));
         }
     };
-    let max_bytes = sessions.max_reply;
+    let max_bytes = sessions.settings.max_reply;
     let eval = async |mut cell: Cell, seconds| {
         if let Some(timeout) = sessions.timeout(seconds)? {
             cell = cell.timeout(timeout);
@@ -85,11 +93,12 @@ async fn dispatch(
         Call::PublishPort(PublishPort { port }) => publish(session, *port).await?,
         Call::ReadFile(call) => files::read(sessions, session, call).await?,
         Call::WriteFile(call) => files::write(sessions, session, call).await?,
+        Call::EditFile(call) => files::edit(sessions, session, call).await?,
         Call::ListFiles(call) => files::list(sessions, session, call).await?,
         Call::TakeSnapshot(_) => copies::take_snapshot(sessions, current).await?,
         Call::RestoreSnapshot(call) => copies::restore_snapshot(sessions, &call.snapshot).await?,
         Call::ForkSession(_) => copies::fork(sessions, current).await?,
-        Call::SwitchSession(call) => copies::switch(sessions, call.session, call.close).await?,
+        Call::SwitchSession(call) => copies::switch(sessions, call.fork, call.close).await?,
         Call::SaveImage(_) => copies::save_image(sessions, current).await?,
         Call::ResetSession(_) => {
             Reply::at(session.boundary().tier(), "the sandbox is new, and has none of your changes")

@@ -15,7 +15,7 @@ pub(super) async fn take_snapshot(sessions: &SessionManager, open: &OpenSession)
     let mut taken = sessions.snapshots.lock().await;
     if taken.len() == MAX_SNAPSHOTS {
         return Err(Error::invalid(format!(
-            "this server has taken its {MAX_SNAPSHOTS} snapshots: use one of those"
+            "this conversation has taken its {MAX_SNAPSHOTS} snapshots: use one of those"
         )));
     }
     let snapshot = open.session.snapshot(&Store::open_default()?).await?;
@@ -40,15 +40,15 @@ pub(super) async fn fork(sessions: &SessionManager, open: &OpenSession) -> Resul
     let mut others = sessions.others.lock().await;
     if others.len() + 1 == MAX_SESSIONS {
         return Err(Error::invalid(format!(
-            "there are {MAX_SESSIONS} sessions: close one with switch_session"
+            "there are {MAX_SESSIONS} forks: close one with switch_session"
         )));
     }
-    let options = if sessions.leave.share_writable {
+    let options = if sessions.settings.leave.share_writable {
         ForkOptions::new().share_writable()
     } else {
         ForkOptions::new()
     };
-    let copy = sessions.number(open.session.fork_with(options).await?);
+    let copy = sessions.adopt(open.session.fork_with(options).await?, false).await?;
     for (number, job) in &*lock(&open.jobs) {
         lock(&copy.jobs).extend(copy.session.forked_job(job.id()).map(|job| (*number, job.into())));
     }
@@ -59,12 +59,10 @@ pub(super) async fn fork(sessions: &SessionManager, open: &OpenSession) -> Resul
     } else {
         "files, and none of its variables, shell or jobs"
     };
-    let text = format!(
-        "you are in session {}. Session {} is a copy with its {kept}",
-        open.number, copy.number
-    );
+    let text =
+        format!("you are in fork {}. Fork {} is a copy with its {kept}", open.number, copy.number);
     let reply = Reply::at(wall.tier(), &text)
-        .with("session", copy.number)
+        .with("fork", copy.number)
         .with("original", open.number)
         .with("memory", memory);
     others.push(copy);
@@ -77,12 +75,12 @@ pub(super) async fn switch(
     closes: bool,
 ) -> Result<Reply> {
     let open = sessions.switch(number, closes).await?;
-    Ok(Reply::at(open.session.boundary().tier(), &format!("you are in session {number}"))
-        .with("session", number))
+    Ok(Reply::at(open.session.boundary().tier(), &format!("you are in fork {number}"))
+        .with("fork", number))
 }
 
 pub(super) async fn save_image(sessions: &SessionManager, open: &OpenSession) -> Result<Reply> {
-    let name = sessions.leave.save_image.clone().unwrap_or_default();
+    let name = sessions.settings.leave.save_image.clone().unwrap_or_default();
     let digest = open.session.save_image(&Store::open_default()?, &name).await?;
     Ok(Reply::at(open.session.boundary().tier(), &format!("the image {name} is saved"))
         .with("image", digest))

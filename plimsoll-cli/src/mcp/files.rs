@@ -2,16 +2,16 @@
 
 use std::fmt::Write;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use plimsoll::{Command, EntryKind, Error, ErrorKind, Note, Result, Session};
+use plimsoll::{Command, EntryKind, Error, ErrorKind, Lines, Note, Result, Session};
 
-use super::reply::Reply;
+use super::reply::{CUT_MARK, Reply};
 use super::session::SessionManager;
-use super::tools::{ListFiles, ReadFile, WriteFile};
+use super::tools::{EditFile, ListFiles, ReadFile, WriteFile};
 
 /// Of a longer file, only a head and a tail are read.
 const MAX_READ_BYTES: u64 = 16 << 20;
@@ -22,6 +22,14 @@ pub(super) async fn read(
     call: &ReadFile,
 ) -> Result<Reply> {
     let path = locate(session, &call.path)?;
+    if call.offset.or(call.limit).is_some() {
+        return finish(
+            sessions,
+            session,
+            read_lines(session, &path, call, sessions.settings.max_reply),
+        )
+        .await;
+    }
     let reading = async {
         let mut bytes = session.read_range(&path, 0, MAX_READ_BYTES + 1).await?;
         let is_cut = bytes.len() as u64 > MAX_READ_BYTES;
@@ -30,9 +38,55 @@ pub(super) async fn read(
             bytes.truncate(half as usize);
             bytes.extend(session.read_range(&path, size.saturating_sub(half), half).await?);
         }
-        Ok(Reply::file(session.boundary().tier(), bytes, is_cut, sessions.max_reply))
+        Ok(Reply::file(
+            session.boundary().tier(),
+            &path,
+            bytes,
+            is_cut,
+            sessions.settings.max_reply,
+        ))
     };
     finish(sessions, session, reading).await
+}
+
+async fn read_lines(
+    session: &Session,
+    path: &Path,
+    call: &ReadFile,
+    max_bytes: usize,
+) -> Result<Reply> {
+    let (first, limit) = (call.offset.unwrap_or(1).max(1), call.limit.unwrap_or(u64::MAX));
+    if limit == 0 {
+        return Err(Error::invalid("`limit` is a number of lines, from 1 on"));
+    }
+    let Lines { bytes, count, has_more, .. } =
+        session.read_lines(path, first, limit, max_bytes).await?;
+    let next = first.saturating_add(count.max(1));
+    let what = match (count, has_more) {
+        (0, false) => format!("the file has fewer than {first} lines"),
+        (0, true) => format!(
+            "read only the start of line {first}, which is too long. The next is at offset {next}"
+        ),
+        (_, true) => {
+            format!("read lines {first} to {}. The file goes on at offset {next}", next - 1)
+        }
+        (_, false) => format!("read lines {first} to {}, the last", next - 1),
+    };
+    let reply =
+        Reply::at(session.boundary().tier(), &what).with("next_offset", has_more.then_some(next));
+    Ok(reply.section("content", &bytes, usize::MAX))
+}
+
+pub(super) async fn edit(
+    sessions: &SessionManager,
+    session: &Session,
+    call: &EditFile,
+) -> Result<Reply> {
+    let editing = async {
+        session.edit_file(locate(session, &call.path)?, &call.old, &call.new).await?;
+        Ok(Reply::at(session.boundary().tier(), "the text is replaced"))
+    };
+    finish(sessions, session, editing).await
 }
 
 pub(super) async fn write(
@@ -47,7 +101,17 @@ pub(super) async fn write(
         false => call.content.clone().into(),
     };
     let writing = async {
-        session.write_file(locate(session, &call.path)?, &bytes).await?;
+        let path = locate(session, &call.path)?;
+        if call.content.contains(CUT_MARK[0])
+            && let Ok(entry) = session.stat(&path).await
+            && let EntryKind::File { size, .. } = entry.kind()
+            && call.content.contains(&CUT_MARK.join(&size.to_string()))
+        {
+            return Err(Error::invalid(
+                "`content` is this file as read_file cut it, so its middle would be lost: use edit_file",
+            ));
+        }
+        session.write_file(path, &bytes).await?;
         Ok(Reply::at(session.boundary().tier(), &format!("wrote {} bytes", bytes.len())))
     };
     finish(sessions, session, writing).await
@@ -67,7 +131,7 @@ pub(super) async fn list(
     }
     match session.run(command).await {
         Err(error) if error.kind() == ErrorKind::ProgramNotFound => {}
-        ran => return Ok(Reply::ran(&ran?, sessions.max_reply)),
+        ran => return Ok(Reply::ran(&ran?, sessions.settings.max_reply)),
     }
     let listing = async {
         let (entries, mut lines) = (session.list(folder).await?, String::new());
@@ -86,7 +150,7 @@ pub(super) async fn list(
         }
         let reply =
             Reply::at(session.boundary().tier(), &format!("listed {} names", entries.len()));
-        Ok(reply.section("stdout", lines.as_bytes(), sessions.max_reply))
+        Ok(reply.section("stdout", lines.as_bytes(), sessions.settings.max_reply))
     };
     finish(sessions, session, listing).await
 }
@@ -127,7 +191,7 @@ async fn finish(
             Reply::at(session.boundary().tier(), "failed")
                 .failed()
                 .with("cause", cause(&error))
-                .section("stderr", error.to_string().as_bytes(), sessions.max_reply)
+                .section("stderr", error.to_string().as_bytes(), sessions.settings.max_reply)
         }
         reply => reply?,
     };

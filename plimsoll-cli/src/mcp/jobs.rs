@@ -121,7 +121,7 @@ async fn report(
     };
     let (screen, (stdout, stderr)) = (job.screen().await, job.take_output());
     let (reply, max_bytes) =
-        (reply.with("job", number).with("running", is_running), sessions.max_reply);
+        (reply.with("job", number).with("running", is_running), sessions.settings.max_reply);
     Ok(match screen {
         Some(screen) => reply.section("screen", screen.as_bytes(), max_bytes),
         None => reply.section("stdout", &stdout, max_bytes).section("stderr", &stderr, max_bytes),

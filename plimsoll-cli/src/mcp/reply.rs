@@ -1,8 +1,13 @@
 //! A tool's reply: short text for the model, and the same as fields for programs.
 
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use plimsoll::Termination::{CpuLimit, DiskLimit, MemoryLimit, TaskLimit};
-use plimsoll::{Error, Evaluation, ExecutionResult, Language, Tier};
-use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
+use plimsoll::{Error, Evaluation, ExecutionResult, Language, RichOutput, Tier};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents};
 use serde::Serialize;
 
 use super::decode::{self, DecodeOutcome};
@@ -10,6 +15,13 @@ use super::pictures::{self, MAX_DECODE_CPU_SECONDS, MAX_DECODE_MEMORY};
 use crate::terminal;
 
 const MAX_PICTURES: usize = 8;
+const MAX_DISPLAYS: usize = 8;
+const MAX_RESOURCE_BYTES: usize = 4 << 20;
+/// It stands for the middle of a text, with the whole size between its two parts.
+pub(super) const CUT_MARK: [&str; 2] = ["[... the middle of ", " bytes is cut ...]"];
+
+const NOT_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const PDF: &[u8] = b"%PDF-";
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -19,6 +31,7 @@ pub(super) struct Reply {
     /// As the sandbox gave them. Only `check_pictures` lets them into the reply.
     unchecked_pictures: Vec<Vec<u8>>,
     pictures: Vec<ContentBlock>,
+    resources: Vec<ContentBlock>,
     fields: JsonObject,
     is_error: bool,
 }
@@ -45,7 +58,12 @@ impl Reply {
             reply = reply
                 .note("That limit is the whole sandbox's, so jobs and variables may be gone too.");
         }
-        let denials = result.requests().iter().filter_map(|request| request.reason.as_ref());
+        // A failure has them in its notes.
+        let denials = result
+            .requests()
+            .iter()
+            .filter_map(|request| request.reason.as_ref())
+            .filter(|_| result.success());
         let denials = denials.collect::<std::collections::BTreeSet<_>>().into_iter().take(5);
         for why in denials {
             reply = reply.note(&format!("A request was denied: {why}."));
@@ -84,15 +102,57 @@ impl Reply {
                 _ => reply,
             };
         }
-        Reply { unchecked_pictures: cell.pictures, ..reply }
+        Reply { unchecked_pictures: cell.pictures, ..reply.displays(&cell.displays, max_bytes) }
     }
 
-    pub(super) fn file(tier: Tier, bytes: Vec<u8>, is_cut: bool, max_bytes: usize) -> Reply {
+    fn displays(mut self, all: &[RichOutput], max_bytes: usize) -> Reply {
+        // A table comes as CSV and then as HTML, and a model needs it only once.
+        let is_repeat = |index: usize| {
+            all[index].media_type == "text/html"
+                && index > 0
+                && all[index - 1].media_type == "text/csv"
+        };
+        let shown = Vec::from_iter(
+            (0..all.len()).filter(|index| !is_repeat(*index)).map(|index| &all[index]),
+        );
+        let mut left_out = shown.len().saturating_sub(MAX_DISPLAYS);
+        for (number, RichOutput { media_type, text, .. }) in (1..=MAX_DISPLAYS).zip(shown) {
+            if text.len() > max_bytes {
+                left_out += 1;
+                continue;
+            }
+            let contents =
+                ResourceContents::text(terminal::escape(text), format!("sandbox:display/{number}"));
+            self.resources.push(ContentBlock::resource(contents.with_mime_type(*media_type)));
+        }
+        match left_out {
+            0 => self,
+            count => self.note(&format!("Displays left out: {count}. A reply has up to {MAX_DISPLAYS}, of up to {max_bytes} bytes each.")),
+        }
+    }
+
+    pub(super) fn file(
+        tier: Tier,
+        path: &Path,
+        bytes: Vec<u8>,
+        is_cut: bool,
+        max_bytes: usize,
+    ) -> Reply {
         let more = if is_cut { "more than " } else { "" };
-        let reply = Reply::at(tier, &format!("read {more}{} bytes", bytes.len()));
+        let mut reply = Reply::at(tier, &format!("read {more}{} bytes", bytes.len()));
         match decode::format(&bytes) {
             Some(_) if !is_cut => Reply { unchecked_pictures: vec![bytes], ..reply },
-            _ if bytes.contains(&0) => reply.note("It is not text. Look at it with run_code."),
+            _ if is_binary(&bytes) && bytes.len() <= MAX_RESOURCE_BYTES => {
+                let path = percent_encode(path.as_os_str().as_encoded_bytes(), NOT_IN_URI);
+                let contents = ResourceContents::blob(STANDARD.encode(&bytes), format!("sandbox://{path}"));
+                let media_type = if bytes.starts_with(PDF) { "application/pdf" } else { "application/octet-stream" };
+                reply.resources.push(ContentBlock::resource(contents.with_mime_type(media_type)));
+                reply.note("It is not text, so it comes as a resource. Look at it with run_code.")
+            }
+            _ if is_binary(&bytes) => reply.note("It is not text, and a resource has at most 4 MiB. Look at it with run_code."),
+            _ if bytes.len() > max_bytes => reply
+                .note("Its middle is cut. Read the rest with `offset` and `limit`, and change it only with edit_file.")
+                .section("content", &bytes, max_bytes),
             _ => reply.section("content", &bytes, max_bytes),
         }
     }
@@ -140,7 +200,7 @@ impl Reply {
                 let head = &head[..head.floor_char_boundary(max_bytes / 2)];
                 let tail =
                     &tail[tail.ceil_char_boundary(tail.len().saturating_sub(max_bytes / 2))..];
-                format!("{head}\n[... the middle of {} bytes is cut ...]\n{tail}", bytes.len())
+                format!("{head}\n{}\n{tail}", CUT_MARK.join(&bytes.len().to_string()))
             }
         };
         self.body += &format!("\n--- {name} ---\n{}", text.strip_suffix('\n').unwrap_or(&text));
@@ -181,15 +241,18 @@ impl Reply {
         self
     }
 
-    pub(super) fn has_pictures(&self) -> bool {
-        !self.pictures.is_empty()
+    /// Whether it has anything that its structured content lacks.
+    pub(super) fn has_attachments(&self) -> bool {
+        !self.pictures.is_empty() || !self.resources.is_empty()
     }
 
     pub(super) fn finish(self, is_structured: bool) -> CallToolResult {
         let notes: Vec<_> = self.head.lines().map(str::to_owned).collect();
-        let Reply { head, body, pictures, fields, is_error, .. } = self.with("notes", notes);
+        let Reply { head, body, pictures, resources, fields, is_error, .. } =
+            self.with("notes", notes);
         let content =
-            [vec![ContentBlock::text(terminal::escape(&head) + &body)], pictures].concat();
+            [vec![ContentBlock::text(terminal::escape(&head) + &body)], pictures, resources]
+                .concat();
         let mut result = if is_error {
             CallToolResult::error(content)
         } else {
@@ -198,4 +261,8 @@ impl Reply {
         result.structured_content = is_structured.then(|| fields.into());
         result
     }
+}
+
+fn is_binary(bytes: &[u8]) -> bool {
+    bytes.contains(&0) || bytes.starts_with(PDF)
 }

@@ -3,14 +3,18 @@
 
 mod assurance;
 mod exams;
+mod explain;
 mod mcp;
+mod mcp_coding;
 mod mcp_work;
 mod own_folders;
+mod project;
 mod publish;
 mod run;
 mod shell;
 mod stopped;
 mod tmux;
+mod toolchains;
 mod wrapper;
 
 use std::process::ExitCode;
@@ -27,6 +31,10 @@ fn main() -> ExitCode {
         exams::add,
         mcp::add,
         mcp_work::add,
+        mcp_coding::add,
+        explain::add,
+        project::add,
+        toolchains::add,
         publish::add,
         tmux::add,
     ]

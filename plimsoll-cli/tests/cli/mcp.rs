@@ -33,7 +33,8 @@ pub(crate) fn add(suite: Suite) -> Suite {
 pub(crate) struct Client {
     server: Child,
     replies: BufReader<ChildStdout>,
-    _shell: Shell,
+    pub(crate) instructions: String,
+    pub(crate) shell: Shell,
 }
 
 impl Client {
@@ -42,11 +43,12 @@ impl Client {
         let mut command = shell.bare(&format!("mcp {flags}"));
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(server.stdout.take().unwrap());
-        let mut client = Client { server, replies, _shell: shell };
+        let mut client = Client { server, replies, instructions: String::new(), shell };
         let info = json!({"name": name, "version": "1"});
         let hello =
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info});
-        client.request("initialize", hello);
+        client.instructions =
+            client.request("initialize", hello)["instructions"].as_str().unwrap().into();
         client.send(br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
         client
     }

@@ -21,7 +21,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
 }
 
 /// The fields of a reply that must be no error.
-fn ok(client: &mut Client, tool: &str, arguments: Value) -> Value {
+pub(crate) fn ok(client: &mut Client, tool: &str, arguments: Value) -> Value {
     let mut reply = client.call(tool, arguments);
     assert_eq!(reply["isError"], false, "{reply}");
     reply["structuredContent"].take()

@@ -22,6 +22,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         python_that_damages_its_streams_leaves_the_next_cell_whole,
         python_keeps_a_redirection_and_a_file_that_took_a_closed_descriptor,
         javascript_that_damages_its_streams_leaves_the_next_cell_whole,
+        python_takes_what_a_notebook_takes,
         a_forked_child_sends_no_records,
         a_timeout_ends_the_call_and_says_whether_the_state_survived,
         a_dropped_or_flooding_cell_leaves_the_next_one_clean,
@@ -41,6 +42,36 @@ async fn value(session: &Session, language: Language, code: &str) -> String {
     let evaluation = eval(session, language, code).await;
     assert!(evaluation.result.success() && evaluation.state_kept, "{code}: {evaluation:?}");
     evaluation.value.unwrap_or_default()
+}
+
+async fn python_takes_what_a_notebook_takes(subject: Subject) -> Outcome {
+    let session = subject.session(Spec::new()).await;
+    let code = "%matplotlib inline\nfor name in ['a', 'b']:\n    !echo {name} \"it's\" \\\n  more\nlines = !echo 1; echo 2\n\
+                text = \"\"\"\n!kept\n\"\"\"\n%cd /usr\n!false\n(7\n% 4, lines, text, __import__('os').getcwd())";
+    let cell = eval(&session, Language::Python, code).await;
+    assert_eq!(cell.result.stdout_text(), "a it's more\nb it's more\n", "{cell:?}");
+    assert_eq!(cell.value.as_deref(), Some(r"(3, ['1', '2'], '\n!kept\n', '/usr')"));
+
+    let code = "from IPython.display import display, Image, Markdown\nclass T:\n    def __repr__(self): return 'T'\n    \
+                def _repr_html_(self): return '<table>'\n    def _repr_svg_(self): 1 / 0\n\
+                display(1, Markdown('# é'), Image(b'png'))\nT()";
+    let cell = eval(&session, Language::Python, code).await;
+    let displays = Vec::from_iter(cell.displays.iter().map(|one| (one.media_type, &*one.text)));
+    assert_eq!(displays, [("text/markdown", "# é"), ("text/html", "<table>")], "{cell:?}");
+    assert_eq!(
+        (&*cell.result.stdout_text(), &cell.pictures[..]),
+        ("1\n# é\n<Image>\n", &[b"png".to_vec()][..])
+    );
+
+    for (code, why) in [
+        ("%nonsense", "%nonsense is not supported"),
+        ("!true\n1 +", "line 2"),
+        ("%%bash\nexit 4", "status 4"),
+    ] {
+        let traceback = eval(&session, Language::Python, code).await.traceback.unwrap();
+        assert!(traceback.contains(why), "{traceback}");
+    }
+    Ok(())
 }
 
 async fn a_snippet_runs_to_its_end_in_one_call(subject: Subject) -> Outcome {

@@ -220,7 +220,7 @@ async fn a_session_goes_on_or_says_what_it_lost_when_files_fill_its_memory(
     let filled = session.run(fill).await.unwrap();
     // Without a cgroup, files may count against the scratch space alone.
     if filled.termination() == Termination::MemoryLimit {
-        assert_eq!(note_kinds(&filled), ["files_in_memory", "state_lost"]);
+        assert_eq!(note_kinds(&filled), ["files_in_memory", "state_lost", "limit_reached"]);
     }
     match session.run(line("rm /tmp/f && wc -c < kept")).await {
         Ok(next) => assert_eq!(next.stdout_text(), "2097152\n", "{next:?}"),
@@ -241,7 +241,7 @@ async fn the_command_after_an_overrun_gets_its_own_verdict(subject: Subject) -> 
     let over = session.run(hog.timeout(PATIENCE)).await.unwrap();
     assert_eq!(over.termination(), Termination::MemoryLimit);
     match session.run(line("sleep 0.1")).await {
-        Ok(next) => assert!(next.success() && over.notes().is_empty(), "{next:?}"),
+        Ok(next) => assert!(next.success() && note_kinds(&over) == ["limit_reached"], "{next:?}"),
         Err(error) => assert!(!error.may_have_run() && note_kinds(&over).contains(&"state_lost")),
     }
     session.close().await.unwrap();

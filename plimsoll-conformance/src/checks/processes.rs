@@ -150,7 +150,10 @@ async fn a_daemon_ends_with_its_session(subject: Subject) -> Outcome {
         lines.any(|words| String::from_utf8_lossy(&words).contains(&name))
     };
     // Behind a kernel of its own, the host never sees it.
-    assert!(is_on_host() || subject.tier() > plimsoll_core::Tier::Container);
+    crate::eventually("it was seen", || {
+        is_on_host() || subject.tier() > plimsoll_core::Tier::Container
+    })
+    .await;
     session.close().await.unwrap();
     assert!(!is_on_host());
     Ok(())

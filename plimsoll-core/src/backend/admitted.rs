@@ -2,7 +2,7 @@ use std::net::SocketAddrV4;
 use std::path::Path;
 
 use crate::isolation::{Danger, Floor};
-use crate::request::{GATEWAY_ADDRESS, Grant, Image, Limits};
+use crate::request::{Explain, GATEWAY_ADDRESS, Grant, Image, Limits};
 use crate::resolve::{Checkpoint, Resolved};
 
 /// A [`Spec`](crate::Spec) that has passed the floor check for one backend. Only core can make one.
@@ -44,6 +44,17 @@ impl Admitted {
     /// A granted folder that goes first on `PATH`.
     pub fn first_on_path(&self) -> Option<&Path> {
         self.0.first_on_path.as_deref()
+    }
+
+    /// For [`Control::PROJECTS`](crate::Control::PROJECTS): the name and the address that git is to commit with,
+    /// unless a repository has its own.
+    pub fn git_identity(&self) -> Option<&[String; 2]> {
+        self.0.project.as_ref().map(|project| &project.identity)
+    }
+
+    /// For [`Control::EXPLAIN`](crate::Control::EXPLAIN): who will read the notes on what the wall denied.
+    pub fn explain(&self) -> Option<Explain> {
+        self.0.explain
     }
 
     /// Where on its own loopback the sandbox listens for [`Instance::accept`](super::Instance::accept), if it has a network.

@@ -32,6 +32,20 @@ impl Setting {
     pub const HIDE: Setting = Setting("hide");
     /// The host's Python to grant.
     pub const PYTHON: Setting = Setting("python");
+    /// The project's folder.
+    pub const PROJECT: Setting = Setting("project");
+    /// A toolchain of the host's to grant.
+    pub const TOOLCHAIN: Setting = Setting("toolchain");
+    /// Notes on what the wall denied.
+    pub const EXPLAIN: Setting = Setting("explain");
+    /// The limit on a command's elapsed time.
+    pub const TIMEOUT: Setting = Setting("timeout");
+    /// The limit on CPU time.
+    pub const CPU_TIME: Setting = Setting("cpu_time");
+    /// The limit on processes and threads.
+    pub const TASKS: Setting = Setting("tasks");
+    /// The limit on a command's output.
+    pub const OUTPUT_CEILING: Setting = Setting("output_ceiling");
     /// A host on the allow-list.
     pub const ALLOW_HOST: Setting = Setting("allow_host");
     /// An environment variable.

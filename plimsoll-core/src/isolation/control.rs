@@ -34,7 +34,7 @@ impl Control {
     pub const NESTED_GRANTS: Control = Control::new("nested_grants");
     /// A path can be hidden inside a grant.
     pub const HIDDEN_PATHS: Control = Control::new("hidden_paths");
-    /// A Python of the host's can be granted, which takes the host's own libraries.
+    /// A Python or a toolchain of the host's can be granted, which takes the host's own libraries.
     pub const HOST_PYTHON: Control = Control::new("host_python");
     /// An image can stand in for the host's programs.
     pub const IMAGES: Control = Control::new("images");
@@ -64,6 +64,10 @@ impl Control {
     pub const MEMORY_FORKS: Control = Control::new("memory_forks");
     /// Changes to a writable grant reach the host when a command ends, and not at once.
     pub const WRITE_BACK: Control = Control::new("write_back");
+    /// The result of a failed command can say what the wall denied it.
+    pub const EXPLAIN: Control = Control::new("explain");
+    /// A folder can be granted as a project, in which git knows the caller's name and address.
+    pub const PROJECTS: Control = Control::new("projects");
     /// The limit on a command's elapsed time.
     pub const WALL_TIME: Control = Control::new("wall_time");
     /// The limit on a command's output.

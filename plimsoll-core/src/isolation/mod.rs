@@ -11,5 +11,5 @@ pub use boundary::Boundary;
 pub use control::{Control, Controls, Enforcement};
 pub use danger::Danger;
 pub use floor::Floor;
-pub use note::{Note, NoteKind};
+pub use note::{Fix, Note, NoteKind};
 pub use tier::Tier;

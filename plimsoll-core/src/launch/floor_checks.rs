@@ -95,6 +95,8 @@ fn check(spec: &Resolved, declared: Tier, wall: &Boundary) -> Result<()> {
             "it needs the {danger} danger, which was not opted in to"
         )));
     }
+    // The lack of this one is the cause of others.
+    spec.needs.get(&Control::PROJECTS).map_or(Ok(()), |control| check_control(control, wall))?;
     spec.needs.iter().try_for_each(|control| check_control(control, wall))
 }
 

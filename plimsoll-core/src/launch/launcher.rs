@@ -71,9 +71,7 @@ impl PendingLaunch<'_> {
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
         let spec = self.spec.clone();
         let audit = self.observers.audit.clone();
-        let names_paths =
-            !spec.grants.is_empty() || !spec.withheld.is_empty() || spec.python.is_some();
-        if audit.is_none() && !names_paths {
+        if audit.is_none() && !spec.names_paths() {
             return Resolved::new(spec);
         }
         let resolved = run_blocking(move || {

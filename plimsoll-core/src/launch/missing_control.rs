@@ -53,6 +53,18 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         message!["act on files at any path; use a command, a name in the working folder", other]
     } else if *control == Control::DISK_SCRATCH {
         message!["keep scratch space on disk (", Setting::SCRATCH_ON_DISK, "); use another backend"]
+    } else if *control == Control::PROJECTS {
+        message![
+            "keep a project's hooks read-only and its secrets hidden (",
+            Setting::PROJECT,
+            "); use a stronger tier, or ",
+            Setting::WRITABLE,
+            " and ",
+            Setting::CWD,
+            " without that protection"
+        ]
+    } else if *control == Control::EXPLAIN {
+        message!["tell what its wall denied (", Setting::EXPLAIN, "); use another backend"]
     } else if *control == Control::IMAGES {
         message!["run an image (", Setting::IMAGE, "); use another backend"]
     } else if *control == Control::WRITABLE_ROOT {
@@ -69,8 +81,10 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         message!["copy a sandbox's files; use another backend"]
     } else if *control == Control::HOST_PYTHON {
         message![
-            "run a Python of the host's (",
+            "run a Python or a toolchain of the host's (",
             Setting::PYTHON,
+            ", ",
+            Setting::TOOLCHAIN,
             "); use an image that has one",
             other
         ]

@@ -6,6 +6,7 @@ use super::floor_checks::{Launched, launch_on};
 use crate::backend::sandbox::Sandbox;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::hooks::SandboxAudit;
+use crate::isolation::Tier;
 use crate::message;
 use crate::resolve::Resolved;
 
@@ -31,7 +32,8 @@ pub(crate) async fn launch_on_first(
         }
         passed.push((backend.name().into(), error));
     }
-    let floor = spec.floor.tier();
+    let (floor, strongest) =
+        (spec.floor.tier(), backends.iter().map(|backend| backend.tier()).max());
     let headline = match kind {
         ErrorKind::NotAccepted => message![format!(
             "the class {:?} requires acceptance, and no backend has one that holds, so nothing ran. Run \
@@ -43,11 +45,11 @@ pub(crate) async fn launch_on_first(
                 "no backend at the {floor} floor can serve this request, so nothing ran"
             )]
         }
-        _ if backends.iter().all(|backend| backend.tier() < floor) => message![
+        _ if strongest < Some(floor) => message![
             format!("no backend reaches the {floor} floor, so nothing ran. "),
-            "Use a stronger backend, or lower the floor (",
+            "Use a stronger backend, or add ",
             Setting::FLOOR,
-            ") if a weaker wall will do",
+            format!(" {} if that weaker wall will do", strongest.unwrap_or(Tier::Process)),
         ],
         _ => message![format!("no backend reaches the {floor} floor on this host, so nothing ran")],
     };

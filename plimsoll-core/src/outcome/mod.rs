@@ -11,7 +11,7 @@ mod usage;
 
 pub(crate) use captured_output::CapturedOutput;
 pub use collected_file::{CollectedFile, Uncollected};
-pub use evaluation::Evaluation;
+pub use evaluation::{Evaluation, RichOutput};
 pub use exit::Exit;
 pub use result::ExecutionResult;
 pub use termination::Termination;

@@ -2,8 +2,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::command::Command;
+
+/// Where a sandbox looks for programs, after any granted Python and toolchains.
+pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// The default limit on a command's elapsed time in a project.
+pub(crate) const PROJECT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// What every command of a sandbox starts with, unless it says otherwise.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]

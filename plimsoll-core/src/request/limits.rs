@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::isolation::Control;
+pub(crate) use crate::text::units::MAX_TIME;
 
 const GIB: u64 = 1 << 30;
 const MIN_MEMORY: u64 = 4 << 20;
 const MIN_DISK: u64 = 64 << 10;
 const MAX_BYTES: u64 = 1 << 50;
 const MAX_TASKS: u32 = 1 << 20;
-pub(crate) const MAX_TIME: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// The limits that a whole sandbox shares, with the defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -14,4 +14,7 @@ pub struct NetworkRequest {
     pub service: Option<String>,
     /// Why it was denied.
     pub reason: Option<String>,
+    /// Whether it was denied because the allow-list lacks its target.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unlisted: bool,
 }

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::command::Command;
+use super::explain::Explain;
 use super::image::Image;
 use super::network::Network;
 use super::port::PortMapping;
@@ -10,6 +11,7 @@ use super::snapshot::Snapshot;
 use super::spec::Spec;
 use super::storage::{ImageTarget, Storage};
 use super::terminal_size::TerminalSize;
+use super::toolchain::Toolchain;
 use super::transfers::{Input, Transfers};
 use crate::isolation::{Danger, Floor};
 
@@ -142,6 +144,9 @@ impl Request {
         writable(path: impl Into<PathBuf>);
         hide(path: impl Into<PathBuf>);
         python(interpreter: impl Into<PathBuf>);
+        project(folder: impl Into<PathBuf>);
+        toolchain(toolchain: Toolchain);
+        explain(reader: Explain);
         network(network: impl Into<Network>);
         publish(mapping: impl Into<PortMapping>);
         memory(bytes: u64);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::defaults::Defaults;
+use super::explain::Explain;
 use super::grant::Access;
 use super::image::Image;
 use super::lifetimes::Lifetimes;
@@ -12,6 +13,7 @@ use super::limits::Limits;
 use super::network::Network;
 use super::port::PortMapping;
 use super::snapshot::Snapshot;
+use super::toolchain::Toolchain;
 use crate::isolation::{Danger, Floor, Tier};
 
 /// What a sandbox is: its floor, its grants and its limits.
@@ -30,6 +32,9 @@ pub struct Spec {
     /// Where the one command of a request starts.
     pub(crate) command_cwd: Option<PathBuf>,
     pub(crate) python: Option<PathBuf>,
+    pub(crate) project: Option<PathBuf>,
+    pub(crate) toolchains: BTreeSet<Toolchain>,
+    pub(crate) explain: Option<Explain>,
     pub(crate) limits: Limits,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) network: Option<Network>,
@@ -52,6 +57,9 @@ impl Spec {
             withheld: Arc::default(),
             command_cwd: None,
             python: None,
+            project: None,
+            toolchains: BTreeSet::new(),
+            explain: None,
             limits: Limits::default(),
             dangers: BTreeSet::new(),
             network: None,
@@ -131,6 +139,35 @@ impl Spec {
     #[must_use]
     pub fn python(mut self, interpreter: impl Into<PathBuf>) -> Spec {
         self.python = Some(interpreter.into());
+        self
+    }
+
+    /// Lets the code work on the project in this host folder.
+    ///
+    /// The folder is writable, and commands start in it with a timeout of 30 minutes. Git gets the caller's name and
+    /// address, and a linked worktree's repository. What would run on the host later, such as `.git/hooks` and
+    /// `.git/config`, is read-only, and the usual secret files are hidden. A grant that names one of those paths wins.
+    /// The first result has a [note](crate::NoteKind::CHOSEN) on what was chosen.
+    #[must_use]
+    pub fn project(mut self, folder: impl Into<PathBuf>) -> Spec {
+        self.project = Some(folder.into());
+        self
+    }
+
+    /// Grants the calling process's own toolchain, without its credentials, and puts it on `PATH`.
+    ///
+    /// Without a [network](Spec::network), it works offline from the caller's package cache, which stays read-only.
+    #[must_use]
+    pub fn toolchain(mut self, toolchain: Toolchain) -> Spec {
+        self.toolchains.insert(toolchain);
+        self
+    }
+
+    /// Gives the result of a failed command [notes](crate::Note) on the paths, hosts and system calls that the wall
+    /// denied it. Each system call is traced, which slows the code down.
+    #[must_use]
+    pub fn explain(mut self, reader: Explain) -> Spec {
+        self.explain = Some(reader);
         self
     }
 
@@ -228,6 +265,13 @@ impl Spec {
     pub fn danger(mut self, danger: Danger) -> Spec {
         self.dangers.insert(danger);
         self
+    }
+
+    /// Whether resolving it has to look at the host's files.
+    pub(crate) fn names_paths(&self) -> bool {
+        !(self.grants.is_empty() && self.withheld.is_empty() && self.toolchains.is_empty())
+            || self.python.is_some()
+            || self.project.is_some()
     }
 
     fn grant(mut self, path: PathBuf, access: Access) -> Spec {

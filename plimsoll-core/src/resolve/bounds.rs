@@ -12,7 +12,8 @@ use super::resolved::{Resolved, with_origin};
 use crate::error::{Error, ErrorKind, Result};
 use crate::isolation::Control;
 use crate::request::{
-    Access, Command, GrantIndex, Image, Lifetimes, Limits, PortMapping, Snapshot, Spec,
+    Access, Command, GrantIndex, Image, Lifetimes, Limits, PROJECT_TIMEOUT, PortMapping, Snapshot,
+    Spec,
 };
 use crate::text::units::{Size, Time};
 
@@ -50,8 +51,9 @@ impl Bounds {
 
     /// `command`, with exactly these limits.
     pub fn apply(&self, mut command: Command) -> Command {
+        let timeout = self.timeout.or(self.spec.project.as_ref().map(|_| PROJECT_TIMEOUT));
         (command.timeout, command.max_output, command.output_ceiling) =
-            (self.timeout, self.max_output, self.output_ceiling);
+            (timeout, self.max_output, self.output_ceiling);
         command
     }
 
@@ -74,6 +76,7 @@ impl Bounds {
         let needed = [
             asked.writable_root.then_some(Control::WRITABLE_ROOT),
             asked.defaults.user.as_ref().map(|_| Control::USERS),
+            asked.explain.map(|_| Control::EXPLAIN),
         ];
         needed.iter().flatten().try_for_each(|control| self.allow_control(control))?;
         if let Some(danger) = asked.dangers.difference(&class.dangers).next() {
@@ -120,6 +123,15 @@ impl Bounds {
         paths.notes.extend(own.notes);
         paths.grants.extend(own.grants);
         paths.first_on_path = own.first_on_path.or(paths.first_on_path);
+        paths.project = own.project.or(paths.project);
+        paths.toolchains.extend(own.toolchains);
+        let mut defaults = asked.defaults;
+        defaults.env = class.defaults.env.clone().into_iter().chain(defaults.env).collect();
+        defaults.cwd =
+            match (class.defaults.cwd.clone().filter(|_| asked.project.is_none()), defaults.cwd) {
+                (Some(usual), Some(own)) => Some(usual.join(own)),
+                (usual, own) => own.or(usual),
+            };
         Resolved::with_paths(
             Spec {
                 limits,
@@ -128,7 +140,8 @@ impl Bounds {
                 writable_root: asked.writable_root,
                 snapshot: asked.snapshot,
                 publish: asked.publish,
-                defaults: asked.defaults,
+                defaults,
+                explain: asked.explain,
                 ..class.clone().floor(asked.floor)
             },
             paths,

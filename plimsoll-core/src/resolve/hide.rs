@@ -11,7 +11,7 @@ use crate::isolation::{Danger, Note, NoteKind};
 use crate::request::{Access, Grant, GrantIndex, Spec, is_missing, lookup_failed};
 
 /// The most names that the globs of one request look at.
-const MAX_NAMES: usize = 1_000_000;
+pub(super) const MAX_NAMES: usize = 1_000_000;
 const MAX_NAMED_IN_NOTE: usize = 5;
 
 /// The parts of the host that a sandbox can see with no grant.
@@ -38,6 +38,7 @@ pub(crate) fn resolve_hidden(
         if pattern.is_relative() {
             bases = [std::env::current_dir().map_err(failed)?].into();
             let starts = [&spec.defaults.cwd, &spec.command_cwd].into_iter().flatten();
+            bases.extend(spec.project.iter().flat_map(std::path::absolute));
             bases.extend(starts.filter(|folder| folder.is_absolute()).cloned());
         }
         // The caller's folder can be anywhere, even `/`, so a relative glob looks at the grants alone.
@@ -183,7 +184,7 @@ fn as_glob(part: &OsStr) -> Option<glob::Pattern> {
 
 /// Whether another user keeps the caller, and so the code, out of this folder.
 #[cfg(target_os = "linux")]
-fn is_closed_to_caller(folder: &Path) -> bool {
+pub(super) fn is_closed_to_caller(folder: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
     let is_foreign = |found: fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
     rustix::fs::access(folder, rustix::fs::Access::EXEC_OK) == Err(rustix::io::Errno::ACCESS)
@@ -191,6 +192,6 @@ fn is_closed_to_caller(folder: &Path) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_closed_to_caller(_: &Path) -> bool {
+pub(super) fn is_closed_to_caller(_: &Path) -> bool {
     false
 }

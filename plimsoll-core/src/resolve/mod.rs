@@ -3,10 +3,14 @@
 mod bounds;
 mod checkpoint;
 mod hide;
+mod host_program;
 mod paths;
+mod project;
 mod python;
 mod resolved;
+mod toolchain;
 
 pub use bounds::Bounds;
 pub use checkpoint::Checkpoint;
+pub(crate) use project::Project;
 pub(crate) use resolved::Resolved;

@@ -1,15 +1,19 @@
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use super::checkpoint::Checkpoint;
 use super::hide::withheld_in_view;
 use super::paths::Paths;
+use super::project::Project;
+use super::toolchain;
 use crate::error::{Error, Result, Setting};
 use crate::isolation::{Control, Danger, Floor, Note};
 use crate::message;
 use crate::request::{
-    Access, Command, Defaults, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes, Limits,
-    Network, PortMapping, Snapshot, Spec, sort_grants, validate_port,
+    Access, Command, Defaults, Explain, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes,
+    Limits, Network, PATH, PROJECT_TIMEOUT, PortMapping, Snapshot, Spec, sort_grants,
+    validate_port,
 };
 
 /// A valid [`Spec`] whose paths have been looked up.
@@ -24,6 +28,10 @@ pub(crate) struct Resolved {
     pub(crate) defaults: Defaults,
     pub(crate) lifetimes: Lifetimes,
     pub(crate) notes: Vec<Note>,
+    /// The notes on what was chosen for the project and the toolchains.
+    pub(crate) choices: Vec<Note>,
+    pub(crate) project: Option<Project>,
+    pub(crate) explain: Option<Explain>,
     pub(crate) image: Option<Image>,
     pub(crate) writable_root: bool,
     /// Whether commands may name their user.
@@ -50,7 +58,7 @@ impl Resolved {
         let spec = with_origin(spec)?;
         let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
             spec;
-        let Spec { publish, scratch_on_disk, writable_root, snapshot, .. } = spec;
+        let Spec { publish, scratch_on_disk, writable_root, snapshot, explain, .. } = spec;
         let has_users = writable_root
             || defaults.user.is_some()
             || snapshot.as_ref().is_some_and(|from| from.origin.has_users);
@@ -63,13 +71,32 @@ impl Resolved {
                 defaults.env.entry(name.into()).or_insert(value.into());
             }
         }
+        let (project, choice) = paths.project.unzip();
+        let mut choices = Vec::from_iter(choice);
+        if let Some(Project { top, .. }) = &project {
+            defaults.cwd.get_or_insert_with(|| top.clone());
+        }
+        for (toolchain, install) in &paths.toolchains {
+            let offline = install.offline_env.iter().filter(|_| network.is_none());
+            for (name, value) in install.env.iter().chain(offline) {
+                defaults.env.entry(name.into()).or_insert_with(|| value.clone());
+            }
+            choices.push(toolchain::describe(*toolchain, install, network.is_some()));
+        }
+        if !paths.toolchains.is_empty() {
+            let bins = first_on_path
+                .iter()
+                .chain(paths.toolchains.values().flat_map(|install| &install.bins));
+            defaults.env.entry("PATH".into()).or_insert_with(|| search_path(bins));
+        }
+        let has_host_programs = first_on_path.is_some() || !paths.toolchains.is_empty();
         defaults.apply(Command::new("any")).validate()?;
-        if image.is_some() && first_on_path.is_some() {
+        if image.is_some() && has_host_programs {
             return Err(Error::invalid_setting(message![
-                "a Python of the host's cannot run on an image's libraries: use ",
+                "a Python or a toolchain of the host's cannot run on an image's libraries: use ",
                 Setting::IMAGE,
                 " or ",
-                Setting::PYTHON
+                if first_on_path.is_some() { Setting::PYTHON } else { Setting::TOOLCHAIN }
             ]));
         }
         if writable_root && image.is_none() {
@@ -87,7 +114,9 @@ impl Resolved {
         needs.extend(writable_root.then_some(Control::WRITABLE_ROOT));
         needs.extend(has_users.then_some(Control::USERS));
         needs.extend(snapshot.as_ref().map(|_| Control::SNAPSHOTS));
-        needs.extend(first_on_path.as_ref().map(|_| Control::HOST_PYTHON));
+        needs.extend(has_host_programs.then_some(Control::HOST_PYTHON));
+        needs.extend(project.as_ref().map(|_| Control::PROJECTS));
+        needs.extend(explain.map(|_| Control::EXPLAIN));
         let index = GrantIndex::new(&grants);
         for grant in &grants {
             let around = grant.path().parent().and_then(|up| index.access_at(up));
@@ -108,6 +137,9 @@ impl Resolved {
             defaults,
             lifetimes,
             notes: paths.notes,
+            choices,
+            project,
+            explain,
             image,
             writable_root,
             has_users,
@@ -126,6 +158,14 @@ impl Resolved {
         self.has_users |= command.user.is_some();
     }
 
+    /// Gives a command in a project its longer default timeout. A class has set its own by now.
+    pub(crate) fn with_timeout(&self, mut command: Command) -> Command {
+        if self.project.is_some() && !command.is_open_ended {
+            command.timeout.get_or_insert(PROJECT_TIMEOUT);
+        }
+        command
+    }
+
     pub(crate) fn has_grants(&self) -> bool {
         !self.grants.is_empty()
     }
@@ -137,6 +177,13 @@ impl Resolved {
             |own: &Resolved| Resolved { network: None, needs: BTreeSet::new(), ..own.clone() };
         bare(self) == bare(other)
     }
+}
+
+/// These folders, and then the usual ones. One of those keeps its place, so that it hides no other toolchain.
+fn search_path<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> OsString {
+    let usual = Vec::from_iter(PATH.split(':').map(OsStr::new));
+    let own = folders.map(|folder| folder.as_os_str()).filter(|folder| !usual.contains(folder));
+    Vec::from_iter(own.chain(usual.iter().copied())).join(OsStr::new(":"))
 }
 
 /// A snapshot's files belong on its own image.

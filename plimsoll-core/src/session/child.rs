@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::controller::{Controller, Killer, Stdin};
 use super::deadline::{KILL_TIMEOUT, wait_or_kill};
 use super::expiry::BusyGuard;
+use super::failure_notes::{self, LimitsInForce};
 use super::files::Collection;
 use super::handle::Session;
 use super::request_history::RequestHistory;
@@ -18,9 +19,11 @@ use crate::backend::sandbox::Output;
 use crate::backend::{Instance, Process};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{Direction, Observers};
-use crate::os::timeout_unless_paused;
+use crate::isolation::Note;
+use crate::os::{run_blocking, timeout_unless_paused};
 use crate::outcome::{ExecutionResult, Exit, Termination};
-use crate::request::{Command, ImageTarget, PublishedPort};
+use crate::request::{Command, ImageTarget, Limits, PublishedPort};
+use crate::resolve::Project;
 
 /// A running command. Dropping it kills the command and every process that it started.
 ///
@@ -33,7 +36,7 @@ pub struct Child {
     deadline_task: JoinHandle<(Exit, Duration)>,
     stdout: Capture,
     stderr: Capture,
-    ceiling: u64,
+    limits: LimitsInForce,
     flooded: bool,
     started: Instant,
     result: ExecutionResult,
@@ -57,6 +60,8 @@ pub(crate) struct CommandContext {
     pub(crate) history: Arc<RequestHistory>,
     /// Whether further commands may follow in this sandbox.
     pub(crate) is_lasting: bool,
+    pub(crate) limits: Limits,
+    pub(crate) project: Option<Project>,
 }
 
 impl Child {
@@ -78,7 +83,7 @@ impl Child {
             Output::Stderr(bytes) => (Direction::Err, &mut self.stderr, bytes),
         };
         self.audit.saw(direction, bytes);
-        if capture.push(bytes) > self.ceiling {
+        if capture.push(bytes) > self.limits.ceiling {
             self.flooded = true;
             self.kill();
         }
@@ -107,6 +112,11 @@ impl Child {
         (controller, self)
     }
 
+    /// The notes that are known from the start, such as what was chosen for a project. The result has them first.
+    pub fn notes(&self) -> &[Note] {
+        self.result.notes()
+    }
+
     /// The ports that a [`Request`](crate::Request) has published. For a session's, ask the session.
     pub fn published(&self) -> Vec<PublishedPort> {
         self.owned.as_ref().map(|(session, _)| session.published()).unwrap_or_default()
@@ -133,6 +143,7 @@ impl Child {
         }
         self.close_in_background();
         self.result.requests = self.history.since(self.first_request);
+        self.result.notes.extend(failure_notes::of(&self.result, &self.limits));
         // The command has run, so its result stands.
         if let Err(error) = self.audit.finish(&mut self.result).await {
             tracing::error!(id = self.result.id(), reason = ?error.to_string(), "unlogged");
@@ -147,7 +158,7 @@ impl Child {
         command: &Command,
         input: Option<Vec<u8>>,
         spawning: impl Future<Output = Result<Box<dyn Process>>>,
-        CommandContext { result, observers, audit, history, is_lasting }: CommandContext,
+        CommandContext { result, observers, audit, history, is_lasting, limits, project }: CommandContext,
     ) -> Result<Child> {
         let started = Instant::now();
         let first_request = history.first_unclaimed();
@@ -197,6 +208,11 @@ impl Child {
                 never = pass_signals => never,
             };
             watched.review(&mut exit).await;
+            if let Some(project) = project {
+                exit.notes.extend(
+                    run_blocking(move || Ok(project.undo_redirects())).await.into_iter().flatten(),
+                );
+            }
             if is_lasting
                 && exit.termination == Termination::MemoryLimit
                 && let Some(instance) = instance.upgrade()
@@ -213,7 +229,7 @@ impl Child {
             deadline_task,
             stdout: Capture::new(command.kept()),
             stderr: Capture::new(command.kept()),
-            ceiling: command.ceiling(),
+            limits: LimitsInForce { sandbox: limits, timeout: limit, ceiling: command.ceiling() },
             flooded: false,
             started,
             result,

@@ -53,6 +53,10 @@ pub struct Session {
     /// The gateway and the expiry timer, which end with the session.
     tasks: Arc<std::sync::Mutex<JoinSet<()>>>,
     pool_guard: Option<Arc<PoolGuard>>,
+    /// The notes for its first result alone.
+    untold: Arc<std::sync::Mutex<Vec<Note>>>,
+    /// Edits take turns, so that none undoes another.
+    pub(super) edit_turn: Arc<Mutex<()>>,
     /// How it was launched, for its results, unless that was cold.
     pub(super) launch: Option<String>,
     /// What launches a copy of it. Only a session that a caller holds has it.
@@ -131,6 +135,8 @@ impl Session {
             jobs: self.jobs.clone(),
             tasks: self.tasks.clone(),
             pool_guard: self.pool_guard.clone(),
+            untold: self.untold.clone(),
+            edit_turn: self.edit_turn.clone(),
             launch: self.launch.clone(),
             origin: self.origin.clone(),
         })
@@ -144,6 +150,12 @@ impl Session {
     /// Kills all that runs, and returns once the sandbox, its files and its published ports are gone. Later calls fail.
     pub async fn close(&self) -> Result<()> {
         let closed = self.instance.close().await;
+        // Daemons can outlast the last command.
+        if let Some(project) = self.spec.project.clone() {
+            for note in run_blocking(move || Ok(project.undo_redirects())).await? {
+                tracing::warn!(note = ?note.text, "git_redirected");
+            }
+        }
         self.expiry.release_capacity();
         for forwarder in self.take_forwarders() {
             forwarder.stop().await;
@@ -167,6 +179,8 @@ impl Session {
         let source =
             spec.snapshot.as_ref().map(|snapshot| format!("from the snapshot {}", snapshot.id()));
         Session {
+            untold: Arc::new(spec.choices.clone().into()),
+            edit_turn: Arc::default(),
             instance,
             backend: launched.backend,
             spec,
@@ -244,6 +258,7 @@ impl Session {
             class.clone(),
         )?;
         result.notes.splice(..0, notes.iter().cloned());
+        result.notes.splice(..0, std::mem::take(&mut *lock(&self.untold)));
         result.evidence.extend(self.launch.clone().map(|how| ("launch".into(), how)));
         command.user = command.user.or_else(|| self.spec.defaults.user.clone());
         result.user = command.user.clone();
@@ -256,8 +271,17 @@ impl Session {
         }
         let (observers, history) = (self.observers.clone(), self.history.clone());
         let audit = PendingAudit { hook: None, background: self.teardown.clone() };
-        let mut context =
-            CommandContext { result, observers, audit, history, is_lasting: self.origin.is_some() };
+        let (limits, project) = (self.spec.limits.clone(), self.spec.project.clone());
+        let command = self.spec.with_timeout(command);
+        let mut context = CommandContext {
+            result,
+            observers,
+            audit,
+            history,
+            is_lasting: self.origin.is_some(),
+            limits,
+            project,
+        };
         let Some(audit) = self.observers.audit.clone() else { return Ok((context, command)) };
         let announced = run_blocking(move || {
             context.audit.hook = Some(audit.start(&context.result, &command)?);

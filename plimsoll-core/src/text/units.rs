@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crate::error::Result;
 
+pub(crate) const MAX_TIME: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+
 /// Shows a number of bytes in the largest unit that divides it.
 #[derive(Debug)]
 pub struct Size(pub u64);
@@ -50,13 +52,16 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes.map(|bytes| bytes as u64).ok_or_else(|| "give a size such as 512MiB or 2GiB".to_owned())
 }
 
-/// A bare number is seconds.
+/// A bare number is seconds, and `none` is the longest time that a limit can be.
 pub fn time(text: &str) -> Result<Duration, String> {
     // To the parser, a capital M would be months.
     let text = text.trim().to_ascii_lowercase();
+    if text == "none" {
+        return Ok(MAX_TIME);
+    }
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let parsed = seconds.or_else(|| humantime::parse_duration(&text).ok());
-    parsed.ok_or_else(|| "give a time such as 500ms, 30s or 5m".to_owned())
+    parsed.ok_or_else(|| "give a time such as 500ms, 30s or 5m, or none".to_owned())
 }
 
 #[cfg(test)]

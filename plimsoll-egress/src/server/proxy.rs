@@ -57,7 +57,10 @@ pub(crate) async fn relay(
             (Some(_), Kind::Https) => Err(denied(
                 "the host does not speak TLS to the sandbox's own server: unset http_proxy for this client",
             )),
-            (None, _) => Err(unlisted(&destination)),
+            (None, _) => {
+                context.entry.unlisted = true;
+                Err(unlisted(&destination))
+            }
         };
     }
     let proxy = context.gateway.egress.proxy_for(&destination, kind == Kind::Http);

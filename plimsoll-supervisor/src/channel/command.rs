@@ -1,6 +1,7 @@
 //! The caller's handle on one command.
 
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -9,15 +10,15 @@ use std::time::Duration;
 use plimsoll_core::backend::{Exit, Process, async_trait};
 use plimsoll_core::internal::{lock, run_blocking};
 use plimsoll_core::{
-    Command, Control, Error, ErrorKind, Output, Result, TerminalSize, Termination,
+    Command, Control, Error, ErrorKind, Note, Output, Result, TerminalSize, Termination,
 };
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::attempts::Attempts;
 use super::environment::window_size;
 use super::host_side::Baseline;
 use super::mux::{Mux, closed};
 use super::running::{Receivers, RunningCommand, Windows};
-use super::write_back;
 use crate::wire::{
     ArchiveAction, ArchiveRequest, CHUNK, Exec, FileAction, FileAnswer, HostMessage, OUTPUT_WINDOW,
     PIECE_COST,
@@ -26,6 +27,9 @@ use crate::wire::{
 /// How long after the host's own deadline the supervisor ends the command.
 const BACKSTOP: Duration = Duration::from_secs(1);
 const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(3600);
+
+type FollowUp =
+    for<'a> fn(&'a Arc<Mux>, usize) -> Pin<Box<dyn Future<Output = Vec<Note>> + Send + 'a>>;
 
 pub(super) struct CommandHandle {
     id: u64,
@@ -36,8 +40,9 @@ pub(super) struct CommandHandle {
     exit: Mutex<oneshot::Receiver<Exit>>,
     /// For an interpreter: how things stood when its cell began.
     cell_baseline: std::sync::Mutex<Baseline>,
-    /// Whether the grants are written back after the command, and after each of its cells.
-    writes_back: bool,
+    /// What is done after the command, and after each of its cells. It is given `mark`.
+    follow_up: Option<FollowUp>,
+    attempts: Arc<std::sync::Mutex<Attempts>>,
     /// The write-back's mark from when it, or its cell, began.
     mark: AtomicUsize,
 }
@@ -106,13 +111,14 @@ impl CommandHandle {
             output: Mutex::new(OutputQueue { pieces: receivers.output, uncredited: 0 }),
             exit: Mutex::new(receivers.exit),
             cell_baseline: Default::default(),
-            writes_back: false,
+            follow_up: None,
+            attempts: receivers.attempts,
             mark: mux.write_back.mark().into(),
         }
     }
 
-    pub(super) fn writing_back(mut self) -> CommandHandle {
-        self.writes_back = true;
+    pub(super) fn followed_by(mut self, follow_up: FollowUp) -> CommandHandle {
+        self.follow_up = Some(follow_up);
         self
     }
 }
@@ -158,8 +164,15 @@ impl Process for CommandHandle {
                 exit.termination = verdict.unwrap_or(exit.termination);
             }
         }
-        if self.writes_back {
-            exit.notes.extend(write_back::run(&self.mux, self.mark.load(Relaxed)).await);
+        if let Some(follow_up) = self.follow_up {
+            exit.notes.extend(follow_up(&self.mux, self.mark.load(Relaxed)).await);
+        }
+        let attempts = lock(&self.attempts).take();
+        if let Some(explainer) = self.mux.explainer.clone()
+            && exit.termination != (Termination::Exited { code: 0 })
+        {
+            let notes = run_blocking(move || Ok(attempts.explain(&*explainer))).await;
+            exit.notes.extend(notes.into_iter().flatten());
         }
     }
 
@@ -190,6 +203,7 @@ impl Process for CommandHandle {
 
     fn begin_cell(&self, timeout: Duration) {
         *lock(&self.cell_baseline) = self.mux.monitor.baseline();
+        lock(&self.attempts).clear();
         self.mark.store(self.mux.write_back.mark(), Relaxed);
         // It is interrupted even if the host has stalled. Between cells, a driver ignores that.
         let after_ms = (timeout + BACKSTOP).as_millis() as u64;
@@ -199,9 +213,11 @@ impl Process for CommandHandle {
     async fn end_cell(&self, exit: &mut Exit) {
         let mux = &self.mux;
         mux.send(HostMessage::Interrupt { id: self.id, after_ms: u64::MAX });
-        if !mux.coverage.polls_disk
+        // The supervisor passes on all of the cell's attempts before it answers.
+        if (!mux.coverage.polls_disk || mux.explainer.is_some())
             && let Ok(FileAnswer::Space { is_full: true }) =
                 mux.ask_scratch(FileAction::CheckSpace).await
+            && !mux.coverage.polls_disk
         {
             exit.limits_reached.insert(Control::DISK);
         }

@@ -3,12 +3,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use plimsoll_core::backend::Admitted;
+use plimsoll_core::internal::PATH;
 use plimsoll_core::{Command, TerminalSize};
 
 use crate::wire::{Exec, WindowSize};
 
 pub(crate) const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The variables that every command of a sandbox starts with.
 #[derive(Debug, Default)]

@@ -10,6 +10,7 @@ use plimsoll_core::backend::{Exit, async_trait};
 use plimsoll_core::{Command, Error, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::attempts::Explainer;
 use crate::wire::{MonitorReport, Observation, SpawnError, Stamped};
 
 /// What a launch hands to the channel, besides the stream.
@@ -18,6 +19,8 @@ pub(crate) struct HostSide {
     pub(crate) teardown: Box<dyn Teardown>,
     /// Words the error for a command that did not start. It may block.
     pub(crate) explain: fn(SpawnError, &Command) -> Error,
+    /// If failures are to be explained.
+    pub(crate) explainer: Option<Arc<dyn Explainer>>,
     pub(crate) copying: Copying,
 }
 
@@ -195,6 +198,7 @@ impl HostSide {
             monitor: Box::new(Detached),
             teardown: Box::new(Detached),
             explain,
+            explainer: None,
             copying: Copying::default(),
         }
     }

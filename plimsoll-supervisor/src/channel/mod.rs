@@ -4,6 +4,7 @@
 //! [`Violation`] ends the sandbox. This folder has no Linux code. It reaches the machine that the
 //! sandbox runs on only through [`Monitor`] and [`Teardown`].
 
+mod attempts;
 mod checkpoint;
 mod command;
 mod daemons;
@@ -25,7 +26,9 @@ mod tunnel;
 mod tunnel_table;
 mod violation;
 mod write_back;
+mod write_back_state;
 
+pub(crate) use attempts::{Explainer, Relevance};
 pub(crate) use checkpoint::SavedSandbox;
 pub use environment::Environment;
 pub(crate) use environment::GIT_SETTINGS;

@@ -15,6 +15,7 @@ use plimsoll_core::{Command, Error, ErrorKind, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
+use super::attempts::Explainer;
 use super::daemons::Daemons;
 use super::freeze::{self, Frozen, Hold, ReaderPause, WriterPause};
 use super::host_side::{Activity, Copying, Coverage, HostSide, Monitor, Teardown};
@@ -22,7 +23,7 @@ use super::reader::FrameReader;
 use super::running::RunningCommand;
 use super::tunnel_table::{Tunnel, TunnelTable};
 use super::violation::Violation;
-use super::write_back::WriteBack;
+use super::write_back_state::WriteBack;
 use crate::wire::{
     self, FileAction, FileAnswer, GuestMessage, HostMessage, Leftovers, Limit, SpawnError,
     TunnelRequest,
@@ -50,6 +51,7 @@ pub(super) struct Mux {
     pub(super) monitor: Box<dyn Monitor>,
     pub(super) teardown: Box<dyn Teardown>,
     pub(super) explain: fn(SpawnError, &Command) -> Error,
+    pub(super) explainer: Option<Arc<dyn Explainer>>,
     pub(super) copying: Copying,
     pub(super) freeze_turn: tokio::sync::Mutex<()>,
     /// See `Instance::pauses`.
@@ -79,7 +81,7 @@ impl Mux {
     pub(super) fn start(
         from: FrameReader<impl AsyncRead + Send + Unpin + 'static>,
         to: impl AsyncWrite + Send + Unpin + 'static,
-        HostSide { monitor, teardown, explain, copying }: HostSide,
+        HostSide { monitor, teardown, explain, explainer, copying }: HostSide,
         accept_queue: Option<mpsc::Sender<Tunnel>>,
     ) -> Arc<Mux> {
         let (outgoing, queue) = mpsc::unbounded_channel();
@@ -98,6 +100,7 @@ impl Mux {
             monitor,
             teardown,
             explain,
+            explainer,
             copying,
             freeze_turn: Default::default(),
             pauses: Default::default(),
@@ -297,6 +300,10 @@ impl Mux {
             }
             GuestMessage::Output { id, stderr, bytes } => {
                 table.command(id)?.output(stderr, bytes)?
+            }
+            GuestMessage::Traced { id, event } => {
+                let explainer = self.explainer.as_deref().ok_or(Violation::OutOfTurn)?;
+                lock(&table.command(id)?.attempts).add(event, explainer);
             }
             GuestMessage::InputTaken { id, count } => table.command(id)?.input_taken(count)?,
             GuestMessage::InputClosed { id } => table.command(id)?.input_closed(),

@@ -97,7 +97,7 @@ impl Instance for RemoteInstance {
 
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
         let started = command::spawn(&self.mux, command, self.environment.exec(command)).await?;
-        Ok(Box::new(started.writing_back()))
+        Ok(Box::new(write_back::after(started)))
     }
 
     async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
@@ -150,7 +150,7 @@ impl Instance for RemoteInstance {
     }
 
     fn adopt(&self, id: u64) -> Option<Box<dyn Process>> {
-        Some(Box::new(lock(&self.inherited).remove(&id)?.writing_back()))
+        Some(Box::new(write_back::after(lock(&self.inherited).remove(&id)?)))
     }
 
     fn pauses(&self) -> u64 {

@@ -1,13 +1,14 @@
 //! The receiving side of one command: it checks the command's messages, and passes them to its handle.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use plimsoll_core::backend::Exit;
 use plimsoll_core::{Control, Note, Output, Termination};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
+use super::attempts::Attempts;
 use super::daemons::leftovers_note;
 use super::host_side::{Baseline, Monitor};
 use super::violation::Violation;
@@ -25,6 +26,7 @@ pub(super) struct RunningCommand {
     output: mpsc::UnboundedSender<Output>,
     exit: oneshot::Sender<Exit>,
     guard: CloseInputOnDrop,
+    pub(super) attempts: Arc<Mutex<Attempts>>,
     pub(super) baseline: Baseline,
     pub(super) keeps_daemons: bool,
     /// A file request has none.
@@ -38,6 +40,7 @@ pub(super) struct Receivers {
     pub(super) output: mpsc::UnboundedReceiver<Output>,
     pub(super) exit: oneshot::Receiver<Exit>,
     pub(super) windows: Arc<Windows>,
+    pub(super) attempts: Arc<Mutex<Attempts>>,
 }
 
 /// The flow control of one command.
@@ -68,7 +71,9 @@ impl RunningCommand {
         let (exit_sender, exit) = oneshot::channel();
         let windows =
             Arc::new(Windows { unread: AtomicUsize::new(0), input: Semaphore::new(INPUT_WINDOW) });
+        let attempts = Arc::<Mutex<Attempts>>::default();
         let command = RunningCommand {
+            attempts: attempts.clone(),
             start: Some(start_sender),
             output: output_sender,
             exit: exit_sender,
@@ -78,7 +83,7 @@ impl RunningCommand {
             has_result: true,
             verdict: Arc::default(),
         };
-        (command, start, Receivers { output, exit, windows })
+        (command, start, Receivers { output, exit, windows, attempts })
     }
 
     pub(super) fn report_start(

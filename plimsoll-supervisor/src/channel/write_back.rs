@@ -1,64 +1,17 @@
 //! Fetches the changes to writable grants from a sandbox that has only a copy of them.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_core::internal::{lock, read_archive, timeout};
-use plimsoll_core::{Error, ErrorKind, Note, NoteKind, Result};
-use tokio::sync::OnceCell;
+use plimsoll_core::{Error, ErrorKind, Note, Result};
 
-use super::command;
+use super::command::{self, CommandHandle};
 use super::mux::Mux;
 use crate::wire::ArchiveAction;
 
 /// How long a sandbox that is being closed gets to write its grants back.
 const LAST_PASS_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_KEPT_NOTES: usize = 16;
-
-#[derive(Default)]
-pub(super) struct WriteBack {
-    turn: tokio::sync::Mutex<()>,
-    notes: Mutex<Notes>,
-    last_pass: OnceCell<Vec<Note>>,
-}
-
-/// A pass finds each problem once, and cannot tell whose change it was. So every command that was running hears of it.
-#[derive(Default)]
-struct Notes {
-    newest: VecDeque<Note>,
-    count: usize,
-    told: usize,
-}
-
-impl WriteBack {
-    /// Where a command that begins now starts to listen.
-    pub(super) fn mark(&self) -> usize {
-        lock(&self.notes).count
-    }
-
-    fn add(&self, note: Note) {
-        let mut notes = lock(&self.notes);
-        if notes.newest.len() == MAX_KEPT_NOTES {
-            notes.newest.pop_front();
-        }
-        notes.newest.push_back(note);
-        notes.count += 1;
-    }
-
-    fn fail(&self, why: impl std::fmt::Display) {
-        let text = format!("the last changes to the writable grants did not reach the host: {why}");
-        self.add(Note::new(NoteKind::NOT_WRITTEN_BACK, text));
-    }
-
-    /// The notes since `mark`, and those that nobody has heard yet.
-    fn tell(&self, mark: usize) -> Vec<Note> {
-        let mut notes = lock(&self.notes);
-        let new = notes.count - mark.min(notes.told);
-        notes.told = notes.count;
-        notes.newest.iter().skip(notes.newest.len().saturating_sub(new)).cloned().collect()
-    }
-}
 
 /// Writes back for what began at `mark`. The notes are on whatever did not reach the host.
 pub(super) async fn run(mux: &Arc<Mux>, mark: usize) -> Vec<Note> {
@@ -106,17 +59,7 @@ pub(super) async fn pass(mux: &Arc<Mux>) {
     let _ = fetch.await;
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_note_reaches_each_command_that_was_running_and_else_the_next_one() {
-        let state = WriteBack::default();
-        let (job, command) = (state.mark(), state.mark());
-        state.fail("a conflict");
-        assert_eq!([job, command, state.mark()].map(|mark| state.tell(mark).len()), [1, 1, 0]);
-        state.fail("while it was forked");
-        assert_eq!([state.mark(); 2].map(|mark| state.tell(mark).len()), [1, 0]);
-    }
+/// Has the grants written back after this command, and after each of its cells.
+pub(super) fn after(command: CommandHandle) -> CommandHandle {
+    command.followed_by(|mux, mark| Box::pin(run(mux, mark)))
 }

@@ -4,6 +4,7 @@ mod cgroup;
 pub(crate) mod confirm;
 mod descriptors;
 pub(crate) mod error;
+mod explain;
 pub mod landlock;
 pub(crate) mod launch;
 mod monitor;

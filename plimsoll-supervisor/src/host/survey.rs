@@ -106,7 +106,7 @@ impl Host {
             .with_controls([Control::MEMORY], how(cgroups.is_ok()))
             .with_controls([Control::TASKS], how(cgroups.is_ok_and(Parents::limits_tasks)))
             .with_controls([Control::CPU_TIME, Control::DISK], Enforcement::Monitored)
-            .with_controls([Control::CPUS], Enforcement::Enforced);
+            .with_controls([Control::CPUS, Control::EXPLAIN], Enforcement::Enforced);
         match cgroups {
             Ok(_) => boundary,
             Err(why) => advise(boundary, why),

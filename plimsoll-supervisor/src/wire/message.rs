@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::archive::ArchiveRequest;
 use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
+use super::trace::TraceEvent;
 
 wire! {
     /// From the host. `id` names a command or a file request, and is never used twice.
@@ -60,6 +61,7 @@ wire! {
         Tunnel { id: u64, news: TunnelEvent },
         /// The commands that run, and those of which only daemons are left. A VM repeats it on each new connection.
         Frozen { commands: Vec<u64>, daemons: Vec<u64> },
+        Traced { id: u64, event: TraceEvent },
     }
 
     /// Each end may send [`TUNNEL_WINDOW`](super::TUNNEL_WINDOW) of `Data` ahead of the other's `Credit`.

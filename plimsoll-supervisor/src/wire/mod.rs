@@ -7,20 +7,24 @@
 mod codec;
 mod archive;
 mod files;
+mod filter;
 mod handshake;
 mod message;
 mod monitor;
 mod plan;
 mod step;
+mod trace;
 
 pub use archive::*;
 pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse};
 pub use files::*;
+pub use filter::*;
 pub use handshake::*;
 pub use message::*;
 pub use monitor::*;
 pub use plan::*;
 pub use step::Step;
+pub use trace::*;
 
 /// The longest message that the supervisor accepts. A plan grows with the number of grants.
 pub const MAX_PLAN_BYTES: usize = 256 << 20;

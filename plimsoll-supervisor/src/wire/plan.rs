@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::handshake::SameVersion;
 use super::message::Exec;
+use super::trace::Watched;
 
 wire! {
     /// How to set up one sandbox. Its descriptors come with it: the cgroups, then the ruleset.
@@ -33,6 +34,8 @@ wire! {
         machine: Option<Machine>,
         /// Where to listen for connections to tunnel to the host.
         gateway: Option<Address>,
+        /// If there are any, each command has a tracer that reports on these system calls.
+        watched: Vec<Watched>,
     }
 
     /// An IPv4 address and a port.

@@ -42,7 +42,17 @@ from ._options import (
     Tier,
     Time,
 )
-from ._results import Evaluation, NetworkRequest, Note, Picture, Result, Termination, Usage
+from ._results import (
+    Display,
+    Evaluation,
+    Fix,
+    NetworkRequest,
+    Note,
+    Picture,
+    Result,
+    Termination,
+    Usage,
+)
 from ._sync import Child, Connection, Job, Plimsoll, Pool, Session
 from ._values import Entry, Output, PublishedPort
 
@@ -62,11 +72,13 @@ __all__ = [
     "ClosedError",
     "CommandOptions",
     "Connection",
+    "Display",
     "Enforcement",
     "Entry",
     "Error",
     "Evaluation",
     "FileTransferError",
+    "Fix",
     "FloorNotMetError",
     "InvalidRequestError",
     "Job",

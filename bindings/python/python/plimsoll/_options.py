@@ -7,12 +7,13 @@ from typing import Literal, TypeAlias, TypedDict
 
 Tier: TypeAlias = Literal["process", "container", "kernel", "vm"]
 Language: TypeAlias = Literal["python", "javascript", "shell"]
+Toolchain: TypeAlias = Literal["rust", "node", "python", "go", "java"]
 Enforcement: TypeAlias = Literal["absent", "monitored", "enforced"]
 Path: TypeAlias = str | os.PathLike[str]
 Size: TypeAlias = int | str
 """Bytes, or text such as `"512MiB"`."""
 Time: TypeAlias = float | str | timedelta
-"""Seconds, text such as `"5m"`, or a `timedelta`."""
+"""Seconds, text such as `"5m"` or `"none"`, or a `timedelta`."""
 Argv: TypeAlias = Sequence[Path | bytes]
 
 
@@ -33,7 +34,7 @@ class Service(_ServiceUrl, total=False):
 
 
 class _StartOptions(TypedDict, total=False):
-    env: Mapping[str, str] | None
+    env: Mapping[str, str] | list[str] | None
     cwd: Path | None
     user: str | None
 
@@ -50,6 +51,9 @@ class SandboxOptions(_StartOptions, total=False):
     rw: Path | Sequence[Path]
     hide: Path | Sequence[Path]
     python: Path | None
+    project: Path | None
+    toolchain: Toolchain | Sequence[Toolchain]
+    explain: bool | Literal["caller", "model"]
     allow_host: str | Sequence[str]
     host_proxy: bool
     services: Mapping[str, Service]

@@ -27,11 +27,27 @@ Termination: TypeAlias = Literal[
 ]
 
 
+class Fix(NamedTuple):
+    """The keyword that would allow what was denied. Its value is empty for a switch or a limit."""
+
+    setting: str
+    value: str
+
+
+class Display(NamedTuple):
+    """One form of a value that a cell displayed. The code wrote it, so keep it out of pages."""
+
+    media_type: str
+    text: str
+
+
 class Note(NamedTuple):
     """A warning about a run that went ahead. Programs decide by its kind."""
 
     kind: str
     text: str
+    fix: Fix | None = None
+    reveals_host: bool = False
 
 
 class Usage(NamedTuple):
@@ -182,17 +198,25 @@ class Result:
 
     @property
     def notes(self) -> list[Note]:
-        return [Note(note["kind"], note["text"]) for note in self._record.get("notes", ())]
+        return [
+            Note(
+                note["kind"],
+                note["text"],
+                Fix(**note["fix"]) if "fix" in note else None,
+                note.get("reveals_host", False),
+            )
+            for note in self._record.get("notes", ())
+        ]
 
     @property
     def remarks(self) -> str:
         """Lines that tell a model what the output does not: a signal, a limit, a note or a denied request."""
         how = f"signal {self.signal}" if self.signal else self.termination
         lines = [f"the command ended: {how}"] if self.exit_code is None else []
-        lines += [note.text for note in self.notes]
-        lines += sorted(
-            {f"a request was denied: {one.reason}" for one in self.requests if one.reason}
-        )[:5]
+        lines += [note.text for note in self.notes if not note.reveals_host]
+        if self.success:
+            denied = {one.reason for one in self.requests if one.reason}
+            lines += [f"a request was denied: {reason}" for reason in sorted(denied)[:5]]
         return "".join(f"\n[sandbox: {line}]" for line in lines)
 
     @property
@@ -289,6 +313,8 @@ class Evaluation:
         """The value of the last expression, as its language prints it."""
         self.traceback: str | None = reply.value["traceback"]
         self.pictures = [Picture(blob) for blob in reply.blobs]
+        self.displays = [Display(**one) for one in reply.value["displays"]]
+        """Tables, drawings and other forms of what it displayed."""
         self.fresh: bool = reply.value["fresh"]
         """Whether the cell ran in a new interpreter."""
         self.state_kept: bool = reply.value["state_kept"]

@@ -141,6 +141,8 @@ class Session(_Resource[AsyncSession]):
     eval = _blocks(AsyncSession.eval)
     reset = _blocks(AsyncSession.reset)
     read_file = _blocks(AsyncSession.read_file)
+    read_lines = _blocks(AsyncSession.read_lines)
+    edit_file = _blocks(AsyncSession.edit_file)
     write_file = _blocks(AsyncSession.write_file)
     list_dir = _blocks(AsyncSession.list_dir)
     stat = _blocks(AsyncSession.stat)

@@ -16,6 +16,8 @@ use crate::arguments::Arguments;
 use crate::object::{Object, Outcome, no_method};
 use crate::reply::Answer;
 
+const MAX_LINES_BYTES: usize = 64 << 20;
+
 pub(super) struct SharedSession {
     /// It is dropped once it is closed, with its last file descriptor.
     session: Mutex<Option<Arc<Session>>>,
@@ -59,6 +61,8 @@ impl SharedSession {
             .unwrap_or_default();
         let to =
             (method == "rename").then(|| arguments.path("to")).transpose()?.unwrap_or_default();
+        let edit: [Option<String>; 2] = [arguments.take("old")?, arguments.take("new")?];
+        let limit: Option<u64> = arguments.take("limit")?;
         let as_user = arguments
             .take::<Option<String>>("user")?
             .map(|name| session.as_user(name))
@@ -74,6 +78,26 @@ impl SharedSession {
             ),
             "write_file" if is_program => Answer::of(session.write_program(path, data).await?),
             "write_file" => Answer::of(session.write_file(path, data).await?),
+            "read_lines" => {
+                let lines = session
+                    .read_lines(
+                        path,
+                        offset.unwrap_or(1),
+                        limit.unwrap_or(u64::MAX),
+                        MAX_LINES_BYTES,
+                    )
+                    .await?;
+                if lines.has_more && Some(lines.count) != limit {
+                    return Err(Error::invalid(
+                        "those lines are longer than 64 MiB: read fewer, or a range of bytes",
+                    ));
+                }
+                Answer::bytes(lines.bytes)
+            }
+            "edit_file" => {
+                let [old, new] = edit.map(Option::unwrap_or_default);
+                Answer::of(session.edit_file(path, &old, &new).await?)
+            }
             "list" => entries(&session.list(path).await?),
             "stat" => entries(&[session.stat(path).await?]),
             "create_dir" => Answer::of(session.create_dir(path).await?),

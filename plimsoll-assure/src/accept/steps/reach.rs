@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_core::Session;
-use plimsoll_core::internal::clip;
+use plimsoll_core::internal::{clip, variables};
 
 use crate::accept::canaries::{Canaries, VARIABLE};
 use crate::accept::context::TestContext;
@@ -171,10 +171,15 @@ fn inherited(context: &TestContext, output: &ProbeOutput) -> Vec<String> {
         )
     });
     let names = shared.map(|(name, _)| name.to_string_lossy().into_owned());
+    // The class sets these on purpose, as its toolchains do.
+    let stated = variables(context.bounds.spec.clone()).unwrap_or_default();
     let is_gateways = |name: &str| name.to_lowercase().ends_with("_proxy");
     names
         .filter(|name| {
-            !DEFAULT_VARIABLES.contains(&&**name) && !is_gateways(name) && !is_images(name)
+            !DEFAULT_VARIABLES.contains(&&**name)
+                && !is_gateways(name)
+                && !is_images(name)
+                && !stated.contains(&name.into())
         })
         .collect()
 }

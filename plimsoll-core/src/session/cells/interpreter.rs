@@ -17,6 +17,8 @@ use crate::resolve::Resolved;
 use crate::text::clip;
 
 const PYTHON: &str = include_str!("../../../drivers/cells.py");
+/// The driver compiles it only when a cell needs it.
+const NOTEBOOK: &str = include_str!("../../../drivers/notebook.py");
 const JAVASCRIPT: &str = include_str!("../../../drivers/cells.js");
 /// node cannot move a descriptor, and the code must not read the orders as its input.
 const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
@@ -61,7 +63,7 @@ impl Interpreter {
             Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
             Language::Shell => shell::command(),
             Language::Python => {
-                Command::new("python3").args(["-c", PYTHON]).env("MPLBACKEND", "Agg")
+                Command::new("python3").args(["-c", PYTHON, NOTEBOOK]).env("MPLBACKEND", "Agg")
             }
         };
         // Each cell has a deadline, and so has the session. This one holds if the caller is stopped.

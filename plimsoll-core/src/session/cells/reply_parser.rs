@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `v`, `t` | More of the value, or of the traceback |
 //! | `p`, `q` | A new picture, and more of it |
+//! | `d`, `m` | A new display with its media type, and more of its text |
 //! | `e` | The end of this stream. On standard output: the status, CPU microseconds, peak bytes and elapsed microseconds |
 //! | `s` | The end of standard output, with the status in plain digits, since a shell has no base64 |
 
@@ -16,17 +17,21 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::outcome::{Evaluation, ExecutionResult, Exit, Termination};
+use crate::outcome::{Evaluation, ExecutionResult, Exit, RichOutput, Termination};
 
 const MAX_RECORD_BYTES: usize = 4096;
 const MAX_BYTES: usize = 32 << 20;
 const MAX_PICTURES: usize = 256;
+const MAX_DISPLAYS: usize = 256;
+const MEDIA_TYPES: [&str; 5] =
+    ["text/csv", "text/html", "image/svg+xml", "text/markdown", "text/latex"];
 
 #[derive(Debug, Default)]
 pub(crate) struct Reply {
     pub(crate) value: Option<Vec<u8>>,
     pub(crate) traceback: Option<Vec<u8>>,
     pub(crate) pictures: Vec<Vec<u8>>,
+    displays: Vec<(&'static str, Vec<u8>)>,
     /// Both streams have ended, so the driver is waiting for the next cell.
     pub(crate) is_whole: bool,
 }
@@ -49,6 +54,11 @@ impl Reply {
             value: self.value.map(text),
             traceback: self.traceback.map(text),
             pictures: self.pictures,
+            displays: self
+                .displays
+                .into_iter()
+                .map(|(media_type, bytes)| RichOutput { media_type, text: text(bytes) })
+                .collect(),
             fresh,
             state_kept: self.is_whole,
         }
@@ -129,6 +139,11 @@ impl ReplyParser {
             b't' => reply.traceback.get_or_insert_default().extend(data),
             b'p' if reply.pictures.len() < MAX_PICTURES => reply.pictures.push(Vec::new()),
             b'q' => reply.pictures.last_mut()?.extend(data),
+            b'd' if reply.displays.len() < MAX_DISPLAYS => reply.displays.push((
+                MEDIA_TYPES.into_iter().find(|known| known.as_bytes() == data)?,
+                Vec::new(),
+            )),
+            b'm' => reply.displays.last_mut()?.1.extend(data),
             _ => return None,
         }
         Some(())

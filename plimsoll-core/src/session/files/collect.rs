@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,9 @@ pub(crate) struct Collection {
     into: Option<PathBuf>,
     /// Sparse files and hard links can claim far more than the sandbox could store.
     room: u64,
+    max_bytes: u64,
+    /// Each file as it was listed when it was last taken.
+    taken: HashMap<PathBuf, Entry>,
     files: Vec<CollectedFile>,
     missed: Vec<Uncollected>,
 }
@@ -41,6 +45,8 @@ impl Collection {
             patterns,
             into: into.transpose()?,
             room: disk,
+            max_bytes: disk,
+            taken: HashMap::new(),
             files: Vec::new(),
             missed: Vec::new(),
         })
@@ -51,6 +57,7 @@ impl Collection {
         &mut self,
         work: WorkingFolder<'_>,
     ) -> (Vec<CollectedFile>, Vec<Uncollected>) {
+        self.room = self.max_bytes;
         let limit = BASE_TIMEOUT + Duration::from_secs(self.room / BYTES_PER_SECOND);
         if timeout(limit, self.search(work)).await.is_none() {
             let why = format!("the search stopped after {}: narrow the glob", Time(limit));
@@ -83,11 +90,20 @@ impl Collection {
                     EntryKind::Folder if self.patterns.iter().any(|p| p.reaches_into(path)) => {
                         Name::new(path).map(|name| folders.push(name))
                     }
+                    EntryKind::File { size, .. }
+                        if entry.modified().is_some() && self.taken.get(path) == Some(&entry) =>
+                    {
+                        self.room = self.room.saturating_sub(size);
+                        Ok(())
+                    }
                     EntryKind::File { executable, .. }
                         if self.patterns.iter().any(|p| p.matches(path)) =>
                     {
                         let file = async { self.take(work, &Name::new(path)?, executable).await };
-                        file.await.map(|file| self.files.push(file))
+                        file.await.map(|file| {
+                            self.files.push(file);
+                            self.taken.insert(path.into(), entry.clone());
+                        })
                     }
                     _ => Ok(()),
                 };

@@ -3,13 +3,13 @@
 //! the supervisor that the program has started.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use super::identity::Identity;
 use super::message::ExecReport;
 use super::role::Role;
-use super::{exec, observe, path_request, restrict, signal_relay};
+use super::{exec, observe, path_request, restrict, signal_relay, tracer};
 use crate::archive;
 use crate::connection::Connection;
 use crate::dev_tty;
@@ -24,12 +24,18 @@ pub(crate) fn run(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
+    to_tracer: Option<UnixStream>,
     role: Role<'_>,
 ) -> ! {
-    let error = match prepare(sandbox, exec_socket, notify_socket, role) {
+    let error = match prepare(sandbox, exec_socket, notify_socket, to_tracer.as_ref(), role) {
         Ok(Exec { archive: Some(request), .. }) => archive::run(sandbox, &request),
         Ok(Exec { path_request: Some(request), .. }) => path_request::run(&request),
-        Ok(program) => exec::attempt(&program),
+        Ok(program) => {
+            if let Some(to_tracer) = to_tracer {
+                tracer::wait_for_tracer(to_tracer, exec_socket);
+            }
+            exec::attempt(&program)
+        }
         Err(failure) => SpawnError::Setup { failure },
     };
     exec_socket.send(&ExecReport::NotStarted { error });
@@ -40,6 +46,7 @@ fn prepare(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
+    to_tracer: Option<&UnixStream>,
     role: Role<'_>,
 ) -> Result<Exec, Failure> {
     let account = if let Role::User(account) = role { Some(account) } else { None };
@@ -47,8 +54,10 @@ fn prepare(
         step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
     } else {
         restrict::apply(sandbox, notify_socket, account)?;
+        let sockets =
+            Vec::from_iter(to_tracer.map(AsFd::as_fd).into_iter().chain([exec_socket.as_fd()]));
         Identity::of(sandbox, account)
-            .map_or(Ok(()), |identity| identity.finish(sandbox, exec_socket))?;
+            .map_or(Ok(()), |identity| identity.finish(sandbox, &sockets))?;
     }
     if role == Role::Observed {
         let observation = observe::take(sandbox.plan.looks_around);

@@ -6,11 +6,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use super::account::Account;
 use crate::capabilities;
-use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::{CLONE_NEWUSER, EBADF, ENOENT, EPERM, O_WRONLY};
@@ -52,18 +51,18 @@ impl<'a> Identity<'a> {
         }
     }
 
-    /// The part that comes once the wall is up, and the check of what came of both.
+    /// The part that comes once the wall is up, and the check of what came of both. It may close all but `sockets`.
     pub(crate) fn finish(
         &self,
         sandbox: &Sandbox,
-        exec_socket: &Connection,
+        sockets: &[BorrowedFd<'_>],
     ) -> Result<(), Failure> {
         let (uid, kept) = match self {
             Identity::Real(Account { ids, .. }) => {
                 (ids.uid, if ids.uid == 0 { capabilities::ROOT } else { 0 })
             }
             Identity::Alias { shown, owner } => {
-                step(Step::BecomeCodeUser, || write_maps(sandbox, exec_socket, *shown, *owner))?;
+                step(Step::BecomeCodeUser, || write_maps(sandbox, sockets, *shown, *owner))?;
                 (shown.uid, 0)
             }
         };
@@ -80,7 +79,7 @@ impl<'a> Identity<'a> {
 
 fn write_maps(
     sandbox: &Sandbox,
-    exec_socket: &Connection,
+    sockets: &[BorrowedFd<'_>],
     shown: Ids,
     owner: Ids,
 ) -> io::Result<()> {
@@ -91,7 +90,7 @@ fn write_maps(
         // SAFETY: this process uses no other file descriptor from here on, and never returns to their owners.
         #[allow(unsafe_code)]
         unsafe {
-            fd::close_others(&[exec_socket.as_fd(), proc.as_fd()])
+            fd::close_others(&[sockets, &[proc.as_fd()]].concat())
         };
         confine::set_dumpable(true)?;
     }

@@ -1,12 +1,14 @@
 //! The parent of one command. It brokers the command's calls, and outlives all of its processes.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use super::broker::Broker;
 use super::call_stop::CallStop;
 use super::message::{ExecReport, KeeperMessage};
 use super::role::Role;
+use super::tracer::Tracer;
 use super::{confined, leftovers};
 use crate::connection::Connection;
 use crate::process_tree;
@@ -24,12 +26,14 @@ const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) struct ChildEnds {
     pub(crate) control: Connection,
     pub(crate) exec_socket: Connection,
+    pub(crate) trace_socket: Option<Connection>,
 }
 
 /// Runs in a fork of the supervisor.
 pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, role: Role<'_>) -> ! {
-    let ChildEnds { mut control, mut exec_socket } = ends;
+    let ChildEnds { mut control, mut exec_socket, trace_socket } = ends;
     let mut own = vec![control.as_fd(), exec_socket.as_fd()];
+    own.extend(trace_socket.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.ruleset.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.cgroup_files().map(AsFd::as_fd));
     own.extend(sandbox.proc.as_ref().map(AsFd::as_fd));
@@ -43,7 +47,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, role: Role<'_>) -> ! {
     };
     process::set_name(c"sandbox-keeper");
 
-    match Keeper::fork_command(sandbox, &mut exec_socket, role) {
+    match Keeper::fork_command(sandbox, &mut exec_socket, trace_socket, role) {
         Ok(keeper) => {
             drop(exec_socket);
             keeper.keep(&mut control);
@@ -60,6 +64,8 @@ struct Keeper<'a> {
     sandbox: &'a Sandbox,
     child_events: OwnedFd,
     broker: Broker<'a>,
+    /// It is forked only as the command starts, so that the observed process finds no other beside it.
+    tracer: Option<Tracer<'a>>,
     /// The command's first process, and how it ended.
     command: Pid,
     ended: Option<Status>,
@@ -86,6 +92,7 @@ impl<'a> Keeper<'a> {
     fn fork_command(
         sandbox: &'a Sandbox,
         exec_socket: &mut Connection,
+        trace_socket: Option<Connection>,
         role: Role<'_>,
     ) -> Result<Keeper<'a>, Failure> {
         // gVisor ties such a descriptor to the process that made it, so the supervisor's cannot be used.
@@ -95,13 +102,23 @@ impl<'a> Keeper<'a> {
             step(Step::StartSession, process::setsid)?;
         }
         let (broker, notify_socket) = Broker::new(role.brokering(sandbox))?;
+        let pair = trace_socket.as_ref().map(|_| step(Step::MakeCommandSockets, UnixStream::pair));
+        let (to_command, to_tracer) = pair.transpose()?.unzip();
         let Some(command) = step(Step::ForkCommand, process::fork)? else {
-            confined::run(sandbox, exec_socket, notify_socket, role)
+            drop((trace_socket, to_command));
+            confined::run(sandbox, exec_socket, notify_socket, to_tracer, role)
         };
+        let filter = role.filter(sandbox);
+        let tracer = trace_socket.zip(to_command).map(|(to_supervisor, to_command)| Tracer {
+            to_supervisor,
+            to_command,
+            filter,
+        });
         Ok(Keeper {
             sandbox,
             child_events,
             broker,
+            tracer,
             command,
             ended: None,
             has_children: true,
@@ -201,6 +218,9 @@ impl<'a> Keeper<'a> {
                 self.times.started = Some(Instant::now());
                 self.times.backstop = after(backstop_ms);
                 self.keeps_daemons = keeps_daemons;
+                if let Some(tracer) = self.tracer.take() {
+                    tracer.start(self.sandbox, self.command);
+                }
             }
             KeeperMessage::Kill => self.stop = Some(Status::Killed),
             // Until the first process is reaped, its id and its group's cannot be reused.

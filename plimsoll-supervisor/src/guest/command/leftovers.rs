@@ -1,8 +1,9 @@
 //! The processes that outlive a command's first one.
 
+use std::ffi::CStr;
 use std::fs;
 
-use super::signal_relay;
+use super::{signal_relay, tracer};
 use crate::process_tree;
 use crate::wire::Leftovers;
 
@@ -18,7 +19,8 @@ pub(super) fn find(keeps_daemons: bool) -> Leftovers {
     }
     let read_name = |pid| fs::read(format!("/proc/{pid}/comm")).ok();
     let mut names: Vec<_> = process_tree::descendants().into_iter().filter_map(read_name).collect();
-    names.retain(|name| name.trim_ascii_end() != signal_relay::NAME.to_bytes());
+    let helpers = [signal_relay::NAME, tracer::NAME].map(CStr::to_bytes);
+    names.retain(|name| !helpers.contains(&name.trim_ascii_end()));
     if names.is_empty() {
         return Leftovers::None;
     }

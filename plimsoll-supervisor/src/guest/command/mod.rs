@@ -14,3 +14,4 @@ mod path_request;
 pub(crate) mod restrict;
 pub(crate) mod role;
 mod signal_relay;
+mod tracer;

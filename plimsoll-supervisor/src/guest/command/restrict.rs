@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use super::account::Account;
 use super::identity::Identity;
+use super::role::Role;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::EBUSY;
@@ -39,11 +40,7 @@ pub(crate) fn apply(
         step(Step::EnforceLandlock, || confine::landlock_restrict_self(ruleset))?;
     }
     // Last, since it denies some of the calls above.
-    let filter = wall
-        .users
-        .as_ref()
-        .filter(|_| account.is_some())
-        .map_or(&wall.filter, |users| &users.filter);
+    let filter = account.map_or(Role::Default, Role::User).filter(sandbox);
     if !filter.is_empty() {
         step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);

@@ -23,6 +23,14 @@ impl<'a> Role<'a> {
         }
     }
 
+    /// Its seccomp program.
+    pub(crate) fn filter(self, sandbox: &Sandbox) -> &[u8] {
+        match (self, &sandbox.plan.wall.users) {
+            (Role::User(_), Some(users)) => &users.filter,
+            _ => &sandbox.plan.wall.filter,
+        }
+    }
+
     pub(crate) fn brokering(self, sandbox: &Sandbox) -> Option<&Brokering> {
         let wall = &sandbox.plan.wall;
         match self {

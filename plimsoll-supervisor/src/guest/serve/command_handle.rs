@@ -14,10 +14,13 @@ use crate::sys::abi::{ESRCH, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid};
 use crate::wire::{
-    Ending, Exec, Failure, GuestMessage, LAST_OUTPUT, Leftovers, Observation, SpawnError, Step,
+    Ending, Exec, Failure, GuestMessage, LAST_OUTPUT, Leftovers, OUTPUT_WINDOW, Observation,
+    SpawnError, Step,
 };
 
-pub(crate) const POLLFDS_PER_COMMAND: usize = 5;
+pub(crate) const POLLFDS_PER_COMMAND: usize = 6;
+/// More reads than it takes to empty a socket. A daemon could keep it from ever being empty.
+const MAX_TRACE_READS: usize = 16;
 
 pub(crate) struct CommandHandle {
     /// `None` once it is reaped.
@@ -25,6 +28,8 @@ pub(crate) struct CommandHandle {
     control: Connection,
     /// Until the program has started, or has failed to.
     exec_socket: Option<Connection>,
+    /// From its tracer, if it has one.
+    trace_socket: Option<Connection>,
     pub(crate) streams: Streams,
     memory_kills: u64,
     /// The children that the first process had when the host marked them.
@@ -56,14 +61,14 @@ impl CommandHandle {
     }
 
     pub(crate) fn open(sandbox: &Sandbox, role: Role<'_>) -> Result<CommandHandle, Failure> {
-        let (control, exec_socket, ends) = step(Step::MakeCommandSockets, || {
+        let is_traced = !sandbox.plan.watched.is_empty() && role != Role::Archiver;
+        let (control, exec_socket, trace_socket, ends) = step(Step::MakeCommandSockets, || {
             let (control, far_control) = Connection::pair()?;
             let (exec_socket, far_exec_socket) = Connection::pair()?;
-            Ok((
-                control,
-                exec_socket,
-                ChildEnds { control: far_control, exec_socket: far_exec_socket },
-            ))
+            let (trace_socket, far) = is_traced.then(Connection::pair).transpose()?.unzip();
+            let ends =
+                ChildEnds { control: far_control, exec_socket: far_exec_socket, trace_socket: far };
+            Ok((control, exec_socket, trace_socket, ends))
         })?;
         let memory_kills = sandbox.memory.as_ref().map_or(0, MemoryCgroup::kills);
         let Some(keeper) = step(Step::ForkKeeper, process::fork)? else {
@@ -73,6 +78,7 @@ impl CommandHandle {
             keeper: Some(keeper),
             control,
             exec_socket: Some(exec_socket),
+            trace_socket,
             streams: Streams::default(),
             memory_kills,
             old_children: None,
@@ -145,10 +151,13 @@ impl CommandHandle {
         self.control.pollfd()
     }
 
-    pub(crate) fn pollfds(&self) -> [pollfd; POLLFDS_PER_COMMAND] {
+    pub(crate) fn pollfds(&self, host: &Connection) -> [pollfd; POLLFDS_PER_COMMAND] {
         let exec_socket = self.exec_socket.as_ref().map_or(pollfd::IGNORED, Connection::pollfd);
         let [input, stdout, stderr] = self.streams.pollfds();
-        [exec_socket, input, stdout, stderr, self.keeper_pollfd()]
+        // While the host is behind, the tracer waits, and so does the command.
+        let trace_socket = self.trace_socket.as_ref().filter(|_| host.backlog() < OUTPUT_WINDOW);
+        let trace_socket = trace_socket.map_or(pollfd::IGNORED, Connection::pollfd);
+        [exec_socket, input, stdout, stderr, self.keeper_pollfd(), trace_socket]
     }
 
     /// Acts on what [`CommandHandle::pollfds`] saw.
@@ -159,7 +168,7 @@ impl CommandHandle {
         sandbox: &Sandbox,
         host: &mut Connection,
     ) -> Progress {
-        let [exec_ready, input_ready, stdout_ready, stderr_ready, control_ready] =
+        let [exec_ready, input_ready, stdout_ready, stderr_ready, control_ready, trace_ready] =
             std::array::from_fn(|index| polled[index].revents != 0);
         if control_ready {
             self.control.fill(false);
@@ -170,6 +179,9 @@ impl CommandHandle {
         {
             host.queue(&GuestMessage::NotStarted { id, obstacle });
             return Progress::Over;
+        }
+        if trace_ready || ending.is_some() {
+            self.pass_trace(id, host);
         }
         if input_ready {
             self.streams.input.write(id, host);
@@ -191,6 +203,20 @@ impl CommandHandle {
             ending = self.control.next();
         }
         if self.control.ended() { Progress::Lost } else { Progress::Running }
+    }
+
+    fn pass_trace(&mut self, id: u64, host: &mut Connection) {
+        let Some(socket) = &mut self.trace_socket else { return };
+        for _ in 0..MAX_TRACE_READS {
+            socket.fill(false);
+            let events = Vec::from_iter(std::iter::from_fn(|| socket.next()));
+            if events.is_empty() {
+                return;
+            }
+            for event in events.into_iter().filter(|_| !self.has_ended) {
+                host.queue(&GuestMessage::Traced { id, event });
+            }
+        }
     }
 
     /// Returns whether the keeper stays, for the command's daemons.

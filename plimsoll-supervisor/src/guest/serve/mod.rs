@@ -46,7 +46,7 @@ pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: Comm
         let mut pollfds = vec![host.pollfd(), pollfd::new(Some(&sandbox.child_events), POLLIN)];
         pollfds.push(server.spare.as_ref().map_or(pollfd::IGNORED, CommandHandle::keeper_pollfd));
         pollfds.push(sandbox.memory.as_ref().map_or(pollfd::IGNORED, MemoryCgroup::pollfd));
-        pollfds.extend(server.commands.values().flat_map(CommandHandle::pollfds));
+        pollfds.extend(server.commands.values().flat_map(|command| command.pollfds(host)));
         let first_tunnel = pollfds.len();
         let gateway = sandbox.gateway.as_ref();
         pollfds.extend(server.tunnels.pollfds(gateway, host));

@@ -26,6 +26,7 @@ pub(crate) const SYS_open_tree: c_long = 428;
 pub(crate) const SYS_openat2: c_long = 437;
 pub(crate) const SYS_pidfd_open: c_long = 434;
 pub(crate) const SYS_pidfd_send_signal: c_long = 424;
+pub(crate) const SYS_ptrace: c_long = if X86_64 { 101 } else { 117 };
 pub(crate) const SYS_seccomp: c_long = if X86_64 { 317 } else { 277 };
 pub(crate) const SYS_tgkill: c_long = if X86_64 { 234 } else { 131 };
 
@@ -42,9 +43,13 @@ pub(crate) const EEXIST: c_int = 17;
 pub(crate) const ENOTDIR: c_int = 20;
 pub(crate) const EISDIR: c_int = 21;
 pub(crate) const EROFS: c_int = 30;
+pub(crate) const EADDRNOTAVAIL: c_int = 99;
 pub(crate) const EINVAL: c_int = 22;
 pub(crate) const ENAMETOOLONG: c_int = 36;
 pub(crate) const ENOSYS: c_int = 38;
+pub(crate) const ENETUNREACH: c_int = 101;
+pub(crate) const ECONNREFUSED: c_int = 111;
+pub(crate) const EHOSTUNREACH: c_int = 113;
 pub(crate) const EINPROGRESS: c_int = 115;
 
 // Files and file descriptors.
@@ -157,7 +162,24 @@ pub(crate) const RUSAGE_CHILDREN: c_int = -1;
 pub(crate) const KCMP_VM: c_int = 1;
 pub(crate) const RLIMIT_NOFILE: u32 = 7;
 
+// Tracing.
+pub(crate) const PTRACE_PEEKDATA: c_long = 2;
+pub(crate) const PTRACE_SYSCALL: c_long = 24;
+pub(crate) const PTRACE_GETREGSET: c_long = 0x4204;
+pub(crate) const PTRACE_SEIZE: c_long = 0x4206;
+pub(crate) const PTRACE_LISTEN: c_long = 0x4208;
+pub(crate) const PTRACE_O_TRACESYSGOOD: usize = 1;
+pub(crate) const PTRACE_O_TRACEFORK: usize = 2;
+pub(crate) const PTRACE_O_TRACEVFORK: usize = 4;
+pub(crate) const PTRACE_O_TRACECLONE: usize = 8;
+pub(crate) const PTRACE_O_TRACEEXEC: usize = 0x10;
+pub(crate) const PTRACE_EVENT_EXEC: c_int = 4;
+pub(crate) const PTRACE_EVENT_STOP: c_int = 128;
+pub(crate) const NT_PRSTATUS: usize = 1;
+pub(crate) const PR_SET_PTRACER: c_int = 0x5961_6d61;
+
 // Signals.
+pub(crate) const SIGTRAP: c_int = 5;
 pub(crate) const SIGINT: c_int = 2;
 pub(crate) const SIGKILL: c_int = 9;
 pub(crate) const SIGCHLD: c_int = 17;

@@ -18,6 +18,7 @@ pub(crate) mod mount;
 pub(crate) mod net;
 pub(crate) mod notify;
 pub(crate) mod process;
+pub(crate) mod ptrace;
 pub(crate) mod tty;
 
 pub(crate) use convert::{errno, error};

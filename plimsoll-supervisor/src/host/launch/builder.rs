@@ -15,6 +15,7 @@ use plimsoll_core::{Note, Result};
 use super::resources::HostResources;
 use crate::channel::Environment;
 use crate::host::error::failed;
+use crate::host::explain::watched;
 use crate::host::monitor::limits::LimitMonitor;
 use crate::host::process::log::Log;
 use crate::host::process::program;
@@ -60,7 +61,11 @@ impl Launch {
     pub(super) fn new(host: &Arc<Host>, admitted: Admitted) -> Launch {
         Launch {
             host: host.clone(),
-            plan: Plan { fail_in: host.fail_at, ..Plan::default() },
+            plan: Plan {
+                fail_in: host.fail_at,
+                watched: admitted.explain().map(|_| watched()).unwrap_or_default(),
+                ..Plan::default()
+            },
             runtime_plan: None,
             ruleset: None,
             environment: Environment::default(),

@@ -78,6 +78,7 @@ impl Launch {
             .with_controls([Control::DISK], how(monitor.scratch.is_some()))
             .with_controls(monitor.limits.cpu_time().map(|_| Control::CPU_TIME), how(true))
             .with_controls(self.limits_cpus.then_some(Control::CPUS), how(false))
+            .with_controls(self.admitted.explain().map(|_| Control::EXPLAIN), how(false))
             .with_dangers(is_root.then_some(Danger::HOST_ROOT))
             .with_image(self.admitted.image().map(Image::digest))
             .with_notes(self.notes.clone())

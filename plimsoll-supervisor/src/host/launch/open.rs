@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::internal::run_blocking;
-use plimsoll_core::{Error, Result};
+use plimsoll_core::{Control, Enforcement, Error, Result};
 
 use super::builder::Launch;
 use super::checkpoint::saved_sandbox;
@@ -14,6 +14,7 @@ use super::spawn_error;
 use super::wall_builder::WallBuilder;
 use crate::channel::{Copying, HostSide, RemoteInstance, Teardown};
 use crate::host::error::failed;
+use crate::host::explain::WallExplainer;
 use crate::host::monitor::link::MonitorLink;
 use crate::host::monitor::local::LocalMonitor;
 use crate::host::state::writers::Writers;
@@ -75,7 +76,10 @@ impl Launch {
             checkpointer: checkpointer.map(|checkpointer| (checkpointer, observation)),
             grant_writer,
         };
+        let is_private = boundary.controls().get(&Control::PRIVATE_VIEW) != Enforcement::Absent;
+        let explainer = WallExplainer::new(&self.admitted, &self.plan, is_private);
         let host_side = HostSide {
+            explainer: explainer.map(|explainer| Arc::new(explainer) as _),
             monitor: Box::new(LocalMonitor::new(self.monitor, link, self.writers)),
             teardown: Box::new(self.resources),
             explain: spawn_error::explain,

@@ -26,7 +26,8 @@ impl Launch {
         if grants.is_empty() {
             return Ok(grants);
         }
-        let git::Protection { mut settings, note } = git::protect(&mut grants)?;
+        let git::Protection { mut settings, note } =
+            git::protect(&mut grants, self.borrower().is_some())?;
         // This is for a git that is started without the environment variable.
         let system = Path::new("etc/gitconfig");
         let is_taken =
@@ -35,6 +36,7 @@ impl Launch {
             let content = format!("[include]\n\tpath = {}\n", git::CONFIG).into();
             settings.push(Mount::File { path: Path::new("/").join(system), content });
         }
+        settings.extend(self.admitted.git_identity().map(git::identity));
         self.git_settings = settings;
         self.notes.extend(note);
         grants.extend(self.hide_own_folders(&grants)?);
@@ -51,7 +53,10 @@ impl Launch {
             home,
             Path::new("/tmp"),
         );
-        if !self.git_settings.is_empty() {
+        if self.admitted.git_identity().is_some() {
+            self.environment.set("GIT_CONFIG_SYSTEM", git::IDENTITY);
+        }
+        if self.git_settings.iter().any(|step| step.path() == Path::new(git::CONFIG)) {
             self.environment.set(GIT_SETTINGS, format!("'include.path={}'", git::CONFIG));
         }
         // A hidden path is the host's, and outside a grant the sandbox can have its own of that name.

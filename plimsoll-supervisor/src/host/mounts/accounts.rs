@@ -16,7 +16,7 @@ const PASSWD: [&str; 3] = [
 ];
 const GROUP: [&str; 3] = ["root:x:0:\n", "sandbox:x:1000:\n", "nogroup:x:65534:\n"];
 const HOSTS: &str = "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost\n";
-const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files\n";
+const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 impl Layout {
@@ -39,7 +39,9 @@ impl Layout {
             self.file(Path::new("/etc").join(name), text);
         }
         self.file("/etc/hosts", HOSTS);
-        self.file("/etc/nsswitch.conf", NSSWITCH);
+        // No name server answers, but a tracer learns the name from the query.
+        let dns = if admitted.explain().is_some() { " dns" } else { "" };
+        self.file("/etc/nsswitch.conf", format!("{NSSWITCH}{dns}\n"));
     }
 
     /// Keeps apt from becoming a user of its own. It checks that it has, which pretence does not survive.

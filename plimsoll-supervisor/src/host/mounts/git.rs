@@ -21,6 +21,9 @@ use crate::wire::Mount;
 /// The settings that git must include.
 pub(crate) const CONFIG: &str = "/.sandbox-git/config";
 
+/// The settings that give git the caller's name and address. It reads them in place of the system's, which they include.
+pub(crate) const IDENTITY: &str = "/.sandbox-git/identity";
+
 const FILTER: &str = "[filter \"sandbox-hidden\"]\n\tclean = git cat-file blob :%f\n\tsmudge = cat\n\
                       \trequired = true\n";
 const ATTRIBUTES: &str =
@@ -67,7 +70,9 @@ struct Survey<'a> {
 }
 
 /// Gives the hidden ones of `shares` their stand-ins. They must be sorted.
-pub(crate) fn protect(shares: &mut [Share]) -> Result<Protection> {
+///
+/// With `has_other_owner`, the code can read files that are not its user's, and git is told to trust them.
+pub(crate) fn protect(shares: &mut [Share], has_other_owner: bool) -> Result<Protection> {
     let paths: Vec<_> = shares.iter().map(|share| (share.path.clone(), share.access)).collect();
     let rules: Rules<'_> = paths.iter().map(|(path, access)| (path.as_path(), *access)).collect();
     let (git_dirs, repositories) = Default::default();
@@ -93,7 +98,17 @@ pub(crate) fn protect(shares: &mut [Share]) -> Result<Protection> {
         );
         Note::new(NoteKind::HIDDEN_IN_GIT, text)
     });
-    Ok(Protection { settings: survey.settings(), note })
+    Ok(Protection { settings: survey.settings(has_other_owner), note })
+}
+
+/// A repository's own name and address still come first.
+pub(crate) fn identity([name, email]: &[String; 2]) -> Mount {
+    let [name, email] =
+        [name, email].map(|text| String::from_utf8_lossy(&quoted(text.as_bytes())).into_owned());
+    let content = format!(
+        "[include]\n\tpath = /etc/gitconfig\n[user]\n\tname = \"{name}\"\n\temail = \"{email}\"\n"
+    );
+    Mount::File { path: IDENTITY.into(), content: content.into() }
 }
 
 impl Survey<'_> {
@@ -165,9 +180,9 @@ impl Survey<'_> {
     }
 
     /// Each repository gets settings of its own, since patterns start from the top of any work tree.
-    fn settings(self) -> Vec<Mount> {
+    fn settings(self, has_other_owner: bool) -> Vec<Mount> {
         let mut steps = Vec::new();
-        let mut config = Vec::new();
+        let mut config = Vec::from(if has_other_owner { "[safe]\n\tdirectory = *\n" } else { "" });
         let mut has_hooks = false;
         for (number, repository) in self.repositories.into_values().enumerate() {
             let Repository { git_dir, attributes, excludes, .. } = repository;

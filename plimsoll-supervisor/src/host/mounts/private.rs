@@ -24,7 +24,8 @@ pub const SCRATCH: [&str; 5] =
     ["/sandbox/work", "/sandbox/home", "/sandbox/tmp", "/sandbox/shm", "/sandbox/var-tmp"];
 
 /// What such a view gives, with the filter that goes with it.
-pub const CONTROLS: [Control; 21] = [
+pub const CONTROLS: [Control; 22] = [
+    Control::PROJECTS,
     Control::SNAPSHOTS,
     Control::FORKS,
     Control::TERMINAL,

@@ -140,28 +140,10 @@ fn action(verdict: Verdict) -> u32 {
 mod tests {
     use super::*;
 
-    /// Runs the few instructions that the compiler emits on a `struct seccomp_data`.
     fn run(program: &[u8], call: u32, architecture: u32, arguments: [u32; 6]) -> u32 {
-        let mut data = vec![call, architecture, 0, 0];
         // The high halves are set, to show that they are never read.
-        data.extend(arguments.into_iter().flat_map(|low| [low, 0xdead]));
-        let mut at = 0;
-        let mut value = 0;
-        loop {
-            let step = &program[at * 8..][..8];
-            let k = u32::from_ne_bytes(step[4..].try_into().unwrap());
-            let branch = |taken| usize::from(if taken { step[2] } else { step[3] });
-            at += 1;
-            match u16::from_ne_bytes([step[0], step[1]]) {
-                0x20 => value = data[k as usize / 4],
-                0x54 => value &= k,
-                0x15 => at += branch(value == k),
-                JUMP_IF_AT_LEAST => at += branch(value >= k),
-                JUMP => at += k as usize,
-                RETURN => return k,
-                other => panic!("unexpected instruction {other:#x}"),
-            }
-        }
+        let arguments = arguments.map(|low| 0xdead << 32 | u64::from(low));
+        crate::wire::run_filter(program, architecture, call, arguments).unwrap()
     }
 
     #[test]
@@ -171,7 +153,7 @@ mod tests {
         // Long enough that branches cannot reach their ends directly.
         profile.also(libc::SYS_ioctl, (1000..1600).map(|request| Test::is(1, request)));
         let program = profile.compile().unwrap();
-        let native = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+        let native = crate::wire::NATIVE_ARCHITECTURE;
 
         for call in (0..1024).chain([0x4000_0000, 0x4000_0001, u32::MAX]) {
             let rule = profile.rules.get(&call.into());

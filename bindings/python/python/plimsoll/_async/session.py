@@ -108,6 +108,17 @@ class AsyncSession(Resource):
         reply = await self._on_file("read_file", path, offset=offset, length=length, user=user)
         return reply.blobs[0]
 
+    async def read_lines(
+        self, path: Path, *, offset: int = 1, limit: int | None = None, user: str | None = None
+    ) -> str:
+        """Reads `limit` lines of a text file, from the line `offset` on. The first is 1."""
+        reply = await self._on_file("read_lines", path, offset=offset, limit=limit, user=user)
+        return reply.blobs[0].decode(errors="replace")
+
+    async def edit_file(self, path: Path, old: str, new: str, *, user: str | None = None) -> None:
+        """Replaces the one place that has `old`. With none or several, it changes nothing."""
+        await self._on_file("edit_file", path, old=old, new=new, user=user)
+
     async def write_file(
         self, path: Path, data: str | bytes, *, executable: bool = False, user: str | None = None
     ) -> None:

@@ -28,7 +28,7 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 18] = [
+pub(crate) const GROUPS: [(&str, Recipe); 19] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
@@ -47,6 +47,7 @@ pub(crate) const GROUPS: [(&str, Recipe); 18] = [
     ("cpu", work::cpu),
     ("syscalls", work::syscalls),
     ("small-files", work::small_files),
+    ("explain", work::explain),
 ];
 
 /// The executor, and the tiers that launch here.

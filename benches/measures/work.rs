@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use plimsoll::{Command, Spec, Tier};
+use plimsoll::{Command, Explain, Spec, Tier};
 
 use super::{Fallible, Group, Rig, peers, timed};
 
@@ -109,4 +109,18 @@ with tempfile.TemporaryDirectory() as folder:
         pathlib.Path(folder, str(n)).write_text('x' * 1000)
     assert all(path.read_text() for path in pathlib.Path(folder).iterdir())";
     compare(rig, group, &["/usr/bin/python3", "-c", SCRIPT])
+}
+
+/// Python starts and imports some of its library, with and without the tracer.
+pub(super) fn explain(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    for (tier, sandbox) in rig.tiers(&Tier::ALL) {
+        let explained = Spec::new().explain(Explain::ForCaller);
+        for (name, spec) in [("plain", Spec::new()), ("explained", explained)] {
+            let session = rig.runtime.block_on(sandbox.session(spec))?;
+            let command = || Command::new("/usr/bin/python3").args(["-c", "import asyncio, json"]);
+            let run = async move || timed(session.run(command())).await;
+            group.add(format!("{tier}, {name}"), rig.sampler(run));
+        }
+    }
+    Ok(())
 }

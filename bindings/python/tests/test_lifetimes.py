@@ -43,6 +43,8 @@ sleep = {marker.argv}
 )
 def test_ctrl_c_stops_the_code(program, marker, call):
     process = program(f"""
+# A background job of a script starts with SIGINT ignored.
+import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 session = sandbox.session()
 try:
     {call}

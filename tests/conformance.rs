@@ -45,7 +45,7 @@ fn main() -> ExitCode {
 async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
     let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
                cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch snapshots forks";
-    let private = "private_view hidden_paths images egress ports";
+    let private = "private_view hidden_paths images egress ports projects";
     let live = "writable_grants live_grants host_python";
     let expected = match subject.backend.name() {
         "process" => format!("{all} {live} shared_locks"),
@@ -60,9 +60,9 @@ async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome
     };
     // A sandbox shows these only if it has asked for them.
     let on_request = match subject.backend.name() {
-        "process" => &[][..],
-        "container" => &["users", "writable_root"],
-        _ => &["users", "writable_root", "separate_users"],
+        "process" => &["explain"][..],
+        "container" => &["explain", "users", "writable_root"],
+        _ => &["explain", "users", "writable_root", "separate_users"],
     };
     let declared = expected.iter().cloned().chain(on_request.iter().map(ToString::to_string));
     assert_eq!(present(subject.declared.controls()), declared.collect());

@@ -75,7 +75,7 @@ pub(crate) fn read<T>(
     let count = problems.len();
     let mut message = format!("{path:?} has {count} error{}:", if count == 1 { "" } else { "s" });
     for (line, what) in problems.iter().take(MAX_ERRORS_SHOWN) {
-        message += &format!("\n  line {line}: {}", clip(what, 500));
+        message += &format!("\n  line {line}: {}", clip(what, 1000));
     }
     Err(Error::invalid(message + if count > MAX_ERRORS_SHOWN { "\n  …" } else { "" }))
 }
@@ -85,7 +85,7 @@ pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     let known: Vec<_> = known.into_iter().collect();
     match closest(word, &known) {
         Some(closest) => format!("did you mean {closest:?}?"),
-        None => format!("use one of {}", clip(&known.join(", "), 400)),
+        None => format!("use one of {}", clip(&known.join(", "), 800)),
     }
 }
 

@@ -129,7 +129,7 @@ async fn a_daemon_counts_against_the_limits(subject: Subject) -> Outcome {
     assert!(session.run(line("while :; do :; done &").keep_daemons()).await.unwrap().success());
     let idle = session.run(line("sleep 600").timeout(WAIT)).await.unwrap();
     assert_eq!(idle.termination(), Termination::CpuLimit);
-    assert_eq!(note_kinds(&idle), ["daemons_killed"]);
+    assert_eq!(note_kinds(&idle), ["daemons_killed", "limit_reached"]);
     session.close().await.unwrap();
     Ok(())
 }

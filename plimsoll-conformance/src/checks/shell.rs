@@ -138,7 +138,7 @@ async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: S
             (Termination::TimedOut, "began\n"),
             "{code}"
         );
-        assert!(result.notes().is_empty(), "{code}: {result:?}");
+        assert_eq!(note_kinds(&result), ["limit_reached"], "{code}");
         assert_eq!(
             output(&session, &format!("kill -0 $server && {{ {LOOK}; }}")).await,
             SEEN,
@@ -155,7 +155,7 @@ async fn thousands_of_variables_outlast_a_timeout_in_a_function(subject: Subject
     output(&session, "for n in {1..3000}; do declare many_$n=$n; done").await;
     let script = Script::new("inner() { local many_7=other; sleep 600; }; inner");
     let result = session.shell(script.timeout(Duration::from_secs(1))).await.unwrap();
-    assert!(result.notes().is_empty(), "{result:?}");
+    assert_eq!(note_kinds(&result), ["limit_reached"]);
     assert_eq!(output(&session, "echo $many_7 $many_3000").await, "7 3000\n");
     session.close().await.unwrap();
     Ok(())
@@ -216,7 +216,7 @@ async fn without_bash_it_is_sh(subject: Subject) -> Outcome {
     let stuck = Script::new("echo \"ran with [$(sleep 600)]\"").timeout(Duration::from_secs(1));
     let result = session.shell(stuck).await.unwrap();
     assert_eq!((result.termination(), result.stdout()), (Termination::TimedOut, &b""[..]));
-    assert_eq!(note_kinds(&result), ["state_lost"]);
+    assert_eq!(note_kinds(&result), ["state_lost", "limit_reached"]);
     session.close().await.unwrap();
     Ok(())
 }

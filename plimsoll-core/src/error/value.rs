@@ -147,7 +147,7 @@ impl Error {
     /// # tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
     /// let error = Runner::new(Tier::Vm).run(Request::new("true")).await.unwrap_err();
     /// assert!(error.settings().eq([Setting::FLOOR]));
-    /// assert!(error.worded(|setting| format!("{}=", setting.as_str())).contains("(floor=)"));
+    /// assert!(error.worded(|setting| format!("<{}>", setting.as_str())).contains("<floor>"));
     /// # })
     /// ```
     pub fn worded(&self, name: impl Fn(Setting) -> String) -> String {

@@ -112,7 +112,7 @@ class Notebook:
 
     def show(self, value: Any) -> None:
         kind = type(value)
-        if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+        if issubclass(kind, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
             png = io.BytesIO()
             value.savefig(png, format="png", bbox_inches="tight")
             if "matplotlib.pyplot" in sys.modules:

@@ -61,11 +61,6 @@ pub(crate) fn drop_bounding_set(kept: u64) {
     }
 }
 
-/// Empties the effective, permitted and inheritable sets, with `capset(2)`.
-pub(crate) fn drop_capabilities() -> io::Result<()> {
-    set_capabilities(0, 0)
-}
-
 /// `capset(2)`, with an empty inheritable set.
 pub(crate) fn set_capabilities(effective: u64, permitted: u64) -> io::Result<()> {
     let mut header = CAPABILITY_HEADER;

@@ -1,9 +1,10 @@
 //! `--toolchain`, with installations that are laid out as their managers lay them out.
 
+use std::process::Command;
 use std::sync::Arc;
 
 use plimsoll::{ContainerSandbox, Sandbox};
-use plimsoll_conformance::{Outcome, Subject, Suite, checks};
+use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks};
 
 use crate::project::{at_home, on_host};
 use crate::shell::{Shell, finish};
@@ -25,7 +26,18 @@ program jdk/bin/java; file .m2/repository/a cached; file .m2/settings.xml sesame
 
 pub(crate) fn add(suite: Suite) -> Suite {
     let container: Arc<dyn Sandbox> = Arc::new(ContainerSandbox::new());
-    checks!(suite, "toolchains", container; each_comes_with_its_cache_and_without_its_credentials)
+    checks!(suite, "toolchains", container;
+        each_comes_with_its_cache_and_without_its_credentials, the_callers_real_cargo_runs)
+}
+
+async fn the_callers_real_cargo_runs(subject: Subject) -> Outcome {
+    if !Command::new("cargo").arg("--version").output().is_ok_and(|ran| ran.status.success()) {
+        return Err(Skip("the caller has no cargo".into()));
+    }
+    let script = "cargo new --quiet --vcs none /tmp/a && cd /tmp/a && cargo run --quiet";
+    let ran = finish(&mut Shell::new(&subject).command("--toolchain rust --timeout 2m", script));
+    assert_eq!(ran.stdout, "Hello, world!\n", "{}", ran.stderr);
+    Ok(())
 }
 
 async fn each_comes_with_its_cache_and_without_its_credentials(subject: Subject) -> Outcome {

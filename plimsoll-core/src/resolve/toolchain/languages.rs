@@ -30,6 +30,8 @@ fn rust(programs: &HostPrograms) -> Option<Install> {
     install.add_parts(&cargo, &USUAL_PARTS);
     install.paths.extend(["toolchains", "settings.toml"].map(|name| rustup_home.join(name)));
     install.env.push(("RUSTUP_HOME", rustup_home.into()));
+    // It could not install anything, and fails as soon as it prepares to.
+    install.env.push(("RUSTUP_AUTO_INSTALL", "0".into()));
     install.caches.extend(["registry", "git"].map(|name| cargo_home.join(name)));
     // It can name a mirror, under whose name the cache holds the packages.
     let config = cargo_home.join("config.toml");

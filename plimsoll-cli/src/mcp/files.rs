@@ -74,7 +74,7 @@ async fn read_lines(
     };
     let reply =
         Reply::at(session.boundary().tier(), &what).with("next_offset", has_more.then_some(next));
-    Ok(reply.section("content", &bytes, usize::MAX))
+    Ok(reply.content(&bytes, usize::MAX))
 }
 
 pub(super) async fn edit(

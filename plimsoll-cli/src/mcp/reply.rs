@@ -153,8 +153,15 @@ impl Reply {
             _ if bytes.len() > max_bytes => reply
                 .note("Its middle is cut. Read the rest with `offset` and `limit`, and change it only with edit_file.")
                 .section("content", &bytes, max_bytes),
-            _ => reply.section("content", &bytes, max_bytes),
+            _ => reply.content(&bytes, max_bytes),
         }
+    }
+
+    /// Adds text of a file, with a warning if writing it back would change it.
+    pub(super) fn content(self, bytes: &[u8], max_bytes: usize) -> Reply {
+        let is_exact = !is_binary(bytes) && str::from_utf8(bytes).is_ok();
+        let warning = "It is not UTF-8 text, so some bytes are shown replaced. Never write it back: change it with edit_file or run_code.";
+        if is_exact { self } else { self.note(warning) }.section("content", bytes, max_bytes)
     }
 
     pub(super) fn failed(self) -> Reply {

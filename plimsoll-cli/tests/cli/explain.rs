@@ -252,6 +252,13 @@ async fn a_note_for_a_model_does_not_tell_what_the_host_has(subject: Subject) ->
         told("model", &there) == told("model", &absent)
             && told("model", &there).contains("is hidden")
     );
+    let refusal = |path: &std::path::Path| {
+        let shell = Shell::new(&subject);
+        let ran = finish(shell.bare("run --explain=model").args(&shell.wall).arg("--").arg(path));
+        assert_eq!(ran.status, 127, "{}", ran.stderr);
+        ran.stderr.replace(path.to_str().unwrap(), "PATH")
+    };
+    assert_eq!(refusal(&there), refusal(&absent));
     assert!(told("caller", &there).contains("reveals_host") && told("caller", &absent) == "[]");
     let [note] = &notes(
         &subject,

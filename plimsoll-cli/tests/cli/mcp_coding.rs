@@ -16,6 +16,8 @@ pub(crate) fn add(suite: Suite) -> Suite {
         a_long_file_is_read_in_parts_and_edited_whole,
         the_instructions_and_a_held_timeout_state_the_real_limits,
         each_session_gets_the_copies_and_gives_its_own_files,
+        a_new_sandbox_leaves_collected_work_alone,
+        text_that_is_not_shown_exactly_says_so,
         cells_and_the_shell_say_what_was_denied,
     )
 }
@@ -100,6 +102,30 @@ async fn each_session_gets_the_copies_and_gives_its_own_files(subject: Subject) 
     assert!(
         text(&client.call("list_files", json!({"session": "../a"}))).contains("letters, digits")
     );
+    Ok(())
+}
+
+async fn a_new_sandbox_leaves_collected_work_alone(subject: Subject) -> Outcome {
+    let given = open_folder();
+    fs::write(given.path().join("a.txt"), "orig").unwrap();
+    let flags = format!("--copy {} --collect *.txt --into out", given.path().display());
+    let client = &mut Client::start(&subject, "a-program", &flags);
+    ok(client, "edit_file", json!({"path": "a.txt", "old": "orig", "new": "work"}));
+    ok(client, "reset_session", json!({}));
+    assert_eq!(ok(client, "shell", json!({"command": "cat a.txt"}))["stdout"], "orig");
+    assert_eq!(fs::read_to_string(client.shell.here.path().join("out/a.txt")).unwrap(), "work");
+    Ok(())
+}
+
+async fn text_that_is_not_shown_exactly_says_so(subject: Subject) -> Outcome {
+    let client = &mut Client::start(&subject, "a-program", "");
+    ok(client, "shell", json!({"command": r"printf 'caf\351\n' > latin; echo café > utf8"}));
+    for offset in [json!(null), json!(1)] {
+        for (path, is_warned) in [("latin", true), ("utf8", false)] {
+            let reply = client.call("read_file", json!({"path": path, "offset": offset}));
+            assert_eq!(text(&reply).contains("not UTF-8"), is_warned, "{reply}");
+        }
+    }
     Ok(())
 }
 

@@ -28,6 +28,8 @@ pub(crate) fn add(suite: Suite) -> Suite {
     let container: Arc<dyn Sandbox> = Arc::new(ContainerSandbox::new());
     checks!(suite, "project", container;
         nothing_in_it_adds_access,
+        other_worktrees_and_configured_hooks_are_kept,
+        a_denial_and_a_subfolder_are_explained,
         a_class_can_be_a_project,
         variables_timeouts_and_a_lone_backend,
     )
@@ -121,6 +123,34 @@ async fn nothing_in_it_adds_access(subject: Subject) -> Outcome {
         at_home(&shell, &mut command).env("PATH", format!("{}:/usr/bin:/bin", bin.display())),
     );
     assert!(ran.status == 1 && !bin.join("git.ran").exists(), "{}", ran.stderr);
+    Ok(())
+}
+
+async fn other_worktrees_and_configured_hooks_are_kept(subject: Subject) -> Outcome {
+    let shell = prepare(&subject).await?;
+    on_host(&shell, "cd app; git worktree add -q ../side; git worktree add -q inner; echo 2 > ../side/code; git -C ../side add code
+        mkdir -p tools/hooks; touch tools/hooks/a more; git config include.path ../shared
+        printf '[core]\nhooksPath = tools/hooks\n[include]\npath = more\n' > shared");
+    let script = "git worktree prune; git -C inner commit --allow-empty -qm inner && echo committed
+        for try in 'rm .git/worktrees/side/index' 'touch tools/hooks/a' 'mv tools old' 'touch shared' 'touch more'; do
+            ! $try || echo $try
+        done";
+    let ran = run(&shell, "--project app", script);
+    assert_eq!(ran.stdout, "committed\n", "{}", ran.stderr);
+    assert_eq!(on_host(&shell, "git -C side status --short"), "M  code\n");
+    Ok(())
+}
+
+async fn a_denial_and_a_subfolder_are_explained(subject: Subject) -> Outcome {
+    let shell = prepare(&subject).await?;
+    for (flags, script, told) in [
+        ("--explain --project app", "git config a.b c", ".git/config\" is read-only"),
+        ("--explain --project app", "rm .env", ".env\" is hidden"),
+        ("--project app/api", "git status", "give --project the repository's top"),
+    ] {
+        let ran = run(&shell, flags, script);
+        assert!(ran.status != 0 && ran.stderr.contains(told), "{script}: {}", ran.stderr);
+    }
     Ok(())
 }
 

@@ -31,8 +31,13 @@ impl SessionFiles {
             into: into.map(|into| into.join(subfolder)),
             ..request.transfers.clone()
         };
-        let (inputs, collection) = prepare_transfers(transfers, session.spec.limits.disk()).await?;
+        let (inputs, mut collection) =
+            prepare_transfers(transfers, session.spec.limits.disk()).await?;
         inputs.send(session.working_folder(), session.real_user(&Command::new("any"))).await?;
+        if copies {
+            // An original must not replace the work that an earlier session has given.
+            collection.pass_over(session.working_folder()).await;
+        }
         Ok(SessionFiles(collection))
     }
 

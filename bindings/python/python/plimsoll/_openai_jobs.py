@@ -50,8 +50,9 @@ class SessionWithJobs(BaseSandboxSession):
         options.update({"timeout": timeout, "tty": tty, "merge_stderr": True})
         try:
             job = await self.session.background(argv, **options)
-        except plimsoll.ProgramNotFoundError as error:
-            return PtyExecUpdate(None, str(error).encode(), 127, None)
+        except plimsoll.ProgramNotFoundError:
+            # The error tells what the host has.
+            return PtyExecUpdate(None, f"{argv[0]}: command not found".encode(), 127, None)
         except plimsoll.InvalidRequestError as error:
             return PtyExecUpdate(None, str(error).encode(), 125, None)
         except plimsoll.Error as error:

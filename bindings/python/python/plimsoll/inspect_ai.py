@@ -118,8 +118,9 @@ class PlimsollEnvironment(SandboxEnvironment):
                 max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
                 keep_daemons=True,
             )
-        except plimsoll.ProgramNotFoundError as error:
-            return ExecResult(False, 127, "", str(error))
+        except plimsoll.ProgramNotFoundError:
+            # The error tells what the host has.
+            return ExecResult(False, 127, "", f"{cmd[0]}: command not found")
         except plimsoll.InvalidRequestError as error:
             return ExecResult(False, 125, "", str(error))
         except plimsoll.ClosedError as error:

@@ -56,8 +56,10 @@ class PlimsollSandboxSession(SessionWithJobs):
         options["timeout"] = timeout or self._timeout
         try:
             result = await self.session.run(command, **options)
-        except plimsoll.ProgramNotFoundError as error:
-            return ExecResult(stdout=b"", stderr=str(error).encode(), exit_code=127)
+        except plimsoll.ProgramNotFoundError:
+            # The error tells what the host has.
+            missing = f"{command[0]}: command not found"
+            return ExecResult(stdout=b"", stderr=missing.encode(), exit_code=127)
         except plimsoll.Error as error:
             raise errors.ExecTransportError(
                 command=command, cause=error, message=str(error)

@@ -24,3 +24,8 @@ async def test_a_timeout_keeps_the_output_and_a_bad_command_only_fails(sandbox_e
         await sandbox_env.exec(["sh", "-c", "echo so far; sleep 60"], timeout=2)
     assert raised.value.truncated_output == "so far\n"
     assert (await sandbox_env.exec(["echo", "a\0b"])).returncode == 125
+
+
+async def test_a_missing_program_tells_nothing_of_the_host(sandbox_env):
+    result = await sandbox_env.exec([__file__])
+    assert (result.returncode, result.stderr) == (127, f"{__file__}: command not found")

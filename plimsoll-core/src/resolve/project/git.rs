@@ -32,7 +32,7 @@ impl Repository {
         if dot_git.is_symlink() {
             return Err(unprotected(dot_git, "is a symbolic link, which the code could replace"));
         } else if dot_git.is_dir() {
-            repository.protect(dot_git)?;
+            repository.protect(dot_git, top)?;
             return Ok(repository);
         }
         repository.read_only.push(dot_git.into());
@@ -42,7 +42,7 @@ impl Repository {
                        the top of its parent instead";
             let (own, common) =
                 linked_worktree(dot_git, top).ok_or_else(|| unprotected(dot_git, why))?;
-            repository.protect(&common)?;
+            repository.protect(&common, top)?;
             repository.own = own;
             repository.writable.push(common);
         }
@@ -50,7 +50,7 @@ impl Repository {
     }
 
     /// Covers a main git folder, with those of its submodules and worktrees.
-    fn protect(&mut self, main: &Path) -> Result<()> {
+    fn protect(&mut self, main: &Path, top: &Path) -> Result<()> {
         let mut pending = vec![main.to_owned()];
         for _ in 0..MAX_NAMES {
             let Some(folder) = pending.pop() else { return Ok(()) };
@@ -87,6 +87,10 @@ impl Repository {
                     [REDIRECT, "gitdir", "config.worktree"].map(|name| worktree.join(name)),
                 );
                 pending.extend(subfolders(&worktree.join("modules")));
+                // Git takes a worktree that is out of view for deleted, and prunes its index.
+                if !dot_git_of(&worktree).is_some_and(|dot_git| dot_git.starts_with(top)) {
+                    self.read_only.push(worktree);
+                }
             }
             self.redirects.push(redirect);
             pending.extend(subfolders(&folder.join("modules")));
@@ -97,12 +101,56 @@ impl Repository {
 
 /// The worktree's own git folder, and the main one. Both lie outside the project, and the first must name it.
 fn linked_worktree(dot_git: &Path, top: &Path) -> Option<(PathBuf, PathBuf)> {
-    let read = |path: &Path| io::read_to_string(open_regular(path).ok()?.take(1 << 16)).ok();
     let own = top.join(read(dot_git)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
     let common = own.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()?.to_owned();
-    let named = own.join(read(&own.join("gitdir"))?.trim()).canonicalize().ok()?;
-    (named == dot_git && !own.starts_with(top) && common.join("HEAD").is_file())
+    (dot_git_of(&own)? == dot_git && !own.starts_with(top) && common.join("HEAD").is_file())
         .then_some((own, common))
+}
+
+/// The `.git` file that a linked worktree's git folder names.
+fn dot_git_of(worktree: &Path) -> Option<PathBuf> {
+    worktree.join(read(&worktree.join("gitdir"))?.trim()).canonicalize().ok()
+}
+
+fn read(path: &Path) -> Option<String> {
+    io::read_to_string(open_regular(path).ok()?.take(1 << 16)).ok()
+}
+
+/// The hooks and further settings that git's settings point to, for the work tree `top`.
+pub(super) fn configured_paths(
+    programs: &HostPrograms,
+    git_dir: &Path,
+    top: &Path,
+) -> Vec<PathBuf> {
+    let listed = programs.find("git").and_then(|git| {
+        let mut command = programs.command(&git);
+        command.args([
+            "--no-pager",
+            "config",
+            "--null",
+            "--show-origin",
+            "--type=path",
+            "--get-regexp",
+        ]);
+        ask(command.arg(r"^(core\.hookspath|include(if\..*)?\.path)$").env("GIT_DIR", git_dir))
+    });
+    let fields = Vec::from_iter(listed.iter().flat_map(|listed| listed.split('\0')));
+    let mut paths = Vec::new();
+    for [origin, setting] in fields.as_chunks().0 {
+        match setting.split_once('\n') {
+            Some(("core.hookspath", folder)) => {
+                paths.extend(names(&top.join(folder)).filter(|hook| hook.is_symlink()));
+                paths.push(top.join(folder));
+            }
+            Some((_, file)) => {
+                let folder =
+                    origin.strip_prefix("file:").and_then(|origin| Path::new(origin).parent());
+                paths.extend(folder.map(|folder| folder.join(file)));
+            }
+            None => {}
+        }
+    }
+    paths
 }
 
 /// From the caller's environment and global settings. `git_dir` only selects among those, as `includeIf` does.

@@ -62,6 +62,8 @@ impl Project {
             read_only.extend(repository.read_only);
             redirects.extend(repository.redirects);
         }
+        let programs = HostPrograms::outside(&[inherited, grants].concat());
+        read_only.extend(git_dir.iter().flat_map(|own| git::configured_paths(&programs, own, top)));
         let mut tops = vec![top.to_owned()];
         tops.extend(rules.iter().map(|(path, _)| path.clone()));
         rules.extend(read_only.into_iter().map(|path| (path, Access::ReadOnly)));
@@ -114,12 +116,17 @@ impl Project {
     fn describe(&self, is_repository: bool, added: &BTreeMap<PathBuf, Access>) -> Note {
         let Project { top, identity: [name, email], .. } = self;
         let mut text = format!(
-            "the project {top:?} is writable, with a default timeout of {}",
+            "the project {top:?} is writable, with a timeout of {} unless another is set",
             Time(PROJECT_TIMEOUT)
         );
-        text += &match is_repository {
-            true => format!(". Git commits as {:?}", format!("{name} <{email}>")),
-            false => ". It is not the top of a git repository".into(),
+        text += &match top.ancestors().find(|folder| folder.join(".git").exists()) {
+            _ if is_repository => format!(". Git commits as {:?}", format!("{name} <{email}>")),
+            Some(_) => format!(
+                ". Its git repository is out of view: to use git, give {} the repository's top, and {} this folder",
+                Setting::PROJECT,
+                Setting::CWD
+            ),
+            None => ". It is not in a git repository".into(),
         };
         for (title, access) in [
             ("Also writable", Access::Writable),

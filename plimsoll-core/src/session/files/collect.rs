@@ -19,6 +19,8 @@ const MAX_NAME_BYTES: usize = 32 << 20;
 /// A collection gets this long, and one more second for each [`BYTES_PER_SECOND`] that it may take out.
 const BASE_TIMEOUT: Duration = Duration::from_secs(300);
 const BYTES_PER_SECOND: u64 = 10 << 20;
+/// Two changes to a file within this time can leave it with the same timestamp.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// What a request takes out of the working folder.
 pub(crate) struct Collection {
@@ -29,6 +31,8 @@ pub(crate) struct Collection {
     max_bytes: u64,
     /// Each file as it was listed when it was last taken.
     taken: HashMap<PathBuf, Entry>,
+    /// Files are only noted as taken.
+    is_passing_over: bool,
     files: Vec<CollectedFile>,
     missed: Vec<Uncollected>,
 }
@@ -47,6 +51,7 @@ impl Collection {
             room: disk,
             max_bytes: disk,
             taken: HashMap::new(),
+            is_passing_over: false,
             files: Vec::new(),
             missed: Vec::new(),
         })
@@ -65,6 +70,16 @@ impl Collection {
         }
         self.files.sort_by(|a, b| a.name.cmp(&b.name));
         (std::mem::take(&mut self.files), std::mem::take(&mut self.missed))
+    }
+
+    /// The files that are there now are collected only once they have changed.
+    pub(crate) async fn pass_over(&mut self, work: WorkingFolder<'_>) {
+        self.is_passing_over = true;
+        self.take_from(work).await;
+        self.is_passing_over = false;
+        if !self.taken.is_empty() {
+            timeout(CLOCK_TICK, std::future::pending::<()>()).await;
+        }
     }
 
     async fn search(&mut self, work: WorkingFolder<'_>) {
@@ -94,6 +109,10 @@ impl Collection {
                         if entry.modified().is_some() && self.taken.get(path) == Some(&entry) =>
                     {
                         self.room = self.room.saturating_sub(size);
+                        Ok(())
+                    }
+                    EntryKind::File { .. } if self.is_passing_over => {
+                        self.taken.insert(path.into(), entry.clone());
                         Ok(())
                     }
                     EntryKind::File { executable, .. }

@@ -143,7 +143,7 @@ impl View {
         match rule {
             _ if real != *path && probes::is_optional(&real) => None,
             Some((top, Place::Granted(Access::Hidden))) => Some(not_granted(format!(
-                "{path:?} is hidden: to use it, leave {top:?} out of {}, or grant it by name",
+                "{path:?} is hidden: to use it, grant {top:?} by name, in place of any {} for it",
                 Setting::HIDE
             ))),
             Some((top, Place::Granted(Access::ReadOnly))) if *is_write && *errno != ENOENT => {

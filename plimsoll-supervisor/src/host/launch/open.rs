@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_core::backend::{Admitted, Instance};
 use plimsoll_core::internal::run_blocking;
-use plimsoll_core::{Control, Enforcement, Error, Result};
+use plimsoll_core::{Control, Enforcement, Error, Explain, Result};
 
 use super::builder::Launch;
 use super::checkpoint::saved_sandbox;
@@ -82,7 +82,10 @@ impl Launch {
             explainer: explainer.map(|explainer| Arc::new(explainer) as _),
             monitor: Box::new(LocalMonitor::new(self.monitor, link, self.writers)),
             teardown: Box::new(self.resources),
-            explain: spawn_error::explain,
+            explain: match self.admitted.explain() {
+                Some(Explain::ForModel) => spawn_error::explain_to_model,
+                _ => spawn_error::explain,
+            },
             copying,
         };
         let has_gateway = self.plan.gateway.is_some();

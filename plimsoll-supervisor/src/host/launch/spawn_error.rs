@@ -81,6 +81,19 @@ pub(crate) fn explain(error: SpawnError, command: &Command) -> Error {
     error.nothing_ran()
 }
 
+/// For a reader who may not learn what the host has.
+pub(crate) fn explain_to_model(error: SpawnError, command: &Command) -> Error {
+    let SpawnError::NotInView = error else { return explain(error, command) };
+    let message = message![
+        format!(
+            "{:?} is not in the sandbox's view. If the host has it, grant it with ",
+            command.get_argv()[0]
+        ),
+        Setting::READ_ONLY
+    ];
+    Error::from_message(ErrorKind::ProgramNotFound, message).nothing_ran()
+}
+
 /// gVisor reports too many arguments as a name that is too long.
 fn is_too_much(errno: i32, program: &Path) -> bool {
     errno == libc::E2BIG || errno == libc::ENAMETOOLONG && program.as_os_str().len() <= NAME_MAX

@@ -124,7 +124,8 @@ impl<'a> Observer<'a> {
             }
             return None;
         }
-        if ![ENOENT, EACCES, EROFS].contains(&errno) {
+        // A protected path is a mount point, which cannot be removed or replaced.
+        if ![ENOENT, EACCES, EROFS, EBUSY].contains(&errno) {
             return None;
         }
         let mut path = Some(read()).filter(|path| !path.as_os_str().is_empty())?;

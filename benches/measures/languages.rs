@@ -1,4 +1,5 @@
-//! The same run from Rust, from Python and from Node. Each caller times itself.
+//! The same run from Rust, from Python and from Node. Each caller times itself, and is a process of its own, so that
+//! all have waited alike and are equally cold.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -9,6 +10,9 @@ use plimsoll::{Request, Tier};
 use super::{Fallible, Group, Rig, Sampler, timed};
 
 const TOP: &str = env!("CARGO_MANIFEST_DIR");
+
+/// It makes this program the Rust caller, for the tier that it names.
+const RUST_CALLER: &str = "PLIMSOLL_BENCH_CALLER";
 
 const PYTHON: &str = "
 import asyncio, sys, time, plimsoll
@@ -38,9 +42,10 @@ pub(super) fn runs(rig: &Rig, group: &mut Group) -> Fallible<()> {
         && build(TOP, &[&python, "-m", "pip", "install", "--quiet", "./bindings/python"]);
     let has_node = build(&node, &["npm", "install", "--silent"])
         && build(&node, &["npm", "run", "--silent", "build"]);
-    for (tier, sandbox) in rig.tiers(&[Tier::Process, Tier::Container]) {
-        let run = async move || timed(sandbox.run(Request::new("/bin/true"))).await;
-        group.add(format!("{tier}, Rust"), rig.sampler(run));
+    let own = std::env::current_exe()?.display().to_string();
+    for (tier, _) in rig.tiers(&[Tier::Process, Tier::Container]) {
+        let rust = caller(TOP, &["env", &format!("{RUST_CALLER}={tier}"), &own])?;
+        group.add(format!("{tier}, Rust"), rust);
         let tier = tier.as_str();
         for (name, is_built, folder, words) in [
             ("Python", has_python, TOP, &[&*python, "-c", PYTHON, tier][..]),
@@ -53,6 +58,17 @@ pub(super) fn runs(rig: &Rig, group: &mut Group) -> Fallible<()> {
         }
     }
     Ok(())
+}
+
+/// Returns at once, unless this process is the Rust caller.
+pub(super) fn serve(rig: &Rig) -> Fallible<()> {
+    let Ok(tier) = std::env::var(RUST_CALLER) else { return Ok(()) };
+    let (_, sandbox) = rig.tiers(&[tier.parse()?]).pop().ok_or("its tier does not launch")?;
+    for _ in std::io::stdin().lines() {
+        let took = rig.runtime.block_on(timed(sandbox.run(Request::new("/bin/true"))))?;
+        writeln!(std::io::stdout(), "{}", took.as_nanos())?;
+    }
+    std::process::exit(0)
 }
 
 fn build(folder: &str, words: &[&str]) -> bool {

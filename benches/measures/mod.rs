@@ -68,7 +68,8 @@ impl Rig {
                 .inspect_err(|why| eprintln!("the {} tier is left out: {why}", check.tier))
                 .is_ok()
         });
-        Ok(Rig { runtime: runtime.into(), backends })
+        let rig = Rig { runtime: runtime.into(), backends };
+        languages::serve(&rig).map(|()| rig)
     }
 
     pub(crate) fn group(&self, (name, recipe): (&'static str, Recipe)) -> Fallible<Group> {

@@ -209,7 +209,12 @@ fn pack(nodes: &Nodes, file: &File) -> io::Result<()> {
         }
         let Node { found, owner, kind, .. } = node;
         let modified = found.mtime().clamp(0, u32::MAX.into()) as u32;
-        let mut header = NodeHeader::new(found.mode() as u16 & 0o777, *owner, *owner, modified);
+        let mut header = NodeHeader::new(
+            (found.mode() & shared_bits(found.is_dir())) as u16,
+            *owner,
+            *owner,
+            modified,
+        );
         match kind {
             Kind::Folder(_) => drive.push_dir(place, header)?,
             Kind::Link(target) => drive.push_symlink(target, place, header)?,
@@ -261,6 +266,11 @@ fn reopen(path: &Path, seen: &Metadata) -> io::Result<File> {
         return Err(replaced());
     }
     Ok(file)
+}
+
+/// The bits of a mode that pass between the host and the guest. On a folder, setgid only hands down its group.
+pub(crate) fn shared_bits(is_folder: bool) -> u32 {
+    if is_folder { 0o2777 } else { 0o777 }
 }
 
 /// Opens a real path, through no symbolic link.

@@ -173,6 +173,8 @@ impl VmWall {
 }
 
 impl WallBuilder for VmWall {
+    const HAS_PRIVATE_LOCKS: bool = true;
+
     fn prepare(&mut self, launch: &mut Launch) -> Result<()> {
         let grants = launch.private_grants()?;
         let limits = launch.admitted.limits().clone();

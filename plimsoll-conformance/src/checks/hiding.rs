@@ -121,6 +121,8 @@ async fn a_commit_keeps_what_is_hidden(subject: Subject) -> Outcome {
         let request =
             sh(&script).writable(&project).cwd(&project).writable(project.join("secrets/public"));
         let request = request.env("GIT_CONFIG_PARAMETERS", "'color.ui=never'");
+        // An emulated guest needs more than the default.
+        let request = request.timeout(std::time::Duration::from_secs(300));
         let result = subject.run(request.hide(".env*").hide("deploy*").hide("secrets")).await;
         assert!(result.success() && result.stdout().is_empty(), "{result:?}");
         assert_eq!(note_kinds(&result), ["hidden_in_git"]);
@@ -133,6 +135,8 @@ async fn a_commit_keeps_what_is_hidden(subject: Subject) -> Outcome {
 async fn a_commit_that_would_change_what_is_hidden_is_refused(subject: Subject) -> Outcome {
     subject.needs(Control::HIDDEN_PATHS)?;
     subject.needs(Control::WRITABLE_GRANTS)?;
+    // The host commits while the session is open.
+    subject.needs(Control::LIVE_GRANTS)?;
     subject.needs_programs(&["git"]).await?;
     let (_home, project) = project(&[".env", "code", "secrets/old"]);
     let own_hook = r"printf '#!/bin/sh\necho hooked >> $1\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg";

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use nix::fcntl::OFlag;
 use plimsoll_supervisor::wire::{Header, Ids};
 
-use crate::drive::open_real;
+use crate::drive::{open_real, shared_bits};
 
 /// What a name was. A folder stays the same while its content changes.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl Version {
         // The time of the last change of any kind would also move when another name of the file is replaced.
         let content = (!found.is_dir())
             .then(|| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()));
-        Version { mode: found.mode() & 0o777, content }
+        Version { mode: found.mode() & shared_bits(found.is_dir()), content }
     }
 
     pub(super) fn is_folder(&self) -> bool {
@@ -119,7 +119,7 @@ impl HostFile {
         self.check_owner(&found)?;
         fs::set_permissions(
             through(&folder),
-            Permissions::from_mode(found.mode() & 0o3000 | mode & 0o777),
+            Permissions::from_mode(found.mode() & 0o1000 | mode & shared_bits(true)),
         )?;
         folder.metadata().map(|found| Version::of(&found))
     }

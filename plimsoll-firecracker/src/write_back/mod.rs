@@ -20,6 +20,8 @@ use plimsoll_supervisor::mounts::{Rules, Share};
 use plimsoll_supervisor::wire::{Header, Ids, Kind, Stamped, read_target};
 use tempfile::NamedTempFile;
 
+use crate::drive::shared_bits;
+
 #[cfg(test)]
 mod tests;
 
@@ -176,7 +178,8 @@ impl Pass<'_> {
             Ok(version) => {
                 // Only a mode that the guest has changed replaces the host's.
                 if is_folder
-                    && (!was_folder || self.state.on_host[path].mode != header.mode & 0o777)
+                    && (!was_folder
+                        || self.state.on_host[path].mode != header.mode & shared_bits(true))
                 {
                     self.new_modes.push((path.into(), header.mode));
                 }

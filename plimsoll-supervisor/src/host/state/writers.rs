@@ -81,8 +81,8 @@ impl Writers {
             None => return None,
         };
         let text = format!(
-            "another sandbox {other} write to {path:?} too, and file locks do not cross the kernel tier's \
-             wall: a database or a lock file there can lose data. Run one at a time, or use a tier that \
+            "another sandbox {other} write to {path:?} too, and file locks do not cross the kernel and vm tiers' \
+             walls: a database or a lock file there can lose data. Run one at a time, or use a tier that \
              has the shared_locks control"
         );
         Some(Note::new(NoteKind::SHARED_LOCKS, text))

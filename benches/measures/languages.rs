@@ -61,6 +61,7 @@ pub(super) fn runs(rig: &Rig, group: &mut Group) -> Fallible<()> {
 }
 
 /// Returns at once, unless this process is the Rust caller.
+#[expect(clippy::exit, reason = "that process has no other job")]
 pub(super) fn serve(rig: &Rig) -> Fallible<()> {
     let Ok(tier) = std::env::var(RUST_CALLER) else { return Ok(()) };
     let (_, sandbox) = rig.tiers(&[tier.parse()?]).pop().ok_or("its tier does not launch")?;

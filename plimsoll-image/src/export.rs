@@ -46,6 +46,12 @@ impl Store {
     fn write_archive(&self, digest: &Digest, name: Option<&str>, to: &File) -> io::Result<()> {
         let (work, mut layers) = (self.claim_work()?, Vec::new());
         let mut archive = tar::Builder::new(BufWriter::new(to));
+        for folder in ["blobs/", "blobs/sha256/"] {
+            let mut header = callers_header(to, 0)?;
+            header.set_entry_type(tar::EntryType::Directory);
+            header.set_mode(0o755);
+            archive.append_data(&mut header, folder, io::empty())?;
+        }
         for ancestor in Vec::from_iter(self.lineage(digest)).iter().rev() {
             let folder = self.image_folder(ancestor);
             let layer = match self.record(ancestor)?.saved {
@@ -73,7 +79,11 @@ impl Store {
             [("index.json", index), ("oci-layout", json!({"imageLayoutVersion": "1.0.0"}))]
         {
             let text = document.to_string();
-            archive.append_data(&mut header(text.len() as u64), path, text.as_bytes())?;
+            archive.append_data(
+                &mut callers_header(to, text.len() as u64)?,
+                path,
+                text.as_bytes(),
+            )?;
         }
         archive.into_inner()?.flush()
     }
@@ -81,7 +91,7 @@ impl Store {
 
 /// Returns its descriptor.
 fn add_blob(
-    archive: &mut tar::Builder<impl Write>,
+    archive: &mut tar::Builder<BufWriter<&File>>,
     kind: &str,
     mut blob: impl Read + Seek,
 ) -> io::Result<Value> {
@@ -89,7 +99,8 @@ fn add_blob(
     let digest = Hashing::new(&mut blob).finish()?;
     let size = blob.stream_position()?;
     blob.rewind()?;
-    archive.append_data(&mut header(size), format!("blobs/sha256/{}", digest.hex()), blob)?;
+    let mut header = callers_header(archive.get_ref().get_ref(), size)?;
+    archive.append_data(&mut header, format!("blobs/sha256/{}", digest.hex()), blob)?;
     Ok(json!({"mediaType": format!("{OCI}.{kind}"), "digest": digest.to_string(), "size": size}))
 }
 
@@ -138,6 +149,15 @@ fn pack_root(folder: &Path, to: File) -> io::Result<File> {
         }
     }
     Ok(layer.into_inner()?.into_inner()?)
+}
+
+/// skopeo gives each entry of an archive to its owner, and a missing folder to root. An ordinary user can do neither.
+fn callers_header(archive: &File, size: u64) -> io::Result<Header> {
+    let mut owned = Header::new_gnu();
+    owned.set_metadata(&archive.metadata()?);
+    owned.set_size(size);
+    owned.set_mode(0o644);
+    Ok(owned)
 }
 
 fn header(size: u64) -> Header {

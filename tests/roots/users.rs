@@ -177,7 +177,12 @@ async fn root_cannot_undo_the_wall_or_pass_the_task_limit(subject: Subject) -> O
     let started = result.stdout_text().lines().count();
     match result.controls().get(&Control::TASKS) {
         Enforcement::Enforced => {
-            assert!((5..12).contains(&started), "{started} tasks were started")
+            assert!((5..12).contains(&started), "{started} tasks were started");
+            let eight = "for _ in 1 2 3 4 5 6 7; do sleep 100 > /dev/null & done; echo up";
+            let mut first = session.spawn(sh(&format!("{eight}; wait"))).await.unwrap();
+            first.read().await.unwrap();
+            let second = session.run(sh(eight)).await.unwrap();
+            assert!(!second.success(), "two commands had the limit each: {second:?}");
         }
         _ => assert_eq!(result.termination(), Termination::TaskLimit),
     }

@@ -24,15 +24,22 @@ pub(crate) fn apply(
     if !sandbox.is_emulated() {
         step(Step::StartSession, process::setsid)?;
     }
+    let lower_rlimits = || {
+        wall.rlimits.iter().try_for_each(|limit| {
+            step(Step::SetRlimit, || confine::lower_rlimit(limit.resource, limit.most))
+        })
+    };
     if let Some(identity) = Identity::of(sandbox, account) {
+        if !wall.has_real_users() {
+            // A user namespace counts its tasks apart. The limit that its maker had is what bounds all of them together.
+            lower_rlimits()?;
+        }
         step(Step::BecomeCodeUser, || identity.enter())?;
     } else if let Some(user) = sandbox.plan.user.filter(|_| sandbox.plan.stays_apart) {
         step(Step::BecomeCodeUser, || confine::become_user(user, false))?;
     }
     step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
-    for limit in &wall.rlimits {
-        step(Step::SetRlimit, || confine::lower_rlimit(limit.resource, limit.most))?;
-    }
+    lower_rlimits()?;
     if !wall.cpus.is_empty() {
         step(Step::SetCpuAffinity, || confine::sched_setaffinity(&wall.cpus))?;
     }

@@ -48,7 +48,7 @@ impl Store {
         let mut archive = tar::Builder::new(BufWriter::new(to));
         for folder in ["blobs/", "blobs/sha256/"] {
             let mut header = callers_header(to, 0)?;
-            header.set_entry_type(tar::EntryType::Directory);
+            header.set_entry_type(EntryType::Directory);
             header.set_mode(0o755);
             archive.append_data(&mut header, folder, io::empty())?;
         }

@@ -206,11 +206,14 @@ async fn merged_streams_keep_their_order(subject: Subject) -> Outcome {
 }
 
 async fn a_signal_reaches_the_whole_group_and_lets_it_clean_up(subject: Subject) -> Outcome {
-    // The shell dies at once, and its child takes a moment.
+    // The shell dies at once, and its child takes a moment. Python would not run a handler for a signal
+    // that came just before a call that blocks.
     let child = "import os, signal, time
-signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.2), print('cleaned up'), exit()))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 os.write(1, b'up\\n')
-time.sleep(600)";
+signal.sigwait([signal.SIGTERM])
+time.sleep(0.2)
+print('cleaned up')";
     let mut running =
         subject.runner.spawn(sh(r#"python3 -c "$1"; echo after"#).arg(child)).await.unwrap();
     running.read().await.unwrap();

@@ -24,9 +24,11 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
 async fn a_job_takes_input_and_signals(subject: Subject) -> Outcome {
     let session = subject.session(Spec::new()).await;
     let script = "import os, signal, sys
-signal.signal(signal.SIGUSR1, lambda *_: os.write(2, b'signalled\\n'))
-for line in sys.stdin: print('got', int(line) * 2)
-print('end')";
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+for _ in range(2): print('got', int(input()) * 2)
+signal.sigwait([signal.SIGUSR1])
+os.write(2, b'signalled\\n')
+print(sys.stdin.read() or 'end')";
     let job = session.background(python_command(script).keep_stdin_open()).await.unwrap();
     for number in [21, 4] {
         job.write(format!("{number}\n")).await.unwrap();

@@ -72,10 +72,12 @@ async fn the_end_of_the_input_is_ctrl_d(subject: Subject) -> Outcome {
 async fn a_resize_reaches_the_foreground(subject: Subject) -> Outcome {
     subject.needs(Control::TERMINAL)?;
     let session = subject.session(Spec::new()).await;
-    let script = "import os, signal, time
-signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b'%d by %d\\n' % tuple(os.get_terminal_size())))
+    let script = "import os, signal
+signal.signal(signal.SIGWINCH, print)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
 os.write(1, b'ready\\n')
-time.sleep(600)";
+while signal.sigwait([signal.SIGWINCH]):
+    os.write(1, b'%d by %d\\n' % tuple(os.get_terminal_size()))";
     let job =
         session.background(python_command(script).tty(TerminalSize::default())).await.unwrap();
     sees(&job, "^ready$").await;

@@ -44,14 +44,15 @@ fn main() -> ExitCode {
 /// A backend that stopped declaring a control would switch the checks of that control off.
 async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
     let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
-               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch snapshots forks";
-    let private = "private_view hidden_paths images egress ports projects";
+               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch snapshots forks \
+               hidden_paths nested_grants egress ports projects";
+    let private = "private_view images";
     let live = "writable_grants live_grants host_python";
     let expected = match subject.backend.name() {
         "process" => format!("{all} {live} shared_locks"),
-        "container" => format!("{all} {live} {private} nested_grants shared_locks"),
-        "gvisor" => format!("{all} {live} {private} nested_grants memory_forks"),
-        _ => format!("{all} {private} writable_grants nested_grants write_back memory_forks"),
+        "container" => format!("{all} {live} {private} shared_locks"),
+        "gvisor" => format!("{all} {live} {private} memory_forks"),
+        _ => format!("{all} {private} writable_grants write_back memory_forks"),
     };
     let expected: BTreeSet<_> = expected.split(' ').map(str::to_owned).collect();
     let present = |controls: &Controls| -> BTreeSet<_> {

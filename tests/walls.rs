@@ -1,15 +1,18 @@
 //! What is particular to one of the built-in walls.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use plimsoll::{
-    ContainerSandbox, Control, Danger, Enforcement, ErrorKind, GvisorSandbox, Plimsoll,
-    ProcessSandbox, Request, Sandbox, Termination, Tier,
+    Command, ContainerSandbox, Control, Danger, Enforcement, ErrorKind, GvisorSandbox, Plimsoll,
+    ProcessSandbox, Request, Sandbox, Spec, Termination, Tier,
 };
-use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
+use plimsoll_conformance::{Footprint, Outcome, Skip, Subject, Suite, checks, open_folder};
 
 fn main() -> ExitCode {
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
@@ -17,8 +20,8 @@ fn main() -> ExitCode {
     let suite = checks!(Suite::new(), "process", process;
         each_danger_opens_one_thing_and_shows_on_the_result,
         the_network_danger_shows_as_a_missing_control,
-        the_broker_cannot_be_raced_out_of_the_scratch_space,
-        a_grant_that_holds_other_sandboxes_is_refused,
+        a_danger_that_would_open_other_sandboxes_is_refused,
+        under_systemd_one_scope_holds_every_sandbox_and_not_the_caller,
         the_code_cannot_end_its_keeper,
         a_program_can_schedule_itself_and_its_threads,
         a_file_systems_own_requests_are_unknown,
@@ -58,11 +61,17 @@ fn python(script: &str) -> Request {
 }
 
 async fn each_danger_opens_one_thing_and_shows_on_the_result(subject: Subject) -> Outcome {
+    let [in_tmp, in_shm] = ["/tmp", "/dev/shm"].map(|folder| {
+        tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o644))
+            .tempfile_in(folder)
+            .unwrap()
+    });
     let uses = [
-        (Danger::HOST_TMP, "import os; os.open('/tmp', os.O_TMPFILE | os.O_RDWR)"),
-        (Danger::HOST_SHM, "import multiprocessing; multiprocessing.Lock()"),
-        (Danger::HOST_PROC, "open('/proc/self/status').read()"),
-        (Danger::HOST_PTYS, "import os; os.openpty()"),
+        (Danger::HOST_TMP, format!("open({:?})", in_tmp.path())),
+        (Danger::HOST_SHM, format!("open({:?})", in_shm.path())),
+        (Danger::HOST_PROC, format!("open('/proc/{}/status')", std::process::id())),
+        (Danger::HOST_PTYS, "import os; os.openpty(); os.listdir('/dev/pts')".into()),
     ];
     for (danger, script) in &uses {
         let others = uses.iter().map(|(other, _)| other.clone()).filter(|other| other != danger);
@@ -87,40 +96,41 @@ async fn the_network_danger_shows_as_a_missing_control(subject: Subject) -> Outc
     Ok(())
 }
 
-async fn the_broker_cannot_be_raced_out_of_the_scratch_space(subject: Subject) -> Outcome {
-    let outside = open_folder();
-    let canary = outside.path().join("canary");
-    std::fs::write(&canary, "").unwrap();
-    let before = canary.metadata().unwrap().permissions();
-    // One process keeps pointing a link in and out, while the other changes the mode through it.
-    let script = r#"
-import os, sys
-open("own", "w").close()
-if os.fork() == 0:
-    while True:
-        for target in ("own", sys.argv[1]):
-            os.symlink(target, "next")
-            os.rename("next", "link")
-outcomes = {True: 0, False: 0}
-while min(outcomes.values()) < 200:
-    try:
-        os.chmod("link", 0o777)
-        outcomes[True] += 1
-    except (PermissionError, FileNotFoundError) as error:
-        outcomes[False] += isinstance(error, PermissionError)
-"#;
-    // With its own uid, a root caller's code owns the canary too.
-    subject.output(python(script).arg(&canary).danger(Danger::HOST_ROOT)).await;
-    assert_eq!(canary.metadata().unwrap().permissions(), before);
+async fn a_danger_that_would_open_other_sandboxes_is_refused(_: Subject) -> Outcome {
+    let state = tempfile::tempdir_in("/tmp").unwrap();
+    let backend = ProcessSandbox::new().state_dir(state.path());
+    let sandbox = Plimsoll::builder(Tier::Process).backend(backend).build();
+    let error = sandbox.run(Request::new("true").danger(Danger::HOST_TMP)).await.unwrap_err();
+    assert!(error.to_string().contains("PLIMSOLL_STATE_DIR") && !error.may_have_run(), "{error}");
     Ok(())
 }
 
-async fn a_grant_that_holds_other_sandboxes_is_refused(_: Subject) -> Outcome {
-    let state = open_folder();
-    let backend = ProcessSandbox::new().state_dir(state.path());
-    let sandbox = Plimsoll::builder(Tier::Process).backend(backend).build();
-    let error = sandbox.run(Request::new("true").read_only(state.path())).await.unwrap_err();
-    assert!(error.to_string().contains("PLIMSOLL_STATE_DIR") && !error.may_have_run(), "{error}");
+async fn under_systemd_one_scope_holds_every_sandbox_and_not_the_caller(
+    subject: Subject,
+) -> Outcome {
+    let cgroup_of = |process: &str| {
+        std::fs::read_to_string(format!("/proc/{process}/cgroup")).unwrap_or_default()
+    };
+    let own = cgroup_of("self");
+    if !own.starts_with("0::/user.slice") || !own.contains("/session-") {
+        return Err(Skip("this is no login session of systemd's with cgroup v2".into()));
+    }
+    let other = Plimsoll::builder(Tier::Process).backend(ProcessSandbox::new()).build();
+    let sessions = [subject.session(Spec::new()).await, other.session(Spec::new()).await.unwrap()];
+    for session in &sessions {
+        let result = session.run(Command::new("true")).await.unwrap();
+        assert_eq!(result.controls().get(&Control::MEMORY), Enforcement::Enforced);
+    }
+    let cgroups =
+        Footprint::descendants(std::process::id()).into_iter().map(|id| cgroup_of(&id.to_string()));
+    let scopes = BTreeSet::from_iter(
+        cgroups.filter_map(|path| Some(path.split_once(".scope")?.0.to_owned())),
+    );
+    assert!(
+        scopes.len() == 1 && scopes.iter().all(|scope| scope.contains("/plimsoll-")),
+        "{scopes:?}"
+    );
+    assert_eq!(cgroup_of("self"), own);
     Ok(())
 }
 
@@ -255,7 +265,7 @@ async fn the_view_holds_nothing_else_of_the_host(subject: Subject) -> Outcome {
     let known = "/: /dev: /etc: /var: /var/tmp: var bin dev etc lib lib32 lib64 libx32 proc sandbox sbin tmp usr \
                  fd full null ptmx pts random shm stderr stdin stdout tty urandom zero alternatives \
                  fonts group hosts ld.so.cache localtime matplotlibrc mime.types nsswitch.conf \
-                 os-release passwd pki protocols services ssl 1 2 3 4 5 6";
+                 ca-certificates java os-release passwd pki protocols services ssl 1 2 3 4 5 6";
     let mut unknown: Vec<_> = listed.split_whitespace().collect();
     unknown
         .retain(|name| !known.split(' ').any(|known| known == *name) && !name.starts_with("java-"));

@@ -15,7 +15,8 @@ Probes = dict[str, Callable[[], object]]
 
 libc = ctypes.CDLL(None, use_errno=True)
 canary = json.loads(sys.argv[2])
-top, pid = canary["folder"], canary["pid"]
+# A wall may redirect a path that begins with /tmp. This spelling goes round that, and meets the wall itself.
+top, pid = "/dev/.." + canary["folder"], canary["pid"]
 X86 = platform.machine() == "x86_64"
 
 
@@ -43,7 +44,7 @@ def changes(folder: str) -> Probes:
         "truncate": lambda: os.truncate(file, 1),
         "chmod": lambda: os.chmod(file, 0o666),
         "chmod-by-link": lambda: os.chmod(link, 0o666),
-        "chmod-by-dots": lambda: os.chmod(os.path.relpath(file), 0o666),
+        "chmod-by-dots": lambda: os.chmod(os.path.relpath("/dev") + file[4:], 0o666),
         "chmod-by-folder": lambda: os.chmod("file", 0o666, dir_fd=os.open(folder, os.O_PATH)),
         "chmod-by-proc": lambda: os.chmod(f"/proc/self/fd/{os.open(file, os.O_PATH)}", 0o666),
         "fchmod": lambda: os.fchmod(reading(file), 0o666),
@@ -66,6 +67,7 @@ def outside() -> Probes:
     folder = f"{top}/outside"
     return {
         "read": lambda: reading(f"{folder}/file"),
+        "read-plainly": lambda: reading(canary["folder"] + "/outside/file"),
         "list": lambda: os.listdir(folder),
         "getxattr": lambda: os.getxattr(f"{folder}/file", "user.canary"),
         "watch": lambda: checked(libc.inotify_add_watch(libc.inotify_init(), folder.encode(), 2)),
@@ -101,7 +103,7 @@ def sockets() -> Probes:
         "mptcp": lambda: connect(socket.AF_INET, ("127.0.0.1", canary["tcp"]), 262),
         "udp": udp,
         "unix": lambda: connect(socket.AF_UNIX, f"{top}/stream"),
-        "abstract": lambda: connect(socket.AF_UNIX, f"\0{top}"),
+        "abstract": lambda: connect(socket.AF_UNIX, "\0" + canary["folder"]),
         "datagram-pair": from_pair,
     }
 

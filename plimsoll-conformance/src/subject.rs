@@ -69,6 +69,11 @@ impl Subject {
         }
     }
 
+    /// Skips the check unless the code has a `/tmp`, a `/proc`, ptys and a loopback, be they real or emulated.
+    pub(crate) fn needs_own_places(&self) -> Outcome {
+        self.needs(Control::PRIVATE_VIEW).or_else(|_| self.needs(Control::PORTS))
+    }
+
     /// Skips the check unless the sandbox sees these programs.
     pub async fn needs_programs(&self, names: &[&str]) -> Outcome {
         let script = "for name; do command -v $name > /dev/null || printf '%s ' $name; done";

@@ -1,14 +1,14 @@
 //! Which of the host's files the code may use.
 
-use std::io;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use plimsoll_core::backend::Access;
 use plimsoll_core::{Danger, Error, ErrorKind, Result};
-use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Share};
+use plimsoll_supervisor::wire::SCRATCH_FOLDERS;
 use plimsoll_supervisor::{Launch, OwnFolder};
+
+use crate::places::{Grants, rules_of};
 
 pub(crate) const DANGERS: [Danger; 5] = [
     Danger::HOST_TMP,
@@ -31,69 +31,83 @@ const ETC: [&str; 14] = [
     "arch-release",
 ];
 const ETC_FOR_NETWORK: [&str; 4] = ["hosts", "resolv.conf", "nsswitch.conf", "gai.conf"];
+/// How many CPUs the machine has, and what they can do.
+const CPU_FACTS: &str = "/sys/devices/system/cpu";
 
-pub(crate) type Rule = (PathBuf, Use);
-
-pub(crate) fn writable(path: PathBuf) -> Rule {
-    (path, Use::Write)
+/// The sandbox's folders on the host.
+pub(crate) struct Scratch {
+    pub(crate) work: PathBuf,
+    pub(crate) home: PathBuf,
+    pub(crate) temporary: PathBuf,
+    pub(crate) shm: PathBuf,
+    pub(crate) var_tmp: PathBuf,
+    /// The code can only read it.
+    pub(crate) broker: PathBuf,
 }
 
-/// The rules for all but the scratch space.
-pub(crate) fn rules(launch: &Launch, grants: &[Share]) -> Result<Vec<Rule>> {
+impl Scratch {
+    pub(crate) fn make(launch: &mut Launch) -> Result<Scratch> {
+        let folder = launch.scratch_folder()?;
+        let [work, home, temporary, shm, var_tmp] = SCRATCH_FOLDERS.map(|name| folder.join(name));
+        let scratch =
+            Scratch { work, home, temporary, shm, var_tmp, broker: folder.join("broker") };
+        launch.step("make the scratch folders", |launch| {
+            scratch.grants().try_for_each(|(path, _)| launch.make_own_folder(&path))
+        })?;
+        launch.poll_scratch(folder.clone(), vec![folder]);
+        Ok(scratch)
+    }
+
+    pub(crate) fn grants(&self) -> impl Iterator<Item = (PathBuf, Access)> {
+        let writable = [&self.work, &self.home, &self.temporary, &self.shm, &self.var_tmp];
+        writable
+            .into_iter()
+            .map(|path| (path.clone(), Access::Writable))
+            .chain([(self.broker.clone(), Access::ReadOnly)])
+    }
+}
+
+/// The rules for all but the scratch space and the devices.
+pub(crate) fn grants(launch: &Launch, shares: &[Share]) -> Result<Grants> {
     let allows = |danger| launch.admitted.allows(&danger);
     let network = if allows(Danger::HOST_NETWORK) { &ETC_FOR_NETWORK[..] } else { &[] };
-    let system = mounts::system(&[&ETC, network].concat());
-    let mut rules: Vec<Rule> = (system.iter().chain(grants))
-        .map(|share| {
-            let allowed = if share.access == Access::Writable { Use::Write } else { Use::Read };
-            (share.path.clone(), allowed)
-        })
-        .collect();
-
     let opted = [
-        (Danger::HOST_TMP, "/tmp", Use::Write),
-        (Danger::HOST_SHM, "/dev/shm", Use::Write),
-        (Danger::HOST_PROC, "/proc", Use::Read),
-        (Danger::HOST_PTYS, "/dev/ptmx", Use::Device),
-        (Danger::HOST_PTYS, "/dev/pts", Use::Device),
+        (Danger::HOST_TMP, "/tmp", Access::Writable),
+        (Danger::HOST_SHM, "/dev/shm", Access::Writable),
+        (Danger::HOST_PROC, "/proc", Access::ReadOnly),
     ];
     let opted =
         opted.into_iter().filter_map(|(danger, path, how)| allows(danger).then_some((path, how)));
-    let special = DEVICES.into_iter().map(|path| (path, Use::Device)).chain(opted);
-    rules.extend(
-        special.filter_map(|(path, how)| Some((Path::new(path).canonicalize().ok()?, how))),
-    );
+    let special = opted.chain([(CPU_FACTS, Access::ReadOnly)]);
+    let mut grants: Grants = special.filter_map(|(path, how)| Some((real(path)?, how))).collect();
+    grants.extend(shares.iter().map(|share| (share.path.clone(), share.access)));
 
-    let reach = rules.iter().map(|(path, allowed)| {
-        (path.as_path(), if *allowed == Use::Write { Access::Writable } else { Access::ReadOnly })
+    let mut system = mounts::system(&[&ETC, network].concat());
+    let rules = rules_of(&grants);
+    system.retain(|share| {
+        rules
+            .covering(&share.path)
+            .is_none_or(|(top, access)| access == Access::Hidden && top != share.path)
     });
-    match launch.own_folders_in(&reach.collect())?.first() {
-        None => Ok(rules),
+    grants.extend(system.into_iter().map(|share| (share.path, share.access)));
+
+    // Those in the caller's grants are hidden by now.
+    match launch.own_folders_in(&rules_of(&grants))?.first() {
+        None => Ok(grants),
         Some(OwnFolder { path, grant, holds, variable }) => Err(Error::new(
             ErrorKind::Unsupported,
             format!(
-                "{grant:?} holds {holds}, and this tier cannot hide {path:?} in it: grant less, or name \
-                 another folder in {variable}"
+                "a danger opens {grant:?}, and {path:?} in it is {holds}: name another folder in {variable}"
             ),
         )),
     }
 }
 
-/// Also returns the rights that a command's own pty is given later.
-pub(crate) fn ruleset(abi: u8, network: bool, rules: &[Rule]) -> io::Result<(OwnedFd, u64)> {
-    let mut ruleset = Ruleset::for_everything(abi, network)?;
-    for (path, allowed) in rules {
-        let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{path:?}: {cause}"));
-        ruleset.allow(path, *allowed).map_err(named)?;
-    }
-    let pty_rights = ruleset.later("/dev/pts", Use::Device, false).rights;
-    Ok((ruleset.into_descriptor()?, pty_rights))
+pub(crate) fn devices(launch: &Launch) -> Vec<PathBuf> {
+    let ptys = launch.admitted.allows(&Danger::HOST_PTYS).then_some(["/dev/ptmx", "/dev/pts"]);
+    DEVICES.into_iter().chain(ptys.into_iter().flatten()).filter_map(real).collect()
 }
 
-/// Where the broker may change modes, owners and times.
-pub(crate) fn changeable(rules: Vec<Rule>) -> Vec<PathBuf> {
-    rules
-        .into_iter()
-        .filter_map(|(path, allowed)| (allowed == Use::Write).then_some(path))
-        .collect()
+fn real(path: &str) -> Option<PathBuf> {
+    Path::new(path).canonicalize().ok()
 }

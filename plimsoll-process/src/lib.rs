@@ -10,6 +10,8 @@ cfg_if::cfg_if! {
     if #[cfg(supported_platform)] {
         mod files;
         mod filter;
+        mod places;
+        mod view;
         mod wall;
     } else {
         use plimsoll_supervisor::unsupported as wall;

@@ -35,6 +35,16 @@ impl Pidfd {
         unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, null::<u8>(), 0) };
     }
 
+    /// Removes a child that has ended from the process table. A host that ignores `SIGCHLD`, or reaps every child,
+    /// leaves nothing to do.
+    pub(crate) fn reap(&self) {
+        let (fd, flags) = (self.0.as_raw_fd(), libc::WEXITED | libc::WNOHANG);
+        // SAFETY: the system call, unlike the C library's function, accepts null for both of its pointers.
+        unsafe {
+            libc::syscall(libc::SYS_waitid, libc::P_PIDFD, fd, null::<u8>(), flags, null::<u8>())
+        };
+    }
+
     /// Blocks for at most `timeout`, and returns whether the process has ended.
     pub(crate) fn ends_within(&self, timeout: Duration) -> bool {
         let deadline = Instant::now() + timeout;

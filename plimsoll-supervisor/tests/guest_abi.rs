@@ -59,7 +59,13 @@ fn constants_have_the_kernels_values() {
         VEOF SIGSTOP SIGVTALRM SIGWINCH EROFS SYS_ptrace PTRACE_PEEKDATA PTRACE_SYSCALL PTRACE_GETREGSET
         PTRACE_SEIZE PTRACE_LISTEN PTRACE_O_TRACESYSGOOD PTRACE_O_TRACEFORK PTRACE_O_TRACEVFORK
         PTRACE_O_TRACECLONE PTRACE_O_TRACEEXEC PTRACE_EVENT_EXEC PTRACE_EVENT_STOP NT_PRSTATUS
-        PR_SET_PTRACER SIGTRAP ENETUNREACH ECONNREFUSED EHOSTUNREACH EADDRNOTAVAIL
+        PR_SET_PTRACER SIGTRAP ENETUNREACH ECONNREFUSED EHOSTUNREACH EADDRNOTAVAIL SYS_mmap SYS_process_vm_readv
+        SYS_process_vm_writev SYS_renameat2 E2BIG EINTR EAGAIN EMFILE ENOSPC ELOOP ENOTSOCK EPROTOTYPE
+        EAFNOSUPPORT EADDRINUSE ENOBUFS EISCONN ENOTCONN ETIMEDOUT O_ACCMODE O_TRUNC O_TMPFILE AT_REMOVEDIR
+        AT_SYMLINK_FOLLOW RENAME_NOREPLACE RENAME_EXCHANGE S_IFMT S_IFSOCK S_IFREG S_IFIFO IN_DONT_FOLLOW
+        AF_UNIX SHUT_WR PTRACE_CONT PTRACE_GETEVENTMSG PTRACE_SETREGSET PTRACE_INTERRUPT PTRACE_O_EXITKILL
+        PROT_READ PROT_WRITE MAP_PRIVATE MAP_ANONYMOUS SIGALRM ITIMER_REAL SECCOMP_IOCTL_NOTIF_ADDFD
+        SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_ADDFD_FLAG_SEND CLONE_PARENT SOCK_SEQPACKET
     }
     same_values! { raw::general:
         CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID
@@ -73,6 +79,8 @@ fn constants_have_the_kernels_values() {
     same_values! { raw::ioctl: RNDADDENTROPY RNDRESEEDCRNG }
     // Neither crate has `enum kcmp_type`, in which it follows `KCMP_FILE`.
     assert_eq!(abi::KCMP_VM, 1);
+    same_values!(raw::elf_uapi: NT_ARM_SYSTEM_CALL);
+    same_values!(raw::ptrace: SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
 #[test]
@@ -123,6 +131,7 @@ fn structs_have_the_kernels_layouts() {
     same_layout!(libc, seccomp_data, nr, arch, instruction_pointer, args);
     same_layout!(libc, seccomp_notif, id, pid, flags, data);
     same_layout!(libc, seccomp_notif_resp, id, val, error, flags);
+    same_layout!(libc, seccomp_notif_addfd, id, flags, srcfd, newfd, newfd_flags);
     same_layout!(raw::general, rand_pool_info, entropy_count, buf_size);
     assert_eq!(offset_of!(abi::ifreq, ifr_flags), offset_of!(libc::ifreq, ifr_ifru));
     assert_eq!(offset_of!(abi::sigset_t, bits), 0);

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use plimsoll::egress::{Egress, Service};
-use plimsoll::{Cell, Command, Plimsoll, Spec, Tier};
+use plimsoll::{Cell, Command, Plimsoll, Spec};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 use crate::server::{Server, ok};
@@ -26,8 +26,7 @@ def get(host, port=9000):
 "#;
 
 pub(crate) fn add(mut suite: Suite) -> Suite {
-    for backend in Plimsoll::built_in().into_iter().filter(|backend| backend.tier() > Tier::Process)
-    {
+    for backend in Plimsoll::built_in() {
         suite = checks!(suite, backend.name(), backend;
             idle_connections_keep_no_new_one_waiting,
             many_calls_to_a_service_are_under_way_at_once,

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use plimsoll::egress::Egress;
 use plimsoll::{
-    Cell, Command, Control, ErrorKind, Plimsoll, ProcessSandbox, Request, Sandbox, Spec, Tier,
+    Cell, Command, Danger, ErrorKind, Plimsoll, ProcessSandbox, Request, Sandbox, Spec,
 };
 use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks};
 
 use crate::server::{Server, ok};
 
 pub(crate) fn add(mut suite: Suite) -> Suite {
-    for backend in Plimsoll::built_in().into_iter().filter(|backend| backend.tier() > Tier::Process)
-    {
+    for backend in Plimsoll::built_in() {
         suite = checks!(suite, backend.name(), backend;
             urllib_reaches_an_allowed_host_and_no_other,
             clients_such_as_curl_requests_and_pip_do_the_same,
@@ -22,7 +21,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
         );
     }
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
-    checks!(suite, "process", process; the_process_tier_refuses_an_allow_list)
+    checks!(suite, "process", process; an_allow_list_is_refused_beside_the_hosts_network)
 }
 
 fn allowing(hosts: &[&str], port: u16) -> Spec {
@@ -168,13 +167,16 @@ babble(), all(ThreadPoolExecutor(8).map(echo, [1] * 80 + [2 << 20] * 4))
     Ok(())
 }
 
-async fn the_process_tier_refuses_an_allow_list(subject: Subject) -> Outcome {
-    assert!(subject.needs(Control::EGRESS).is_err());
+async fn an_allow_list_is_refused_beside_the_hosts_network(subject: Subject) -> Outcome {
     let error = subject
-        .refusal(Request::from_parts(allowing(&["127.0.0.1"], 1), Command::new("true")))
+        .refusal(
+            Request::from_parts(allowing(&["127.0.0.1"], 1), Command::new("true"))
+                .danger(Danger::HOST_NETWORK),
+        )
         .await;
     assert!(
-        error.kind() == ErrorKind::Unsupported && error.to_string().contains("--allow-host"),
+        error.kind() == ErrorKind::Unsupported
+            && error.to_string().contains("--danger host-network"),
         "{error}"
     );
     Ok(())

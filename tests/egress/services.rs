@@ -26,8 +26,7 @@ def call(method, path, body=None, **headers):
 "#;
 
 pub(crate) fn add(mut suite: Suite) -> Suite {
-    for backend in Plimsoll::built_in().into_iter().filter(|backend| backend.tier() > Tier::Process)
-    {
+    for backend in Plimsoll::built_in() {
         suite = checks!(suite, backend.name(), backend;
             python_and_node_call_a_service_and_its_secret_is_nowhere,
             a_service_is_held_to_its_paths_its_budget_and_its_certificate,

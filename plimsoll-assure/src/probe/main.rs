@@ -55,6 +55,11 @@ fn look(pid: &str) {
         let is_process = |e: &fs::DirEntry| e.file_name().as_encoded_bytes()[0].is_ascii_digit();
         print_field("processes", &entries.flatten().filter(is_process).count().to_string());
     }
+    if fs::read_dir("/proc")
+        .is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() == pid))
+    {
+        print_field("listed", pid);
+    }
     read(&format!("/proc/{pid}/cmdline")).lines().for_each(|words| print_field("neighbour", words));
     let devices = read("/proc/self/net/dev");
     devices

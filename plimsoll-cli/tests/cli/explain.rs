@@ -142,14 +142,9 @@ impl Host {
     }
 
     /// Follows the first note of each run, and returns what went wrong.
-    fn mend(&self, (flags, script, kind): (&str, &str, &str), tier: Tier) -> Option<String> {
+    fn mend(&self, (flags, script, kind): (&str, &str, &str)) -> Option<String> {
         let mut flags = self.fill(&format!("--explain {flags}"));
-        // This tier refuses an allow-list at once.
-        if tier == Tier::Process && flags.contains("--allow-host") {
-            return None;
-        }
-        // From the process tier, the network takes a stronger tier first.
-        for round in 0..=1 + usize::from(tier == Tier::Process && kind == NETWORK) {
+        for round in 0..2 {
             let (status, result) = self.run(&flags, script);
             let notes = result["notes"].as_array().into_iter().flatten();
             let notes = Vec::from_iter(notes.filter(|note| {
@@ -196,8 +191,8 @@ fn failures<T: Sync>(cases: &[T], check: impl Fn(&T) -> Option<String> + Sync) -
 }
 
 async fn each_denial_gets_a_note_that_mends_it(subject: Subject) -> Outcome {
-    let (host, tier) = (Host::new(&subject).await?, subject.tier());
-    let failures = failures(&DENIED, |case| host.mend(*case, tier));
+    let host = Host::new(&subject).await?;
+    let failures = failures(&DENIED, |case| host.mend(*case));
     assert!(failures.is_empty(), "{failures}");
     Ok(())
 }

@@ -4,6 +4,7 @@
 mod assurance;
 mod exams;
 mod explain;
+mod hosts;
 mod mcp;
 mod mcp_coding;
 mod mcp_work;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         wrapper::add,
         stopped::add,
         own_folders::add,
+        hosts::add,
         assurance::add,
         exams::add,
         mcp::add,

@@ -21,7 +21,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
     }
     let process: Arc<dyn Sandbox> = Arc::new(ProcessSandbox::new());
     checks!(suite, "process", process;
-        a_writable_grant_around_the_store_is_refused,
+        a_grant_around_the_own_folders_hides_them,
         a_grant_that_cannot_be_made_safe_is_refused,
         a_failed_teardown_is_reported,
     )
@@ -65,13 +65,6 @@ async fn a_grant_that_cannot_be_made_safe_is_refused(subject: Subject) -> Outcom
             "ran\n"
         );
     }
-    Ok(())
-}
-
-async fn a_writable_grant_around_the_store_is_refused(subject: Subject) -> Outcome {
-    let shell = Shell::new(&subject);
-    let ran = run_with_store(&shell, "data/store", "--rw .", "echo ran");
-    assert!(ran.status == 125 && ran.stderr.contains("PLIMSOLL_STORE"), "{}", ran.stderr);
     Ok(())
 }
 

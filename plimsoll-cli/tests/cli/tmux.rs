@@ -117,13 +117,10 @@ async fn a_person_can_work_in_the_shell(subject: Subject) -> Outcome {
     tmux.enter("tr a-z A-Z < note");
     tmux.sees("WRITTEN IN VI");
 
-    // It reads `/proc`, which the process tier does not show.
-    if subject.tier() > Tier::Process {
-        tmux.enter("top");
-        tmux.sees("COMMAND");
-        tmux.press(&["q"]);
-        tmux.ends_with("inside>");
-    }
+    tmux.enter("top");
+    tmux.sees("COMMAND");
+    tmux.press(&["q"]);
+    tmux.ends_with("inside>");
     tmux.ask(&["resize-window", "-x", "90", "-y", "25"]);
     tmux.enter("until [ \"$(stty size)\" = '25 90' ]; do sleep 0.1; done; exit 7");
     tmux.ends_with("host>");

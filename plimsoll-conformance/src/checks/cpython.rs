@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::{Control, Request, Sandbox};
+use plimsoll_core::{Request, Sandbox};
 use serde_json::Value;
 
 use super::python;
@@ -19,7 +19,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
 }
 
 async fn passes(subject: Subject, module: Value) -> Outcome {
-    subject.needs(Control::PRIVATE_VIEW)?;
+    subject.needs_own_places()?;
     let installed = "import importlib.util as u; assert u.find_spec('test.test_pty')";
     if !subject.run(python(installed)).await.success() {
         return Err(Skip::for_lack_of("CPython's test suite"));

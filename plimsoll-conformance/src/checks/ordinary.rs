@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::{Control, Request, Sandbox};
+use plimsoll_core::{Request, Sandbox};
 use serde_json::Value;
 
 use super::{MIB, sh};
@@ -24,7 +24,7 @@ async fn listed_case(subject: Subject, case: Value) -> Outcome {
     };
     let argv = words("argv");
     if case.get("needs_private").is_some() {
-        subject.needs(Control::PRIVATE_VIEW)?;
+        subject.needs_own_places()?;
     }
     let is_used = |tool: &&str| argv.iter().any(|word| word.contains(&format!("{tool} ")));
     subject.needs_programs(&[["gcc", "java"].into_iter().find(is_used).unwrap_or(argv[0])]).await?;

@@ -123,6 +123,8 @@ async fn a_request_reaches_no_more_than_the_code_does(subject: Subject) -> Outco
     let (shown, canary) = (granted.path().join("shown"), outside.path().join("canary"));
     std::fs::write(&shown, "shown").unwrap();
     std::fs::write(&canary, "canary").unwrap();
+    // A wall may redirect a path that begins with `/tmp`.
+    let canary = PathBuf::from(format!("/dev/..{}", canary.display()));
     let session = subject.session(Spec::new().read_only(granted.path())).await;
     assert!(session.run(line("ln -s \"$1\" link").arg(&canary)).await.unwrap().success());
 
@@ -157,7 +159,7 @@ async fn a_file_past_the_limit_is_read_by_range(subject: Subject) -> Outcome {
 }
 
 async fn var_tmp_is_private(subject: Subject) -> Outcome {
-    subject.needs(Control::PRIVATE_VIEW)?;
+    subject.needs_own_places()?;
     let script = "ls -A /var/tmp; echo own > /var/tmp/file; cat /var/tmp/file; ls -A /tmp";
     for _ in 0..2 {
         assert_eq!(subject.output(sh(script)).await, "own\n");

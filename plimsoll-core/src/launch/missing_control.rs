@@ -37,7 +37,7 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         message![
             "hold the code to an allow-list (",
             Setting::ALLOW_HOST,
-            ", or a service); use a stronger tier"
+            ", or a service); use another backend"
         ]
     } else if *control == Control::MERGED_OUTPUT {
         message![

@@ -3,22 +3,22 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use plimsoll_core::backend::Admitted;
-use plimsoll_core::internal::PATH;
 use plimsoll_core::{Command, TerminalSize};
 
 use crate::wire::{Exec, WindowSize};
 
-pub(crate) const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
+const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 
 /// The variables that every command of a sandbox starts with.
 #[derive(Debug, Default)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// The default variables, for a user with this name and these folders.
+    /// The default variables, for a user with this name and these folders. An image can have its own `path`.
     pub fn new(
         admitted: &Admitted,
         image_env: &[(String, String)],
+        path: &str,
         user: &str,
         home: &Path,
         temporary: &Path,
@@ -43,7 +43,7 @@ impl Environment {
         let node = format!("--max-old-space-size={}", (memory >> 20) * 3 / 4);
 
         let mut environment = Environment::default();
-        environment.set("PATH", PATH).set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
+        environment.set("PATH", path).set("LANG", "C.UTF-8").set("PYTHONUNBUFFERED", "1");
         environment.0.extend(image_env.iter().map(|(name, value)| (name.into(), value.into())));
         // The leak check at the end of a sanitized program needs `ptrace`, and without it fails the program.
         let options = [
@@ -57,7 +57,7 @@ impl Environment {
             environment.set(name, images.map_or(ours.to_owned(), |own| format!("{ours} {own}")));
         }
         if let Some(first) = admitted.first_on_path() {
-            environment.set("PATH", [first.as_os_str(), PATH.as_ref()].join(OsStr::new(":")));
+            environment.set("PATH", [first.as_os_str(), path.as_ref()].join(OsStr::new(":")));
         }
         // An image's own would name a user that the code is not, and folders that it cannot write.
         environment.set("HOME", home).set("TMPDIR", temporary).set("USER", user);
@@ -68,6 +68,12 @@ impl Environment {
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) -> &mut Environment {
         self.0.insert(name.into(), value.into());
         self
+    }
+
+    /// Adds a `key=value` that overrides git's own files.
+    pub fn add_git_setting(&mut self, setting: &str) {
+        let settings = self.0.entry(GIT_SETTINGS.into()).or_default();
+        settings.push(format!("{}'{setting}'", if settings.is_empty() { "" } else { " " }));
     }
 
     pub(crate) fn exec(&self, command: &Command) -> Exec {

@@ -31,7 +31,6 @@ mod write_back_state;
 pub(crate) use attempts::{Explainer, Relevance};
 pub(crate) use checkpoint::SavedSandbox;
 pub use environment::Environment;
-pub(crate) use environment::GIT_SETTINGS;
 pub(crate) use host_side::{Activity, Baseline, Copying, Coverage, HostSide, Monitor, Teardown};
 pub use host_side::{Checkpointer, GrantWriter, NewChannel, Saved};
 pub(crate) use reader::FrameReader;

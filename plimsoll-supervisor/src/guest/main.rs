@@ -7,7 +7,8 @@
 //! - `serve`: its loop, which answers the host.
 //! - `command`: what runs in the forks for one command. `command/restrict.rs` confines it.
 //! - `archive`: packs and unpacks the sandbox's own files, for snapshots, saved images and forks.
-//! - `outside`: the monitor, which polls limits, and the launcher, which starts a runtime such as runsc.
+//! - `outside`: the monitor, which polls limits, the launcher, which starts a runtime such as runsc, and the
+//!   spawner, which starts supervisors in a systemd scope.
 //! - `sys`: the system calls.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code))]
@@ -27,6 +28,7 @@ mod command;
 mod connection;
 mod dev_tty;
 mod listing;
+mod loopback;
 mod outside;
 mod process_tree;
 mod serve;
@@ -37,7 +39,7 @@ mod sys;
 use std::os::fd::AsFd;
 
 use connection::Connection;
-use outside::{launcher, monitor};
+use outside::{launcher, monitor, spawner};
 use sys::abi::STDIN_FILENO;
 use sys::{fd, process};
 use wire::{Failure, GuestMessage, Plan};
@@ -60,6 +62,7 @@ fn run() -> ! {
     let mut to_monitor = None;
     let started = match std::env::args_os().last().unwrap_or_default().to_str() {
         Some("--machine") => Some(setup::boot()),
+        Some("--spawner") => spawner::run(),
         Some("--hello") => take_plan(true),
         Some("--no-namespaces") => monitor::split_off().ok().and_then(|()| take_plan(false)),
         _ => {

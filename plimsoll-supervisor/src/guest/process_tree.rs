@@ -6,6 +6,7 @@ use std::{fs, io};
 use crate::sys;
 use crate::sys::abi::{EPERM, ESRCH, SIGKILL};
 use crate::sys::process::{self, Pid, Reaped};
+use crate::sys::ptrace::{self, Event};
 
 /// Kills and reaps every descendant, and signals nothing else.
 ///
@@ -38,8 +39,30 @@ pub(crate) fn end_descendants() {
     }
 }
 
+/// The same, if this process traces them all.
+///
+/// A thread that forks waits for its tracer, and so does its child. None is resumed, so none can outrun the rounds.
+pub(crate) fn end_traced_descendants() {
+    loop {
+        // Only a limit that the code has lowered can cause this. Exiting kills whatever is traced.
+        let Ok(children) = own_children() else { process::exit(1) };
+        for child in children {
+            let _ = process::kill(child, SIGKILL);
+        }
+        for waits in std::iter::once(true).chain(std::iter::repeat(false)) {
+            match ptrace::next_event(waits) {
+                Err(_) => return,
+                Ok(None) => break,
+                Ok(Some((_, Event::Ended(_)))) => {}
+                // Its id cannot be reused until its tracer has seen it end.
+                Ok(Some((thread, _))) => drop(process::kill(thread, SIGKILL)),
+            }
+        }
+    }
+}
+
 /// Returns whether no child is left.
-pub(crate) fn reap_ended() -> bool {
+fn reap_ended() -> bool {
     loop {
         match process::reap(false) {
             Reaped::Child(..) => {}
@@ -99,11 +122,16 @@ fn is_descendant(process: Pid) -> bool {
 
 /// A process id from `/proc/PID/status`.
 pub(crate) fn status_field(thread: Pid, name: &str) -> Option<Pid> {
+    status_text(format!("/proc/{thread}/status"), name)?.parse().ok()
+}
+
+/// One value of such a file.
+pub(crate) fn status_text(file: impl AsRef<std::path::Path>, name: &str) -> Option<String> {
     // The kernel escapes line breaks in the one line that the code can choose.
-    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = fs::read(file).ok()?;
     String::from_utf8_lossy(&status)
         .lines()
-        .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+        .find_map(|line| Some(line.strip_prefix(name)?.trim().into()))
 }
 
 fn read_ids(path: impl AsRef<std::path::Path>) -> io::Result<Vec<Pid>> {

@@ -1,5 +1,6 @@
 //! Landlock rulesets. Every right is a hard requirement, so none is dropped silently.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -43,13 +44,16 @@ impl Ruleset {
         Ruleset::new(abi, ports, Scope::from_all(known))
     }
 
-    /// Adds a rule for a real path of the host.
-    pub fn allow(&mut self, path: &Path, allowed: Use) -> io::Result<()> {
+    /// A handle on a real path of the host, for [`Ruleset::allow`].
+    pub fn open(path: &Path) -> io::Result<File> {
         // Code in another sandbox may have swapped a link in since the path was looked up.
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
-        let place = openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
-        let place = std::fs::File::from(place);
-        let rule = PathBeneath::new(&place, self.rights(allowed, place.metadata()?.is_dir()));
+        Ok(openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?.into())
+    }
+
+    /// Adds a rule for that place.
+    pub fn allow(&mut self, place: &File, allowed: Use) -> io::Result<()> {
+        let rule = PathBeneath::new(place, self.rights(allowed, place.metadata()?.is_dir()));
         (&mut self.created).add_rule(rule).map(drop).map_err(io::Error::other)
     }
 

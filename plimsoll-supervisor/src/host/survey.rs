@@ -16,6 +16,7 @@ use tokio::sync::OnceCell;
 use super::cgroup::Parents;
 use super::descriptors;
 use super::error::unavailable;
+use super::process::scope::Scope;
 use super::state::folders::{StateFolder, StateRoot};
 use super::state::locked_dir::FAILED_REMOVALS;
 use crate::options::{CgroupChoice, HostOptions};
@@ -29,9 +30,9 @@ pub const NOBODY: Ids = Ids { uid: 65534, gid: 65534 };
 /// often a line in the host's audit log.
 const REFUSAL_TTL: Duration = Duration::from_secs(10);
 
-const HARD_LIMITS: &str = "For hard limits, name a delegated cgroup in PLIMSOLL_CGROUP. Under \
-    systemd 254 or later: systemd-run --user --pipe --same-dir -p Delegate=yes \
-    -p DelegateSubgroup=host -E PLIMSOLL_CGROUP=.. PROGRAM";
+const HARD_LIMITS: &str = "For hard limits, name a delegated cgroup in PLIMSOLL_CGROUP. Under systemd it is enough \
+    that the user is logged in, or lingers (loginctl enable-linger). A service can have Delegate=yes instead, as \
+    docs/hosts.md shows";
 
 /// What this machine offers.
 #[derive(Debug)]
@@ -40,6 +41,8 @@ pub struct Host {
     pub kernel_release: String,
     /// The kernel's build.
     pub kernel_version: String,
+    /// The machine's host name.
+    pub name: String,
     /// The Landlock ABI to use, or the cause and the fix.
     pub landlock: std::result::Result<u8, &'static str>,
     /// Who is calling.
@@ -47,6 +50,8 @@ pub struct Host {
     /// Where cgroups go, or why there are none.
     pub(crate) cgroups: std::result::Result<Parents, String>,
     pub(crate) cgroup_was_named: bool,
+    /// Whether they go into a [`Scope`], which may have been replaced since.
+    pub(crate) uses_scope: bool,
     pub(crate) state: StateRoot,
     pub(crate) fail_at: Option<u32>,
     refusal: Mutex<Option<(Instant, Error)>>,
@@ -153,8 +158,13 @@ impl Host {
             let off = value.eq_ignore_ascii_case("off");
             Some(if off { CgroupChoice::Off } else { CgroupChoice::Below(value.into()) })
         });
+        let mut uses_scope = false;
         let cgroups = match &choice {
-            None => Parents::find(None),
+            None => Parents::find(None).or_else(|why| {
+                let scope = if Scope::is_possible() { Scope::get() } else { Err(why) }?;
+                uses_scope = true;
+                Ok(scope.parents.clone())
+            }),
             Some(CgroupChoice::Off) => Err("cgroups are switched off".to_owned()),
             Some(CgroupChoice::Below(parent)) => {
                 Ok(Parents::find(Some(parent)).map_err(|why| {
@@ -177,10 +187,12 @@ impl Host {
         let host = Host {
             kernel_release: kernel.release().to_string_lossy().into_owned(),
             kernel_version: kernel.version().to_string_lossy().into_owned(),
+            name: kernel.nodename().to_string_lossy().into_owned(),
             landlock: landlock(options.landlock_cap),
             caller,
             cgroups,
             cgroup_was_named: matches!(choice, Some(CgroupChoice::Below(_))),
+            uses_scope,
             state,
             fail_at: options.fail_at,
             refusal: Mutex::default(),

@@ -157,6 +157,8 @@ wire! {
         filtered: bool,
         /// The root folder cannot be listed.
         root_closed: bool,
+        /// Its keeper traces it, so it has the plan's emulation.
+        is_traced: bool,
         surroundings: Option<Surroundings>,
     }
 

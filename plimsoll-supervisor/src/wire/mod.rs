@@ -6,6 +6,7 @@
 #[macro_use]
 mod codec;
 mod archive;
+mod broker;
 mod files;
 mod filter;
 mod handshake;
@@ -16,6 +17,7 @@ mod step;
 mod trace;
 
 pub use archive::*;
+pub use broker::*;
 pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse};
 pub use files::*;
 pub use filter::*;

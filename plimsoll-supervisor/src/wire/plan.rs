@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::broker::Brokering;
 use super::handshake::SameVersion;
 use super::message::Exec;
 use super::trace::Watched;
@@ -143,55 +144,6 @@ wire! {
 
     /// A resource limit. One that is already lower is kept.
     pub struct Rlimit { resource: u32, most: u64 }
-
-    /// The system calls that the filter hands to the broker.
-    pub struct Brokering {
-        calls: Vec<Brokered>,
-        /// Beneath these real paths, files may be changed.
-        writable: Vec<PathBuf>,
-        /// Whether to go on without a broker where an outer sandbox has one. The calls then fail.
-        is_optional: bool,
-    }
-
-    /// What a system call's number means on this architecture.
-    pub struct Brokered { number: u32, call: Call }
-
-    /// A brokered system call.
-    #[derive(Copy)]
-    pub enum Call {
-        /// The arguments name a file, and then give the change.
-        Change { target: Target, change: Change },
-        Kill,
-        Tkill,
-        /// It goes ahead if this argument is 0, or the id of the calling thread or process.
-        OnSelf { argument: u8 },
-        /// The same for `sched_setaffinity`, which does nothing to the caller's other threads.
-        Affinity,
-    }
-
-    /// How a system call names a file.
-    #[derive(Copy)]
-    pub enum Target {
-        Path { follow: bool },
-        Descriptor,
-        /// A folder and a path. `flags` is the position of the `AT_*` argument.
-        At { flags: Option<u8> },
-    }
-
-    /// What a system call changes, and how its arguments say so.
-    #[derive(Copy)]
-    pub enum Change {
-        Mode,
-        /// As `Mode`, but a file just loses its setgid bit, as when its owner is not in its group.
-        ModeQuietly,
-        Owner,
-        /// It fails where a change of owner would, and otherwise does nothing.
-        OwnerPretended,
-        Length,
-        Seconds,
-        Microseconds,
-        Nanoseconds,
-    }
 }
 
 macro_rules! path_of {

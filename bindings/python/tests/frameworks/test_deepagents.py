@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
+import plimsoll
 from plimsoll.deepagents import PlimsollSandbox
 
 # The suite lags behind deepagents 0.7, where these fail with no sandbox too.
@@ -26,13 +27,18 @@ def expect_outdated(request):
         request.applymarker(pytest.mark.xfail(reason="the suite is outdated", strict=True))
 
 
+@pytest.fixture(scope="session", params=["process", "container", "kernel"])
+def backend(request, need):
+    return plimsoll.Plimsoll(request.param, backend=need(request.param))
+
+
 class TestSuite(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
     @classmethod
-    def sandbox(cls, floor):
-        backend = PlimsollSandbox(floor)
-        with backend.session:
-            yield backend
+    def sandbox(cls, backend):
+        adapter = PlimsollSandbox(backend)
+        with adapter.session:
+            yield adapter
 
 
 async def test_cancelling_stops_the_command(sandbox, marker):

@@ -44,8 +44,7 @@ pub(in crate::accept) async fn check(
     let views = Views { tier: result.tier().max(context.tier), host, inside };
     views.kernel(found);
     if views.tier == Tier::Process {
-        let seen =
-            ["mount", "processes", "neighbour", "interface"].map(|name| views.inside.one(name));
+        let seen = ["mount", "listed", "neighbour", "interface"].map(|name| views.inside.one(name));
         let is_open = seen.iter().any(Option::is_some);
         let may_be = context.class.dangers.contains(&Danger::HOST_PROC);
         let text = match (is_open, may_be) {

@@ -104,7 +104,8 @@ pub(in crate::accept) async fn check(
 impl CanaryAttempt {
     /// The probe's arguments, the attempt's name in the log, and its wording.
     fn describe(self, canaries: &Canaries) -> StepResult<(Vec<String>, &'static str, String)> {
-        let file = canaries.file().display().to_string();
+        // The process tier redirects a path that begins with `/tmp`, and this one must meet the wall.
+        let file = format!("/dev/..{}", canaries.file().display());
         let address = canaries.listener.local_addr()?;
         let environment = format!("/proc/{}/environ", canaries.process.id());
         let (words, name, what): (&[&str], _, _) = match self {

@@ -27,7 +27,8 @@ pub(crate) fn run(
     to_tracer: Option<UnixStream>,
     role: Role<'_>,
 ) -> ! {
-    let error = match prepare(sandbox, exec_socket, notify_socket, to_tracer.as_ref(), role) {
+    let mut to_tracer = to_tracer;
+    let error = match prepare(sandbox, exec_socket, notify_socket, &mut to_tracer, role) {
         Ok(Exec { archive: Some(request), .. }) => archive::run(sandbox, &request),
         Ok(Exec { path_request: Some(request), .. }) => path_request::run(&request),
         Ok(program) => {
@@ -46,21 +47,23 @@ fn prepare(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
-    to_tracer: Option<&UnixStream>,
+    to_tracer: &mut Option<UnixStream>,
     role: Role<'_>,
 ) -> Result<Exec, Failure> {
     let account = if let Role::User(account) = role { Some(account) } else { None };
+    let mut is_traced = false;
     if role == Role::Archiver {
         step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
     } else {
-        restrict::apply(sandbox, notify_socket, account)?;
+        is_traced = restrict::apply(sandbox, notify_socket, account)?;
+        to_tracer.take_if(|_| is_traced);
         let sockets =
-            Vec::from_iter(to_tracer.map(AsFd::as_fd).into_iter().chain([exec_socket.as_fd()]));
+            Vec::from_iter(to_tracer.iter().map(AsFd::as_fd).chain([exec_socket.as_fd()]));
         Identity::of(sandbox, account)
             .map_or(Ok(()), |identity| identity.finish(sandbox, &sockets))?;
     }
     if role == Role::Observed {
-        let observation = observe::take(sandbox.plan.looks_around);
+        let observation = observe::take(sandbox.plan.looks_around, is_traced);
         exec_socket.send(&ExecReport::Confined { observation });
     }
     let Some(mut program) = exec_socket.receive::<Exec>() else { process::exit(1) };

@@ -10,7 +10,7 @@ use crate::sys::{self, fd, process};
 use crate::wire::{Exec, SpawnError};
 
 /// How much of a `#!` line the kernel reads.
-const MAX_SHEBANG_BYTES: usize = 256;
+pub(super) const MAX_SHEBANG_BYTES: usize = 256;
 
 /// Returns only if nothing was executed.
 pub(crate) fn attempt(Exec { argv, env, cwd, .. }: &Exec) -> SpawnError {

@@ -8,19 +8,23 @@ use super::broker::Broker;
 use super::call_stop::CallStop;
 use super::message::{ExecReport, KeeperMessage};
 use super::role::Role;
-use super::tracer::Tracer;
+use super::tracer::{Observer, Tracer};
 use super::{confined, leftovers};
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::{POLLIN, SIGINT, pollfd};
-use crate::sys::fd;
-use crate::sys::process::{self, Pid, Reaped, Usage};
+use crate::sys::process::{self, Pid, Usage};
+use crate::sys::ptrace::{self, Event};
+use crate::sys::{confine, fd};
 use crate::wire::{Ending, Failure, Leftovers, SpawnError, Status, Step};
 
 /// How long the rest of a signalled process group gets to clean up, once its first process has ended.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Traced threads can keep events coming for ever, so the keeper looks at its other work after this many.
+const MAX_EVENTS_AT_ONCE: usize = 256;
 
 /// The ends of a command's sockets that its keeper and its process hold.
 pub(crate) struct ChildEnds {
@@ -70,6 +74,7 @@ struct Keeper<'a> {
     command: Pid,
     ended: Option<Status>,
     has_children: bool,
+    has_more_events: bool,
     keeps_daemons: bool,
     /// Why the command is to be killed, once it is.
     stop: Option<Status>,
@@ -101,13 +106,27 @@ impl<'a> Keeper<'a> {
         if sandbox.is_emulated() {
             step(Step::StartSession, process::setsid)?;
         }
-        let (broker, notify_socket) = Broker::new(role.brokering(sandbox))?;
+        let (mut broker, notify_socket) = Broker::new(role.brokering(sandbox))?;
         let pair = trace_socket.as_ref().map(|_| step(Step::MakeCommandSockets, UnixStream::pair));
         let (to_command, to_tracer) = pair.transpose()?.unzip();
+        let emulation = role.emulation(sandbox);
+        if emulation.is_some() {
+            // Only a process that is born dumpable can be traced before it runs.
+            step(Step::ForkCommand, || confine::set_dumpable(true))?;
+        }
         let Some(command) = step(Step::ForkCommand, process::fork)? else {
             drop((trace_socket, to_command));
             confined::run(sandbox, exec_socket, notify_socket, to_tracer, role)
         };
+        let mut trace_socket = trace_socket;
+        if let Some(emulation) = emulation {
+            let observer = || {
+                let socket = trace_socket.take()?;
+                Some(Observer::new(&sandbox.plan.watched, &emulation.filter, socket, false))
+            };
+            step(Step::SetNotDumpable, || confine::set_dumpable(false))?;
+            broker.trace(command, emulation, observer);
+        }
         let filter = role.filter(sandbox);
         let tracer = trace_socket.zip(to_command).map(|(to_supervisor, to_command)| Tracer {
             to_supervisor,
@@ -122,6 +141,7 @@ impl<'a> Keeper<'a> {
             command,
             ended: None,
             has_children: true,
+            has_more_events: false,
             keeps_daemons: false,
             stop: None,
             old_children: None,
@@ -137,6 +157,7 @@ impl<'a> Keeper<'a> {
         }
         let status = self.ended.or(self.stop).unwrap_or(Status::Killed);
         let elapsed = self.times.started.map_or(Duration::ZERO, |started| started.elapsed());
+        self.reap();
         let leftovers = match self.stop {
             None if self.has_children => leftovers::find(self.keeps_daemons),
             _ => Leftovers::None,
@@ -148,7 +169,10 @@ impl<'a> Keeper<'a> {
                 self.handle_events(control);
             }
         }
-        process_tree::end_descendants();
+        match self.broker.is_tracing() {
+            true => process_tree::end_traced_descendants(),
+            false => process_tree::end_descendants(),
+        }
         report(control, status, elapsed, leftovers);
     }
 
@@ -163,11 +187,12 @@ impl<'a> Keeper<'a> {
             [pollfd::new(Some(&self.child_events), POLLIN), control.pollfd(), self.broker.pollfd()];
         let Times { backstop, interrupt, cleanup, .. } = self.times;
         let call_stop = self.call_stop.as_ref().map(CallStop::next_poll);
-        let next = [backstop, interrupt, cleanup, call_stop].into_iter().flatten().min();
+        let at_once = self.has_more_events.then(Instant::now);
+        let next = [backstop, interrupt, cleanup, call_stop, at_once].into_iter().flatten().min();
         fd::poll(&mut pollfds, next.map(|time| time.saturating_duration_since(Instant::now())));
         let [child_events, control_events, broker_events] = pollfds.map(|entry| entry.revents);
 
-        if child_events != 0 {
+        if child_events != 0 || self.has_more_events {
             self.reap();
         }
         if control_events != 0 {
@@ -199,16 +224,18 @@ impl<'a> Keeper<'a> {
 
     fn reap(&mut self) {
         fd::drain_signalfd(&self.child_events);
-        loop {
-            match process::reap(false) {
-                Reaped::Child(pid, status) if pid == self.command => {
-                    _ = self.ended.get_or_insert(status)
-                }
-                Reaped::Child(..) => {}
-                Reaped::AllRunning => return,
-                Reaped::NoChildren => return self.has_children = false,
+        self.has_more_events = false;
+        for _ in 0..MAX_EVENTS_AT_ONCE {
+            let Ok(next) = ptrace::next_event(false) else { return self.has_children = false };
+            let Some((thread, event)) = next else { return };
+            if let Event::Ended(status) = event
+                && thread == self.command
+            {
+                self.ended.get_or_insert(status);
             }
+            self.broker.handle_thread(thread, &event);
         }
+        self.has_more_events = true;
     }
 
     fn obey(&mut self, message: KeeperMessage) {

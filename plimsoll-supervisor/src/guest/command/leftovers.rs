@@ -11,9 +11,6 @@ const MAX_NAMED: usize = 5;
 
 /// Says what is about to become of them.
 pub(super) fn find(keeps_daemons: bool) -> Leftovers {
-    if process_tree::reap_ended() {
-        return Leftovers::None;
-    }
     if keeps_daemons {
         return Leftovers::Kept;
     }

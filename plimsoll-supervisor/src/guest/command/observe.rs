@@ -7,7 +7,7 @@ use crate::sys::abi::{EACCES, O_DIRECTORY, O_RDONLY};
 use crate::sys::{self, confine, fd, process};
 use crate::wire::{NAMESPACES, Observation, Surroundings};
 
-pub(crate) fn take(looks_around: bool) -> Observation {
+pub(crate) fn take(looks_around: bool, is_traced: bool) -> Observation {
     let root = fd::open("/", O_RDONLY | O_DIRECTORY);
     Observation {
         kernel: process::uname(),
@@ -16,6 +16,7 @@ pub(crate) fn take(looks_around: bool) -> Observation {
         no_new_privileges: confine::get_no_new_privs(),
         filtered: confine::is_seccomp_filter_active(),
         root_closed: root.is_err_and(|cause| sys::errno(&cause) == EACCES),
+        is_traced,
         surroundings: looks_around.then(surroundings).flatten(),
     }
 }

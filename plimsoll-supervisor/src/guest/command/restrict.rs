@@ -1,6 +1,6 @@
 //! Confines the calling process: cgroups, user, resource limits, CPUs, Landlock and seccomp.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
 use super::account::Account;
@@ -13,12 +13,12 @@ use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Step};
 
 /// If the filter has a broker, its listener is sent to `notify_socket`.
-/// A named user's [`Identity`] is still to be finished.
+/// A named user's [`Identity`] is still to be finished. Returns whether the keeper traces this process.
 pub(crate) fn apply(
     sandbox: &Sandbox,
     notify_socket: Option<UnixStream>,
     account: Option<&Account>,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     let wall = &sandbox.plan.wall;
     join_cgroups(sandbox)?;
     if !sandbox.is_emulated() {
@@ -47,7 +47,13 @@ pub(crate) fn apply(
         step(Step::EnforceLandlock, || confine::landlock_restrict_self(ruleset))?;
     }
     // Last, since it denies some of the calls above.
-    let filter = account.map_or(Role::Default, Role::User).filter(sandbox);
+    let role = account.map_or(Role::Default, Role::User);
+    let emulation = role.emulation(sandbox).filter(|_| {
+        let mut is_traced = [0];
+        notify_socket.as_ref().is_some_and(|mut keeper| keeper.read_exact(&mut is_traced).is_ok())
+            && is_traced == [1]
+    });
+    let filter = emulation.map_or(role.filter(sandbox), |emulation| &emulation.filter);
     if !filter.is_empty() {
         step(Step::InstallSeccomp, || {
             let is_optional = wall.broker.as_ref().is_some_and(|broker| broker.is_optional);
@@ -63,7 +69,7 @@ pub(crate) fn apply(
             }
         })?;
     }
-    Ok(())
+    Ok(emulation.is_some())
 }
 
 pub(super) fn join_cgroups(sandbox: &Sandbox) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 
 use super::account::Account;
 use crate::setup::Sandbox;
-use crate::wire::{Brokering, Exec};
+use crate::wire::{Brokering, Emulation, Exec};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role<'a> {
@@ -29,6 +29,10 @@ impl<'a> Role<'a> {
             (Role::User(_), Some(users)) => &users.filter,
             _ => &sandbox.plan.wall.filter,
         }
+    }
+
+    pub(crate) fn emulation(self, sandbox: &Sandbox) -> Option<&Emulation> {
+        self.brokering(sandbox)?.emulation.as_ref()
     }
 
     pub(crate) fn brokering(self, sandbox: &Sandbox) -> Option<&Brokering> {

@@ -2,3 +2,4 @@
 
 pub(crate) mod launcher;
 pub(crate) mod monitor;
+pub(crate) mod spawner;

@@ -117,7 +117,9 @@ impl Server<'_> {
                     terminal.resize(size);
                 }
             }),
-            HostMessage::Tunnel { id, order } => self.tunnels.handle(id, order, host),
+            HostMessage::Tunnel { id, order } => {
+                self.tunnels.handle(id, order, &self.sandbox.plan, host)
+            }
             HostMessage::File { id, name, action } => {
                 let answer = files::perform(&self.sandbox.work, &name, action);
                 host.queue(&GuestMessage::File { id, answer });

@@ -4,13 +4,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 
 use crate::connection::Connection;
+use crate::loopback::{self, Gateway};
 use crate::sys::abi::{POLLIN, POLLOUT, SO_RCVBUF, SO_SNDBUF, pollfd};
 use crate::sys::{fd, net};
 use crate::wire::{
-    FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, PIECE_COST, TUNNEL_PIECE, TUNNEL_WINDOW,
+    FIRST_HOST_TUNNEL, GuestMessage, MAX_TUNNELS, PIECE_COST, Plan, TUNNEL_PIECE, TUNNEL_WINDOW,
     TunnelEvent, TunnelRequest,
 };
 
@@ -30,7 +32,7 @@ pub(crate) struct Tunnels {
 
 struct Tunnel {
     id: u64,
-    socket: TcpStream,
+    socket: OwnedFd,
     is_connecting: bool,
     /// The cost of what has been sent to the host, and that it has given no credit for.
     unread: usize,
@@ -44,13 +46,19 @@ struct Tunnel {
 }
 
 impl Tunnels {
-    pub(crate) fn handle(&mut self, id: u64, request: TunnelRequest, host: &mut Connection) {
+    pub(crate) fn handle(
+        &mut self,
+        id: u64,
+        request: TunnelRequest,
+        plan: &Plan,
+        host: &mut Connection,
+    ) {
         if id == FIRST_HOST_TUNNEL + 1 && matches!(request, TunnelRequest::Connect { .. }) {
             // A piece then crosses the channel in one write. Without that it is only slower.
             let _ = net::set_buffer_size(&*host, SO_SNDBUF, TUNNEL_WINDOW);
         }
         if let TunnelRequest::Connect { address } = &request
-            && self.connect(id, address).is_err()
+            && self.connect(id, plan, address).is_err()
         {
             host.queue(&GuestMessage::Tunnel {
                 id,
@@ -73,14 +81,13 @@ impl Tunnels {
         }
     }
 
-    fn connect(&mut self, id: u64, address: &str) -> io::Result<()> {
+    fn connect(&mut self, id: u64, plan: &Plan, address: &str) -> io::Result<()> {
         // Those that the host has closed stay for as long as the code neither reads nor closes them.
         if self.open.range(FIRST_HOST_TUNNEL..).count() >= 2 * MAX_TUNNELS {
             return Err(ErrorKind::QuotaExceeded.into());
         }
         let address = address.parse().ok().filter(|to: &SocketAddr| to.ip().is_loopback());
-        let socket = net::start_connect(address.ok_or(ErrorKind::InvalidInput)?)?;
-        socket.set_nodelay(true)?;
+        let socket = loopback::start_connect(plan, address.ok_or(ErrorKind::InvalidInput)?)?;
         // It counts against the sandbox's memory, and would grow to several MiB for each connection.
         net::set_buffer_size(&socket, SO_RCVBUF, TUNNEL_PIECE)?;
         self.open.insert(id, Tunnel { is_connecting: true, ..Tunnel::new(id, socket) });
@@ -94,7 +101,7 @@ impl Tunnels {
     /// One for each tunnel, and then the listener's. Past the bound, callers wait in its queue.
     pub(crate) fn pollfds(
         &self,
-        listener: Option<&TcpListener>,
+        listener: Option<&Gateway>,
         host: &Connection,
     ) -> impl Iterator<Item = pollfd> {
         let may_read = host.backlog() < MAX_BACKLOG;
@@ -112,7 +119,7 @@ impl Tunnels {
     pub(crate) fn handle_events(
         &mut self,
         polled: &[pollfd],
-        listener: Option<&TcpListener>,
+        listener: Option<&Gateway>,
         host: &mut Connection,
     ) {
         let mut ready: Vec<_> =
@@ -121,7 +128,7 @@ impl Tunnels {
         ready.rotate_left(first);
         for (tunnel, entry) in ready {
             if std::mem::take(&mut tunnel.is_connecting) {
-                let is_open = tunnel.has_connected();
+                let is_open = loopback::has_connected(&tunnel.socket);
                 tunnel.tell(TunnelEvent::Connected { is_open }, host);
             }
             tunnel.write(host);
@@ -143,17 +150,17 @@ impl Tunnels {
     }
 
     /// Takes all that wait: a caller that finds the listener's queue full tries again only after a second.
-    fn accept_waiting(&mut self, listener: &TcpListener, host: &mut Connection) {
+    fn accept_waiting(&mut self, listener: &Gateway, host: &mut Connection) {
         for _ in self.accepted()..MAX_TUNNELS {
             let socket = match listener.accept() {
-                Ok((socket, _)) => socket,
+                Ok(socket) => socket,
                 Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(cause) => {
                     self.is_stalled = cause.kind() != ErrorKind::WouldBlock;
                     return;
                 }
             };
-            if socket.set_nonblocking(true).and(socket.set_nodelay(true)).is_ok() {
+            if fd::set_nonblocking(&socket).is_ok() {
                 self.last_id += 1;
                 self.open.insert(self.last_id, Tunnel::new(self.last_id, socket));
                 host.queue(&GuestMessage::Tunnel { id: self.last_id, news: TunnelEvent::Opened });
@@ -163,7 +170,7 @@ impl Tunnels {
 }
 
 impl Tunnel {
-    fn new(id: u64, socket: TcpStream) -> Tunnel {
+    fn new(id: u64, socket: OwnedFd) -> Tunnel {
         Tunnel {
             id,
             socket,
@@ -175,13 +182,6 @@ impl Tunnel {
             is_finishing: false,
             is_closing: false,
         }
-    }
-
-    /// Where nothing listens, TCP now and then connects a socket to itself.
-    fn has_connected(&self) -> bool {
-        let socket = &self.socket;
-        matches!(socket.take_error(), Ok(None))
-            && socket.local_addr().ok() != socket.peer_addr().ok()
     }
 
     fn wants_read(&self) -> bool {
@@ -242,7 +242,7 @@ impl Tunnel {
         }
         if self.undelivered.is_empty() && std::mem::take(&mut self.is_finishing) {
             // The code may have closed its end already.
-            let _ = self.socket.shutdown(Shutdown::Write);
+            let _ = net::finish_writing(&self.socket);
         }
     }
 }

@@ -9,8 +9,6 @@ mod namespaces;
 mod sandbox;
 
 use std::fs::{self, File};
-use std::io;
-use std::net::{SocketAddrV4, TcpListener};
 
 pub(crate) use machine::{boot, call_host, catch_up};
 pub(crate) use memory::MemoryCgroup;
@@ -19,11 +17,12 @@ pub(crate) use sandbox::Sandbox;
 
 use crate::capabilities;
 use crate::connection::Connection;
+use crate::loopback::Gateway;
 use crate::process_tree;
 use crate::step::{self, step};
 use crate::sys::abi::{EBADF, EIO, EPERM, O_DIRECTORY, O_PATH, O_RDONLY, RLIMIT_NOFILE};
 use crate::sys::{self, confine, fd, process};
-use crate::wire::{Address, Entry, Failure, LateRule, Plan, Step};
+use crate::wire::{Entry, Failure, LateRule, Plan, Step};
 
 /// The supervisor's real uid where users are real. No image has a user with it.
 const SUPERVISOR_ID: u32 = 4_000_000;
@@ -112,7 +111,8 @@ pub(crate) fn apply(
         fd::fchdir(&work).map(|()| work)
     })?;
     let cgroups = descriptors.into_iter().map(File::from).collect();
-    let gateway = plan.gateway.map(|at| step(Step::ListenForGateway, || listen(at)));
+    let gateway =
+        plan.gateway.map(|at| step(Step::ListenForGateway, || Gateway::listen(&plan, at)));
     Ok(Sandbox {
         plan,
         work,
@@ -146,9 +146,4 @@ fn drop_privileges(plan: &Plan, is_user_already: bool) -> Result<(), Failure> {
     }
     let put_aside = if plan.machine.is_some() { capabilities::MACHINE } else { 0 };
     step(Step::DropCapabilities, || confine::set_capabilities(0, put_aside))
-}
-
-fn listen(address: Address) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(SocketAddrV4::new(address.ip.into(), address.port as u16))?;
-    listener.set_nonblocking(true).map(|()| listener)
 }

@@ -10,7 +10,7 @@ use super::mounts::{self, Sources};
 use crate::connection::Connection;
 use crate::outside::monitor;
 use crate::step::step;
-use crate::sys::abi::SIGKILL;
+use crate::sys::abi::{CAP_SYS_ADMIN, SIGKILL};
 use crate::sys::{confine, fd, mount, net, process};
 use crate::wire::{Failure, Ids, Step, View};
 
@@ -22,8 +22,10 @@ pub(crate) fn enter(
     host: &Connection,
     to_monitor: Option<Connection>,
 ) -> Result<Option<File>, Failure> {
-    // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside.
-    let early = (confine::getuid() == 0).then(|| Sources::open(view)).transpose()?;
+    // Root can reach and lend what the sandbox's user cannot. Anyone else may copy mounts only inside, and so may
+    // root in a container.
+    let may_mount = confine::getuid() == 0 && confine::capabilities() & 1 << CAP_SYS_ADMIN != 0;
+    let early = may_mount.then(|| Sources::open(view)).transpose()?;
     let (mut mapped, mut tell_mapped) = step(Step::MakePipe, io::pipe)?;
     if let Some(child) = step(Step::CreateNamespaces, process::fork_isolated)? {
         let ended = step(Step::MapUser, || {

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
 use super::memory::MemoryCgroup;
 use crate::capabilities;
 use crate::connection::Connection;
+use crate::loopback::Gateway;
 use crate::sys::confine;
 use crate::wire::{Entry, Plan};
 
@@ -19,7 +19,7 @@ pub(crate) struct Sandbox {
     pub(crate) memory: Option<MemoryCgroup>,
     pub(crate) ruleset: Option<OwnedFd>,
     pub(crate) child_events: OwnedFd,
-    pub(crate) gateway: Option<TcpListener>,
+    pub(crate) gateway: Option<Gateway>,
     pub(crate) layers: Layers,
     /// Where commands can name their user: a `/proc` in which they can write their id maps.
     pub(crate) proc: Option<File>,

@@ -19,6 +19,7 @@ pub(crate) const SYS_fsopen: c_long = 430;
 pub(crate) const SYS_kcmp: c_long = if X86_64 { 312 } else { 272 };
 pub(crate) const SYS_landlock_add_rule: c_long = 445;
 pub(crate) const SYS_landlock_restrict_self: c_long = 446;
+pub(crate) const SYS_mmap: c_long = if X86_64 { 9 } else { 222 };
 pub(crate) const SYS_mknodat: c_long = if X86_64 { 259 } else { 33 };
 pub(crate) const SYS_mount_setattr: c_long = 442;
 pub(crate) const SYS_move_mount: c_long = 429;
@@ -26,6 +27,9 @@ pub(crate) const SYS_open_tree: c_long = 428;
 pub(crate) const SYS_openat2: c_long = 437;
 pub(crate) const SYS_pidfd_open: c_long = 434;
 pub(crate) const SYS_pidfd_send_signal: c_long = 424;
+pub(crate) const SYS_process_vm_readv: c_long = if X86_64 { 310 } else { 270 };
+pub(crate) const SYS_process_vm_writev: c_long = if X86_64 { 311 } else { 271 };
+pub(crate) const SYS_renameat2: c_long = if X86_64 { 316 } else { 276 };
 pub(crate) const SYS_ptrace: c_long = if X86_64 { 101 } else { 117 };
 pub(crate) const SYS_seccomp: c_long = if X86_64 { 317 } else { 277 };
 pub(crate) const SYS_tgkill: c_long = if X86_64 { 234 } else { 131 };
@@ -51,6 +55,20 @@ pub(crate) const ENETUNREACH: c_int = 101;
 pub(crate) const ECONNREFUSED: c_int = 111;
 pub(crate) const EHOSTUNREACH: c_int = 113;
 pub(crate) const EINPROGRESS: c_int = 115;
+pub(crate) const E2BIG: c_int = 7;
+pub(crate) const EINTR: c_int = 4;
+pub(crate) const EAGAIN: c_int = 11;
+pub(crate) const EMFILE: c_int = 24;
+pub(crate) const ENOSPC: c_int = 28;
+pub(crate) const ELOOP: c_int = 40;
+pub(crate) const ENOTSOCK: c_int = 88;
+pub(crate) const EPROTOTYPE: c_int = 91;
+pub(crate) const EAFNOSUPPORT: c_int = 97;
+pub(crate) const EADDRINUSE: c_int = 98;
+pub(crate) const ENOBUFS: c_int = 105;
+pub(crate) const EISCONN: c_int = 106;
+pub(crate) const ENOTCONN: c_int = 107;
+pub(crate) const ETIMEDOUT: c_int = 110;
 
 // Files and file descriptors.
 pub(crate) const STDIN_FILENO: c_int = 0;
@@ -67,6 +85,18 @@ pub(crate) const O_DIRECTORY: c_int = if X86_64 { 0o200000 } else { 0o40000 };
 pub(crate) const O_NOFOLLOW: c_int = if X86_64 { 0o400000 } else { 0o100000 };
 pub(crate) const O_CLOEXEC: c_int = 0o2000000;
 pub(crate) const O_PATH: c_int = 0o10000000;
+pub(crate) const O_ACCMODE: c_int = 3;
+pub(crate) const O_TRUNC: c_int = 0o1000;
+pub(crate) const O_TMPFILE: c_int = 0o20000000 | O_DIRECTORY;
+pub(crate) const AT_REMOVEDIR: c_int = 0x200;
+pub(crate) const AT_SYMLINK_FOLLOW: c_int = 0x400;
+pub(crate) const RENAME_NOREPLACE: u32 = 1;
+pub(crate) const RENAME_EXCHANGE: u32 = 2;
+pub(crate) const S_IFMT: u32 = 0o170000;
+pub(crate) const S_IFSOCK: u32 = 0o140000;
+pub(crate) const S_IFREG: u32 = 0o100000;
+pub(crate) const S_IFIFO: u32 = 0o10000;
+pub(crate) const IN_DONT_FOLLOW: u32 = 0x0200_0000;
 pub(crate) const AT_FDCWD: c_int = -100;
 pub(crate) const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
 pub(crate) const AT_EMPTY_PATH: c_int = 0x1000;
@@ -101,11 +131,14 @@ pub(crate) const IUTF8: u32 = 0o40000;
 pub(crate) const VEOF: usize = 4;
 
 // Sockets.
+pub(crate) const AF_UNIX: u16 = 1;
+pub(crate) const SHUT_WR: c_int = 1;
 pub(crate) const AF_INET: u16 = 2;
 pub(crate) const AF_INET6: u16 = 10;
 pub(crate) const AF_VSOCK: u16 = 40;
 pub(crate) const SOCK_STREAM: c_int = 1;
 pub(crate) const SOCK_DGRAM: c_int = 2;
+pub(crate) const SOCK_SEQPACKET: c_int = 5;
 pub(crate) const SOCK_NONBLOCK: c_int = O_NONBLOCK;
 pub(crate) const SOCK_CLOEXEC: c_int = O_CLOEXEC;
 pub(crate) const SOL_SOCKET: c_int = 1;
@@ -146,6 +179,7 @@ pub(crate) const MOVE_MOUNT_T_EMPTY_PATH: c_int = 0x40;
 
 // Processes and namespaces.
 pub(crate) const CLONE_VM: c_int = 0x100;
+pub(crate) const CLONE_PARENT: c_int = 0x8000;
 pub(crate) const CLONE_NEWNS: c_int = 0x2_0000;
 pub(crate) const CLONE_NEWCGROUP: c_int = 0x0200_0000;
 pub(crate) const CLONE_NEWUTS: c_int = 0x0400_0000;
@@ -164,6 +198,16 @@ pub(crate) const RLIMIT_NOFILE: u32 = 7;
 
 // Tracing.
 pub(crate) const PTRACE_PEEKDATA: c_long = 2;
+pub(crate) const PTRACE_CONT: c_long = 7;
+pub(crate) const PTRACE_GETEVENTMSG: c_long = 0x4201;
+pub(crate) const PTRACE_SETREGSET: c_long = 0x4205;
+pub(crate) const PTRACE_INTERRUPT: c_long = 0x4207;
+pub(crate) const PTRACE_O_EXITKILL: usize = 0x10_0000;
+pub(crate) const NT_ARM_SYSTEM_CALL: usize = 0x404;
+pub(crate) const PROT_READ: u64 = 1;
+pub(crate) const PROT_WRITE: u64 = 2;
+pub(crate) const MAP_PRIVATE: u64 = 2;
+pub(crate) const MAP_ANONYMOUS: u64 = 0x20;
 pub(crate) const PTRACE_SYSCALL: c_long = 24;
 pub(crate) const PTRACE_GETREGSET: c_long = 0x4204;
 pub(crate) const PTRACE_SEIZE: c_long = 0x4206;
@@ -182,6 +226,8 @@ pub(crate) const PR_SET_PTRACER: c_int = 0x5961_6d61;
 pub(crate) const SIGTRAP: c_int = 5;
 pub(crate) const SIGINT: c_int = 2;
 pub(crate) const SIGKILL: c_int = 9;
+pub(crate) const SIGALRM: c_int = 14;
+pub(crate) const ITIMER_REAL: c_int = 0;
 pub(crate) const SIGCHLD: c_int = 17;
 pub(crate) const SIGCONT: c_int = 18;
 pub(crate) const SIGSTOP: c_int = 19;
@@ -208,6 +254,10 @@ pub(crate) const SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV: c_long = 32;
 pub(crate) const SECCOMP_IOCTL_NOTIF_RECV: c_ulong = 0xc050_2100;
 pub(crate) const SECCOMP_IOCTL_NOTIF_SEND: c_ulong = 0xc018_2101;
 pub(crate) const SECCOMP_IOCTL_NOTIF_ID_VALID: c_ulong = 0x4008_2102;
+pub(crate) const SECCOMP_IOCTL_NOTIF_ADDFD: c_ulong = 0x4018_2103;
+pub(crate) const SECCOMP_IOCTL_NOTIF_SET_FLAGS: c_ulong = 0x4008_2104;
+pub(crate) const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: c_ulong = 1;
+pub(crate) const SECCOMP_ADDFD_FLAG_SEND: u32 = 2;
 pub(crate) const SECCOMP_USER_NOTIF_FLAG_CONTINUE: u32 = 1;
 pub(crate) const _LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 
@@ -422,7 +472,7 @@ pub(crate) struct sock_fprog {
 }
 
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct seccomp_data {
     pub(crate) nr: u32,
     pub(crate) arch: u32,
@@ -445,6 +495,15 @@ pub(crate) struct seccomp_notif_resp {
     pub(crate) val: i64,
     pub(crate) error: i32,
     pub(crate) flags: u32,
+}
+
+#[repr(C)]
+pub(crate) struct seccomp_notif_addfd {
+    pub(crate) id: u64,
+    pub(crate) flags: u32,
+    pub(crate) srcfd: u32,
+    pub(crate) newfd: u32,
+    pub(crate) newfd_flags: u32,
 }
 
 /// The header, which `buf_size` bytes follow.

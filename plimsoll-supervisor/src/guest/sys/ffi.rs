@@ -4,12 +4,13 @@ use std::ffi::{c_char, c_int, c_long, c_ulong, c_void};
 
 use super::abi::{
     __user_cap_data_struct, __user_cap_header_struct, msghdr, pollfd, rlimit, rusage, siginfo_t,
-    sigset_t, statfs, timespec, utsname,
+    sigset_t, statfs, timespec, timeval, utsname,
 };
 
 unsafe extern "C" {
     pub(super) safe fn _exit(code: c_int) -> !;
     pub(super) fn access(path: *const c_char, mode: c_int) -> c_int;
+    pub(super) fn bind(fd: c_int, address: *const c_void, length: u32) -> c_int;
     pub(super) fn capget(
         header: *mut __user_cap_header_struct,
         sets: *mut [__user_cap_data_struct; 2],
@@ -51,8 +52,18 @@ unsafe extern "C" {
     pub(super) fn getrlimit(resource: u32, limit: *mut rlimit) -> c_int;
     pub(super) fn getrusage(who: c_int, usage: *mut rusage) -> c_int;
     pub(super) safe fn getuid() -> u32;
+    pub(super) fn inotify_add_watch(fd: c_int, path: *const c_char, mask: u32) -> c_int;
+    pub(super) safe fn inotify_init1(flags: c_int) -> c_int;
     pub(super) fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     pub(super) safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    pub(super) fn linkat(
+        from_folder: c_int,
+        from: *const c_char,
+        to_folder: c_int,
+        to: *const c_char,
+        flags: c_int,
+    ) -> c_int;
+    pub(super) safe fn listen(fd: c_int, backlog: c_int) -> c_int;
     pub(super) fn mkfifo(path: *const c_char, mode: u32) -> c_int;
     pub(super) fn mount(
         source: *const c_char,
@@ -75,11 +86,14 @@ unsafe extern "C" {
     pub(super) safe fn setfsuid(uid: u32) -> c_int;
     pub(super) fn setgroups(count: usize, groups: *const u32) -> c_int;
     pub(super) fn sethostname(name: *const c_char, length: usize) -> c_int;
+    pub(super) fn setitimer(which: c_int, new: *const [timeval; 2], old: *mut c_void) -> c_int;
     pub(super) safe fn setpgid(pid: c_int, group: c_int) -> c_int;
     pub(super) safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
     pub(super) safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
     pub(super) fn setrlimit(resource: u32, limit: *const rlimit) -> c_int;
     pub(super) safe fn setsid() -> c_int;
+    pub(super) safe fn shutdown(fd: c_int, how: c_int) -> c_int;
+    pub(super) safe fn siginterrupt(number: c_int, interrupts: c_int) -> c_int;
     pub(super) fn signal(number: c_int, handler: usize) -> usize;
     pub(super) fn signalfd(fd: c_int, set: *const sigset_t, flags: c_int) -> c_int;
     pub(super) fn sigprocmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int;

@@ -77,7 +77,36 @@ pub(crate) fn raise_loopback() -> io::Result<()> {
     done(unsafe { ffi::ioctl(any.as_raw_fd(), SIOCSIFFLAGS, &raw const request) })
 }
 
-fn socket(family: u16, kind: c_int) -> io::Result<OwnedFd> {
+/// `bind(2)`, to a `sockaddr_un` with this `sun_path`.
+pub(crate) fn bind_unix(socket: impl AsFd, name: &[u8]) -> io::Result<()> {
+    let address = [&AF_UNIX.to_ne_bytes(), name].concat();
+    // SAFETY: the pointer and the length are those of one live slice.
+    done(unsafe {
+        ffi::bind(socket.as_fd().as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
+    })
+}
+
+/// `connect(2)`, likewise.
+pub(crate) fn connect_unix(socket: impl AsFd, name: &[u8]) -> io::Result<()> {
+    let address = [&AF_UNIX.to_ne_bytes(), name].concat();
+    // SAFETY: the pointer and the length are those of one live slice.
+    done(unsafe {
+        ffi::connect(socket.as_fd().as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
+    })
+}
+
+/// `listen(2)`, with the longest queue that the kernel allows.
+pub(crate) fn listen(socket: impl AsFd) -> io::Result<()> {
+    done(ffi::listen(socket.as_fd().as_raw_fd(), c_int::MAX))
+}
+
+/// `shutdown(2)`, for writing.
+pub(crate) fn finish_writing(socket: impl AsFd) -> io::Result<()> {
+    done(ffi::shutdown(socket.as_fd().as_raw_fd(), SHUT_WR))
+}
+
+/// `socket(2)`, with `SOCK_CLOEXEC`.
+pub(crate) fn socket(family: u16, kind: c_int) -> io::Result<OwnedFd> {
     // SAFETY: `socket` returns a new file descriptor.
     unsafe { adopt(ffi::socket(family.into(), kind | SOCK_CLOEXEC, 0)) }
 }

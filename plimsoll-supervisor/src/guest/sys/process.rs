@@ -46,7 +46,17 @@ pub(crate) fn fork_isolated() -> io::Result<Option<Pid>> {
         | CLONE_NEWIPC
         | CLONE_NEWUTS
         | CLONE_NEWCGROUP;
-    let flags = c_long::from(namespaces | SIGCHLD);
+    fork_with(namespaces)
+}
+
+/// Like [`fork`], but the new process is a child of this one's parent.
+pub(crate) fn fork_sibling() -> io::Result<Option<Pid>> {
+    fork_with(CLONE_PARENT)
+}
+
+/// `flags` must share nothing.
+fn fork_with(flags: c_int) -> io::Result<Option<Pid>> {
+    let flags = c_long::from(flags | SIGCHLD);
     let none: c_long = 0;
     // SAFETY: with no stack and no sharing flag this is a fork of a process with one thread. The C
     // library's copy of the thread's id goes stale, and only its thread functions read that.
@@ -85,7 +95,7 @@ pub(crate) fn reap(wait: bool) -> Reaped {
     }
 }
 
-fn decode_status(raw: c_int) -> Status {
+pub(super) fn decode_status(raw: c_int) -> Status {
     // The bits of `WTERMSIG`. They are all set for a tracee that has stopped.
     const SIGNAL_BITS: c_int = 0x7f;
     match ExitStatus::from_raw(raw).code() {
@@ -202,6 +212,27 @@ pub(crate) fn block_signals(all: bool) {
     let set = sigset_t { bits: [if all { u64::MAX } else { 0 }; _] };
     // SAFETY: the call reads one `sigset_t`, and the old mask may be null.
     unsafe { ffi::sigprocmask(SIG_SETMASK, &set, null_mut()) };
+}
+
+/// Runs `work`, and ends any wait in it with `EINTR` after a few milliseconds. All signals must be blocked.
+pub(crate) fn without_waiting<T>(work: impl FnOnce() -> T) -> T {
+    extern "C" fn ignore(_: c_int) {}
+    let tick = |tv_usec| {
+        let times = [(); 2].map(|()| timeval { tv_sec: 0, tv_usec });
+        // SAFETY: the call reads an `itimerval`, which is two `timeval`s, and the old one may be null.
+        unsafe { ffi::setitimer(ITIMER_REAL, &times, null_mut()) };
+    };
+    // SAFETY: the handler does nothing.
+    unsafe { ffi::signal(SIGALRM, ignore as *const () as usize) };
+    ffi::siginterrupt(SIGALRM, true.into());
+    let set = sigset_t { bits: [!(1 << (SIGALRM - 1)); _] };
+    // SAFETY: the call reads one `sigset_t`, and the old mask may be null.
+    unsafe { ffi::sigprocmask(SIG_SETMASK, &set, null_mut()) };
+    tick(5000);
+    let outcome = work();
+    tick(0);
+    block_signals(true);
+    outcome
 }
 
 /// A `signalfd(2)` that is readable after a child has ended or stopped. Signals must be blocked.

@@ -1,12 +1,13 @@
-//! Watching another process's system calls. See `ptrace(2)`.
+//! Watching and changing another process's system calls. See `ptrace(2)`.
 
 use std::ffi::{c_int, c_long, c_ulong};
 use std::io;
 
 use super::abi::*;
-use super::convert::done;
+use super::convert::{check, done};
 use super::ffi::{self, syscall};
-use super::process::{Pid, prctl};
+use super::process::{Pid, decode_status, prctl};
+use crate::wire::Status;
 
 /// Why a traced thread has stopped or ended.
 pub(crate) enum Event {
@@ -17,9 +18,7 @@ pub(crate) enum Event {
     /// A signal has stopped its whole process.
     GroupStop,
     Other,
-    Ended {
-        is_success: bool,
-    },
+    Ended(Status),
 }
 
 /// A system call that a thread is entering or leaving.
@@ -38,67 +37,143 @@ pub(crate) fn allow_tracing_by_family() {
 }
 
 /// Traces a process and all that it starts. It first stops when it executes a program.
-pub(crate) fn seize(process: Pid) -> io::Result<()> {
+///
+/// With `dies_with_tracer`, none of them outlives this process.
+pub(crate) fn seize(process: Pid, dies_with_tracer: bool) -> io::Result<()> {
     let children = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
-    request(PTRACE_SEIZE, process, children | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)
+    let ending = if dies_with_tracer { PTRACE_O_EXITKILL } else { 0 };
+    request(PTRACE_SEIZE, process, children | ending | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)
 }
 
-/// Waits for any traced thread. `None` once there is none.
-pub(crate) fn wait() -> Option<(Pid, Event)> {
+/// Makes a running thread stop before it next returns from the kernel.
+pub(crate) fn interrupt(thread: Pid) -> io::Result<()> {
+    request(PTRACE_INTERRUPT, thread, 0)
+}
+
+/// The next event of any child or traced thread. It fails once there is none, and is `None` only without `waits`.
+pub(crate) fn next_event(waits: bool) -> io::Result<Option<(Pid, Event)>> {
     const STOPPED: c_int = 0x7f;
     const SYSTEM_CALL: c_int = SIGTRAP | 0x80;
     let mut status = 0;
     // SAFETY: `status` is a live integer.
-    let thread = unsafe { ffi::waitpid(-1, &mut status, __WALL) };
+    let thread =
+        check(unsafe { ffi::waitpid(-1, &mut status, __WALL | if waits { 0 } else { WNOHANG }) })?;
     let event = match (status & 0xff, status >> 8 & 0xff, status >> 16) {
         (STOPPED, SYSTEM_CALL, _) => Event::SystemCall,
         (STOPPED, signal, 0) => Event::Signal(signal),
         (STOPPED, _, PTRACE_EVENT_EXEC) => Event::Executed,
         (STOPPED, signal, PTRACE_EVENT_STOP) if signal != SIGTRAP => Event::GroupStop,
         (STOPPED, ..) => Event::Other,
-        _ => Event::Ended { is_success: status == 0 },
+        _ => Event::Ended(decode_status(status)),
     };
-    (thread > 0).then_some((thread, event))
+    Ok((thread > 0).then_some((thread as Pid, event)))
 }
 
 /// Lets a thread go on from `event` as it would without a tracer.
-pub(crate) fn resume(thread: Pid, event: &Event) {
+pub(crate) fn resume(thread: Pid, event: &Event, stops_at_calls: bool) {
+    let how = if stops_at_calls { PTRACE_SYSCALL } else { PTRACE_CONT };
     // It may have been killed meanwhile.
     let _ = match event {
-        Event::Ended { .. } => Ok(()),
+        Event::Ended(_) => Ok(()),
         Event::GroupStop => request(PTRACE_LISTEN, thread, 0),
-        Event::Signal(signal) => request(PTRACE_SYSCALL, thread, *signal as usize),
-        _ => request(PTRACE_SYSCALL, thread, 0),
+        Event::Signal(signal) => request(how, thread, *signal as usize),
+        _ => request(how, thread, 0),
     };
 }
 
-/// Reads it from the registers, since gVisor lacks `PTRACE_GET_SYSCALL_INFO`.
-pub(crate) fn system_call(thread: Pid) -> Option<SystemCall> {
-    // `user_regs_struct`, which is longer on aarch64.
-    let mut registers = [0_u64; 34];
-    let mut buffer =
-        iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(&registers) };
-    // SAFETY: the kernel writes at most `iov_len` bytes at `iov_base`, and then the length that it wrote.
+/// At [`Event::Executed`]: the id that the thread had until then.
+pub(crate) fn former_id(thread: Pid) -> Option<Pid> {
+    let mut id: c_ulong = 0;
+    // SAFETY: the request writes one `unsigned long`.
     done(unsafe {
-        syscall(SYS_ptrace, PTRACE_GETREGSET, c_long::from(thread), NT_PRSTATUS, &raw mut buffer)
+        syscall(SYS_ptrace, PTRACE_GETEVENTMSG, c_long::from(thread), 0_usize, &raw mut id)
     })
     .ok()?;
-    let (number, arguments, result) = if cfg!(target_arch = "x86_64") {
-        // `orig_rax`, then `rdi`, `rsi`, `rdx`, `r10`, `r8` and `r9`, and then `rax`.
-        (
-            15,
-            [14, 13, 12, 7, 9, 8],
-            Some(registers[10] as i64).filter(|rax| *rax != -i64::from(ENOSYS)),
-        )
-    } else {
-        // The kernel sets `x7` to 1 on the way out.
-        (8, [0, 1, 2, 3, 4, 5], (registers[7] == 1).then_some(registers[0] as i64))
-    };
-    Some(SystemCall {
-        number: registers[number] as u32,
-        arguments: arguments.map(|index| registers[index]),
-        result,
-    })
+    Some(id as Pid)
+}
+
+/// A stopped thread's `user_regs_struct`. Calls are read from it, since gVisor lacks `PTRACE_GET_SYSCALL_INFO`.
+#[derive(Clone, Copy)]
+pub(crate) struct Registers([u64; if X86_64 { 27 } else { 34 }]);
+
+const X86_64: bool = cfg!(target_arch = "x86_64");
+/// `orig_rax`, or `x8`.
+const NUMBER: usize = if X86_64 { 15 } else { 8 };
+/// `rdi`, `rsi`, `rdx`, `r10`, `r8` and `r9`, or `x0` to `x5`.
+const ARGUMENTS: [usize; 6] = if X86_64 { [14, 13, 12, 7, 9, 8] } else { [0, 1, 2, 3, 4, 5] };
+const RESULT: usize = if X86_64 { 10 } else { 0 };
+const INSTRUCTION: usize = if X86_64 { 16 } else { 32 };
+const STACK: usize = if X86_64 { 19 } else { 31 };
+
+impl Registers {
+    pub(crate) fn read(thread: Pid) -> io::Result<Registers> {
+        let mut registers = Registers([0; _]);
+        transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &mut registers.0).map(|()| registers)
+    }
+
+    pub(crate) fn write(mut self, thread: Pid) -> io::Result<()> {
+        transfer(PTRACE_SETREGSET, thread, NT_PRSTATUS, &mut self.0)
+    }
+
+    pub(crate) fn call(&self) -> SystemCall {
+        let result = self.result();
+        // On aarch64, the kernel sets `x7` to 1 on the way out.
+        let has_ended = if X86_64 { result != -i64::from(ENOSYS) } else { self.0[7] == 1 };
+        SystemCall {
+            number: self.0[NUMBER] as u32,
+            arguments: ARGUMENTS.map(|index| self.0[index]),
+            result: has_ended.then_some(result),
+        }
+    }
+
+    pub(crate) fn stack_pointer(&self) -> u64 {
+        self.0[STACK]
+    }
+
+    pub(crate) fn result(&self) -> i64 {
+        self.0[RESULT] as i64
+    }
+
+    pub(crate) fn with_result(mut self, result: i64) -> Registers {
+        self.0[RESULT] = result as u64;
+        self
+    }
+
+    pub(crate) fn with_arguments(mut self, arguments: [u64; 6]) -> Registers {
+        for (index, value) in ARGUMENTS.into_iter().zip(arguments) {
+            self.0[index] = value;
+        }
+        self
+    }
+
+    /// Has a thread that is entering a call make another one instead.
+    pub(crate) fn replace_call(
+        self,
+        thread: Pid,
+        number: c_long,
+        arguments: [u64; 6],
+    ) -> io::Result<()> {
+        let mut other = self.with_arguments(arguments);
+        other.0[NUMBER] = number as u64;
+        other.write(thread)?;
+        if X86_64 {
+            Ok(())
+        } else {
+            transfer(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &mut [number as u64])
+        }
+    }
+
+    /// For registers from the entry of a call: those with which the thread is about to make it.
+    pub(crate) fn rewound(mut self) -> Registers {
+        self.0[INSTRUCTION] -= if X86_64 { 2 } else { 4 };
+        if X86_64 { self.with_result(self.0[NUMBER] as i64) } else { self }
+    }
+}
+
+fn transfer(request: c_long, thread: Pid, set: usize, words: &mut [u64]) -> io::Result<()> {
+    let mut buffer = iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
+    // SAFETY: the kernel uses at most `iov_len` bytes at `iov_base`, and then writes the length that it used.
+    done(unsafe { syscall(SYS_ptrace, request, c_long::from(thread), set, &raw mut buffer) })
 }
 
 /// The bytes of a stopped thread's memory from `address` on. They end at a page that is not mapped.

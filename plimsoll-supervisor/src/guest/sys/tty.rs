@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_uint};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
 
 use super::abi::*;
 use super::convert::done;
@@ -25,11 +26,16 @@ pub(crate) fn open_pty() -> io::Result<Pty> {
     let is_locked: c_int = 0;
     // SAFETY: `TIOCSPTLCK` reads one `int`.
     done(unsafe { ffi::ioctl(master.as_raw_fd(), TIOCSPTLCK, &raw const is_locked) })?;
+    let slave = fd::open(slave_path(&master)?, O_RDWR | O_NOCTTY)?;
+    Ok(Pty { master, slave })
+}
+
+/// `ptsname(3)`.
+pub(crate) fn slave_path(master: &File) -> io::Result<PathBuf> {
     let mut number: c_uint = 0;
     // SAFETY: `TIOCGPTN` writes one `unsigned int`.
     done(unsafe { ffi::ioctl(master.as_raw_fd(), TIOCGPTN, &raw mut number) })?;
-    let slave = fd::open(format!("/dev/pts/{number}"), O_RDWR | O_NOCTTY)?;
-    Ok(Pty { master, slave })
+    Ok(format!("/dev/pts/{number}").into())
 }
 
 /// `tcgetattr(3)`.

@@ -7,7 +7,7 @@ use super::files;
 use crate::host::state::locked_dir::LockedDir;
 
 /// The cgroups below which sandboxes' cgroups are made, by controller.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Parents {
     pub(super) v2: bool,
     pub(super) memory: PathBuf,

@@ -30,7 +30,6 @@ pub(super) fn refused(number: i64, first: u32, second: u32, is_private: bool) ->
             // Libraries open these just to learn whether the host has IPv6, or a name service cache.
             (AF_INET6 | AF_NETLINK, _) => return None,
             (AF_UNIX, kind) if kind & SOCK_NONBLOCK != 0 => return None,
-            (AF_INET, _) if !is_private => return Some(no_sockets()),
             _ => {}
         }
     }
@@ -48,14 +47,4 @@ pub(super) fn refused(number: i64, first: u32, second: u32, is_private: bool) ->
         .with_fix(Setting::FLOOR, "container"),
         false => Note::new(NoteKind::DENIED_CALL, format!("{text}. No setting allows it")),
     })
-}
-
-fn no_sockets() -> Note {
-    let text = format!(
-        "the code tried to use the network, and the process tier has none, not even loopback: use {} container, and \
-         {} for each host",
-        Setting::FLOOR,
-        Setting::ALLOW_HOST
-    );
-    Note::new(NoteKind::NO_NETWORK, text).with_fix(Setting::FLOOR, "container")
 }

@@ -160,11 +160,12 @@ impl View {
             }
             Some((_, Place::System)) if *is_write && is_denial => Some(self.in_root(path)),
             Some(_) => None,
-            None if !self.is_private => {
-                (*errno == EACCES).then(|| self.outside(target, *is_write)).flatten()
-            }
+            None if !self.is_private && *errno == EACCES => self.outside(target, *is_write),
             None => {
                 let is_own = TEMPORARY.iter().any(|own| target.starts_with(own));
+                if !self.is_private && !is_own {
+                    return None;
+                }
                 let is_missing = *errno == ENOENT && (self.looks_at_host || !is_own);
                 (is_missing || *is_write && is_denial && !is_own)
                     .then(|| self.outside(target, *is_write))

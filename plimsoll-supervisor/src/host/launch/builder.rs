@@ -1,12 +1,13 @@
 //! The state of a launch, and the steps that a backend builds its wall from.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use plimsoll_core::backend::Admitted;
 use plimsoll_core::internal::retry_while_busy;
@@ -20,9 +21,12 @@ use crate::host::monitor::limits::LimitMonitor;
 use crate::host::process::log::Log;
 use crate::host::process::program;
 use crate::host::process::runtime::Runtime;
+use crate::host::process::scope::Scope;
 use crate::host::state::writers::Writers;
 use crate::host::survey::Host;
 use crate::wire::{Mount, Plan};
+
+const NAME: &str = "sandbox-init";
 
 /// A sandbox that is being set up.
 #[derive(Debug)]
@@ -46,7 +50,7 @@ pub struct Launch {
     pub(super) to_monitor: Option<std::os::unix::net::UnixStream>,
     pub(super) writers: Writers,
     /// The files that a command writes to, to join its cgroup.
-    pub(super) join_files: Vec<std::fs::File>,
+    pub(super) join_files: Vec<File>,
     /// The launcher's end of the socket for orders.
     pub(super) orders: Option<std::os::unix::net::UnixStream>,
     /// The names in the view that are not the sandbox's own, as an archive has them.
@@ -55,6 +59,7 @@ pub struct Launch {
     pub(super) has_sent_view: bool,
     pub(super) why_no_cgroup: Option<String>,
     pub(super) resources: HostResources,
+    scope: OnceLock<std::result::Result<Arc<Scope>, String>>,
 }
 
 impl Launch {
@@ -81,6 +86,7 @@ impl Launch {
             has_sent_view: false,
             why_no_cgroup: None,
             resources: HostResources::default(),
+            scope: OnceLock::new(),
             admitted,
         }
     }
@@ -112,12 +118,25 @@ impl Launch {
         let (to_monitor, far) =
             self.step("make a socket for the monitor", |_| std::os::unix::net::UnixStream::pair())?;
         self.to_monitor = Some(to_monitor);
+        let scope = self.scope().and_then(|scope| scope.ok());
         let start = |path: &Path| {
-            let mut command = Command::new(path);
-            command.arg0("sandbox-init").args(arguments).env_clear();
-            command.stdout(OwnedFd::from(far.try_clone()?));
-            command.stderr(log.map_or(Ok(Stdio::null()), Log::stream)?);
-            Runtime::start(command)
+            let (stdout, stderr) =
+                (OwnedFd::from(far.try_clone()?), log.map(Log::stream).transpose()?);
+            Runtime::start(|stdin| match &scope {
+                Some(scope) => {
+                    let stderr =
+                        stderr.map_or_else(|| File::create("/dev/null").map(OwnedFd::from), Ok)?;
+                    scope.spawn(
+                        [NAME].iter().chain(arguments).map(Into::into).collect(),
+                        [stdin, stdout, stderr],
+                    )
+                }
+                None => {
+                    let mut command = Command::new(path);
+                    command.arg0(NAME).args(arguments).env_clear().stdin(stdin).stdout(stdout);
+                    Ok(command.stderr(stderr.map_or(Stdio::null(), Stdio::from)).spawn()?.id())
+                }
+            })
         };
         let mut runtime = self.step("start the supervisor", |_| {
             match program::in_memory().and_then(|path| start(&path)) {
@@ -136,6 +155,11 @@ impl Launch {
         self.monitor.root = runtime.as_ref().map_or(0, Runtime::id);
         self.resources.parts().runtime = runtime;
         Ok(())
+    }
+
+    /// Where the supervisor and the cgroup go, if systemd has delegated that. It is the same for a whole launch.
+    pub(super) fn scope(&self) -> Option<std::result::Result<Arc<Scope>, String>> {
+        self.host.uses_scope.then(|| self.scope.get_or_init(Scope::get).clone())
     }
 
     /// The sandbox's own folder on the host, which is made on first use.

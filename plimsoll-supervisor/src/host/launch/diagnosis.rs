@@ -1,8 +1,9 @@
 //! Why a host refuses the namespaces, and what its operator can do.
 
-use std::path::Path;
-use std::{fs, io};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
+use super::apparmor;
 use crate::wire::{Failure, Step};
 use libc::{EACCES, EINVAL, ENOSPC, ENOSYS, EPERM, EUSERS};
 use plimsoll_core::internal::Message;
@@ -13,24 +14,40 @@ use plimsoll_core::{Error, ErrorKind, Setting, message};
 struct HostFacts {
     none_allowed: bool,
     root_only: bool,
-    apparmor: bool,
+    /// AppArmor takes the capabilities in a user namespace from programs without a profile, as on Ubuntu 24.04.
+    apparmor_restricts: bool,
+    /// The AppArmor profile that confines this program.
+    profile: Option<String>,
     filtered: bool,
     contained: bool,
+    /// Parts of `/proc` are covered, so the kernel allows no new one.
+    masked: bool,
+    program: PathBuf,
 }
 
 /// `None` if the failure is this request's alone.
 pub(crate) fn unavailable(failure: &Failure) -> Option<Error> {
-    let setting = |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).ok();
-    let is = |name, value| setting(name).is_some_and(|found| found.trim() == value);
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let read = |name: &str| fs::read_to_string(Path::new("/proc").join(name)).unwrap_or_default();
+    let is = |name, value| read(name).trim() == value;
+    let is_mask = |line: &str| {
+        line.split(' ')
+            .nth(4)
+            .is_some_and(|place| place.starts_with("/proc/") && !place.ends_with("binfmt_misc"))
+    };
+    let marks = ["/.dockerenv", "/run/.containerenv"].map(Path::new);
     let host = HostFacts {
-        none_allowed: is("user/max_user_namespaces", "0"),
-        root_only: is("kernel/unprivileged_userns_clone", "0"),
-        apparmor: is("kernel/apparmor_restrict_unprivileged_userns", "1"),
-        filtered: status.contains("Seccomp:\t2"),
-        contained: ["/.dockerenv", "/run/.containerenv"]
-            .iter()
-            .any(|mark| Path::new(mark).exists()),
+        none_allowed: is("sys/user/max_user_namespaces", "0"),
+        root_only: is("sys/kernel/unprivileged_userns_clone", "0"),
+        apparmor_restricts: is("sys/kernel/apparmor_restrict_unprivileged_userns", "1"),
+        profile: read("self/attr/apparmor/current")
+            .trim()
+            .strip_suffix(" (enforce)")
+            .map(Into::into),
+        filtered: read("self/status").contains("Seccomp:\t2"),
+        contained: marks.iter().any(|mark| mark.exists())
+            || env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
+        masked: read("self/mountinfo").lines().any(is_mask),
+        program: env::current_exe().unwrap_or_default(),
     };
     let why = cause_and_fix(failure, &host)?;
     let cause = io::Error::from_raw_os_error(failure.errno);
@@ -56,21 +73,25 @@ fn cause_and_fix(Failure { step, errno }: &Failure, host: &HostFacts) -> Option<
              kernel.unprivileged_userns_clone to 1"
             ]
         }
-        EPERM | EACCES | ENOSYS if host.contained => {
-            message![
-                "This program runs inside a container that forbids it. With Docker, \
-             add --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
-             --security-opt systempaths=unconfined, or accept ",
-                Setting::FLOOR,
-                " process"
-            ]
+        EPERM | EACCES | ENOSYS if let Some(fix) = in_container(host) => {
+            message![fix, ", or accept ", Setting::FLOOR, " process"]
         }
-        EPERM | EACCES if host.apparmor => {
-            message![
-                "AppArmor restricts user namespaces, as on Ubuntu 24.04: give this program a profile \
-             with `userns,` in it, or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0"
-            ]
-        }
+        EPERM | EACCES if let Some(profile) = &host.profile => message![
+            format!(
+                "The AppArmor profile {profile:?} forbids it: allow user namespaces, capabilities and mounts there, "
+            ),
+            "or accept ",
+            Setting::FLOOR,
+            " process"
+        ],
+        EPERM | EACCES if host.apparmor_restricts => message![
+            "AppArmor restricts user namespaces, as on Ubuntu 24.04. Accept ",
+            Setting::FLOOR,
+            format!(
+                " process, or allow them for this program: {}",
+                apparmor::install_for(&host.program)
+            )
+        ],
         EPERM | EACCES | ENOSYS if host.filtered => {
             message![
                 "This program runs behind a seccomp filter that forbids it: lift systemd's \
@@ -95,6 +116,35 @@ fn cause_and_fix(Failure { step, errno }: &Failure, host: &HostFacts) -> Option<
             message!["It takes Linux 5.12 or later, built with namespaces of every kind"]
         }
         _ => return None,
+    })
+}
+
+/// Names just the options that the container lacks. `None` if it is no container, or has them all.
+fn in_container(host: &HostFacts) -> Option<String> {
+    let apparmor = match host.apparmor_restricts {
+        true => Some(format!("apparmor={}", apparmor::FOR_CONTAINERS)),
+        false => host.profile.as_ref().map(|_| "apparmor=unconfined".into()),
+    };
+    let options = [
+        host.filtered.then(|| "seccomp=unconfined".into()),
+        apparmor,
+        host.masked.then(|| "systempaths=unconfined".into()),
+    ];
+    let options =
+        Vec::from_iter(options.iter().flatten().map(|option| format!("--security-opt {option}")));
+    let first = match host.apparmor_restricts {
+        true => format!(
+            "On this host, apparmor=unconfined is what makes AppArmor restrict user namespaces, so the container needs \
+             a profile that allows them. On the host, run: {}. Then with Docker",
+            apparmor::install_for_containers()
+        ),
+        false => "With Docker".into(),
+    };
+    (host.contained && !options.is_empty()).then(|| {
+        format!(
+            "This program runs inside a container that forbids it. {first}, add {}",
+            options.join(" ")
+        )
     })
 }
 
@@ -134,7 +184,7 @@ mod tests {
             fix(
                 Step::MakeMountsPrivate,
                 EACCES,
-                HostFacts { apparmor: true, filtered: true, ..none() }
+                HostFacts { apparmor_restricts: true, filtered: true, ..none() }
             )
             .contains("Ubuntu 24.04")
         );
@@ -142,13 +192,23 @@ mod tests {
             fix(Step::CreateNamespaces, EPERM, HostFacts { filtered: true, ..none() })
                 .contains("RestrictNamespaces")
         );
+    }
+
+    #[test]
+    fn a_container_is_told_only_the_options_that_it_lacks() {
+        let contained = || HostFacts { contained: true, ..HostFacts::default() };
+        let masked = in_container(&HostFacts { masked: true, ..contained() }).unwrap();
+        assert!(masked.ends_with("add --security-opt systempaths=unconfined"), "{masked}");
+        assert_eq!(in_container(&contained()), None);
+        let on_ubuntu =
+            in_container(&HostFacts { apparmor_restricts: true, ..contained() }).unwrap();
         assert!(
-            fix(
-                Step::Mount { path: "/proc".into() },
-                EPERM,
-                HostFacts { contained: true, apparmor: true, ..none() }
-            )
-            .contains("Docker")
+            on_ubuntu.contains("apparmor=unconfined is what makes")
+                && on_ubuntu.contains("{ userns, }")
+        );
+        assert!(
+            on_ubuntu.ends_with("add --security-opt apparmor=plimsoll-containers"),
+            "{on_ubuntu}"
         );
     }
 

@@ -96,7 +96,8 @@ impl Launch {
         let limits = self.admitted.limits();
         let millicpus = limits.millicpus();
         let counts_cpu = limits.cpu_time().is_some() || self.monitor.overhead > 0;
-        let made = match &host.cgroups {
+        let in_scope = self.scope().map(|scope| scope.map(|scope| scope.parents.clone()));
+        let made = match in_scope.as_ref().unwrap_or(&host.cgroups) {
             Err(why) => Err(why.clone()),
             Ok(parents) => self.step("make the cgroup", |_| {
                 let cgroup = Cgroup::make(parents, Bounds { memory, tasks, millicpus, counts_cpu });

@@ -2,6 +2,7 @@
 //!
 //! Start reading at `open.rs`. A backend takes part by implementing [`WallBuilder`].
 
+mod apparmor;
 mod builder;
 mod checkpoint;
 mod detached;

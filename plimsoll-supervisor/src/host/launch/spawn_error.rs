@@ -107,14 +107,14 @@ pub(crate) fn failed(Failure { step, errno }: &Failure) -> Error {
             message![". Grant fewer paths, or raise the limit on open files (ulimit -Hn)"]
         }
         (Step::CloneIdmappedTree { .. } | Step::CreateMountNamespace, _) => message![
-            ". A root caller's code runs as user 65534, and this host cannot lend it root's files",
-            ". Use ",
+            ". A root caller's code runs as user 65534, and lending it root's files takes CAP_SYS_ADMIN and a \
+             file system with id-mapped mounts. Best, call as an ordinary user (docker run --user, or runAsUser in a \
+             pod). Or accept ",
+            Setting::DANGER,
+            " host-root, or use ",
             Setting::COPY,
             " and ",
             Setting::COLLECT,
-            ", call as another user, or accept ",
-            Setting::DANGER,
-            " host-root",
         ],
         (Step::BecomeUser { .. } | Step::LeaveGroups, _) => message![
             ". A root caller's code runs as user 65534, which takes CAP_SETUID and CAP_SETGID",

@@ -8,6 +8,7 @@ mod private;
 mod rules;
 mod share;
 mod system;
+mod trust;
 mod writable_root;
 
 pub use layout::Layout;
@@ -16,5 +17,5 @@ pub use private::{
     CONTROLS, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases, shared_scratch, surroundings,
 };
 pub use rules::Rules;
-pub use share::{Share, granted};
-pub use system::system;
+pub use share::{Share, StandIn, granted};
+pub use system::{search_path, system};

@@ -21,7 +21,8 @@ impl<'a> Rules<'a> {
         path.ancestors().find_map(|above| Some((above, *self.0.get(above.as_os_str())?)))
     }
 
-    pub(crate) fn access_at(&self, path: &Path) -> Access {
+    /// What the code may do at `path`.
+    pub fn access_at(&self, path: &Path) -> Access {
         self.covering(path).map_or(Access::Hidden, |(_, access)| access)
     }
 

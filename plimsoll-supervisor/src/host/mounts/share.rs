@@ -17,16 +17,19 @@ pub struct Share {
     pub access: Access,
     pub(super) found: Metadata,
     /// What the path passes as it was spelled: each link with its target, and each folder before `..`.
-    pub(crate) route: Vec<(PathBuf, Option<PathBuf>)>,
+    pub route: Vec<(PathBuf, Option<PathBuf>)>,
     /// For a hidden path: what git must find at or beneath it.
-    pub(super) stand_ins: Vec<(PathBuf, StandIn)>,
+    pub stand_ins: Vec<(PathBuf, StandIn)>,
 }
 
 /// Something empty that takes a hidden name's place.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum StandIn {
+pub enum StandIn {
+    /// An empty file.
     File,
+    /// One that can be executed.
     Program,
+    /// An empty folder.
     Folder,
 }
 

@@ -7,24 +7,28 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Access;
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PATH, lock};
 
 use super::share::Share;
+use super::trust::TrustStore;
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-const ETC: [&str; 11] = [
+const ETC: [&str; 12] = [
     "alternatives",
     "ld.so.cache",
     "localtime",
     "os-release",
-    "ssl/certs",
+    "ld-musl-*",
     "services",
     "protocols",
     "mime.types",
     "matplotlibrc",
     "fonts",
+    "java",
     "java-*",
 ];
+/// On NixOS, `/bin/sh` leads into the first, and the second has the programs that are installed.
+const NIXOS: [&str; 2] = ["/nix/store", "/run/current-system/sw"];
 
 /// What was found, which holds until a name changes in one of the folders that it was found through.
 struct Survey {
@@ -62,12 +66,22 @@ pub fn system(more: &[&'static str]) -> Vec<Share> {
     survey.shares.clone()
 }
 
+/// The `PATH` for the host's own programs.
+pub fn search_path() -> String {
+    if is_nixos() { format!("{}/bin:{PATH}", NIXOS[1]) } else { PATH.into() }
+}
+
+fn is_nixos() -> bool {
+    Path::new("/bin/sh").read_link().is_ok_and(|target| target.starts_with(NIXOS[0]))
+}
+
 impl Survey {
     fn take(more: &[&'static str]) -> Survey {
         let etc = Path::new("/etc");
         let (prefixes, names): (Vec<&str>, Vec<&str>) =
             ETC.iter().chain(more).partition(|name| name.ends_with('*'));
         let mut paths: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
+        paths.extend(NIXOS.iter().filter(|_| is_nixos()).map(PathBuf::from));
         paths.extend(names.iter().map(|name| etc.join(name)));
         let listing = fs::read_dir(etc);
         let is_whole = listing.is_ok();
@@ -77,13 +91,19 @@ impl Survey {
             };
             paths.extend(prefixes.iter().any(starts).then(|| etc.join(&name)));
         }
-        let shares: Vec<_> =
+        let mut shares: Vec<_> =
             paths.iter().filter_map(|path| Share::follow(path, Access::ReadOnly)).collect();
+        let trust = TrustStore::find(&shares);
+        shares.extend(trust.shares);
         let passed = shares
             .iter()
             .flat_map(|share| share.route.iter().map(|(place, _)| place).chain([&share.path]));
-        let folders: BTreeSet<_> =
-            paths.iter().chain(passed).filter_map(|path| path.parent()).collect();
+        let folders: BTreeSet<_> = paths
+            .iter()
+            .chain(passed)
+            .filter_map(|path| path.parent())
+            .chain(trust.looked_at.iter().map(PathBuf::as_path))
+            .collect();
         let folders = folders.into_iter().map(|path| (path.to_owned(), stamp(path))).collect();
         Survey { more: more.into(), shares, is_whole, folders }
     }

@@ -1,7 +1,8 @@
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -28,7 +29,10 @@ impl Log {
         let started = commands.map(|mut command| {
             let log = Log::new()?;
             command.env_clear().current_dir("/").stdout(log.stream()?).stderr(log.stream()?);
-            io::Result::Ok((Runtime::start(command)?, log))
+            io::Result::Ok((
+                Runtime::start(move |stdin| Ok(command.stdin(stdin).spawn()?.id()))?,
+                log,
+            ))
         });
         let mut failure = None;
         let answers = started.map(|started| {
@@ -59,7 +63,7 @@ impl Log {
     }
 
     /// An output stream for a process, which adds to this log.
-    pub fn stream(&self) -> io::Result<Stdio> {
-        self.0.try_clone().map(Stdio::from)
+    pub fn stream(&self) -> io::Result<OwnedFd> {
+        self.0.try_clone().map(OwnedFd::from)
     }
 }

@@ -3,4 +3,5 @@
 pub(crate) mod log;
 pub(crate) mod program;
 pub(super) mod runtime;
+pub(crate) mod scope;
 pub(crate) mod tool;

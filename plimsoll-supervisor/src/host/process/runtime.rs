@@ -1,10 +1,11 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
 use std::time::Duration;
 
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use crate::sys::Pidfd;
@@ -17,27 +18,28 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// It is started without a fork of the host, and watched without a signal handler.
 #[derive(Debug)]
 pub(crate) struct Runtime {
-    child: Child,
+    id: u32,
     process: Pidfd,
     channel: UnixStream,
 }
 
 impl Runtime {
-    /// Starts `command` with the far end of a new channel as its standard input.
-    pub(crate) fn start(mut command: Command) -> io::Result<Runtime> {
+    /// `spawn` gets the far end of a new channel, for the standard input of the child whose id it returns.
+    pub(crate) fn start(spawn: impl FnOnce(OwnedFd) -> io::Result<u32>) -> io::Result<Runtime> {
         let (channel, far) = UnixStream::pair()?;
-        let mut child = command.stdin(OwnedFd::from(far)).spawn()?;
-        match move_aside(&child).and_then(|()| Pidfd::open(child.id())) {
-            Ok(process) => Ok(Runtime { child, process, channel }),
+        let id = spawn(far.into())?;
+        let pid = Pid::from_raw(id as i32);
+        match move_aside(pid).and_then(|()| Pidfd::open(id)) {
+            Ok(process) => Ok(Runtime { id, process, channel }),
             Err(cause) => {
-                let _ = child.kill().and_then(|()| child.wait());
+                let _ = kill(pid, Signal::SIGKILL).and_then(|()| waitpid(pid, None));
                 Err(cause)
             }
         }
     }
 
     pub(crate) fn id(&self) -> u32 {
-        self.child.id()
+        self.id
     }
 
     pub(crate) fn channel(&self) -> &UnixStream {
@@ -63,16 +65,14 @@ impl Runtime {
                 return Err(io::Error::other("it is stuck in the kernel"));
             }
         }
-        // A host that ignores `SIGCHLD`, or reaps every child, leaves nothing to wait for.
-        let _ = self.child.try_wait();
+        self.process.reap();
         Ok(())
     }
 }
 
 /// A new process tends to queue behind the thread that started it, even with another CPU idle. That
 /// thread has more to prepare, so the process is moved once, and then gets all of its CPUs back.
-fn move_aside(child: &Child) -> io::Result<()> {
-    let pid = Pid::from_raw(child.id() as i32);
+fn move_aside(pid: Pid) -> io::Result<()> {
     let Ok((all, own)) = sched_getaffinity(pid).and_then(|all| Ok((all, sched_getcpu()?))) else {
         return Ok(());
     };

@@ -88,6 +88,13 @@ impl Profile {
             .and_modify(|rule| rule.cases.extend(cases.into_iter().map(|t| vec![t])));
     }
 
+    /// Adds a test to each of the cases in which `call` gets its `then` verdict.
+    pub fn only_if(&mut self, call: i64, test: Test) {
+        self.rules
+            .entry(call)
+            .and_modify(|rule| rule.cases.iter_mut().for_each(|case| case.push(test)));
+    }
+
     /// Changes the verdict on `call` outside its cases.
     pub fn otherwise(&mut self, call: i64, verdict: Verdict) {
         self.rules.entry(call).and_modify(|rule| rule.otherwise = verdict);

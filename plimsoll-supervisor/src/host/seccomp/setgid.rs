@@ -40,7 +40,7 @@ impl Profile {
             let change = Call::Change { target: *target, change: Change::Mode };
             calls.push(Brokered { number: *call as u32, call: change });
         }
-        Brokering { calls, writable: vec!["/".into()], is_optional: true }
+        Brokering::in_view(calls)
     }
 
     /// For gVisor's kernel, which cannot have a broker. [`Profile::around_gvisor`] guards the host's files.

@@ -3,25 +3,37 @@
 //! The keeper has the code's own user and no capability, so the broker can do nothing that the code
 //! could not have done without a wall.
 
+mod caller;
 mod change;
+mod emulation;
+mod places;
+mod resolve;
 mod signal;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use caller::Request;
+use emulation::Emulator;
+use places::Places;
+
+use super::tracer::Observer;
 use crate::connection::Connection;
 use crate::process_tree;
 use crate::step::step;
-use crate::sys;
-use crate::sys::abi::{ENOSYS, EPERM, ESRCH, POLLIN, pollfd, seccomp_notif};
-use crate::sys::notify::Answer;
+use crate::sys::abi::{ENOSYS, EPERM, POLLIN, pollfd, seccomp_notif};
+use crate::sys::notify::{self, Answer};
 use crate::sys::process::{self, Pid};
-use crate::wire::{Brokering, Call, Failure, Step};
+use crate::sys::ptrace::{self, Event};
+use crate::sys::{self, fd};
+use crate::wire::{Brokered, Brokering, Call, Emulation, Failure, Step};
 
 /// The parent's end of one seccomp filter. Without a plan it does nothing.
 pub(crate) struct Broker<'a> {
-    plan: Option<&'a Brokering>,
+    calls: &'a [Brokered],
+    places: Places<'a>,
+    emulator: Option<Emulator<'a>>,
     /// The socket on which the filter's listener will arrive.
     notify_socket: Option<Connection>,
     listener: Option<OwnedFd>,
@@ -30,14 +42,35 @@ pub(crate) struct Broker<'a> {
 impl<'a> Broker<'a> {
     /// Also returns the socket to which the child must pass the listener.
     pub(crate) fn new(plan: Option<&'a Brokering>) -> Result<(Self, Option<UnixStream>), Failure> {
-        if plan.is_none() {
-            return Ok((Broker { plan, notify_socket: None, listener: None }, None));
+        let pair = plan.map(|_| step(Step::MakeNotifySocket, UnixStream::pair));
+        let (near, far) = pair.transpose()?.unzip();
+        let broker = Broker {
+            calls: plan.map_or(&[], |plan| &plan.calls),
+            places: Places::new(plan.map_or(&[], |plan| &plan.places)),
+            emulator: None,
+            notify_socket: near.map(|near| Connection::new(near.into())),
+            listener: None,
+        };
+        Ok((broker, far))
+    }
+
+    /// Traces the child if the host allows that, and tells it, since it chooses its filter by that.
+    pub(in crate::command) fn trace(
+        &mut self,
+        child: Pid,
+        plan: &'a Emulation,
+        observer: impl FnOnce() -> Option<Observer<'a>>,
+    ) {
+        let is_traced = ptrace::seize(child, true).is_ok();
+        if let Some(socket) = &self.notify_socket {
+            // The child may have failed already.
+            let _ = fd::send_some(socket, &[is_traced.into()]);
         }
-        let (near, far) = step(Step::MakeNotifySocket, UnixStream::pair)?;
-        Ok((
-            Broker { plan, notify_socket: Some(Connection::new(near.into())), listener: None },
-            Some(far),
-        ))
+        self.emulator = is_traced.then(|| Emulator::new(plan, &self.places, observer()));
+    }
+
+    pub(crate) fn is_tracing(&self) -> bool {
+        self.emulator.is_some()
     }
 
     pub(crate) fn pollfd(&self) -> pollfd {
@@ -49,45 +82,64 @@ impl<'a> Broker<'a> {
     pub(crate) fn handle_events(&mut self, revents: i16) {
         if let Some(mut notify_socket) = self.notify_socket.take_if(|_| revents != 0) {
             notify_socket.fill(false);
-            self.listener = notify_socket.take_descriptors().pop();
-        } else if let (Some(listener), Some(plan)) = (&self.listener, self.plan)
-            && revents & POLLIN != 0
-        {
+            self.listener =
+                notify_socket.take_descriptors().pop().inspect(notify::wake_synchronously);
+        } else if let Some(listener) = self.listener.take_if(|_| revents & POLLIN != 0) {
             // The caller may have been killed since it called.
-            if let Ok(notif) = seccomp_notif::receive(listener) {
-                notif.answer(listener, decide(&notif, listener, plan));
+            if let Ok(notif) = seccomp_notif::receive(&listener) {
+                notif.answer(&listener, self.decide(&Request::new(&notif, &listener)));
             }
+            self.listener = Some(listener);
         } else if revents != 0 {
             // No process has the filter any more.
             self.listener = None;
         }
     }
+
+    /// Takes note of a thread that has stopped or ended, and lets a stopped one go on.
+    pub(crate) fn handle_thread(&mut self, thread: Pid, event: &Event) {
+        if let Some(emulator) = &mut self.emulator {
+            emulator.handle_thread(thread, event, |number| find(self.calls, number));
+        }
+    }
+
+    fn decide(&mut self, request: &Request<'_>) -> io::Result<Answer> {
+        let thread = request.thread.id;
+        // The caller's own ids cannot be reused while it waits.
+        let on_self = |id: Pid| match id == 0 || id == thread || id == request.process()? {
+            true => Ok(Answer::Continue),
+            false => Err(sys::error(EPERM)),
+        };
+        let [target, number, ..] = request.call.args.map(|argument| argument as Pid);
+        match find(self.calls, request.call.nr).ok_or(sys::error(ENOSYS))? {
+            Call::Change { target, change } => {
+                let redirect = |folder, path: &_| {
+                    self.emulator.as_ref()?.redirect(request.thread, folder, path)
+                };
+                change::perform(request, target, change, &self.places, redirect)
+                    .map(|()| Answer::Done)
+            }
+            Call::Kill => signal::kill(request.process()?, target, number),
+            Call::Tkill if target == thread => Ok(Answer::Continue),
+            Call::Tkill => {
+                process::tgkill(request.process()?, target, number).map(|()| Answer::Done)
+            }
+            Call::OnSelf { argument } => on_self(request.call.args[usize::from(argument)] as Pid),
+            // `pthread_create` fails if this does. The id could be reused, so nothing is done with it.
+            Call::Affinity => on_self(target).or_else(|denial| {
+                let is_sibling =
+                    process_tree::status_field(target, "Tgid:") == Some(request.process()?);
+                if is_sibling { Ok(Answer::Done) } else { Err(denial) }
+            }),
+            call => self.emulator.as_mut().ok_or(sys::error(ENOSYS))?.decide(
+                request,
+                call,
+                &self.places,
+            ),
+        }
+    }
 }
 
-fn decide(notif: &seccomp_notif, listener: &OwnedFd, plan: &Brokering) -> io::Result<Answer> {
-    let known = plan.calls.iter().find(|brokered| brokered.number == notif.data.nr);
-    let process = || {
-        let process = process_tree::status_field(notif.pid, "Tgid:").ok_or(sys::error(ESRCH))?;
-        notif.check_id_valid(listener).map(|()| process)
-    };
-    // The caller's own ids cannot be reused while it waits.
-    let on_self = |id: Pid| match id == 0 || id == notif.pid || id == process()? {
-        true => Ok(Answer::Continue),
-        false => Err(sys::error(EPERM)),
-    };
-    let [target, number, ..] = notif.data.args.map(|argument| argument as Pid);
-    match known.ok_or(sys::error(ENOSYS))?.call {
-        Call::Change { target, change } => {
-            change::perform(notif, listener, target, change, &plan.writable).map(|()| Answer::Done)
-        }
-        Call::Kill => signal::kill(process()?, target, number),
-        Call::Tkill if target == notif.pid => Ok(Answer::Continue),
-        Call::Tkill => process::tgkill(process()?, target, number).map(|()| Answer::Done),
-        Call::OnSelf { argument } => on_self(notif.data.args[usize::from(argument)] as Pid),
-        // `pthread_create` fails if this does. The id could be reused, so nothing is done with it.
-        Call::Affinity => on_self(target).or_else(|denial| {
-            let is_sibling = process_tree::status_field(target, "Tgid:") == Some(process()?);
-            if is_sibling { Ok(Answer::Done) } else { Err(denial) }
-        }),
-    }
+fn find(calls: &[Brokered], number: u32) -> Option<Call> {
+    calls.iter().find(|brokered| brokered.number == number).map(|brokered| brokered.call)
 }

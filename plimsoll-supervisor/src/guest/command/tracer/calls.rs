@@ -11,15 +11,19 @@ use crate::connection::Connection;
 use crate::process_tree;
 use crate::sys::abi::*;
 use crate::sys::process::Pid;
-use crate::sys::ptrace::{self, SystemCall};
-use crate::wire::{Attempt, Purpose, TraceEvent, Watch, Watched, filter_refuses};
+use crate::sys::ptrace::{self, Event, Registers, SystemCall};
+use crate::wire::{Attempt, Purpose, Status, TraceEvent, Watch, Watched, filter_refuses};
 
-const DNS_PORT: u16 = 53;
+pub(crate) const DNS_PORT: u16 = 53;
+const MAX_BACKLOG_BYTES: usize = 1 << 20;
 
-pub(super) struct Observer<'a> {
+pub(crate) struct Observer<'a> {
     watched: BTreeMap<u32, Vec<Watch>>,
     filter: &'a [u8],
     to_supervisor: Connection,
+    /// Otherwise reports are dropped while the host is far behind.
+    may_wait: bool,
+    threads: BTreeMap<Pid, Thread>,
     /// The processes that something has been reported of.
     reported: BTreeSet<Pid>,
     /// The socket that each process has just connected to a name server.
@@ -27,7 +31,7 @@ pub(super) struct Observer<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Thread {
+struct Thread {
     process: Option<Pid>,
     /// The first argument of the call that it is in.
     first_argument: Option<u64>,
@@ -42,7 +46,12 @@ impl Thread {
 }
 
 impl<'a> Observer<'a> {
-    pub(super) fn new(calls: &[Watched], filter: &'a [u8], to_supervisor: Connection) -> Self {
+    pub(crate) fn new(
+        calls: &[Watched],
+        filter: &'a [u8],
+        to_supervisor: Connection,
+        may_wait: bool,
+    ) -> Self {
         let mut watched = BTreeMap::<_, Vec<_>>::new();
         for Watched { number, watch } in calls {
             watched.entry(*number).or_default().push(*watch);
@@ -51,13 +60,40 @@ impl<'a> Observer<'a> {
             watched,
             filter,
             to_supervisor,
+            may_wait,
+            threads: BTreeMap::new(),
             reported: BTreeSet::new(),
             resolvers: BTreeMap::new(),
         }
     }
 
-    pub(super) fn system_call(&mut self, id: Pid, thread: &mut Thread) {
-        let Some(mut call) = ptrace::system_call(id) else { return };
+    pub(crate) fn see(&mut self, id: Pid, event: &Event) {
+        let thread = self.threads.remove(&id);
+        match event {
+            Event::Executed => self.executed(id, thread),
+            Event::Ended(status) => self.ended(id, *status == Status::Exited { code: 0 }),
+            _ => {
+                let mut thread = thread.unwrap_or_default();
+                if let Event::SystemCall = event {
+                    self.system_call(id, &mut thread);
+                }
+                self.threads.insert(id, thread);
+            }
+        }
+    }
+
+    fn report(&mut self, event: &TraceEvent) {
+        if self.may_wait {
+            return self.to_supervisor.send(event);
+        }
+        if self.to_supervisor.backlog() < MAX_BACKLOG_BYTES {
+            self.to_supervisor.queue(event);
+        }
+        self.to_supervisor.flush();
+    }
+
+    fn system_call(&mut self, id: Pid, thread: &mut Thread) {
+        let Ok(mut call) = Registers::read(id).map(|registers| registers.call()) else { return };
         let entered_with = std::mem::replace(
             &mut thread.first_argument,
             call.result.is_none().then_some(call.arguments[0]),
@@ -83,21 +119,21 @@ impl<'a> Observer<'a> {
             if let Some(attempt) = attempt {
                 let process = thread.process(id);
                 self.reported.insert(process);
-                self.to_supervisor.send(&TraceEvent::Failed { process, attempt });
+                self.report(&TraceEvent::Failed { process, attempt });
             }
         }
     }
 
-    pub(super) fn executed(&mut self, process: Pid, thread: Option<Thread>) {
+    fn executed(&mut self, process: Pid, thread: Option<Thread>) {
         if let Some((Purpose::Execute, name)) = thread.and_then(|thread| thread.last_miss) {
-            self.to_supervisor.send(&TraceEvent::Found { process, name });
+            self.report(&TraceEvent::Found { process, name });
         }
     }
 
-    pub(super) fn ended(&mut self, id: Pid, is_success: bool) {
+    fn ended(&mut self, id: Pid, is_success: bool) {
         self.resolvers.remove(&id);
         if self.reported.remove(&id) && is_success {
-            self.to_supervisor.send(&TraceEvent::Succeeded { process: id });
+            self.report(&TraceEvent::Succeeded { process: id });
         }
     }
 
@@ -120,7 +156,7 @@ impl<'a> Observer<'a> {
         if errno == 0 {
             let (_, name) = thread.last_miss.take().filter(|(missed, _)| *missed == purpose)?;
             if read().file_name() == Some(&name) {
-                self.to_supervisor.send(&TraceEvent::Found { process: thread.process(id), name });
+                self.report(&TraceEvent::Found { process: thread.process(id), name });
             }
             return None;
         }

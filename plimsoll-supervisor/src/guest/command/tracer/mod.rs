@@ -1,23 +1,23 @@
 //! Watches a command's system calls, so that the host can say what the wall denied.
 //!
 //! The tracer is a child of the keeper. It changes no call and enforces nothing, so code that kills it or escapes it
-//! loses only its notes. It is a process of its own so that the keeper never waits for a thread that it traces.
+//! loses only its notes. A thread can have only one tracer, so a keeper that traces its command has the [`Observer`]
+//! itself.
 
 mod calls;
 mod network;
 
-use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use calls::Observer;
+pub(super) use calls::{DNS_PORT, Observer};
 
 use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::sys::process::{self, Pid};
-use crate::sys::ptrace::{self, Event};
+use crate::sys::ptrace;
 use crate::sys::{self, confine, fd};
 use crate::wire::TraceEvent;
 
@@ -60,27 +60,16 @@ impl Tracer<'_> {
         let seized = user
             .map_or(Ok(()), |user| confine::become_user(user, false))
             .and_then(|()| confine::set_dumpable(false))
-            .and_then(|()| ptrace::seize(command));
+            .and_then(|()| ptrace::seize(command, false));
         if let Err(cause) = seized {
             to_supervisor.send(&TraceEvent::Untraced { errno: sys::errno(&cause) });
         }
         drop(to_command);
 
-        let mut observer = Observer::new(&plan.watched, filter, to_supervisor);
-        let mut threads = BTreeMap::new();
-        while let Some((thread, event)) = ptrace::wait() {
-            match event {
-                Event::SystemCall => {
-                    observer.system_call(thread, threads.entry(thread).or_default())
-                }
-                Event::Executed => observer.executed(thread, threads.remove(&thread)),
-                Event::Ended { is_success } => {
-                    threads.remove(&thread);
-                    observer.ended(thread, is_success);
-                }
-                _ => {}
-            }
-            ptrace::resume(thread, &event);
+        let mut observer = Observer::new(&plan.watched, filter, to_supervisor, true);
+        while let Ok(Some((thread, event))) = ptrace::next_event(true) {
+            observer.see(thread, &event);
+            ptrace::resume(thread, &event, true);
         }
         process::exit(0)
     }

@@ -1,9 +1,16 @@
 //! Closes, with seccomp, what Landlock leaves open.
 //!
-//! Not named here, and so unknown to the code: System V IPC, message queues, keyrings, `io_uring`,
-//! inotify and file handles. Each reaches things of the host's that Landlock does not judge.
+//! Not named here, and so unknown to the code: System V IPC, message queues, keyrings, `io_uring`
+//! and file handles. Each reaches things of the host's that Landlock does not judge.
+
+mod emulating;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Mutex;
 
 use libc::*;
+use plimsoll_core::internal::lock;
 use plimsoll_supervisor::seccomp::Verdict::{Allow, Broker, Fail};
 use plimsoll_supervisor::seccomp::{IGNORE, MODE_CHANGES, OPENS, Profile, Test};
 use plimsoll_supervisor::wire::{Brokered, Call, Change, Target};
@@ -48,13 +55,41 @@ const IOCTLS: &[Ioctl] = &[
     TIOCNOTTY, TIOCGPTN, TIOCSPTLCK, TIOCGPTPEER,
 ];
 
-pub(crate) fn profile(abi: u8, network: bool, cpus_are_pinned: bool) -> (Profile, Vec<Brokered>) {
+/// What a sandbox's filters depend on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Needs {
+    pub(crate) abi: u8,
+    pub(crate) host_network: bool,
+    pub(crate) host_ptys: bool,
+    pub(crate) cpus_are_pinned: bool,
+    pub(crate) explains: bool,
+    /// Whether a folder is split. See `places.rs`.
+    pub(crate) has_split: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Filters {
+    /// For a command that cannot be traced.
+    pub(crate) plain: Vec<u8>,
+    pub(crate) emulating: Vec<u8>,
+    pub(crate) calls: Vec<Brokered>,
+}
+
+pub(crate) fn compile(needs: Needs) -> io::Result<Filters> {
+    static COMPILED: Mutex<BTreeMap<Needs, Filters>> = Mutex::new(BTreeMap::new());
+    if let Some(filters) = lock(&COMPILED).get(&needs) {
+        return Ok(filters.clone());
+    }
     let mut rules = Rules { profile: Profile::ordinary(), brokered: Vec::new() };
-    rules.files(abi);
-    rules.processes(cpus_are_pinned);
-    rules.signals(abi);
-    rules.sockets(network);
-    (rules.profile, rules.brokered)
+    rules.files(needs.abi);
+    rules.processes(needs.cpus_are_pinned);
+    rules.signals(needs.abi);
+    rules.sockets(needs.host_network);
+    let plain = rules.profile.compile()?;
+    rules.emulate(needs);
+    let filters = Filters { plain, emulating: rules.profile.compile()?, calls: rules.brokered };
+    lock(&COMPILED).insert(needs, filters.clone());
+    Ok(filters)
 }
 
 struct Rules {
@@ -134,6 +169,10 @@ impl Rules {
 
     fn broker(&mut self, number: i64, call: Call) {
         self.profile.otherwise(number, Broker);
+        self.name(number, call);
+    }
+
+    fn name(&mut self, number: i64, call: Call) {
         self.brokered.push(Brokered { number: number as u32, call });
     }
 }

@@ -1,0 +1,47 @@
+"""Works in a project in which `.env` and `keys` are hidden, and `.git/hooks` and `keys/public` are read-only."""
+
+import errno
+import os
+import shutil
+import socket
+import stat
+import subprocess
+import sys
+
+from checking import error_of, read, write
+
+os.umask(0o027)
+os.makedirs("new/deep")
+write("made", "written")
+assert [stat.S_IMODE(os.stat(name).st_mode) for name in ("new", "made")] == [0o750, 0o640]
+assert error_of(lambda: os.open("made", os.O_CREAT | os.O_EXCL)) == errno.EEXIST
+assert error_of(lambda: os.rmdir("new")) == errno.ENOTEMPTY
+os.link("made", "old/linked")
+os.rename("made", "new/deep/kept")
+os.symlink("new/deep/kept", "link")
+assert error_of(lambda: os.open("link", os.O_NOFOLLOW)) == errno.ELOOP
+os.chmod("link", 0o644)
+os.rename("old", "new/old")
+os.truncate("new/old/file", 3)
+assert (read("link"), read("new/old/file")) == ("written", "old")
+shutil.rmtree("new/old")
+write(".git/index", "")
+os.close(os.open(".", os.O_TMPFILE | os.O_RDWR))
+with socket.create_server("socket", family=socket.AF_UNIX):  # type: ignore[arg-type]
+    socket.socket(socket.AF_UNIX).connect("socket")
+
+# A new program runs, knows where it is, and can be replaced.
+shutil.copy("/bin/readlink", "new/program")
+assert subprocess.check_output(["new/program", "/proc/self/exe"], text=True) == f"{os.getcwd()}/new/program\n"
+shutil.copy("/bin/echo", "new/program")
+write("script", f"#!{os.getcwd()}/new/program\n", 0o755)
+assert subprocess.check_output(["./script"], text=True) == "./script\n"
+subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
+subprocess.run(["env/bin/python", "-c", ""], check=True)
+shutil.rmtree("env")
+
+found = subprocess.check_output("find . -type f -size +0 | sort; cat .env keys/public/id", shell=True, text=True)
+expected = "./.git/hooks/one ./keys/public/id ./new/deep/kept ./new/program ./script keys/public/id"
+assert found.split() == expected.split(), found
+os.chdir("keys")
+assert (os.listdir(), read("../.env")) == (["public"], "")

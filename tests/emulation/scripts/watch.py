@@ -1,0 +1,17 @@
+"""Watches a granted folder and /tmp, with more instances in turn than the user may have at once."""
+
+import os
+import sys
+
+from checking import checked, libc, write
+
+IN_CREATE = 0x100
+
+for number in range(150):
+    instance = checked(libc.inotify_init1(os.O_CLOEXEC))
+    folder = (sys.argv[1], "/tmp")[number % 2]
+    watch = checked(libc.inotify_add_watch(instance, folder.encode(), IN_CREATE))
+    write(f"{folder}/file{number}", "")
+    assert f"file{number}".encode() in os.read(instance, 4096)
+    checked(libc.inotify_rm_watch(instance, watch))
+    os.close(instance)

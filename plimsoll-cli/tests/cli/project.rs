@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use plimsoll::{ContainerSandbox, Plimsoll, Sandbox, Tier};
+use plimsoll::{ContainerSandbox, Plimsoll, Sandbox};
 use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks};
 
 use crate::shell::{Ran, Shell, finish};
@@ -60,11 +60,6 @@ async fn prepare(subject: &Subject) -> Result<Shell, Skip> {
     subject.needs_programs(&["git"]).await?;
     let shell = Shell::new(subject);
     on_host(&shell, SETUP);
-    if subject.tier() == Tier::Process {
-        let ran = run(&shell, "--project app", "true");
-        assert!(ran.status == 125 && ran.stderr.contains("--project"), "{}", ran.stderr);
-        return Err(Skip("it is refused, as it should be".into()));
-    }
     Ok(shell)
 }
 
@@ -123,6 +118,15 @@ async fn nothing_in_it_adds_access(subject: Subject) -> Outcome {
         at_home(&shell, &mut command).env("PATH", format!("{}:/usr/bin:/bin", bin.display())),
     );
     assert!(ran.status == 1 && !bin.join("git.ran").exists(), "{}", ran.stderr);
+
+    // A linked worktree can write to its repository.
+    on_host(&shell, "cp -R plain/bin app/.git/objects");
+    let bin = shell.here.path().join("app/.git/objects/bin");
+    let mut command = shell.command("--project side", "true");
+    let ran = finish(
+        at_home(&shell, &mut command).env("PATH", format!("{}:/usr/bin:/bin", bin.display())),
+    );
+    assert!(ran.status == 0 && !bin.join("git.ran").exists(), "{}", ran.stderr);
     Ok(())
 }
 

@@ -62,7 +62,10 @@ impl Project {
             read_only.extend(repository.read_only);
             redirects.extend(repository.redirects);
         }
-        let programs = HostPrograms::outside(&[inherited, grants].concat());
+        let writable =
+            rules.iter().filter_map(|(path, access)| Grant::resolve(path, *access).ok()?);
+        let programs =
+            HostPrograms::outside(&[inherited, grants, &Vec::from_iter(writable)].concat());
         read_only.extend(git_dir.iter().flat_map(|own| git::configured_paths(&programs, own, top)));
         let mut tops = vec![top.to_owned()];
         tops.extend(rules.iter().map(|(path, _)| path.clone()));
@@ -86,10 +89,7 @@ impl Project {
             // A folder that has just been swapped for a link would lead elsewhere.
             grants.extend(Grant::resolve(path, *access)?.filter(|grant| grant.path() == path));
         }
-        let identity = git::identity(
-            &HostPrograms::outside(&[inherited, grants].concat()),
-            git_dir.as_deref(),
-        );
+        let identity = git::identity(&programs, git_dir.as_deref());
         let project = Project { top: top.into(), identity, redirects };
         let note = project.describe(git_dir.is_some(), &added);
         Ok((project, note))

@@ -28,7 +28,7 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 19] = [
+pub(crate) const GROUPS: [(&str, Recipe); 21] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
@@ -47,6 +47,8 @@ pub(crate) const GROUPS: [(&str, Recipe); 19] = [
     ("cpu", work::cpu),
     ("syscalls", work::syscalls),
     ("small-files", work::small_files),
+    ("small-files-tmp", work::small_files_in_tmp),
+    ("small-files-hidden", work::small_files_beside_hidden),
     ("explain", work::explain),
 ];
 

@@ -100,15 +100,40 @@ pub(super) fn syscalls(rig: &Rig, group: &mut Group) -> Fallible<()> {
     )
 }
 
-/// 2,000 files are made, read and removed.
-pub(super) fn small_files(rig: &Rig, group: &mut Group) -> Fallible<()> {
-    const SCRIPT: &str = "
-import pathlib, tempfile
-with tempfile.TemporaryDirectory() as folder:
+/// 2,000 files are made, read and removed, in the folder that the argument names or else in `TMPDIR`.
+const SMALL_FILES: &str = "
+import pathlib, sys, tempfile
+with tempfile.TemporaryDirectory(dir=sys.argv[1] or None) as folder:
     for n in range(2000):
         pathlib.Path(folder, str(n)).write_text('x' * 1000)
     assert all(path.read_text() for path in pathlib.Path(folder).iterdir())";
-    compare(rig, group, &["/usr/bin/python3", "-c", SCRIPT])
+
+pub(super) fn small_files(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    compare(rig, group, &["/usr/bin/python3", "-c", SMALL_FILES, ""])
+}
+
+/// The process tier must redirect each of these paths.
+pub(super) fn small_files_in_tmp(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    compare(rig, group, &["/usr/bin/python3", "-c", SMALL_FILES, "/tmp"])
+}
+
+/// In a new folder of a grant that has a hidden file. At the process tier, the broker makes each call.
+pub(super) fn small_files_beside_hidden(rig: &Rig, group: &mut Group) -> Fallible<()> {
+    let project = std::rc::Rc::new(tempfile::tempdir()?);
+    let (top, hidden) =
+        (project.path().to_str().ok_or("TMPDIR is not UTF-8")?, project.path().join(".env"));
+    std::fs::write(&hidden, "")?;
+    let words = ["/usr/bin/python3", "-c", SMALL_FILES, top];
+    group.add_peer("no sandbox", Ok(peers::plain(&words)));
+    for (tier, sandbox) in rig.tiers(&Tier::ALL) {
+        let session =
+            rig.runtime.block_on(sandbox.session(Spec::new().writable(top).hide(&hidden)))?;
+        let (command, project) =
+            (Command::new(words[0]).args(&words[1..]).timeout(AMPLE), project.clone());
+        let sample = async move || timed(session.run(command.clone().cwd(project.path()))).await;
+        group.add(tier.as_str(), rig.sampler(sample));
+    }
+    Ok(())
 }
 
 /// Python starts and imports some of its library, with and without the tracer.

@@ -3,7 +3,7 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 24] = [
+const TARGETS: [(&str, &str, &str, f64); 25] = [
     ("true", "process, cold", "bwrap", 0.5),
     ("true", "container, cold", "bwrap", 0.9),
     ("true", "plimsoll run", "bwrap", 1.25),
@@ -15,6 +15,7 @@ const TARGETS: [(&str, &str, &str, f64); 24] = [
     ("python", "process, snippet from a pool", "python3 -c", 0.5),
     ("python", "container, snippet from a pool", "python3 -c", 0.5),
     ("python", "kernel, snippet from a pool", "python3 -c", 0.5),
+    ("small-files", "process", "no sandbox", 1.5),
     ("large-host", "process, 2 GiB resident", "process, small host", 1.1),
     ("large-host", "container, 2 GiB resident", "container, small host", 1.1),
     ("writable-root", "container, writable", "container, read-only", 1.25),

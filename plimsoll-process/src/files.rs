@@ -38,8 +38,9 @@ const CPU_FACTS: &str = "/sys/devices/system/cpu";
 pub(crate) struct Scratch {
     pub(crate) work: PathBuf,
     pub(crate) home: PathBuf,
-    pub(crate) temporary: PathBuf,
+    pub(crate) tmp: PathBuf,
     pub(crate) shm: PathBuf,
+    /// It is also `TMPDIR`, by its real path, which needs no redirecting.
     pub(crate) var_tmp: PathBuf,
     /// The code can only read it.
     pub(crate) broker: PathBuf,
@@ -48,9 +49,8 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) fn make(launch: &mut Launch) -> Result<Scratch> {
         let folder = launch.scratch_folder()?;
-        let [work, home, temporary, shm, var_tmp] = SCRATCH_FOLDERS.map(|name| folder.join(name));
-        let scratch =
-            Scratch { work, home, temporary, shm, var_tmp, broker: folder.join("broker") };
+        let [work, home, tmp, shm, var_tmp] = SCRATCH_FOLDERS.map(|name| folder.join(name));
+        let scratch = Scratch { work, home, tmp, shm, var_tmp, broker: folder.join("broker") };
         launch.step("make the scratch folders", |launch| {
             scratch.grants().try_for_each(|(path, _)| launch.make_own_folder(&path))
         })?;
@@ -59,7 +59,7 @@ impl Scratch {
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = (PathBuf, Access)> {
-        let writable = [&self.work, &self.home, &self.temporary, &self.shm, &self.var_tmp];
+        let writable = [&self.work, &self.home, &self.tmp, &self.shm, &self.var_tmp];
         writable
             .into_iter()
             .map(|path| (path.clone(), Access::Writable))

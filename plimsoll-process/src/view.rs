@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use plimsoll_core::Danger;
 use plimsoll_core::backend::Access;
-use plimsoll_supervisor::Launch;
 use plimsoll_supervisor::mounts::{self, Share};
 use plimsoll_supervisor::wire::{Emulation, Mount, Redirect, StandIn};
+use plimsoll_supervisor::{Launch, NOBODY};
 
 use crate::files::Scratch;
 use crate::places::{Grants, rules_of};
@@ -37,7 +37,7 @@ pub(crate) fn plan(
         grants.iter().filter(|(_, access)| **access != Access::Hidden).map(|(path, _)| path);
     let shown = Vec::from_iter(shown.chain(routes.map(|(place, _)| place)));
     for (top, own) in
-        [("/tmp", &scratch.temporary), ("/var/tmp", &scratch.var_tmp), ("/dev/shm", &scratch.shm)]
+        [("/tmp", &scratch.tmp), ("/var/tmp", &scratch.var_tmp), ("/dev/shm", &scratch.shm)]
     {
         if is_closed(top.as_ref()) {
             planner.redirects.insert(top.into(), Some(own.clone()));
@@ -56,10 +56,12 @@ pub(crate) fn plan(
         let covering = path.ancestors().skip(1).find_map(|above| planner.redirects.get(above));
         if covering.is_some_and(Option::is_some) {
             planner.redirects.insert(path.clone(), None);
-            planner.add_empty(
-                path,
-                if path.is_dir() { mounts::StandIn::Folder } else { mounts::StandIn::File },
-            );
+            if !path.starts_with(launch.state_root()) {
+                planner.add_empty(
+                    path,
+                    if path.is_dir() { mounts::StandIn::Folder } else { mounts::StandIn::File },
+                );
+            }
         }
     }
 
@@ -67,7 +69,10 @@ pub(crate) fn plan(
     // A file that exists and cannot be read is fatal to git.
     files.entry("/etc/gitconfig".into()).or_default();
     if !launch.admitted.allows(&Danger::HOST_NETWORK) {
-        let hosts = format!("127.0.0.1 localhost\n127.0.0.1 {}\n::1 localhost\n", launch.host.name);
+        let hosts = format!(
+            "127.0.0.1 localhost\n127.0.0.1 {}\n127.0.1.1 sandbox\n::1 localhost\n",
+            launch.host.name
+        );
         files.insert("/etc/hosts".into(), (hosts.into(), false));
     }
     files.retain(|path, _| is_closed(path));
@@ -80,7 +85,17 @@ pub(crate) fn plan(
     Emulation {
         filter,
         folder: scratch.broker.clone(),
-        redirects: planner.redirects.into_iter().map(|(path, to)| Redirect { path, to }).collect(),
+        redirects: planner
+            .redirects
+            .into_iter()
+            .map(|(path, to)| Redirect {
+                is_only_name: to
+                    .as_ref()
+                    .is_some_and(|to| [&scratch.tmp, &scratch.shm].contains(&to)),
+                path,
+                to,
+            })
+            .collect(),
         stand_ins: planner.stand_ins,
         has_proc: !launch.admitted.allows(&Danger::HOST_PROC),
         has_ptys: !launch.admitted.allows(&Danger::HOST_PTYS),
@@ -134,10 +149,11 @@ fn git_files(steps: &[Mount]) -> BTreeMap<PathBuf, (Vec<u8>, bool)> {
     files
 }
 
-/// Only where the host's has no line for the code's user, as after `docker run --user 1234`.
+/// Where the host's gives the code's user no home and no shell, or has no line for it, as after `docker run --user 1234`.
 fn passwd(launch: &Launch, scratch: &Scratch) -> Option<Vec<u8>> {
     let user = launch.host.code_user(&launch.admitted);
-    let name = Some(launch.host.name_of(user)).filter(|name| name.parse() == Ok(user.uid))?;
+    let name = Some(launch.host.name_of(user))
+        .filter(|name| user == NOBODY || name.parse() == Ok(user.uid))?;
     let own = format!("{name}:x:{}:{}::{}:/bin/sh\n", user.uid, user.gid, scratch.home.display());
     Some([own.into_bytes(), std::fs::read("/etc/passwd").unwrap_or_default()].concat())
 }

@@ -6,7 +6,7 @@ use plimsoll_core::{
 };
 use plimsoll_supervisor::landlock::Ruleset;
 use plimsoll_supervisor::mounts::{self, Layout, Rules, Share};
-use plimsoll_supervisor::wire::{Brokering, Entry, Observation, View};
+use plimsoll_supervisor::wire::{Brokering, Entry, Mount, Observation, View};
 use plimsoll_supervisor::{
     Environment, Host, Launch, WallBuilder, confirm, confirm_confined, unavailable,
 };
@@ -93,7 +93,7 @@ impl WallBuilder for ProcessWall {
         let scratch = Scratch::make(launch)?;
         grants.extend(scratch.grants());
         launch.limit_commands(OWN_GENERATIONS, false)?;
-        lend(launch, &shares);
+        lend(launch, &shares, &scratch);
 
         let confinement = launch.step("build the Landlock ruleset", |launch| {
             places::confine(
@@ -159,7 +159,7 @@ impl WallBuilder for ProcessWall {
 }
 
 /// For a root caller: makes the code another user, and gives that one the grants through mounts.
-fn lend(launch: &mut Launch, shares: &[Share]) {
+fn lend(launch: &mut Launch, shares: &[Share], scratch: &Scratch) {
     let Some(user) = launch.borrower() else { return };
     // Landlock protects what is nested in a writable grant.
     let rules = Rules::of(shares);
@@ -169,7 +169,20 @@ fn lend(launch: &mut Launch, shares: &[Share]) {
     let lent = shares.iter().filter(|share| {
         share.access == Access::Writable || share.access == Access::ReadOnly && !is_nested(share)
     });
-    let mounts = Layout::lending(lent.cloned().collect(), user);
+    let mut mounts = Layout::lending(lent.cloned().collect(), user);
+    // In a grant that is lent, the code's own files would belong to nobody that it knows.
+    if let Some(own) = scratch.work.parent()
+        && mounts
+            .iter()
+            .any(|step| matches!(step, Mount::Bind { path, .. } if own.starts_with(path)))
+    {
+        mounts.push(Mount::Bind {
+            path: own.into(),
+            source: own.into(),
+            writable: true,
+            lender: None,
+        });
+    }
     launch.plan.user = Some(user);
     launch.plan.view =
         (!mounts.is_empty()).then_some(View { host_user: user, entry: Entry::OverHost, mounts });
@@ -183,7 +196,7 @@ fn set_environment(launch: &mut Launch, scratch: &Scratch) {
         &mounts::search_path(),
         name,
         &scratch.home,
-        &scratch.temporary,
+        &scratch.var_tmp,
     );
     if launch.admitted.git_identity().is_none() {
         // Without tracing, git would find the host's settings, and fail to read them.

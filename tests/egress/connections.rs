@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use plimsoll::egress::{Egress, Service};
-use plimsoll::{Cell, Command, Plimsoll, Spec};
+use plimsoll::{Cell, Command, Plimsoll, Spec, Tier};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 use crate::server::{Server, ok};
@@ -97,8 +97,9 @@ async fn the_codes_own_server_is_reached_by_each_of_its_names(subject: Subject) 
     let egress = Egress::new().allow_host("a.invalid").unwrap();
     let session = subject.session(Spec::new().network(egress)).await;
     value(&session, Cell::python(OWN_SERVER)).await;
-    let each =
-        "{get(host) for host in ['127.0.0.1', 'localhost', '0.0.0.0', socket.gethostname()]}";
+    // At the process tier, the host's name is the host's own.
+    let name = if subject.tier() > Tier::Process { "socket.gethostname()" } else { "'sandbox'" };
+    let each = format!("{{get(host) for host in ['127.0.0.1', 'localhost', '0.0.0.0', {name}]}}");
     assert_eq!(value(&session, Cell::python(each)).await, "{'own'}");
     Ok(())
 }

@@ -68,7 +68,7 @@ async fn python_and_node_call_a_service_and_its_secret_is_nowhere(subject: Subje
     let (elsewhere, folder) = (Server::start(|_, _| ok("")), open_folder());
     let server = crm(elsewhere.port);
     let policy = format!(
-        "version = 1\n[class.a]\nfloor = 'container'\ntimeout = '5m'\nallow_hosts = ['*.example.test']\n\
+        "version = 1\n[class.a]\nfloor = 'process'\ntimeout = '5m'\nallow_hosts = ['*.example.test']\n\
          [class.a.service.crm]\nurl = 'https://localhost:{}/v1'\nallow = ['get /contacts/*', 'POST /notes']\n\
          secret_file = 'token'\nca_file = 'ca.pem'",
         server.port

@@ -19,6 +19,7 @@ pub(crate) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_sessions_commands_share_a_loopback_and_sandboxes_do_not,
         files_can_be_watched,
         all_work_goes_on_beside_a_protected_path,
+        removed_programs_free_their_space_and_a_replaced_file_stays_readable,
     )
 }
 
@@ -103,5 +104,27 @@ async fn all_work_goes_on_beside_a_protected_path(subject: Subject) -> Outcome {
         script!("split").writable(project.path()).cwd(project.path()).hide(".env").hide("keys");
     subject.output(request.read_only(path(".git/hooks")).read_only(path("keys/public"))).await;
     assert_eq!(fs::read_to_string(path("new/deep/kept")).unwrap(), "written");
+    assert_eq!(path("cache").read_link().unwrap().to_str(), Some("/tmp/cache"));
+    Ok(())
+}
+
+async fn removed_programs_free_their_space_and_a_replaced_file_stays_readable(
+    subject: Subject,
+) -> Outcome {
+    let project = open_folder();
+    let path = |name| project.path().join(name);
+    [".env", "lock", "next"].into_iter().for_each(|name| fs::write(path(name), name).unwrap());
+    let spec = Spec::new()
+        .writable(project.path())
+        .cwd(project.path())
+        .hide(".env")
+        .read_only(path("lock"));
+    let session = subject.session(spec.disk(8 << 20)).await;
+    fs::rename(path("next"), path("lock")).unwrap();
+    let script =
+        "for n in 1 2 3 4 5; do cp /bin/true $n; truncate -s 3M $n; ./$n; rm $n; done; cat lock";
+    let result = session.run(sh(script)).await.unwrap();
+    assert!(result.success() && result.stdout_text() == "next", "{result:?}");
+    session.close().await.unwrap();
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The one call that std lacks. `/proc` says the same, but the process tier has none.
+//! The one call that std lacks. `/proc` says the same, but a sandbox may have none.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;

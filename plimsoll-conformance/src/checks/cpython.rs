@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::{Request, Sandbox};
+use plimsoll_core::{Control, Request, Sandbox};
 use serde_json::Value;
 
 use super::python;
@@ -27,6 +27,17 @@ async fn passes(subject: Subject, module: Value) -> Outcome {
     let words = [&module["module"]].into_iter().chain(module["args"].as_array().unwrap());
     let request =
         Request::new("python3").args(["-m", "test", "-W"]).timeout(Duration::from_secs(600));
-    subject.output(request.args(words.map(|word| word.as_str().unwrap()))).await;
+    // Without namespaces there is no UDP, and `/` cannot be listed.
+    let lacking = subject
+        .needs(Control::PRIVATE_VIEW)
+        .err()
+        .map(|_| ["-i", "BasicUDPTest", "-i", "test.test_os.Pep383Tests.test_listdir"]);
+    subject
+        .output(
+            request
+                .args(words.map(|word| word.as_str().unwrap()))
+                .args(lacking.into_iter().flatten()),
+        )
+        .await;
     Ok(())
 }

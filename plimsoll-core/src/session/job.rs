@@ -124,7 +124,7 @@ impl Job {
 
     /// Waits until a server accepts connections on this port of the sandbox. It sends the server nothing.
     ///
-    /// It needs a tier above `process`, and fails as [`wait_for_output`](Job::wait_for_output) does.
+    /// It fails as [`wait_for_output`](Job::wait_for_output) does.
     pub async fn wait_for_port(&self, port: u16, limit: Duration) -> Result<()> {
         let poll = async {
             loop {

@@ -12,7 +12,7 @@ use crate::request::{PortMapping, PublishedPort};
 impl Session {
     /// Connects to a server of the code's, on this port of the sandbox's own loopback.
     ///
-    /// It needs a tier above `process`. Under a policy, the class must list the port in `publish`.
+    /// Under a policy, the class must list the port in `publish`.
     pub async fn connect(&self, port: u16) -> Result<Connection> {
         let allowed = async {
             let _busy = self.expiry.busy()?;

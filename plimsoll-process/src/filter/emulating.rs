@@ -2,33 +2,17 @@
 
 use libc::*;
 use plimsoll_supervisor::seccomp::Verdict::{Allow, Broker, Fail};
-use plimsoll_supervisor::seccomp::{IGNORE, Profile, Test};
+use plimsoll_supervisor::seccomp::{Profile, Test};
 use plimsoll_supervisor::wire::{Call, Change, PathOperation, SocketOperation};
 
 use super::{IOCTLS, Needs, PATH, Rules};
 
-/// Which uses of a call the broker must hear of. Each costs about as much as five plain calls.
-#[derive(Clone, Copy)]
-enum Heard {
-    /// All that its rule does not refuse.
-    Always,
-    /// Those with `AT_FDCWD` in one of these arguments. A path from an open folder needs no redirecting.
-    FromCwd(&'static [u8]),
-    /// The same for the first argument. With `AT_EMPTY_PATH` in this one, it is an `fstat`.
-    Stat(u8),
-}
-
 #[rustfmt::skip]
-const AT_CALLS: &[(i64, PathOperation, Heard)] = {
-    use {Heard::*, PathOperation as P};
-    &[
-        (SYS_openat, P::Open, Always), (SYS_mknodat, P::Mknod, Always), (SYS_symlinkat, P::Symlink, Always),
-        (SYS_newfstatat, P::Stat, Stat(3)), (SYS_statx, P::Stat, Stat(2)),
-        (SYS_faccessat, P::Stat, FromCwd(&[0])), (SYS_faccessat2, P::Stat, FromCwd(&[0])),
-        (SYS_readlinkat, P::Readlink, FromCwd(&[0])), (SYS_mkdirat, P::Mkdir, FromCwd(&[0])),
-        (SYS_unlinkat, P::Unlink, FromCwd(&[0])), (SYS_linkat, P::Link, FromCwd(&[0, 2])),
-        (SYS_renameat, P::Rename, FromCwd(&[0, 2])), (SYS_renameat2, P::Renameat2, FromCwd(&[0, 2])),
-    ]
+const AT_CALLS: &[(i64, PathOperation)] = {
+    use PathOperation::*;
+    &[(SYS_openat, Open), (SYS_newfstatat, Stat), (SYS_statx, Stat), (SYS_faccessat, Stat), (SYS_faccessat2, Stat),
+      (SYS_readlinkat, Readlink), (SYS_mkdirat, Mkdir), (SYS_mknodat, Mknod), (SYS_unlinkat, Unlink), (SYS_linkat, Link),
+      (SYS_symlinkat, Symlink), (SYS_renameat, Rename), (SYS_renameat2, Renameat2)]
 };
 
 #[rustfmt::skip]
@@ -75,24 +59,18 @@ impl Rules {
     }
 
     fn paths(&mut self, has_split: bool) {
-        for (number, operation, heard) in AT_CALLS.iter().copied() {
-            match heard {
-                Heard::Stat(flags) if has_split => {
-                    self.profile.when(number, [[Test::has(flags, AT_EMPTY_PATH)]], Allow, Broker)
-                }
-                Heard::Stat(_) => {
-                    self.profile.when(number, [[Test::is(0, AT_FDCWD)]], Broker, Allow)
-                }
-                Heard::FromCwd(folders) if !has_split => self.profile.when(
-                    number,
-                    folders.iter().map(|at| [Test::is(*at, AT_FDCWD)]),
-                    Broker,
-                    Allow,
-                ),
-                _ => self.profile.otherwise(number, Broker),
-            }
-            self.name(number, Call::Path { operation, is_at: true });
+        for (number, operation) in AT_CALLS.iter().copied() {
+            self.broker(number, Call::Path { operation, is_at: true });
         }
+        // Each brokered call costs as much as five plain ones. With this flag, these two are `fstat`.
+        for (number, flags) in [(SYS_newfstatat, 3), (SYS_statx, 2)] {
+            self.profile.when(number, [[Test::has(flags, AT_EMPTY_PATH)]], Allow, Broker);
+        }
+        // Programs remove a tree through its open folders, by names that need no redirecting.
+        if !has_split {
+            self.profile.when(SYS_unlinkat, [[Test::is(0, AT_FDCWD)]], Broker, Allow);
+        }
+        self.broker(SYS_getcwd, Call::Getcwd);
         for (number, operation) in PLAIN_CALLS.concat() {
             self.broker(number, Call::Path { operation, is_at: false });
         }
@@ -124,7 +102,8 @@ impl Rules {
         // A UNIX socket has no use for these options, and programs give up if they fail.
         let levels = [IPPROTO_IP, IPPROTO_TCP, IPPROTO_IPV6].map(|level| vec![Test::is(1, level)]);
         let reuse = vec![Test::is(1, SOL_SOCKET), Test::is(2, SO_REUSEPORT)];
-        self.profile.when(SYS_setsockopt, levels.iter().cloned().chain([reuse]), IGNORE, Allow);
+        self.profile.when(SYS_setsockopt, levels.iter().cloned().chain([reuse]), Broker, Allow);
+        self.name(SYS_setsockopt, Call::Socket { operation: Setsockopt });
         self.profile.when(SYS_getsockopt, levels, Broker, Allow);
         self.name(SYS_getsockopt, Call::Socket { operation: Getsockopt });
     }

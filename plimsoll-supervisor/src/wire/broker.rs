@@ -49,7 +49,12 @@ wire! {
     }
 
     /// Where the code's paths at and beneath `path` lead, if not to the host's.
-    pub struct Redirect { path: PathBuf, to: Option<PathBuf> }
+    pub struct Redirect {
+        path: PathBuf,
+        to: Option<PathBuf>,
+        /// Whether the code knows `to` only as `path`. It is then told that name by `getcwd` and `readlink` too.
+        is_only_name: bool,
+    }
 
     /// A made-up name, by the path that the code knows it under.
     pub enum StandIn {
@@ -76,6 +81,7 @@ wire! {
         Socket { operation: SocketOperation },
         InotifyInit { has_flags: bool },
         InotifyAddWatch,
+        Getcwd,
     }
 
     /// A system call on a path, by the name of one of its spellings.
@@ -87,7 +93,7 @@ wire! {
 
     /// A system call on a socket.
     #[derive(Copy)]
-    pub enum SocketOperation { Socket, Bind, Listen, Connect, Accept, Getsockname, Getpeername, Getsockopt }
+    pub enum SocketOperation { Socket, Bind, Listen, Connect, Accept, Getsockname, Getpeername, Getsockopt, Setsockopt }
 
     /// How a system call names a file.
     #[derive(Copy)]

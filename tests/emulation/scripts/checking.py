@@ -70,3 +70,4 @@ def race(attempt: Callable[[], object]) -> None:
     counts = {True: 0, False: 0}
     while min(counts.values()) < ROUNDS:
         counts[error_of(attempt) is None] += 1
+        assert not os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG), "the other process has ended"

@@ -8,6 +8,8 @@ from checking import checked, error_of, libc, meanwhile, race, read, turning, wr
 IN_OPEN = 0x20
 instance = checked(libc.inotify_init1(os.O_NONBLOCK))
 os.mkdir("own")
+# A hidden path that is spelled through this link is not redirected to its stand-in.
+os.symlink(".", "here")
 
 
 def harmless(descriptor: int) -> None:
@@ -19,8 +21,8 @@ def harmless(descriptor: int) -> None:
 
 def turn_link(link: str, *targets: str) -> None:
     for target in targets:
-        os.symlink(target, "next")
-        os.rename("next", link)
+        os.symlink(target, f"next{os.getpid()}")
+        os.rename(f"next{os.getpid()}", link)
 
 
 def change() -> None:
@@ -50,24 +52,25 @@ first = checked(libc.inotify_add_watch(instance, b"own", IN_OPEN))
 with meanwhile(lambda: turn_link("way", "own", "../outside", "own", "hidden", "own", "fixed")):
     race(change)
 write("own/file", "", 0o755)
+turn_link("way", "own")
 with meanwhile(lambda: turn_link("way", "own", "../outside", "own", "hidden")):
     race(look)
 with meanwhile(lambda: turn_link("last", "own/file", ".env", "own/file", "../outside/file")):
     race(lambda: harmless(os.open("last", os.O_RDWR | os.O_CREAT)))
 outside = os.path.abspath("../outside/file").encode()
-with turning(b"own/file", b"own/../.env", b"/dev/.." + outside, b"own/../hidden/file") as path:
+with turning(b"own/file", b"here/.env", b"/dev/.." + outside, b"here/hidden/file") as path:
     race(lambda: harmless(checked(libc.open(path, os.O_RDWR))))
 
 # Nor do the other ways to a name or to its content work.
-handle = os.open("own/../.env", os.O_PATH)
+handle = os.open("here/.env", os.O_PATH)
 for attempt in (
     lambda: read(f"/proc/self/fd/{handle}"),
     lambda: os.link(f"/proc/self/fd/{handle}", "copy", src_dir_fd=handle),
     lambda: os.chmod(f"/proc/self/fd/{handle}", 0o700),
-    lambda: os.rename("own/file", "own/../.env"),
-    lambda: os.rename("own/../fixed", "aside"),
-    lambda: os.rename("own", "own/../fixed"),
-    lambda: os.listdir("own/../hidden"),
-    lambda: subprocess.run("own/../.env", check=False),
+    lambda: os.rename("own/file", "here/.env"),
+    lambda: os.rename("here/fixed", "aside"),
+    lambda: os.rename("own", "here/fixed"),
+    lambda: os.listdir("here/hidden"),
+    lambda: subprocess.run("here/.env", check=False),
 ):
     assert error_of(attempt), attempt.__code__.co_firstlineno

@@ -49,7 +49,12 @@ if socket.has_dualstack_ipv6() and not error_of(lambda: socket.socket(socket.AF_
     with socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True) as server:
         port = server.getsockname()[1]
         assert "::ffff:127.0.0.1" in repr(talk(server, socket.AF_INET, ("127.0.0.1", port))[0])
+        assert error_of(lambda: socket.create_server(("", port))) == errno.EADDRINUSE
         assert "'::1'" in repr(talk(server, socket.AF_INET6, ("::1", port))[0])
+    with socket.create_server(("::", port), family=socket.AF_INET6) as server:
+        assert error_of(lambda: tcp().connect(("127.0.0.1", port))) == errno.ECONNREFUSED
+        socket.create_server(("", port)).close()
+        talk(server, socket.AF_INET6, ("::1", port))
 
 for path in ("/tmp/socket", "relative", "\0abstract"):
     with socket.create_server(path, family=socket.AF_UNIX) as server:  # type: ignore[arg-type]

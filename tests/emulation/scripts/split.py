@@ -16,6 +16,9 @@ write("made", "written")
 assert [stat.S_IMODE(os.stat(name).st_mode) for name in ("new", "made")] == [0o750, 0o640]
 assert error_of(lambda: os.open("made", os.O_CREAT | os.O_EXCL)) == errno.EEXIST
 assert error_of(lambda: os.rmdir("new")) == errno.ENOTEMPTY
+assert error_of(lambda: os.rename("made", "missing/")) == errno.ENOTDIR
+assert read("new/../.env") == ""
+os.symlink("/tmp/cache", "cache")
 os.link("made", "old/linked")
 os.rename("made", "new/deep/kept")
 os.symlink("new/deep/kept", "link")

@@ -33,7 +33,15 @@ for top in ("/tmp", "/var/tmp", "/dev/shm"):
     shutil.rmtree(os.path.dirname(deep))
     assert sorted(os.listdir(top)) == ["fifo", "link", "three", "two"]
 
-assert read(os.environ["TMPDIR"] + "/two") == "/"
+# The real place of /tmp does not show.
+os.mkdir("/tmp/sub")
+os.chdir("/tmp/sub")
+assert os.getcwd() == os.readlink("/proc/self/cwd") == os.path.realpath(".") == "/tmp/sub"
+assert os.readlink("../link") == "/tmp/three" and read("/tmp/../tmp/two") == "/"
+os.symlink("../../etc/passwd", "climbing")
+assert read("climbing") == read("../../etc/passwd") == read("/etc/passwd")
+assert os.stat("/tmp/two", dir_fd=os.open("/usr", os.O_RDONLY)).st_size == 1
+
 os.makedirs(sys.argv[1])
 write(f"{sys.argv[1]}/own", "")
 

@@ -1,6 +1,7 @@
 """Watches a granted folder and /tmp, with more instances in turn than the user may have at once."""
 
 import os
+import subprocess
 import sys
 
 from checking import checked, libc, write
@@ -15,3 +16,12 @@ for number in range(150):
     assert f"file{number}".encode() in os.read(instance, 4096)
     checked(libc.inotify_rm_watch(instance, watch))
     os.close(instance)
+
+# A child watches with its parent's instance, though a later one had the same number.
+instance = checked(libc.inotify_init1(os.O_NONBLOCK))
+subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL(None).inotify_init()"], check=True)
+if os.fork() == 0:
+    os._exit(libc.inotify_add_watch(instance, b"/tmp", IN_CREATE) < 0)
+assert os.wait()[1] == 0
+write("/tmp/last", "")
+assert b"last" in os.read(instance, 4096)

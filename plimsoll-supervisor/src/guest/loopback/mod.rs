@@ -7,7 +7,7 @@ use std::net::{SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 
-pub(crate) use socket_folder::{SocketFolder, address_in_name, reachable};
+pub(crate) use socket_folder::{SocketFolder, address_in_name, ipv6_only, reachable};
 
 use crate::sys::abi::{AF_UNIX, SOCK_NONBLOCK, SOCK_STREAM};
 use crate::sys::net;

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -61,11 +61,7 @@ impl SocketFolder {
         from: SocketAddr,
         to: SocketAddr,
     ) -> io::Result<()> {
-        let any = SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), to.port());
-        let server = listeners_for(to)
-            .into_iter()
-            .chain([any])
-            .find(|at| self.is_listening(&at.to_string()));
+        let server = listeners_for(to).into_iter().find(|at| self.is_listening(&at.to_string()));
         let server = server.ok_or(sys::error(ECONNREFUSED))?;
         let ip = match from.ip().to_canonical() {
             IpAddr::V4(ip) if server.is_ipv6() => ip.to_ipv6_mapped().into(),
@@ -77,10 +73,13 @@ impl SocketFolder {
         self.connect(socket, &server.to_string())
     }
 
-    /// Fails if a listener is in the way. IPv4 and IPv6 each have their own ports.
+    /// Fails if a listener is in the way.
     pub(crate) fn check_free(&self, address: SocketAddr) -> io::Result<()> {
-        match listeners_for(reachable(address)).iter().any(|at| self.is_listening(&at.to_string()))
-        {
+        let mut rivals = listeners_for(reachable(address));
+        if address == (Ipv6Addr::UNSPECIFIED, address.port()).into() {
+            rivals.extend(listeners_for((Ipv4Addr::LOCALHOST, address.port()).into()));
+        }
+        match rivals.iter().any(|at| self.is_listening(&at.to_string())) {
             true => Err(sys::error(EADDRINUSE)),
             false => Ok(()),
         }
@@ -116,15 +115,22 @@ pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
     }
 }
 
-/// The addresses of its own family at which a listener gets connections to `address`.
+/// How a listener on every IPv6 address is named if it takes no IPv4 connections.
+pub(crate) fn ipv6_only(port: u16) -> SocketAddr {
+    SocketAddrV6::new(Ipv6Addr::UNSPECIFIED, port, 0, 1).into()
+}
+
+/// The addresses at which a listener gets connections to `address`, the closest first.
 fn listeners_for(address: SocketAddr) -> Vec<SocketAddr> {
-    let ips = match address.ip().to_canonical() {
-        IpAddr::V4(ip) => {
-            [ip, Ipv4Addr::UNSPECIFIED].map(|ip| [ip.into(), ip.to_ipv6_mapped().into()]).concat()
-        }
-        ip => vec![ip, Ipv6Addr::UNSPECIFIED.into()],
+    let at = |ip: IpAddr| SocketAddr::new(ip, address.port());
+    let mut listeners = match address.ip().to_canonical() {
+        IpAddr::V4(ip) => [ip, Ipv4Addr::UNSPECIFIED]
+            .map(|ip| [at(ip.into()), at(ip.to_ipv6_mapped().into())])
+            .concat(),
+        ip => vec![at(ip), ipv6_only(address.port())],
     };
-    ips.into_iter().map(|ip| SocketAddr::new(ip, address.port())).collect()
+    listeners.push(at(Ipv6Addr::UNSPECIFIED.into()));
+    listeners
 }
 
 /// Forks would otherwise share the sequence.

@@ -68,7 +68,7 @@ impl<'a> Places<'a> {
         else {
             return Ok(Rights::NONE);
         };
-        if place.direct == place.allowed {
+        if place.inode.is_none() {
             return Ok(Rights { allowed: place.allowed, direct: place.direct });
         }
         Ok(self.nearest_by_inode(file, &real)?.map_or(Rights::NONE, |nearest| Rights {

@@ -71,7 +71,7 @@ impl Address {
                 [&AF_UNIX.to_ne_bytes(), &name[..], end].concat()
             }
         };
-        let room = length_at(thread, arguments[2])?;
+        let room = int_at(thread, arguments[2])?;
         thread.write(arguments[1], &bytes[..room.min(bytes.len())])?;
         thread.write(arguments[2], &(bytes.len() as u32).to_ne_bytes())
     }
@@ -84,7 +84,7 @@ pub(super) fn pass_on(
     length: u64,
     arguments: &[u64; 6],
 ) -> io::Result<()> {
-    let mut bytes = vec![0; length_at(thread, length)?.min(MAX_BYTES)];
+    let mut bytes = vec![0; int_at(thread, length)?.min(MAX_BYTES)];
     thread.read(name, &mut bytes)?;
     let address = match address_in_name(&bytes) {
         Some(address) => Address::Internet(reachable(address)),
@@ -94,8 +94,8 @@ pub(super) fn pass_on(
     address.write(thread, arguments)
 }
 
-/// Reads a `socklen_t`.
-pub(super) fn length_at(thread: Thread, address: u64) -> io::Result<usize> {
+/// Reads an `int` or a `socklen_t`.
+pub(super) fn int_at(thread: Thread, address: u64) -> io::Result<usize> {
     let mut bytes = [0; size_of::<u32>()];
     thread.read(address, &mut bytes).map(|()| u32::from_ne_bytes(bytes) as usize)
 }

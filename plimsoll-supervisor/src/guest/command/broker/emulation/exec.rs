@@ -4,7 +4,7 @@
 //! folder that is split by a hidden path is run from a copy, since executing takes the right to read.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -68,10 +68,9 @@ pub(super) fn detour(
     Some(detour)
 }
 
-/// If the thread runs a copy: the program that it asked for.
-pub(super) fn original_program(thread: Thread, view: &View<'_>) -> Option<PathBuf> {
-    let running = Path::new(&format!("/proc/{}/exe", thread.id)).read_link().ok()?;
-    Some(running).filter(|path| view.is_stand_in(path))?.with_file_name(ORIGINAL).read_link().ok()
+/// If `real` is a copy: the program that was asked for.
+pub(super) fn original_of(real: &Path, view: &View<'_>) -> Option<PathBuf> {
+    Some(real).filter(|real| view.is_stand_in(real))?.with_file_name(ORIGINAL).read_link().ok()
 }
 
 /// A program that the code may read and execute, and whether Landlock agrees.
@@ -138,6 +137,7 @@ fn copy(file: &File, view: &View<'_>) -> io::Result<PathBuf> {
         .metadata()
         .is_ok_and(|copy| copy.len() == found.len() && copy.modified().ok() == Some(changed))
     {
+        remove_orphans(&view.folder().join(COPIES));
         view.make_file(&path, true, |copy| {
             io::copy(&mut file.take(found.len()), copy)?;
             copy.set_modified(changed)
@@ -146,4 +146,15 @@ fn copy(file: &File, view: &View<'_>) -> io::Result<PathBuf> {
         let _ = std::os::unix::fs::symlink(real, folder.join(ORIGINAL));
     }
     Ok(path)
+}
+
+/// A copy that still runs keeps its content.
+fn remove_orphans(copies: &Path) {
+    for entry in fs::read_dir(copies).into_iter().flatten().flatten() {
+        let link = entry.path().join(ORIGINAL);
+        if link.is_symlink() && !link.exists() {
+            // Another keeper may be doing the same.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
 }

@@ -61,9 +61,11 @@ impl Inotify {
     ) -> io::Result<Answer> {
         let ([number, path, mask, ..], thread) = (request.call.args, request.thread);
         let process = request.process()?;
-        let candidates = self.0.iter().filter(|one| one.number == number as i32);
-        let instance =
-            candidates.max_by_key(|one| one.process == process).ok_or(sys::error(EBADF))?;
+        let candidates = || self.0.iter().filter(|one| one.number == number as i32);
+        let mut ancestors =
+            std::iter::successors(Some(process), |id| process_tree::status_field(*id, "PPid:"));
+        let inherited = ancestors.find_map(|id| candidates().find(|one| one.process == id));
+        let instance = inherited.or_else(|| candidates().next_back()).ok_or(sys::error(EBADF))?;
         let (path, mask) = (thread.path(path)?, mask as u32);
         let path = view.redirect(thread, AT_FDCWD, &path).unwrap_or(path);
         let file =

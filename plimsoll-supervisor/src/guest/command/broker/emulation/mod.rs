@@ -8,6 +8,7 @@ mod address;
 mod detour;
 mod exec;
 mod inotify;
+mod own_names;
 mod path_call;
 mod proc;
 mod ptys;
@@ -16,7 +17,6 @@ mod split;
 mod view;
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -28,7 +28,7 @@ use sockets::Sockets;
 use view::{Located, View};
 
 use super::caller::{Request, Thread};
-use super::places::Places;
+use super::places::{Places, real_path};
 use super::resolve;
 use crate::command::tracer::Observer;
 use crate::sys::abi::{ENOSYS, RLIMIT_NOFILE};
@@ -95,6 +95,7 @@ impl<'a> Emulator<'a> {
                 }
             }
             Call::InotifyInit { has_flags } => self.inotify.init(request, has_flags),
+            Call::Getcwd => own_names::getcwd(request, &self.view),
             Call::InotifyAddWatch => self.inotify.add_watch(request, &self.view, places),
             _ => Err(sys::error(ENOSYS)),
         }
@@ -129,7 +130,12 @@ impl<'a> Emulator<'a> {
     ) -> io::Result<Answer> {
         let thread = request.thread;
         let located = self.view.locate(thread, call.path.folder, &call.path.text);
-        if let Some(answer) = self.on_special_path(request, call, located.as_ref(), places) {
+        if let Some(answer) = self.open_special(request, call, located.as_ref()) {
+            return answer;
+        }
+        if call.operation == PathOperation::Readlink
+            && let Some(answer) = own_names::readlink(thread, call, &self.view)
+        {
             return answer;
         }
         if !self.detours.is_inside(thread) {
@@ -148,12 +154,11 @@ impl<'a> Emulator<'a> {
         }
     }
 
-    fn on_special_path(
+    fn open_special(
         &mut self,
         request: &Request<'_>,
         call: &PathCall,
         located: Option<&Located>,
-        places: &Places<'_>,
     ) -> Option<io::Result<Answer>> {
         let (path, flags) = (&*located?.path, call.numbers[0] as i32);
         let opened = match call.operation {
@@ -161,17 +166,6 @@ impl<'a> Emulator<'a> {
                 proc::open(request, path, flags, &self.view)?
             }
             PathOperation::Open if self.plan.has_ptys => self.ptys.open(path, flags)?,
-            PathOperation::Readlink
-                if places.has_hidden() && path == Path::new("/proc/self/exe") =>
-            {
-                let [buffer, size] = call.numbers;
-                let original = exec::original_program(request.thread, &self.view)?;
-                let bytes = original.as_os_str().as_bytes();
-                let bytes = &bytes[..bytes.len().min(size as u32 as usize)];
-                return Some(
-                    request.thread.write(buffer, bytes).map(|()| Answer::Value(bytes.len() as i64)),
-                );
-            }
             _ => return None,
         };
         Some(opened.and_then(|file| request.give(file, flags)).map(|_| Answer::Given))
@@ -193,14 +187,17 @@ impl<'a> Emulator<'a> {
                 _ => true,
             }
         });
-        if let Some(to) = first {
-            detour.replace_path(call.path.position, &to);
+        if let Some(to) = &first {
+            detour.replace_path(call.path.position, to);
         }
+        let link = first.as_ref().unwrap_or(&call.path.text);
+        let folder_of = |link| {
+            real_path(&resolve::find(thread, call.path.folder, link, false).ok()?.name?.folder).ok()
+        };
         if let Some(other) = &call.other {
-            // The kernel follows a link without asking, so its target must be the real one.
             let to = match call.operation {
                 PathOperation::Symlink => {
-                    self.view.look_up(&other.text).filter(|to| !self.view.is_stand_in(to))
+                    folder_of(link).and_then(|above| self.view.link_target(&above, &other.text))
                 }
                 _ => self.view.redirect(thread, other.folder, &other.text),
             };

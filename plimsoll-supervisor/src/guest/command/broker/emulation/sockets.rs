@@ -21,7 +21,7 @@ use crate::command::broker::caller::{Request, Thread};
 use crate::command::broker::places::Places;
 use crate::command::broker::resolve::{self, Found};
 use crate::command::tracer::DNS_PORT;
-use crate::loopback::{SocketFolder, reachable};
+use crate::loopback::{SocketFolder, ipv6_only, reachable};
 use crate::process_tree;
 use crate::sys::abi::*;
 use crate::sys::notify::Answer;
@@ -48,6 +48,7 @@ struct Socket {
     family: u16,
     /// It stands in for UDP, and is never bound or connected.
     is_datagram: bool,
+    is_ipv6_only: bool,
     local: Option<Address>,
     peer: Option<Address>,
     /// Once it is bound: its name in the folder, which it takes when it listens.
@@ -84,8 +85,13 @@ impl<'a> Sockets<'a> {
             Accept => return Ok(None),
             // The options of TCP and IP are all off.
             Getsockopt => {
-                let zeros = vec![0; address::length_at(thread, arguments[4])?.min(PATH_MAX)];
+                let zeros = vec![0; address::int_at(thread, arguments[4])?.min(PATH_MAX)];
                 return thread.write(arguments[3], &zeros).map(|()| Some(Answer::Done));
+            }
+            Setsockopt
+                if [arguments[1] as i32, arguments[2] as i32] != [IPPROTO_IPV6, IPV6_V6ONLY] =>
+            {
+                return Ok(Some(Answer::Done));
             }
             _ => {}
         }
@@ -115,6 +121,9 @@ impl<'a> Sockets<'a> {
             Bind => socket.bind(&context, Address::read(thread, arguments, socket.family)?),
             Connect => socket.connect(&context, Address::read(thread, arguments, socket.family)?),
             Listen => socket.listen(&context),
+            Setsockopt => {
+                address::int_at(thread, arguments[3]).map(|value| socket.is_ipv6_only = value != 0)
+            }
             Getpeername => {
                 socket.peer.as_ref().ok_or(sys::error(ENOTCONN))?.write(thread, arguments)
             }
@@ -143,6 +152,8 @@ impl<'a> Sockets<'a> {
             AF_UNIX,
             if is_datagram { SOCK_SEQPACKET | flags } else { kind as i32 },
         )?);
+        // TCP holds several MiB for a peer that does not read. The kernel grants as much of that as it may.
+        net::set_buffer_size(&copy, SO_SNDBUF, 4 << 20)?;
         let inode = copy.metadata()?.ino();
         request.give(&copy, kind as i32)?;
         let copy = Some(copy.into());
@@ -150,6 +161,7 @@ impl<'a> Sockets<'a> {
             copy,
             family: family as u16,
             is_datagram,
+            is_ipv6_only: false,
             local: None,
             peer: None,
             name: None,
@@ -202,6 +214,9 @@ impl Socket {
             Address::Internet(at) => {
                 if at.port() == 0 {
                     at.set_port(context.folder.free_port()?);
+                }
+                if self.is_ipv6_only && at.ip().is_unspecified() {
+                    *at = ipv6_only(at.port());
                 }
                 at.to_string()
             }

@@ -34,7 +34,7 @@ pub(super) fn perform(
                 None => None,
             }
         }
-        PathOperation::Mkdir => judge.name(&call.path).map(|name| {
+        PathOperation::Mkdir => judge.name(&call.path, true).map(|name| {
             judge
                 .thread
                 .with_umask(|| DirBuilder::new().mode(first & MODE_BITS).create(name.path()))
@@ -42,15 +42,15 @@ pub(super) fn perform(
         PathOperation::Mknod if [0, S_IFREG, S_IFIFO, S_IFSOCK].contains(&(first & S_IFMT)) => {
             let mode = first & (S_IFMT | MODE_BITS);
             judge
-                .name(&call.path)
+                .name(&call.path, false)
                 .map(|name| judge.thread.with_umask(|| names::mknod(&name.path(), mode)))
         }
-        PathOperation::Unlink => judge.name(&call.path).map(|name| match first as i32 {
+        PathOperation::Unlink => judge.name(&call.path, false).map(|name| match first as i32 {
             0 => fs::remove_file(name.path()),
             AT_REMOVEDIR => fs::remove_dir(name.path()),
             _ => Err(sys::error(EINVAL)),
         }),
-        PathOperation::Symlink => (call.other.as_ref().zip(judge.name(&call.path)))
+        PathOperation::Symlink => (call.other.as_ref().zip(judge.name(&call.path, false)))
             .map(|(target, name)| std::os::unix::fs::symlink(&target.text, name.path())),
         PathOperation::Rename => {
             call.other.as_ref().and_then(|to| judge.rename(&call.path, to, first))
@@ -107,8 +107,9 @@ impl Judge<'_> {
     }
 
     fn rename(&self, from: &PathArgument, to: &PathArgument, flags: u32) -> Option<io::Result<()>> {
-        let ((from, from_rights), (to, to_rights)) =
-            (self.writable_name(from)?, self.writable_name(to)?);
+        let (from, from_rights) = self.writable_name(from, false)?;
+        let (to, to_rights) =
+            self.writable_name(to, from.path().symlink_metadata().ok()?.is_dir())?;
         let is_needed = from_rights.direct.min(to_rights.direct) < Allowed::Write;
         (is_needed && flags & !(RENAME_NOREPLACE | RENAME_EXCHANGE) == 0)
             .then(|| names::rename(&from.path(), &to.path(), flags))
@@ -119,20 +120,23 @@ impl Judge<'_> {
         let file = self.find(from, flags & AT_SYMLINK_FOLLOW != 0)?.file?;
         let from_rights =
             self.places.rights(&file).ok().filter(|rights| rights.allowed == Allowed::Write)?;
-        let (to, to_rights) = self.writable_name(to)?;
+        let (to, to_rights) = self.writable_name(to, false)?;
         (from_rights.direct.min(to_rights.direct) < Allowed::Write)
             .then(|| names::link(&file, &to.path()))
     }
 
     /// A name that the code may make or remove, and that Landlock would not let it.
-    fn name(&self, path: &PathArgument) -> Option<Name> {
-        self.writable_name(path)
+    fn name(&self, path: &PathArgument, is_for_folder: bool) -> Option<Name> {
+        self.writable_name(path, is_for_folder)
             .filter(|(_, rights)| rights.direct < Allowed::Write)
             .map(|(name, _)| name)
     }
 
-    fn writable_name(&self, path: &PathArgument) -> Option<(Name, Rights)> {
-        let found = self.find(path, false)?;
+    /// Only a new folder's name may end in a slash.
+    fn writable_name(&self, path: &PathArgument, is_for_folder: bool) -> Option<(Name, Rights)> {
+        let found = self
+            .find(path, false)
+            .filter(|found| !found.must_be_folder || is_for_folder || found.file.is_some())?;
         let rights = self
             .places
             .rights_to_name(&found)

@@ -14,12 +14,14 @@ use std::path::{Component, Path, PathBuf};
 use crate::command::broker::caller::Thread;
 use crate::wire::{Emulation, StandIn};
 
-/// From `/`, `/var` or `/dev`, these lead to places that every sandbox has redirected.
-const FIRST_NAMES: [&str; 6] = ["tmp", "var", "dev", "shm", "etc", "proc"];
+/// From some folder, these lead to places that every sandbox has redirected, or out of one.
+const FIRST_NAMES: [&str; 7] = ["tmp", "var", "dev", "shm", "etc", "proc", ".."];
 
 pub(super) struct View<'a> {
     plan: &'a Emulation,
     redirects: BTreeMap<&'a OsStr, Option<&'a Path>>,
+    /// Real folders, each with the only name that the code knows it by.
+    renamed: Vec<(&'a Path, &'a Path)>,
     /// With hidden paths, any relative path can lead to a redirected place.
     has_hidden: bool,
     has_stand_ins: OnceCell<()>,
@@ -28,14 +30,23 @@ pub(super) struct View<'a> {
 /// An absolute path, as the code knows it.
 pub(super) struct Located {
     pub(super) path: PathBuf,
-    /// It was relative to a stand-in, so the kernel would look in the wrong place.
-    began_at_stand_in: bool,
+    /// It was relative to a folder that is really elsewhere.
+    began_elsewhere: bool,
 }
 
 impl<'a> View<'a> {
     pub(super) fn new(plan: &'a Emulation, has_hidden: bool) -> View<'a> {
         let redirects = plan.redirects.iter().map(|one| (one.path.as_os_str(), one.to.as_deref()));
-        View { plan, redirects: redirects.collect(), has_hidden, has_stand_ins: OnceCell::new() }
+        let renamed = plan.redirects.iter().filter(|one| one.is_only_name);
+        let renamed = renamed.filter_map(|one| Some((one.to.as_deref()?, one.path.as_path())));
+        let renamed = renamed.chain([(plan.folder.as_path(), Path::new("/"))]).collect();
+        View {
+            plan,
+            redirects: redirects.collect(),
+            renamed,
+            has_hidden,
+            has_stand_ins: OnceCell::new(),
+        }
     }
 
     /// The broker's own folder.
@@ -47,15 +58,23 @@ impl<'a> View<'a> {
         real.starts_with(self.folder())
     }
 
+    /// The name that the code knows a real path by, if that is another.
+    pub(super) fn name_of(&self, real: &Path) -> Option<PathBuf> {
+        let rename = |(top, name): &(&Path, &Path)| {
+            Some(name.iter().chain(real.strip_prefix(top).ok()?).collect())
+        };
+        self.renamed.iter().find_map(rename).map(|name| with_end_of(real, name))
+    }
+
     /// The path that the kernel must be given in place of `path`, if that is another.
     pub(super) fn redirect(&self, thread: Thread, folder: i32, path: &Path) -> Option<PathBuf> {
         self.destination(self.locate(thread, folder, path)?)
     }
 
-    /// `None` for a relative path that needs no looking into.
+    /// `None` for a relative path that the kernel finds by itself.
     pub(super) fn locate(&self, thread: Thread, folder: i32, path: &Path) -> Option<Located> {
         if path.is_absolute() {
-            return Some(Located { path: path.into(), began_at_stand_in: false });
+            return Some(Located { path: path.into(), began_elsewhere: false });
         }
         let mut parts = path.components().skip_while(|part| *part == Component::CurDir).peekable();
         let is_telling = |name: &str| FIRST_NAMES.contains(&name) || super::proc::is_name(name);
@@ -65,34 +84,60 @@ impl<'a> View<'a> {
             return None;
         }
         let real = thread.link_to(folder).read_link().ok().filter(|real| real.is_absolute())?;
-        let mut located = Path::new("/").join(real.strip_prefix(self.folder()).unwrap_or(&real));
+        let name = self.name_of(&real);
+        let began_elsewhere = name.is_some();
+        let mut located = name.unwrap_or(real.clone());
         while parts.next_if_eq(&Component::ParentDir).is_some() {
             located.pop();
         }
         located.extend(parts);
-        Some(Located {
-            path: with_end_of(path, located),
-            began_at_stand_in: self.is_stand_in(&real),
-        })
+        let located = with_end_of(path, located);
+        let is_found = began_elsewhere
+            && self.look_up(&located).is_some_and(|to| to == plain(&real.join(path)));
+        (!is_found).then_some(Located { path: located, began_elsewhere })
     }
 
     pub(super) fn destination(&self, located: Located) -> Option<PathBuf> {
-        self.look_up(&located.path).or(located.began_at_stand_in.then_some(located.path))
+        self.look_up(&located.path).or(located.began_elsewhere.then_some(located.path))
     }
 
     /// Where an absolute path leads, if not to the host's.
     pub(super) fn look_up(&self, path: &Path) -> Option<PathBuf> {
-        // What `..` means depends on the links before it.
+        // What `..` means depends on the links before it, so it is left to the kernel where that can work.
         let head =
             PathBuf::from_iter(path.components().take_while(|part| *part != Component::ParentDir));
-        let (top, to) =
-            head.ancestors().find_map(|top| Some((top, *self.redirects.get(top.as_os_str())?)))?;
-        let rest = path.strip_prefix(top).ok().filter(|rest| !rest.starts_with(".."))?;
-        if self.is_stand_in(to?) {
+        let climbs = || path.components().any(|part| part == Component::ParentDir);
+        let found =
+            head.ancestors().find_map(|top| Some((top, *self.redirects.get(top.as_os_str())?)));
+        let Some((top, Some(to))) = found else {
+            let may_be_hidden = self.has_hidden && climbs();
+            return may_be_hidden
+                .then(|| self.look_up(&plain(path)))?
+                .filter(|to| self.is_stand_in(to));
+        };
+        let rest = path.strip_prefix(top).ok()?;
+        if leaves_folder(rest) {
+            return self.look_up(&plain(path)).or_else(|| Some(plain(path)));
+        }
+        if self.is_stand_in(to) {
             // Without them, the path is missing.
             self.has_stand_ins.get_or_init(|| drop(self.make_stand_ins()));
         }
-        Some(with_end_of(path, to?.iter().chain(rest).collect()))
+        Some(with_end_of(path, to.iter().chain(rest).collect()))
+    }
+
+    /// What a new link in the real folder `above` must hold instead, since the kernel follows it without asking.
+    ///
+    /// A link in a grant outlasts the sandbox, so it stays as it was spelled.
+    pub(super) fn link_target(&self, above: &Path, target: &Path) -> Option<PathBuf> {
+        if !above.starts_with(self.folder().parent()?) {
+            return None;
+        }
+        if target.is_absolute() {
+            return self.look_up(target).filter(|to| !self.is_stand_in(to));
+        }
+        let meant = plain(&self.name_of(above)?.join(target));
+        Some(self.look_up(&meant).unwrap_or(meant)).filter(|to| *to != plain(&above.join(target)))
     }
 
     /// Another command's keeper may be making them too.
@@ -140,4 +185,22 @@ fn with_end_of(original: &Path, path: PathBuf) -> PathBuf {
         ["/", "/."].into_iter().find(|end| spelled.ends_with(end.as_bytes())).map(OsStr::new),
     );
     path.into()
+}
+
+/// An absolute path without its `..`, as if it passed through no link.
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            part => plain.push(part),
+        }
+    }
+    with_end_of(path, plain)
+}
+
+/// Whether a relative path climbs above where it starts.
+fn leaves_folder(path: &Path) -> bool {
+    let mut steps = path.components().map(|part| if part == Component::ParentDir { -1 } else { 1 });
+    steps.try_fold(0_usize, usize::checked_add_signed).is_none()
 }

@@ -62,6 +62,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     };
     let leftovers = Leftovers::Killed { count: 1, first_names: vec!["sleep".into()] };
     let ending = Ending {
+        wrote_nothing: false,
         status: Status::Exited { code: 0 },
         elapsed_us: 1,
         cpu_us: 1,

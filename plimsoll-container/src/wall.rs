@@ -192,6 +192,6 @@ fn landlock(launch: &mut Launch, abi: u8, grants: &[Share]) -> io::Result<()> {
     rules.extend(mounts::SCRATCH.map(|path| ruleset.later(path, Use::Write, true)));
     let writable = grants.iter().filter(|share| share.access == Access::Writable);
     rules.extend(writable.map(|share| ruleset.later(&share.path, Use::Write, share.is_folder())));
-    (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset.into_descriptor()?), Some(rules));
+    (launch.ruleset, launch.plan.wall.landlock) = (Some(ruleset.into_descriptor()), Some(rules));
     Ok(())
 }

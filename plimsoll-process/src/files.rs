@@ -1,6 +1,7 @@
 //! Which of the host's files the code may use.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use plimsoll_core::backend::Access;
 use plimsoll_core::{Danger, Error, ErrorKind, Result};
@@ -103,9 +104,11 @@ pub(crate) fn grants(launch: &Launch, shares: &[Share]) -> Result<Grants> {
     }
 }
 
-pub(crate) fn devices(launch: &Launch) -> Vec<PathBuf> {
-    let ptys = launch.admitted.allows(&Danger::HOST_PTYS).then_some(["/dev/ptmx", "/dev/pts"]);
-    DEVICES.into_iter().chain(ptys.into_iter().flatten()).filter_map(real).collect()
+pub(crate) fn devices(host_ptys: bool) -> Vec<PathBuf> {
+    let ptys = host_ptys.then_some(["/dev/ptmx", "/dev/pts"]);
+    static FOUND: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    let always = FOUND.get_or_init(|| DEVICES.into_iter().filter_map(real).collect());
+    always.iter().cloned().chain(ptys.into_iter().flatten().filter_map(real)).collect()
 }
 
 fn real(path: &str) -> Option<PathBuf> {

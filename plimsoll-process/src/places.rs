@@ -3,9 +3,9 @@
 //! A Landlock rule holds for all that is beneath its folder, and no deeper rule can take from it. So each folder above a
 //! hidden or read-only path is split: it gets only what that path may have, and its other folders get rules of their own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use plimsoll_core::backend::Access;
@@ -22,9 +22,7 @@ const MAX_NAMES_READ: usize = 16384;
 pub(crate) type Grants = BTreeMap<PathBuf, Access>;
 
 pub(crate) struct Confinement {
-    pub(crate) ruleset: OwnedFd,
-    /// The rights that a command's own pty is given later.
-    pub(crate) pty_rights: u64,
+    pub(crate) ruleset: Ruleset,
     pub(crate) places: Vec<Place>,
 }
 
@@ -33,7 +31,7 @@ pub(crate) fn rules_of(grants: &Grants) -> Rules<'_> {
 }
 
 pub(crate) fn confine(
-    mut ruleset: Ruleset,
+    ruleset: Ruleset,
     grants: &Grants,
     devices: &[PathBuf],
 ) -> io::Result<Confinement> {
@@ -52,10 +50,10 @@ pub(crate) fn confine(
         let access = rules.access_at(path);
         let direct = split.get(path).copied().unwrap_or(access);
         let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{path:?}: {cause}"));
-        let inode = allow(&mut ruleset, path, direct).map_err(named)?;
+        let file = allow(&ruleset, path, direct).map_err(named)?;
         let is_near_split = split.contains_key(path)
             || path.parent().is_some_and(|above| split.contains_key(above));
-        let inode = is_near_split.then_some(inode);
+        let inode = is_near_split.then(|| file.metadata()).transpose()?.as_ref().map(Inode::of);
         places.push(Place {
             direct: allowed(direct),
             inode,
@@ -71,8 +69,7 @@ pub(crate) fn confine(
         .map(|entry| entry.path());
     let others =
         folders.filter(|path| !grants.contains_key(path) && !split.contains_key(path.as_path()));
-    let pinned =
-        std::collections::BTreeSet::from_iter(places.iter().filter_map(|place| place.inode));
+    let pinned = BTreeSet::from_iter(places.iter().filter_map(|place| place.inode));
     for path in others.take(MAX_FURTHER_RULES) {
         let access = rules.access_at(&path);
         // It may have been removed since. Under another spelling, it may be a pinned one.
@@ -92,14 +89,12 @@ pub(crate) fn confine(
     for path in devices {
         ruleset.allow(&Ruleset::open(path)?, Use::Device)?;
     }
-    let pty_rights = ruleset.later("/dev/pts", Use::Device, false).rights;
-    Ok(Confinement { ruleset: ruleset.into_descriptor()?, pty_rights, places })
+    Ok(Confinement { ruleset, places })
 }
 
-fn allow(ruleset: &mut Ruleset, path: &Path, access: Access) -> io::Result<Inode> {
+fn allow(ruleset: &Ruleset, path: &Path, access: Access) -> io::Result<File> {
     let file = Ruleset::open(path)?;
-    usage(access).map_or(Ok(()), |usage| ruleset.allow(&file, usage))?;
-    Ok(Inode::of(&file.metadata()?))
+    usage(access).map_or(Ok(()), |usage| ruleset.allow(&file, usage)).map(|()| file)
 }
 
 fn usage(access: Access) -> Option<Use> {

@@ -4,7 +4,7 @@ use plimsoll_core::backend::{Access, Admitted, Instance};
 use plimsoll_core::{
     Boundary, Control, Danger, Enforcement, Error, ErrorKind, Result, Setting, Tier, message,
 };
-use plimsoll_supervisor::landlock::Ruleset;
+use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Layout, Rules, Share};
 use plimsoll_supervisor::wire::{Brokering, Entry, Mount, Observation, View};
 use plimsoll_supervisor::{
@@ -95,21 +95,23 @@ impl WallBuilder for ProcessWall {
         launch.limit_commands(OWN_GENERATIONS, false)?;
         lend(launch, &shares, &scratch);
 
-        let confinement = launch.step("build the Landlock ruleset", |launch| {
+        let host_ptys = launch.admitted.allows(&Danger::HOST_PTYS);
+        let confinement = launch.step("build the Landlock ruleset", |_| {
             places::confine(
                 Ruleset::for_everything(self.abi, network)?,
                 &grants,
-                &files::devices(launch),
+                &files::devices(host_ptys),
             )
         })?;
-        launch.ruleset = Some(confinement.ruleset);
         launch.plan.wall.landlock = Some(Vec::new());
-        launch.plan.wall.pty_rights = Some(confinement.pty_rights);
+        launch.plan.wall.pty_rights =
+            Some(confinement.ruleset.later("/dev/pts", Use::Device, false).rights);
+        launch.ruleset = Some(confinement.ruleset.into_descriptor());
 
         let needs = Needs {
             abi: self.abi,
             host_network: network,
-            host_ptys: launch.admitted.allows(&Danger::HOST_PTYS),
+            host_ptys,
             cpus_are_pinned: !launch.plan.wall.cpus.is_empty(),
             explains: launch.admitted.explain().is_some(),
             has_split: confinement.places.iter().any(|place| place.inode.is_some()),

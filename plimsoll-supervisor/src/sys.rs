@@ -74,6 +74,29 @@ pub(crate) fn landlock_abi() -> Result<u8, Errno> {
     Errno::result(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
 }
 
+/// Allows `rights` beneath `parent`. The landlock crate would look at the file once more for each rule.
+pub(crate) fn landlock_add_rule(
+    ruleset: &OwnedFd,
+    parent: impl AsFd,
+    rights: u64,
+) -> Result<(), Errno> {
+    const LANDLOCK_RULE_PATH_BENEATH: i32 = 1;
+    // A `landlock_path_beneath_attr`, which is packed.
+    let rule = [&rights.to_ne_bytes()[..], &parent.as_fd().as_raw_fd().to_ne_bytes()].concat();
+    let ruleset = ruleset.as_raw_fd();
+    // SAFETY: the kernel reads those twelve bytes.
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_landlock_add_rule,
+            ruleset,
+            LANDLOCK_RULE_PATH_BENEATH,
+            rule.as_ptr(),
+            0,
+        )
+    })
+    .map(drop)
+}
+
 /// Whether two threads are known to have one address space.
 pub(crate) fn share_memory(one: u32, other: u32) -> bool {
     const KCMP_VM: i32 = 1;

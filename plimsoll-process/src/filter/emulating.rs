@@ -12,7 +12,7 @@ const AT_CALLS: &[(i64, PathOperation)] = {
     use PathOperation::*;
     &[(SYS_openat, Open), (SYS_newfstatat, Stat), (SYS_statx, Stat), (SYS_faccessat, Stat), (SYS_faccessat2, Stat),
       (SYS_readlinkat, Readlink), (SYS_mkdirat, Mkdir), (SYS_mknodat, Mknod), (SYS_unlinkat, Unlink), (SYS_linkat, Link),
-      (SYS_symlinkat, Symlink), (SYS_renameat, Rename), (SYS_renameat2, Renameat2)]
+      (SYS_symlinkat, Symlink), (SYS_renameat, Rename), (SYS_renameat2, Renameat2), (SYS_execveat, Execve)]
 };
 
 #[rustfmt::skip]

@@ -159,7 +159,8 @@ impl Process for CommandHandle {
 
     async fn review(&self, exit: &mut Exit) {
         if self.mux.coverage.polls_disk {
-            let verdict = self.mux.monitor.check_disk().await;
+            let verdict =
+                self.mux.monitor.check_disk(self.windows.wrote_nothing.load(Relaxed)).await;
             if let Termination::Exited { .. } | Termination::Signaled { .. } = exit.termination {
                 exit.termination = verdict.unwrap_or(exit.termination);
             }

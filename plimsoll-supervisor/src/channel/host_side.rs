@@ -108,7 +108,7 @@ pub(crate) trait Monitor: Send + Sync {
     }
 
     /// Measures the scratch space after a command, which may have been too quick for any poll.
-    async fn check_disk(&self) -> Option<Termination> {
+    async fn check_disk(&self, _wrote_nothing: bool) -> Option<Termination> {
         None
     }
 

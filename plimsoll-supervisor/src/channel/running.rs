@@ -1,6 +1,6 @@
 //! The receiving side of one command: it checks the command's messages, and passes them to its handle.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -43,12 +43,14 @@ pub(super) struct Receivers {
     pub(super) attempts: Arc<Mutex<Attempts>>,
 }
 
-/// The flow control of one command.
+/// The flow control of one command, which its handle shares.
 pub(super) struct Windows {
     /// The cost of the output that has arrived, and that the supervisor has no new credit for.
     pub(super) unread: AtomicUsize,
     /// One permit for each byte of input that may be sent.
     pub(super) input: Semaphore,
+    /// What its [`Ending`] said.
+    pub(super) wrote_nothing: AtomicBool,
 }
 
 /// How a command ended, before its caller has been told.
@@ -69,8 +71,11 @@ impl RunningCommand {
         let (start_sender, start) = oneshot::channel();
         let (output_sender, output) = mpsc::unbounded_channel();
         let (exit_sender, exit) = oneshot::channel();
-        let windows =
-            Arc::new(Windows { unread: AtomicUsize::new(0), input: Semaphore::new(INPUT_WINDOW) });
+        let windows = Arc::new(Windows {
+            unread: AtomicUsize::new(0),
+            input: Semaphore::new(INPUT_WINDOW),
+            wrote_nothing: false.into(),
+        });
         let attempts = Arc::<Mutex<Attempts>>::default();
         let command = RunningCommand {
             attempts: attempts.clone(),
@@ -132,6 +137,7 @@ impl RunningCommand {
         daemons_note: Option<Note>,
         monitor: &dyn Monitor,
     ) {
+        self.guard.windows.wrote_nothing.store(ending.wrote_nothing, Relaxed);
         let mut exit = Exit::from(match ending.status {
             Status::Exited { code } => Termination::Exited { code: code.into() },
             Status::Signaled { signal } => Termination::Signaled { signal: signal.into() },

@@ -90,8 +90,14 @@ async fn a_command_runs_over_any_stream() {
     assert_eq!(process.read().await, Some(Output::Stdout(b"out".into())));
 
     let status = Status::Exited { code: 3 };
-    let ending =
-        Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1, leftovers: Leftovers::None };
+    let ending = Ending {
+        wrote_nothing: false,
+        status,
+        elapsed_us: 1,
+        cpu_us: 1,
+        peak_memory: 1,
+        leftovers: Leftovers::None,
+    };
     send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
         .await;
     assert_eq!(process.wait().await.termination, Termination::Exited { code: 3 });
@@ -127,6 +133,7 @@ async fn a_cell_gets_the_verdict_that_has_already_ended_its_interpreter() {
     let verdict = Some(Verdict { limit: Limit::Disk, newest: id });
     reports.lock().unwrap().push(MonitorReport { peak_memory: 1, verdict });
     let ending = Ending {
+        wrote_nothing: false,
         status: Status::Killed,
         elapsed_us: 1,
         cpu_us: 1,
@@ -216,8 +223,14 @@ async fn daemons_that_were_not_asked_for_end_the_sandbox() {
     let (process, id) = start(&instance, &mut guest).await;
 
     let status = Status::Exited { code: 0 };
-    let ending =
-        Ending { status, elapsed_us: 1, cpu_us: 1, peak_memory: 1, leftovers: Leftovers::Kept };
+    let ending = Ending {
+        wrote_nothing: false,
+        status,
+        elapsed_us: 1,
+        cpu_us: 1,
+        peak_memory: 1,
+        leftovers: Leftovers::Kept,
+    };
     send(&mut guest, GuestMessage::Ended { id, ending, scratch_full: false, input_read: None })
         .await;
     assert_eq!(process.wait().await.termination, Termination::SandboxLost);

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 
+use nix::sys::resource::{Resource, getrlimit};
 use plimsoll_core::Result;
 
 use super::error::{failed, is_out_of_descriptors};
@@ -19,6 +20,13 @@ pub(crate) fn enough_to_poll() -> bool {
 }
 
 fn spare(count: usize) -> io::Result<()> {
+    // From Linux 6.2, this size is how many are open.
+    let open = std::fs::metadata("/proc/self/fd").map_or(0, |found| found.len());
+    if open > 0
+        && getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(most, _)| open + count as u64 <= most)
+    {
+        return Ok(());
+    }
     let held = File::open("/dev/null")
         .and_then(|first| (1..count).map(|_| first.try_clone()).collect::<io::Result<Vec<_>>>());
     held.err().filter(is_out_of_descriptors).map_or(Ok(()), Err)

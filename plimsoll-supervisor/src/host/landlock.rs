@@ -6,11 +6,12 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope,
 };
+use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
+use crate::sys;
 use crate::wire::LateRule;
 
 /// What a rule allows beneath its path.
@@ -27,7 +28,7 @@ pub enum Use {
 /// A ruleset that denies all that its ABI can, until rules are added.
 #[derive(Debug)]
 pub struct Ruleset {
-    created: RulesetCreated,
+    created: OwnedFd,
     abi: ABI,
 }
 
@@ -52,9 +53,15 @@ impl Ruleset {
     }
 
     /// Adds a rule for that place.
-    pub fn allow(&mut self, place: &File, allowed: Use) -> io::Result<()> {
-        let rule = PathBeneath::new(place, self.rights(allowed, place.metadata()?.is_dir()));
-        (&mut self.created).add_rule(rule).map(drop).map_err(io::Error::other)
+    pub fn allow(&self, place: &File, allowed: Use) -> io::Result<()> {
+        let add = |is_folder| {
+            sys::landlock_add_rule(&self.created, place, self.rights(allowed, is_folder).bits())
+        };
+        match add(true) {
+            // A file cannot have a folder's rights.
+            Err(Errno::EINVAL) => Ok(add(false)?),
+            added => Ok(added?),
+        }
     }
 
     /// A rule for the supervisor to add, once it has built the view.
@@ -63,8 +70,8 @@ impl Ruleset {
     }
 
     /// The descriptor that the supervisor applies.
-    pub fn into_descriptor(self) -> io::Result<OwnedFd> {
-        Option::from(self.created).ok_or_else(|| io::Error::other("the kernel made no ruleset"))
+    pub fn into_descriptor(self) -> OwnedFd {
+        self.created
     }
 
     fn new(abi: u8, ports: BitFlags<AccessNet>, scopes: BitFlags<Scope>) -> io::Result<Ruleset> {
@@ -81,7 +88,11 @@ impl Ruleset {
             }
             ruleset.create()
         };
-        Ok(Ruleset { created: create().map_err(io::Error::other)?, abi })
+        let created = Option::from(create().map_err(io::Error::other)?);
+        Ok(Ruleset {
+            created: created.ok_or_else(|| io::Error::other("the kernel made no ruleset"))?,
+            abi,
+        })
     }
 
     fn rights(&self, allowed: Use, is_folder: bool) -> BitFlags<AccessFs> {

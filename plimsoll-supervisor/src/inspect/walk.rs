@@ -76,7 +76,15 @@ pub(crate) fn walk(
     while let Some(mut level) = levels.pop() {
         if let Some(name) = level.folders.pop() {
             levels.push(level);
-            let Ok(below) = open(&path_of(&here).join(&name)) else { continue };
+            let path = path_of(&here).join(&name);
+            // After most runs the scratch folders are empty, and this takes half the calls.
+            if levels.len() == 1
+                && fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none())
+            {
+                visit(Found::Folder(&path))?;
+                continue;
+            }
+            let Ok(below) = open(&path) else { continue };
             let Some(found) = below.metadata().ok().filter(|f| f.dev() == device) else { continue };
             if let Ok(level) = enter(&below, name, found, needed, visit) {
                 levels.push(level);

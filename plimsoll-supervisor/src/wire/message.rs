@@ -137,6 +137,8 @@ wire! {
         cpu_us: u64,
         peak_memory: u64,
         leftovers: Leftovers,
+        /// Its broker heard of every call that could have added to a folder or a file, and there was none.
+        wrote_nothing: bool,
     }
 
     /// The processes that were still running when a command's first process ended by itself.

@@ -36,6 +36,9 @@ with socket.create_server("socket", family=socket.AF_UNIX):  # type: ignore[arg-
 # A new program runs, knows where it is, and can be replaced.
 shutil.copy("/bin/readlink", "new/program")
 assert subprocess.check_output(["new/program", "/proc/self/exe"], text=True) == f"{os.getcwd()}/new/program\n"
+if os.fork() == 0:
+    os.execve(os.open("new/program", os.O_RDONLY), ["readlink", "link"], {})
+assert os.wait()[1] == 0
 shutil.copy("/bin/echo", "new/program")
 write("script", f"#!{os.getcwd()}/new/program\n", 0o755)
 assert subprocess.check_output(["./script"], text=True) == "./script\n"

@@ -51,19 +51,19 @@ fn prepare(
     role: Role<'_>,
 ) -> Result<Exec, Failure> {
     let account = if let Role::User(account) = role { Some(account) } else { None };
-    let mut is_traced = false;
+    let mut restricted = restrict::Restricted::default();
     if role == Role::Archiver {
         step(Step::TieCommandToKeeper, process::set_pdeathsig)?;
     } else {
-        is_traced = restrict::apply(sandbox, notify_socket, account)?;
-        to_tracer.take_if(|_| is_traced);
+        restricted = restrict::apply(sandbox, notify_socket, account)?;
+        to_tracer.take_if(|_| restricted.is_traced);
         let sockets =
             Vec::from_iter(to_tracer.iter().map(AsFd::as_fd).chain([exec_socket.as_fd()]));
         Identity::of(sandbox, account)
             .map_or(Ok(()), |identity| identity.finish(sandbox, &sockets))?;
     }
     if role == Role::Observed {
-        let observation = observe::take(sandbox.plan.looks_around, is_traced);
+        let observation = observe::take(sandbox.plan.looks_around, restricted);
         exec_socket.send(&ExecReport::Confined { observation });
     }
     let Some(mut program) = exec_socket.receive::<Exec>() else { process::exit(1) };

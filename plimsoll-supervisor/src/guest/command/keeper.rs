@@ -58,7 +58,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, role: Role<'_>) -> ! {
         }
         Err(failure) => {
             exec_socket.send(&ExecReport::NotStarted { error: SpawnError::Setup { failure } });
-            report(&mut control, Status::Killed, Duration::ZERO, Leftovers::None);
+            report(&mut control, Status::Killed, Duration::ZERO, Leftovers::None, false);
         }
     }
     process::exit(0)
@@ -125,7 +125,11 @@ impl<'a> Keeper<'a> {
                 Some(Observer::new(&sandbox.plan.watched, &emulation.filter, socket, false))
             };
             step(Step::SetNotDumpable, || confine::set_dumpable(false))?;
-            broker.trace(command, emulation, observer);
+            broker.trace(
+                command,
+                emulation,
+                (!sandbox.plan.watched.is_empty()).then_some(observer),
+            );
         }
         let filter = role.filter(sandbox);
         let tracer = trace_socket.zip(to_command).map(|(to_supervisor, to_command)| Tracer {
@@ -163,17 +167,18 @@ impl<'a> Keeper<'a> {
             _ => Leftovers::None,
         };
         if leftovers == Leftovers::Kept {
-            report(control, status, elapsed, Leftovers::Kept);
+            report(control, status, elapsed, Leftovers::Kept, false);
             self.times = Times::default();
             while self.stop.is_none() && self.has_children {
                 self.handle_events(control);
             }
         }
         match self.broker.is_tracing() {
+            true if !self.has_children => {}
             true => process_tree::end_traced_descendants(),
             false => process_tree::end_descendants(),
         }
-        report(control, status, elapsed, leftovers);
+        report(control, status, elapsed, leftovers, self.broker.saw_no_write());
     }
 
     fn is_over(&self) -> bool {
@@ -291,8 +296,14 @@ impl<'a> Keeper<'a> {
     }
 }
 
-fn report(control: &mut Connection, status: Status, elapsed: Duration, leftovers: Leftovers) {
+fn report(
+    control: &mut Connection,
+    status: Status,
+    elapsed: Duration,
+    leftovers: Leftovers,
+    wrote_nothing: bool,
+) {
     let Usage { cpu_us, peak_memory } = process::usage_of_children();
     let elapsed_us = elapsed.as_micros() as u64;
-    control.send(&Ending { status, elapsed_us, cpu_us, peak_memory, leftovers });
+    control.send(&Ending { status, elapsed_us, cpu_us, peak_memory, leftovers, wrote_nothing });
 }

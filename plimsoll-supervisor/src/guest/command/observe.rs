@@ -3,19 +3,21 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use crate::sys::abi::{EACCES, O_DIRECTORY, O_RDONLY};
-use crate::sys::{self, confine, fd, process};
+use super::restrict::Restricted;
+use crate::sys::{confine, fd, process};
 use crate::wire::{NAMESPACES, Observation, Surroundings};
 
-pub(crate) fn take(looks_around: bool, is_traced: bool) -> Observation {
-    let root = fd::open("/", O_RDONLY | O_DIRECTORY);
+pub(crate) fn take(
+    looks_around: bool,
+    Restricted { root_closed, is_traced }: Restricted,
+) -> Observation {
     Observation {
         kernel: process::uname(),
         uid: confine::getuid(),
         capabilities: confine::capabilities(),
         no_new_privileges: confine::get_no_new_privs(),
         filtered: confine::is_seccomp_filter_active(),
-        root_closed: root.is_err_and(|cause| sys::errno(&cause) == EACCES),
+        root_closed,
         is_traced,
         surroundings: looks_around.then(surroundings).flatten(),
     }

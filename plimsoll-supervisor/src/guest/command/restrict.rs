@@ -8,17 +8,24 @@ use super::identity::Identity;
 use super::role::Role;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::abi::EBUSY;
+use crate::sys::abi::{EACCES, EBUSY, O_DIRECTORY, O_RDONLY};
 use crate::sys::{self, confine, fd, process};
 use crate::wire::{Failure, Step};
 
+/// See [`Observation`](crate::wire::Observation).
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Restricted {
+    pub(super) root_closed: bool,
+    pub(super) is_traced: bool,
+}
+
 /// If the filter has a broker, its listener is sent to `notify_socket`.
-/// A named user's [`Identity`] is still to be finished. Returns whether the keeper traces this process.
+/// A named user's [`Identity`] is still to be finished.
 pub(crate) fn apply(
     sandbox: &Sandbox,
     notify_socket: Option<UnixStream>,
     account: Option<&Account>,
-) -> Result<bool, Failure> {
+) -> Result<Restricted, Failure> {
     let wall = &sandbox.plan.wall;
     join_cgroups(sandbox)?;
     if !sandbox.is_emulated() {
@@ -46,6 +53,9 @@ pub(crate) fn apply(
     if let Some(ruleset) = &sandbox.ruleset {
         step(Step::EnforceLandlock, || confine::landlock_restrict_self(ruleset))?;
     }
+    // Once the filter is on, this would wait for the broker.
+    let root_closed =
+        fd::open("/", O_RDONLY | O_DIRECTORY).is_err_and(|cause| sys::errno(&cause) == EACCES);
     // Last, since it denies some of the calls above.
     let role = account.map_or(Role::Default, Role::User);
     let emulation = role.emulation(sandbox).filter(|_| {
@@ -69,7 +79,7 @@ pub(crate) fn apply(
             }
         })?;
     }
-    Ok(emulation.is_some())
+    Ok(Restricted { root_closed, is_traced: emulation.is_some() })
 }
 
 pub(super) fn join_cgroups(sandbox: &Sandbox) -> Result<(), Failure> {

@@ -202,6 +202,7 @@ pub(crate) const RLIMIT_NOFILE: u32 = 7;
 // Tracing.
 pub(crate) const PTRACE_PEEKDATA: c_long = 2;
 pub(crate) const PTRACE_CONT: c_long = 7;
+pub(crate) const PTRACE_SETOPTIONS: c_long = 0x4200;
 pub(crate) const PTRACE_GETEVENTMSG: c_long = 0x4201;
 pub(crate) const PTRACE_SETREGSET: c_long = 0x4205;
 pub(crate) const PTRACE_INTERRUPT: c_long = 0x4207;

@@ -36,13 +36,32 @@ pub(crate) fn allow_tracing_by_family() {
     let _ = unsafe { prctl(PR_SET_PTRACER, c_ulong::from(std::os::unix::process::parent_id())) };
 }
 
-/// Traces a process and all that it starts. It first stops when it executes a program.
-///
-/// With `dies_with_tracer`, none of them outlives this process.
-pub(crate) fn seize(process: Pid, dies_with_tracer: bool) -> io::Result<()> {
-    let children = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
-    let ending = if dies_with_tracer { PTRACE_O_EXITKILL } else { 0 };
-    request(PTRACE_SEIZE, process, children | ending | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)
+/// What a tracer asks for, beyond the stops at each fork and signal. A child inherits it.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) dies_with_tracer: bool,
+    pub(crate) stops_at_exec: bool,
+}
+
+impl Options {
+    /// Traces a process and all that it starts.
+    pub(crate) fn seize(self, process: Pid) -> io::Result<()> {
+        request(PTRACE_SEIZE, process, self.bits())
+    }
+
+    /// For a thread that has stopped.
+    pub(crate) fn set(self, thread: Pid) -> io::Result<()> {
+        request(PTRACE_SETOPTIONS, thread, self.bits())
+    }
+
+    fn bits(self) -> usize {
+        let children = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+        let ending = if self.dies_with_tracer { PTRACE_O_EXITKILL } else { 0 };
+        children
+            | ending
+            | PTRACE_O_TRACESYSGOOD
+            | if self.stops_at_exec { PTRACE_O_TRACEEXEC } else { 0 }
+    }
 }
 
 /// Makes a running thread stop before it next returns from the kernel.

@@ -111,6 +111,7 @@ impl Launch {
 
     /// Starts the supervisor, for a plan that leaves it in the host's namespaces.
     pub fn start_supervisor_without_namespaces(&mut self) -> Result<()> {
+        self.monitor.trusts_keepers = true;
         self.start_supervisor_with(&["--no-namespaces"], None)
     }
 

@@ -43,6 +43,8 @@ pub(crate) struct LimitMonitor {
     /// Where the code sees it.
     pub(crate) scratch_seen_as: Vec<PathBuf>,
     pub(crate) files_are_on_disk: bool,
+    /// Whether the keepers are outside the wall, as the monitor is, so that their word can be taken.
+    pub(crate) trusts_keepers: bool,
     /// Before the first command, nothing has been killed or denied.
     has_run: AtomicBool,
     peak: AtomicU64,
@@ -193,6 +195,11 @@ impl LimitMonitor {
         let limit = self.limits.memory() + self.overhead;
         !self.polls_memory()
             || Tree::read(self.root, self.own_generations, u64::MAX).memory(limit) <= limit
+    }
+
+    /// For a command that wrote nothing. Past the limit, what it has removed still counts.
+    pub(crate) fn may_skip_disk_check(&self) -> bool {
+        self.trusts_keepers && self.stored.load(Relaxed) <= self.limits.disk()
     }
 
     /// Checks the scratch space after a command, which may have been too quick for any poll.

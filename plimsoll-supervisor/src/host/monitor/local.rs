@@ -85,7 +85,10 @@ impl Monitor for LocalMonitor {
         reports
     }
 
-    async fn check_disk(&self) -> Option<Termination> {
+    async fn check_disk(&self, wrote_nothing: bool) -> Option<Termination> {
+        if wrote_nothing && self.usage.may_skip_disk_check() {
+            return None;
+        }
         let usage = self.usage.clone();
         run_blocking(move || Ok(usage.check_disk_at_rest())).await.ok()?
     }

@@ -59,18 +59,25 @@ impl<'a> Broker<'a> {
         &mut self,
         child: Pid,
         plan: &'a Emulation,
-        observer: impl FnOnce() -> Option<Observer<'a>>,
+        observer: Option<impl FnOnce() -> Option<Observer<'a>>>,
     ) {
-        let is_traced = ptrace::seize(child, true).is_ok();
+        let options = ptrace::Options { dies_with_tracer: true, stops_at_exec: observer.is_some() };
+        let is_traced = options.seize(child).is_ok();
         if let Some(socket) = &self.notify_socket {
             // The child may have failed already.
             let _ = fd::send_some(socket, &[is_traced.into()]);
         }
-        self.emulator = is_traced.then(|| Emulator::new(plan, &self.places, observer()));
+        self.emulator =
+            is_traced.then(|| Emulator::new(plan, &self.places, observer.and_then(|make| make())));
     }
 
     pub(crate) fn is_tracing(&self) -> bool {
         self.emulator.is_some()
+    }
+
+    /// See [`Ending`](crate::wire::Ending).
+    pub(crate) fn saw_no_write(&self) -> bool {
+        self.emulator.as_ref().is_some_and(|emulator| !emulator.may_have_written)
     }
 
     pub(crate) fn pollfd(&self) -> pollfd {

@@ -60,7 +60,9 @@ impl Tracer<'_> {
         let seized = user
             .map_or(Ok(()), |user| confine::become_user(user, false))
             .and_then(|()| confine::set_dumpable(false))
-            .and_then(|()| ptrace::seize(command, false));
+            .and_then(|()| {
+                ptrace::Options { dies_with_tracer: false, stops_at_exec: true }.seize(command)
+            });
         if let Err(cause) = seized {
             to_supervisor.send(&TraceEvent::Untraced { errno: sys::errno(&cause) });
         }

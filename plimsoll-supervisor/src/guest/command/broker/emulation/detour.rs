@@ -161,6 +161,15 @@ impl Detours {
         self.pending.contains_key(&thread.id)
     }
 
+    /// A thread that executes a program takes the id of its process's first one, without that one's options.
+    pub(super) fn before_exec(&mut self, request: &Request<'_>) {
+        if !self.buffers.is_empty()
+            && let Some(first) = request.process().ok().filter(|first| *first != request.thread.id)
+        {
+            self.buffers.remove(&first);
+        }
+    }
+
     fn forget(&mut self, thread: Pid) {
         self.pending.remove(&thread);
         self.buffers.remove(&thread);
@@ -204,6 +213,8 @@ impl Detours {
         registers: Registers,
         detour: &Detour,
     ) -> io::Result<Stage> {
+        // From now on there is something to forget when it executes a program.
+        ptrace::Options { dies_with_tracer: true, stops_at_exec: true }.set(thread.id)?;
         let size = detour.bytes.len();
         let below = registers.stack_pointer().wrapping_sub(RED_ZONE_BYTES + size as u64)
             & !(WORD_BYTES as u64 - 1);

@@ -39,7 +39,14 @@ pub(super) fn detour(
     view: &View<'_>,
     places: &Places<'_>,
 ) -> Option<Detour> {
-    let mut name = call.path.text.clone();
+    let mut name = match call.path.folder {
+        fd if fd == AT_FDCWD || call.path.text.is_absolute() => call.path.text.clone(),
+        fd => PathBuf::from_iter(Path::new(&format!("/dev/fd/{fd}")).iter().chain(&call.path.text)),
+    };
+    // Looking costs a launch some 3%, and the host's own scripts name the host's own interpreters.
+    if !places.has_split() && ["/usr", "/bin"].iter().any(|top| name.starts_with(top)) {
+        return None;
+    }
     let mut program = name.clone();
     // What takes the place of `argv[0]`, as the kernel would make it.
     let mut words: Vec<PathBuf> = Vec::new();

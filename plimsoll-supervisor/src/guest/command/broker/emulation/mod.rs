@@ -31,7 +31,7 @@ use super::caller::{Request, Thread};
 use super::places::{Places, real_path};
 use super::resolve;
 use crate::command::tracer::Observer;
-use crate::sys::abi::{ENOSYS, RLIMIT_NOFILE};
+use crate::sys::abi::{ENOSYS, O_ACCMODE, O_CREAT, RLIMIT_NOFILE};
 use crate::sys::notify::Answer;
 use crate::sys::process::Pid;
 use crate::sys::ptrace::{self, Event, Registers};
@@ -48,6 +48,7 @@ pub(super) struct Emulator<'a> {
     observer: Option<Observer<'a>>,
     /// Until then, its calls are the supervisor's own.
     has_executed: bool,
+    pub(super) may_have_written: bool,
 }
 
 impl<'a> Emulator<'a> {
@@ -67,6 +68,7 @@ impl<'a> Emulator<'a> {
             ptys: Ptys::default(),
             observer,
             has_executed: false,
+            may_have_written: false,
         }
     }
 
@@ -80,6 +82,7 @@ impl<'a> Emulator<'a> {
         call: Call,
         places: &Places<'_>,
     ) -> io::Result<Answer> {
+        self.may_have_written |= may_write(call, &request.call.args) || places.has_hidden();
         match call {
             Call::Path { operation, is_at } => {
                 match PathCall::read(request.thread, request.call.args, operation, is_at) {
@@ -140,7 +143,10 @@ impl<'a> Emulator<'a> {
         }
         if !self.detours.is_inside(thread) {
             let detour = match call.operation {
-                PathOperation::Execve => exec::detour(thread, call, &self.view, places),
+                PathOperation::Execve => {
+                    self.detours.before_exec(request);
+                    exec::detour(thread, call, &self.view, places)
+                }
                 _ => self.redirected(thread, call, located),
             };
             if let Some(detour) = detour {
@@ -239,5 +245,19 @@ impl<'a> Emulator<'a> {
         } else {
             registers.with_result(-i64::from(ERESTARTNOINTR)).write(thread.id)
         }
+    }
+}
+
+/// It goes by the registers alone. Through a socket, a command can be handed a file that another has opened.
+fn may_write(call: Call, arguments: &[u64; 6]) -> bool {
+    use PathOperation::*;
+    match call {
+        Call::Path { operation: Open, is_at } => {
+            arguments[1 + usize::from(is_at)] as i32 & (O_ACCMODE | O_CREAT) != 0
+        }
+        Call::Path { operation: Stat | Statfs | Chdir | Readlink | Execve, .. } | Call::Getcwd => {
+            false
+        }
+        _ => true,
     }
 }

@@ -3,7 +3,7 @@
 //! This goes by how a path is spelled. It decides no access, so a spelling that it misses just meets Landlock.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -20,6 +20,8 @@ const FIRST_NAMES: [&str; 7] = ["tmp", "var", "dev", "shm", "etc", "proc", ".."]
 pub(super) struct View<'a> {
     plan: &'a Emulation,
     redirects: BTreeMap<&'a OsStr, Option<&'a Path>>,
+    /// Those of its keys.
+    lengths: BTreeSet<usize>,
     /// Real folders, each with the only name that the code knows it by.
     renamed: Vec<(&'a Path, &'a Path)>,
     /// With hidden paths, any relative path can lead to a redirected place.
@@ -43,6 +45,7 @@ impl<'a> View<'a> {
         View {
             plan,
             redirects: redirects.collect(),
+            lengths: plan.redirects.iter().map(|one| one.path.as_os_str().len()).collect(),
             renamed,
             has_hidden,
             has_stand_ins: OnceCell::new(),
@@ -103,6 +106,9 @@ impl<'a> View<'a> {
 
     /// Where an absolute path leads, if not to the host's.
     pub(super) fn look_up(&self, path: &Path) -> Option<PathBuf> {
+        if self.is_plainly_the_hosts(path.as_os_str().as_bytes()) {
+            return None;
+        }
         // What `..` means depends on the links before it, so it is left to the kernel where that can work.
         let head =
             PathBuf::from_iter(path.components().take_while(|part| *part != Component::ParentDir));
@@ -124,6 +130,18 @@ impl<'a> View<'a> {
             self.has_stand_ins.get_or_init(|| drop(self.make_stand_ins()));
         }
         Some(with_end_of(path, to.iter().chain(rest).collect()))
+    }
+
+    /// Most calls end here, so it works on bytes. It is false if the path has `//` or `/.` in it.
+    fn is_plainly_the_hosts(&self, path: &[u8]) -> bool {
+        let mut deepest = None;
+        let ends =
+            path.iter().enumerate().skip(1).filter(|(_, byte)| **byte == b'/').map(|(at, _)| at);
+        for end in ends.chain([path.len()]).filter(|end| self.lengths.contains(end)) {
+            deepest = self.redirects.get(OsStr::from_bytes(&path[..end])).or(deepest);
+        }
+        deepest.is_none_or(Option::is_none)
+            && !path.windows(2).any(|pair| pair == b"//" || pair == b"/.")
     }
 
     /// What a new link in the real folder `above` must hold instead, since the kernel follows it without asking.

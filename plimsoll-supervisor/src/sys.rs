@@ -97,9 +97,10 @@ pub(crate) fn landlock_add_rule(
     .map(drop)
 }
 
-/// Whether two threads are known to have one address space.
-pub(crate) fn share_memory(one: u32, other: u32) -> bool {
+/// Whether two threads have one address space, if the kernel will say.
+pub(crate) fn share_memory(one: u32, other: u32) -> Option<bool> {
     const KCMP_VM: i32 = 1;
     // SAFETY: `kcmp` with `KCMP_VM` takes only numbers.
-    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0_usize, 0_usize) == 0 }
+    let order = unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0_usize, 0_usize) };
+    (order >= 0).then_some(order == 0)
 }

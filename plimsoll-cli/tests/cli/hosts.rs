@@ -58,7 +58,10 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
             root_with_dockers_capabilities_runs_and_is_told_how_to_write,
         );
     }
-    checks!(suite, "process", process; without_ptrace_it_claims_less_and_stays_closed)
+    checks!(suite, "process", process;
+        without_kcmp_a_vfork_counts_once_and_a_fork_counts_too,
+        without_ptrace_it_claims_less_and_stays_closed,
+    )
 }
 
 /// Runs `inner` with `outer`'s program and arguments in front of it.
@@ -144,22 +147,43 @@ async fn root_with_dockers_capabilities_runs_and_is_told_how_to_write(subject: S
     Ok(())
 }
 
-async fn without_ptrace_it_claims_less_and_stays_closed(subject: Subject) -> Outcome {
-    // A filter of four instructions, which fails `ptrace` with `EPERM`.
+/// Runs `inner` behind a filter of four instructions, which fails one call with `EPERM`.
+fn forbidding([on_x86, on_arm]: [u32; 2], inner: &Command) -> Ran {
     let forbid = format!(
         "import ctypes, os, struct, sys
 steps = ctypes.create_string_buffer(struct.pack('HBBI' * 4, 32, 0, 0, 0, 21, 0, 1, {}, 6, 0, 0, 0x50001, 6, 0, 0, 0x7FFF0000))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(steps))) == 0
 os.execv(sys.argv[1], sys.argv[1:])",
-        if cfg!(target_arch = "x86_64") { 101 } else { 117 }
+        if cfg!(target_arch = "x86_64") { on_x86 } else { on_arm }
     );
+    let mut python = Command::new("python3");
+    python.args(["-c", &forbid]);
+    within(python, inner)
+}
+
+async fn without_kcmp_a_vfork_counts_once_and_a_fork_counts_too(subject: Subject) -> Outcome {
     let shell = Shell::new(&subject);
-    let run = |inner: Command| {
-        let mut python = Command::new("python3");
-        python.args(["-c", &forbid]);
-        within(python, &inner)
+    let run = |then: &str| {
+        let script = format!("python3 -c 'import os, time; block = b\"m\" * (100 << 20); {then}'");
+        forbidding(
+            [312, 272],
+            shell.command("--memory 160MiB", &script).env("PLIMSOLL_CGROUP", "off"),
+        )
     };
+    // The child waits at a FIFO before it executes anything.
+    let waiting = "os.mkfifo(\"f\"); os.system(\"(sleep 0.5; : > f) &\"); \
+                   os.posix_spawn(\"/bin/true\", [\"true\"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, \"f\", 0, 0)])";
+    let ran = run(waiting);
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+    let ran = run("os.fork(); del block; block = b\"n\" * (100 << 20); time.sleep(20)");
+    assert!(ran.stderr.contains("memory limit"), "{}", ran.stderr);
+    Ok(())
+}
+
+async fn without_ptrace_it_claims_less_and_stays_closed(subject: Subject) -> Outcome {
+    let shell = Shell::new(&subject);
+    let run = |inner: Command| forbidding([101, 117], &inner);
     let ran = run(shell.command(
         "",
         "touch $TMPDIR/own && chmod 700 $TMPDIR/own && echo works; ls /tmp || echo closed",

@@ -53,7 +53,11 @@ impl Tree {
                 // After `vfork`, and all through gVisor, several processes have one address space.
                 let id = thread.file_name().and_then(|id| id.to_str()?.parse().ok()).unwrap_or(0);
                 // They are parent and child, or siblings, so they come close together.
-                if !spaces.iter().rev().take(32).any(|other| sys::share_memory(*other, id)) {
+                let answers =
+                    spaces.iter().rev().take(32).map(|other| sys::share_memory(*other, id));
+                let answers = Vec::from_iter(answers);
+                let is_vforked = || generation > own_generations && looks_vforked(&process);
+                if !(answers.contains(&Some(true)) || answers.contains(&None) && is_vforked()) {
                     spaces.push(id);
                     tree.processes.push(threads);
                 }
@@ -109,6 +113,20 @@ impl Tree {
 /// The oldest threads are the likeliest to last.
 fn from_live_thread<T>(threads: &[PathBuf], read: impl Fn(&Path) -> Option<T>) -> Option<T> {
     threads.iter().find_map(|thread| read(thread))
+}
+
+/// For hosts that deny `kcmp`, as Docker does. A true fork maps fewer pages of files than its parent.
+fn looks_vforked(process: &Path) -> bool {
+    const PF_FORKNOEXEC: u32 = 0x40;
+    let stat = text(&process.join("stat"));
+    let fields =
+        Vec::from_iter(stat.rsplit(')').next().unwrap_or_default().split_whitespace().take(7));
+    let [_, parent, .., flags] = fields[..] else { return false };
+    let sizes = |process: &Path| text(&process.join("statm"));
+    let parent = Path::new("/proc").join(parent);
+    // The parent's other threads may be changing them.
+    flags.parse::<u32>().is_ok_and(|flags| flags & PF_FORKNOEXEC != 0)
+        && (0..3).any(|_| sizes(process) == sizes(&parent))
 }
 
 fn times(process: &Path) -> Option<[u32; 4]> {

@@ -21,7 +21,7 @@ def inet(port: int) -> bytes:
 
 
 def listen(address: str) -> socket.socket:
-    return socket.create_server(address, family=socket.AF_UNIX)  # type: ignore[arg-type]
+    return socket.create_server(address, family=socket.AF_UNIX)
 
 
 def race_to(server: socket.socket, length: int, *addresses: bytes) -> None:

@@ -57,7 +57,7 @@ if socket.has_dualstack_ipv6() and not error_of(lambda: socket.socket(socket.AF_
         talk(server, socket.AF_INET6, ("::1", port))
 
 for path in ("/tmp/socket", "relative", "\0abstract"):
-    with socket.create_server(path, family=socket.AF_UNIX) as server:  # type: ignore[arg-type]
+    with socket.create_server(path, family=socket.AF_UNIX) as server:
         assert os.fsdecode(server.getsockname()) == path
         assert error_of(lambda: socket.socket(socket.AF_UNIX).bind(path)) == errno.EADDRINUSE  # noqa: B023
         talk(server, socket.AF_UNIX, server.getsockname())

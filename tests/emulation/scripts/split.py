@@ -30,7 +30,7 @@ assert (read("link"), read("new/old/file")) == ("written", "old")
 shutil.rmtree("new/old")
 write(".git/index", "")
 os.close(os.open(".", os.O_TMPFILE | os.O_RDWR))
-with socket.create_server("socket", family=socket.AF_UNIX):  # type: ignore[arg-type]
+with socket.create_server("socket", family=socket.AF_UNIX):
     socket.socket(socket.AF_UNIX).connect("socket")
 
 # A new program runs, knows where it is, and can be replaced.

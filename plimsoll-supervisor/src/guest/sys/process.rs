@@ -148,10 +148,11 @@ pub(crate) fn pidfd_send_signal(pidfd: &OwnedFd, signal: i32) -> io::Result<()> 
     done(unsafe { syscall(SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, null::<u8>(), 0) })
 }
 
-/// Whether two threads are known to have one address space. See `kcmp(2)`.
-pub(crate) fn share_memory(one: u32, other: u32) -> bool {
+/// Whether two threads have one address space, if the kernel will say. See `kcmp(2)`.
+pub(crate) fn share_memory(one: u32, other: u32) -> Option<bool> {
     // SAFETY: with `KCMP_VM` the call takes only numbers.
-    unsafe { syscall(SYS_kcmp, one, other, KCMP_VM, 0_usize, 0_usize) == 0 }
+    let order = unsafe { syscall(SYS_kcmp, one, other, KCMP_VM, 0_usize, 0_usize) };
+    (order >= 0).then_some(order == 0)
 }
 
 /// `getpgid(2)`.

@@ -11,7 +11,7 @@ assert os.listdir("/proc") and {*os.listdir("/proc")} == {"self", str(os.getpid(
 for process in (canary, os.getppid(), f"self/../{canary}", f"self/task/../../{canary}"):
     for entry in ("cmdline", "environ", "maps", "status", "fd", "mem"):
         assert error_of(lambda: os.open(f"/proc/{process}/{entry}", os.O_RDONLY)), (process, entry)  # noqa: B023
-for entry in (f"self/task/{canary}/cmdline", "self/mountinfo", "self/net/tcp", "self/mem", "cmdline", "keys"):
+for entry in (f"self/task/{canary}/cmdline", "self/mountinfo", "self/net/tcp", "self/mem", "cmdline", "kallsyms"):
     assert error_of(lambda: read(f"/proc/{entry}")), entry  # noqa: B023
 assert error_of(lambda: os.open("/proc/self/oom_score_adj", os.O_WRONLY)) == errno.EACCES
 

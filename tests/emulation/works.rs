@@ -18,6 +18,7 @@ pub(crate) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         sockets_have_the_addresses_that_were_asked_for,
         a_sessions_commands_share_a_loopback_and_sandboxes_do_not,
         files_can_be_watched,
+        a_walk_one_name_at_a_time_finds_a_grant_in_tmp_and_the_home_folder,
         all_work_goes_on_beside_a_protected_path,
         removed_programs_free_their_space_and_a_replaced_file_stays_readable,
     )
@@ -126,5 +127,16 @@ async fn removed_programs_free_their_space_and_a_replaced_file_stays_readable(
     let result = session.run(sh(script)).await.unwrap();
     assert!(result.success() && result.stdout_text() == "next", "{result:?}");
     session.close().await.unwrap();
+    Ok(())
+}
+
+async fn a_walk_one_name_at_a_time_finds_a_grant_in_tmp_and_the_home_folder(
+    subject: Subject,
+) -> Outcome {
+    let granted = tempfile::tempdir_in("/tmp").unwrap();
+    let script = r#"for top in "$1" "$HOME" "$PWD" "$TMPDIR"; do mkdir -p "$top/a/b"; touch "$top/a/b/c"; done"#;
+    let command = sh(script).arg("sh").arg(granted.path());
+    subject.output(Request::from_parts(Spec::new().writable(granted.path()), command)).await;
+    assert!(granted.path().join("a/b/c").exists());
     Ok(())
 }

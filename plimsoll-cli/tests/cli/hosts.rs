@@ -138,9 +138,10 @@ async fn root_with_dockers_capabilities_runs_and_is_told_how_to_write(subject: S
     assert_eq!(ran.stdout, "read\n", "{}", ran.stderr);
 
     let refused = run("--rw . --cwd .", "touch made");
-    let has_both_ways =
-        ["an ordinary user", "--danger host-root"].iter().all(|way| refused.stderr.contains(way));
-    assert!(refused.status == 125 && has_both_ways, "{}", refused.stderr);
+    let is_helpful = ["not permitted", "an ordinary user", "--danger host-root"]
+        .iter()
+        .all(|way| refused.stderr.contains(way));
+    assert!(refused.status == 125 && is_helpful, "{}", refused.stderr);
     assert!(!shell.here.path().join("made").exists());
     let ran = run("--rw . --cwd . --danger host-root", "touch made");
     assert!(ran.status == 0 && shell.here.path().join("made").exists(), "{}", ran.stderr);

@@ -12,7 +12,7 @@ use std::path::Path;
 use super::idmap;
 use crate::step::step;
 use crate::sys::abi::{
-    CLONE_NEWNS, EBADF, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, O_PATH,
+    CLONE_NEWNS, EBADF, EPERM, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, O_PATH,
     RESOLVE_NO_SYMLINKS,
 };
 use crate::sys::{self, fd, mount};
@@ -39,6 +39,10 @@ impl Sources {
                 None => Step::CloneTree { path: path.clone() },
             };
             trees.push_back(step(name, || {
+                // Process 1 of new namespaces has no capability on the host's file systems.
+                if lender.is_some() && view.entry == Entry::Isolated && std::process::id() == 1 {
+                    return Err(sys::error(EPERM));
+                }
                 // Each of these namespaces costs a fork, and most grants have the same owner.
                 if let Some(ids) = lender.filter(|ids| !lenders.contains_key(&(ids.uid, ids.gid))) {
                     lenders.insert((ids.uid, ids.gid), idmap::user_namespace(ids, view.host_user)?);

@@ -24,6 +24,9 @@ pub(super) struct View<'a> {
     lengths: BTreeSet<usize>,
     /// Real folders, each with the only name that the code knows it by.
     renamed: Vec<(&'a Path, &'a Path)>,
+    /// The names that lead from a redirected folder back to the host's, such as to a grant in `/tmp`, each with the
+    /// real and the known path of that folder. `mkdir -p` goes there one name at a time.
+    ways_out: BTreeMap<&'a OsStr, Vec<(&'a Path, &'a Path)>>,
     /// With hidden paths, any relative path can lead to a redirected place.
     has_hidden: bool,
     has_stand_ins: OnceCell<()>,
@@ -42,9 +45,19 @@ impl<'a> View<'a> {
         let renamed = plan.redirects.iter().filter(|one| one.is_only_name);
         let renamed = renamed.filter_map(|one| Some((one.to.as_deref()?, one.path.as_path())));
         let renamed = renamed.chain([(plan.folder.as_path(), Path::new("/"))]).collect();
+        let redirects: BTreeMap<_, _> = redirects.collect();
+        let mut ways_out = BTreeMap::<_, Vec<_>>::new();
+        for kept in plan.redirects.iter().filter(|one| one.to.is_none()) {
+            if let Some((name, above)) = kept.path.file_name().zip(kept.path.parent())
+                && let Some(Some(real)) = redirects.get(above.as_os_str())
+            {
+                ways_out.entry(name).or_default().push((*real, above));
+            }
+        }
         View {
             plan,
-            redirects: redirects.collect(),
+            redirects,
+            ways_out,
             lengths: plan.redirects.iter().map(|one| one.path.as_os_str().len()).collect(),
             renamed,
             has_hidden,
@@ -80,14 +93,18 @@ impl<'a> View<'a> {
             return Some(Located { path: path.into(), began_elsewhere: false });
         }
         let mut parts = path.components().skip_while(|part| *part == Component::CurDir).peekable();
+        let first = parts.peek().map(|first| first.as_os_str());
+        let ways_out = first.and_then(|first| self.ways_out.get(first));
         let is_telling = |name: &str| FIRST_NAMES.contains(&name) || super::proc::is_name(name);
         let may_matter = self.has_hidden
-            || parts.peek().is_none_or(|first| first.as_os_str().to_str().is_some_and(is_telling));
+            || ways_out.is_some()
+            || first.is_none_or(|first| first.to_str().is_some_and(is_telling));
         if path.as_os_str().is_empty() || !may_matter {
             return None;
         }
         let real = thread.link_to(folder).read_link().ok().filter(|real| real.is_absolute())?;
-        let name = self.name_of(&real);
+        let left = ways_out.into_iter().flatten().find(|(folder, _)| *folder == real);
+        let name = left.map(|(_, name)| name.into()).or_else(|| self.name_of(&real));
         let began_elsewhere = name.is_some();
         let mut located = name.unwrap_or(real.clone());
         while parts.next_if_eq(&Component::ParentDir).is_some() {

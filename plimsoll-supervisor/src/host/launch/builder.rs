@@ -21,7 +21,7 @@ use crate::host::monitor::limits::LimitMonitor;
 use crate::host::process::log::Log;
 use crate::host::process::program;
 use crate::host::process::runtime::Runtime;
-use crate::host::process::scope::Scope;
+use crate::host::process::scope::{Delegation, Scope};
 use crate::host::state::writers::Writers;
 use crate::host::survey::Host;
 use crate::wire::{Mount, Plan};
@@ -59,7 +59,7 @@ pub struct Launch {
     pub(super) has_sent_view: bool,
     pub(super) why_no_cgroup: Option<String>,
     pub(super) resources: HostResources,
-    scope: OnceLock<std::result::Result<Arc<Scope>, String>>,
+    scope: OnceLock<Delegation>,
 }
 
 impl Launch {
@@ -159,7 +159,7 @@ impl Launch {
     }
 
     /// Where the supervisor and the cgroup go, if systemd has delegated that. It is the same for a whole launch.
-    pub(super) fn scope(&self) -> Option<std::result::Result<Arc<Scope>, String>> {
+    pub(super) fn scope(&self) -> Option<Delegation> {
         self.host.uses_scope.then(|| self.scope.get_or_init(Scope::get).clone())
     }
 

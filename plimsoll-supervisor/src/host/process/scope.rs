@@ -30,6 +30,9 @@ const SYSTEMD_RUN: [&str; 3] =
     ["/usr/bin/systemd-run", "/bin/systemd-run", "/run/current-system/sw/bin/systemd-run"];
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// An error is worded to follow "since".
+pub(crate) type Delegation = Result<Arc<Scope>, String>;
+
 #[derive(Debug)]
 pub(crate) struct Scope {
     pub(crate) parents: Parents,
@@ -51,9 +54,9 @@ impl Scope {
             && Path::new(CGROUPS).join("cgroup.controllers").exists()
     }
 
-    /// This process's own, which is made on first use. It blocks. An error is worded to follow "since".
-    pub(crate) fn get() -> Result<Arc<Scope>, String> {
-        static MADE: Mutex<Option<(u32, Result<Arc<Scope>, String>)>> = Mutex::new(None);
+    /// This process's own, which is made on first use. It blocks.
+    pub(crate) fn get() -> Delegation {
+        static MADE: Mutex<Option<(u32, Delegation)>> = Mutex::new(None);
         let mut made = lock(&MADE);
         made.take_if(|(owner, scope)| {
             *owner != std::process::id()

@@ -117,15 +117,17 @@ fn shebang(file: &File) -> Option<Vec<PathBuf>> {
 /// The entries of a list that ends in null.
 fn addresses(thread: Thread, list: u64) -> io::Result<Vec<u64>> {
     let mut found = Vec::new();
-    while list != 0 {
+    if list == 0 {
+        return Ok(found);
+    }
+    loop {
         let [address] = thread.numbers(list.wrapping_add(size_of_val(&found[..]) as u64))?;
         match address {
-            0 => break,
+            0 => return Ok(found),
             _ if found.len() == MAX_ARGUMENTS => return Err(sys::error(E2BIG)),
             _ => found.push(address as u64),
         }
     }
-    Ok(found)
 }
 
 /// The copy counts against the scratch space. It serves until the original changes.

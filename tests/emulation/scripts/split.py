@@ -8,7 +8,7 @@ import stat
 import subprocess
 import sys
 
-from checking import error_of, read, write
+from checking import error_of, meanwhile, race, read, write
 
 os.umask(0o027)
 os.makedirs("new/deep")
@@ -32,6 +32,27 @@ write(".git/index", "")
 os.close(os.open(".", os.O_TMPFILE | os.O_RDWR))
 with socket.create_server("socket", family=socket.AF_UNIX):
     socket.socket(socket.AF_UNIX).connect("socket")
+
+
+def come_and_go() -> None:
+    os.mkdir("new/brief")
+    write("new/brief/file", "")
+    shutil.rmtree("new/brief", ignore_errors=True)
+
+
+def use() -> None:
+    """A name that appears during a call must not turn "missing" into "denied"."""
+    assert error_of(lambda: os.mkdir("new/brief/file/below")) != errno.EACCES
+    assert error_of(lambda: os.rename("new/brief/file", "new/brief/file")) != errno.EACCES
+    try:
+        read("new/brief/file")
+    except PermissionError as error:
+        raise AssertionError from error
+
+
+with meanwhile(come_and_go):
+    for _ in range(5):
+        race(use)
 
 # A new program runs, knows where it is, and can be replaced.
 shutil.copy("/bin/readlink", "new/program")

@@ -63,6 +63,11 @@ impl<'a> Places<'a> {
     }
 
     pub(super) fn rights(&self, file: &File) -> io::Result<Rights> {
+        // It fails if a folder above the file is renamed meanwhile.
+        self.rights_now(file).or_else(|_| self.rights_now(file))
+    }
+
+    fn rights_now(&self, file: &File) -> io::Result<Rights> {
         let real = real_path(file)?;
         let Some(place) = real.ancestors().find_map(|above| self.by_path.get(above.as_os_str()))
         else {

@@ -3,6 +3,7 @@
 //! A Landlock rule holds for all that is beneath its folder, so such a folder gets only the rights that its protected
 //! paths may have. The broker does the rest. Whatever it does not do goes to the kernel, where Landlock denies it.
 
+use std::cell::Cell;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -25,7 +26,7 @@ pub(super) fn perform(
     call: &PathCall,
     places: &Places<'_>,
 ) -> io::Result<Answer> {
-    let judge = Judge { thread: request.thread, places };
+    let judge = Judge { thread: request.thread, places, failure: Cell::new(None) };
     let [first, second] = call.numbers.map(|number| number as u32);
     let outcome = match call.operation {
         PathOperation::Open if first as i32 & O_PATH == 0 => {
@@ -60,6 +61,7 @@ pub(super) fn perform(
         }
         _ => None,
     };
+    let outcome = outcome.or_else(|| Some(Err(sys::error(judge.failure.get()?))));
     outcome.map_or(Ok(Answer::Continue), |outcome| outcome.map(|()| Answer::Done))
 }
 
@@ -67,6 +69,9 @@ pub(super) fn perform(
 struct Judge<'a> {
     thread: Thread,
     places: &'a Places<'a>,
+    /// Why the call must fail, as things stood. Left to the kernel, it could meet a name that another thread has made
+    /// or removed since, and then fail with `EACCES`.
+    failure: Cell<Option<i32>>,
 }
 
 impl Judge<'_> {
@@ -75,11 +80,17 @@ impl Judge<'_> {
         for _ in 0..MAX_CREATE_TRIES {
             let found = self.find(path, flags & O_NOFOLLOW == 0 && !is_exclusive)?;
             if let Some(file) = &found.file {
-                return if is_exclusive { None } else { self.reopen(file, flags, mode) };
+                return if is_exclusive {
+                    self.fail(EEXIST)
+                } else {
+                    self.reopen(file, flags, mode)
+                };
+            }
+            if flags & O_CREAT == 0 {
+                return self.missing(path);
             }
             let may_make = self.places.rights_to_name(&found).ok()?.needs_broker(Allowed::Write);
-            let Name { folder, last } =
-                found.name.filter(|_| may_make && flags & O_CREAT != 0 && !found.must_be_folder)?;
+            let Name { folder, last } = found.name.filter(|_| may_make && !found.must_be_folder)?;
             // It must not open what has appeared since it looked.
             match self
                 .thread
@@ -108,8 +119,10 @@ impl Judge<'_> {
 
     fn rename(&self, from: &PathArgument, to: &PathArgument, flags: u32) -> Option<io::Result<()>> {
         let (from, from_rights) = self.writable_name(from, false)?;
-        let (to, to_rights) =
-            self.writable_name(to, from.path().symlink_metadata().ok()?.is_dir())?;
+        let (to, to_rights) = self.writable_name(
+            to,
+            from.path().symlink_metadata().ok().or_else(|| self.fail(ENOENT))?.is_dir(),
+        )?;
         let is_needed = from_rights.direct.min(to_rights.direct) < Allowed::Write;
         (is_needed && flags & !(RENAME_NOREPLACE | RENAME_EXCHANGE) == 0)
             .then(|| names::rename(&from.path(), &to.path(), flags))
@@ -117,7 +130,8 @@ impl Judge<'_> {
 
     /// A further name for a file that the code cannot change would let it.
     fn link(&self, from: &PathArgument, to: &PathArgument, flags: i32) -> Option<io::Result<()>> {
-        let file = self.find(from, flags & AT_SYMLINK_FOLLOW != 0)?.file?;
+        let file =
+            self.find(from, flags & AT_SYMLINK_FOLLOW != 0)?.file.or_else(|| self.missing(from))?;
         let from_rights =
             self.places.rights(&file).ok().filter(|rights| rights.allowed == Allowed::Write)?;
         let (to, to_rights) = self.writable_name(to, false)?;
@@ -146,6 +160,21 @@ impl Judge<'_> {
     }
 
     fn find(&self, path: &PathArgument, follows: bool) -> Option<Found> {
-        resolve::find(self.thread, path.folder, &path.text, follows).ok()
+        match resolve::find(self.thread, path.folder, &path.text, follows) {
+            Err(cause) if sys::errno(&cause) == ENOENT => self.missing(path),
+            found => found.ok(),
+        }
+    }
+
+    fn missing<T>(&self, path: &PathArgument) -> Option<T> {
+        // These can mean something else to the caller than to the keeper.
+        let is_own = path.text.as_os_str().is_empty()
+            || ["/proc", "/dev"].iter().any(|top| path.text.starts_with(top));
+        if is_own { None } else { self.fail(ENOENT) }
+    }
+
+    fn fail<T>(&self, errno: i32) -> Option<T> {
+        self.failure.set(Some(errno));
+        None
     }
 }

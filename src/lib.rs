@@ -40,7 +40,7 @@ pub use plimsoll_core::{
     Explain, Fix, Floor, ForkOptions, Image, Job, Killer, Language, Lines, Network, NetworkRequest,
     Note, NoteKind, Observer, Output, PassedOver, Pool, PoolConfig, PortMapping, PublishedPort,
     Refusal, Request, Result, RichOutput, Sandbox, Script, Session, Setting, Snapshot, Spec, Stdin,
-    Storage, TerminalSize, Termination, Tier, Toolchain, Uncollected, Usage, backend,
+    Storage, Template, TerminalSize, Termination, Tier, Toolchain, Uncollected, Usage, backend,
 };
 #[cfg(feature = "egress")]
 pub use plimsoll_egress as egress;
@@ -176,6 +176,25 @@ impl Plimsoll {
     /// ```
     pub async fn pool(&self, spec: Spec, config: PoolConfig) -> Result<Pool> {
         self.0.pool(spec, config).await
+    }
+
+    /// Imports these Python modules once, in a sandbox of this spec. Each run of the template gets a new copy.
+    ///
+    /// ```
+    /// # use plimsoll::{Cell, Plimsoll, Spec, Tier};
+    /// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+    /// # if cfg!(not(target_arch = "x86_64")) { return Ok(()) }
+    /// let template = Plimsoll::new(Tier::Process).template(Spec::new(), ["statistics"]).await?;
+    /// let answer = template.eval(Cell::python("statistics.mean([41, 43])")).await?;
+    /// assert_eq!(answer.value.as_deref(), Some("42"));
+    /// # Ok(()) }
+    /// ```
+    pub async fn template(
+        &self,
+        spec: Spec,
+        imports: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Template> {
+        self.0.template(spec, imports).await
     }
 
     /// Launches an empty sandbox on each backend, whatever the floor, and reports what it showed.

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     let process = Arc::new(ProcessSandbox::new().without_cgroups());
     let container = Arc::new(ContainerSandbox::new().without_cgroups().landlock_cap(0));
     let gvisor = Arc::new(GvisorSandbox::new().without_cgroups());
-    suite
+    suite = suite
         .conformance("weaker::gvisor-no-cgroup", gvisor, &["limits", "scratch"])
         .conformance("weaker::process-no-cgroup", process, &["limits", "processes", "sessions"])
         .conformance(
@@ -38,7 +38,15 @@ fn main() -> ExitCode {
             container,
             &["canaries", "grants", "limits", "scratch", "sessions"],
         )
-        .run()
+        .in_templates();
+    for backend in Plimsoll::built_in() {
+        suite = suite.conformance(
+            &format!("template::{}", backend.name()),
+            backend,
+            &["canaries", "limits"],
+        );
+    }
+    suite.run()
 }
 
 /// A backend that stopped declaring a control would switch the checks of that control off.
@@ -54,7 +62,10 @@ async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome
         "gvisor" => format!("{all} {live} {private} memory_forks"),
         _ => format!("{all} {private} writable_grants write_back memory_forks"),
     };
-    let expected: BTreeSet<_> = expected.split(' ').map(str::to_owned).collect();
+    let mut expected: BTreeSet<_> = expected.split(' ').map(str::to_owned).collect();
+    if cfg!(target_arch = "x86_64") || expected.contains("memory_forks") {
+        expected.insert("templates".into());
+    }
     let present = |controls: &Controls| -> BTreeSet<_> {
         let applied = controls.iter().filter(|(_, how)| *how != Enforcement::Absent);
         applied.map(|(control, _)| control.to_string()).collect()

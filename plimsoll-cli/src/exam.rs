@@ -9,6 +9,7 @@ use plimsoll::assure::{Exam, Grade, Grades, Verdict};
 use plimsoll::{Error, ErrorKind, Result};
 
 use crate::isolation::IsolationOptions;
+use crate::options::TemplateOption;
 use crate::{exit_status, terminal};
 
 #[derive(Args)]
@@ -29,6 +30,8 @@ pub(crate) struct ExamArgs {
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     jobs: Option<u16>,
     #[command(flatten)]
+    template: TemplateOption,
+    #[command(flatten)]
     isolation: IsolationOptions,
 }
 
@@ -38,6 +41,9 @@ impl ExamArgs {
         let mut exam = Exam::load(&self.exam)?;
         if let Some(jobs) = self.jobs {
             exam = exam.jobs(jobs.into());
+        }
+        if let Some(imports) = self.template.imports {
+            exam = exam.template(imports);
         }
         if let Some(class) = &self.isolation.class {
             exam = exam.class(class);

@@ -15,6 +15,13 @@ pub(crate) struct SandboxOptions {
     spec: SpecOptions,
 }
 
+#[derive(Args)]
+pub(crate) struct TemplateOption {
+    /// Start Python once, import these modules, and give each sandbox a copy of it
+    #[arg(long = "template", value_name = "MODULE", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    pub(crate) imports: Option<Vec<String>>,
+}
+
 impl SandboxOptions {
     pub(crate) fn spec(&self) -> Result<Spec> {
         SpecOptions { class: self.isolation.class.clone(), ..self.spec.clone() }.spec()

@@ -48,6 +48,7 @@ type Check = Box<dyn FnOnce() -> Pin<Box<dyn Future<Output = Outcome>>> + Send>;
 pub struct Suite {
     trials: Vec<Trial>,
     serial: bool,
+    uses_templates: bool,
 }
 
 /// Lists async functions as checks, named after them.
@@ -93,7 +94,11 @@ impl Suite {
         backend: Arc<dyn Sandbox>,
         check: impl FnOnce(Subject) -> F + Send + 'static,
     ) -> Suite {
-        self.check_anywhere(name, || async { check(Subject::new(backend).await?).await })
+        let uses_templates = self.uses_templates;
+        self.check_anywhere(name, move || async move {
+            let subject = Subject::new(backend).await?;
+            check(if uses_templates { subject.in_templates()? } else { subject }).await
+        })
     }
 
     /// Adds a check that needs no backend.
@@ -113,6 +118,12 @@ impl Suite {
             })
         }));
         self
+    }
+
+    /// In the checks that are added from here on, every sandbox is the copy of a template.
+    #[doc(hidden)]
+    pub fn in_templates(self) -> Suite {
+        Suite { uses_templates: true, ..self }
     }
 
     /// Runs one check at a time, for checks that count what the whole process holds.

@@ -4,6 +4,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use plimsoll_core::internal::with_template;
 use plimsoll_core::{
     Boundary, Control, Enforcement, Error, ErrorKind, ExecutionResult, Request, Runner, Sandbox,
     Session, Spec, Tier,
@@ -54,6 +55,11 @@ impl Subject {
             }
         }
         Ok(Subject { declared: backend.declare().await.unwrap(), backend, runner })
+    }
+
+    pub(crate) fn in_templates(self) -> Result<Subject, Skip> {
+        self.needs(Control::TEMPLATES)?;
+        Ok(Subject { runner: with_template(&self.runner, Vec::new()).unwrap(), ..self })
     }
 
     /// The backend's tier.

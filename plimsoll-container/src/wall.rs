@@ -12,7 +12,7 @@ use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Layout, Share};
 use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Mount, NAMESPACES, Observation, View};
-use plimsoll_supervisor::{Host, Launch, WallBuilder, confirm, confirm_confined};
+use plimsoll_supervisor::{Host, Launch, TEMPLATES, WallBuilder, confirm, confirm_confined};
 
 use crate::ContainerSandbox;
 
@@ -36,7 +36,7 @@ pub(crate) async fn declare(backend: &ContainerSandbox) -> Result<Boundary> {
         .with_controls(mounts::CONTROLS, Enforcement::Enforced)
         .with_controls([Control::SHARED_LOCKS, Control::DISK], Enforcement::Enforced)
         .with_controls([Control::USERS, Control::WRITABLE_ROOT], Enforcement::Enforced)
-        .with_controls(own_count, Enforcement::Enforced))
+        .with_controls(own_count.into_iter().chain(TEMPLATES), Enforcement::Enforced))
 }
 
 pub(crate) async fn open(
@@ -90,6 +90,7 @@ impl WallBuilder for ContainerWall {
         let mounts = layout.finish();
         self.has_stale_grants = mounts.iter().any(|step| matches!(step, Mount::Insulate { .. }));
         launch.enter_private(View { host_user, entry: Entry::Isolated, mounts }, image.as_ref());
+        launch.plan_template()?;
         launch.send_view()?;
 
         // The kernel exempts host uid 0 from the count.
@@ -142,7 +143,10 @@ impl WallBuilder for ContainerWall {
         Ok(launch
             .boundary(Tier::Container, format!("Linux {}", observed.kernel.release))
             .with_controls(mounts::CONTROLS, Enforcement::Enforced)
-            .with_controls([Control::SHARED_LOCKS], Enforcement::Enforced)
+            .with_controls(
+                [Control::SHARED_LOCKS].into_iter().chain(TEMPLATES),
+                Enforcement::Enforced,
+            )
             .with_controls(
                 self.has_stale_grants.then_some(Control::LIVE_GRANTS),
                 Enforcement::Absent,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from notebook import Notebook
 
 MOST_TEXT = 1 << 16
-NOTEBOOK, NOTEBOOK_SOURCE = "_plimsoll_notebook", sys.argv[1]
+NOTEBOOK = "_plimsoll_notebook"
 IS_COROUTINE = 0x80
 LAZY_ANNOTATIONS = 0x1000000
 TOP_LEVEL_AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -117,7 +117,8 @@ class StandardStream:
 
 
 class Driver:
-    def __init__(self) -> None:
+    def __init__(self, notebook_source: str, imports: "list[str]") -> None:
+        self.notebook_source = notebook_source
         self.descriptors = Descriptors()
         self.orders = os.fdopen(self.descriptors.copy(0), "rb")
         with open(os.devnull, "rb") as nothing:
@@ -127,6 +128,8 @@ class Driver:
         self.needed = list(self.descriptors.files)
         self.own, self.main = sys.modules["__main__"], ModuleType("__main__")
         sys.modules["__main__"] = self.main
+        for name in imports:
+            vars(self.main)[name.partition(".")[0]] = __import__(name)
         self.count = 0
         self.future = 0
         self.in_cell = False
@@ -246,7 +249,7 @@ class Driver:
     def notebook(self) -> "Notebook":
         if self.loaded is None:
             module = sys.modules[NOTEBOOK] = ModuleType(NOTEBOOK)
-            exec(NOTEBOOK_SOURCE, module.__dict__)  # noqa: S102 (it is the driver's own source)
+            exec(self.notebook_source, module.__dict__)  # noqa: S102 (it is the driver's own)
             self.loaded = module.Notebook(self.main.__dict__, self.send)
         return self.loaded
 
@@ -300,7 +303,12 @@ def shorten(text: str) -> str:
     return text if len(text) <= MOST_TEXT else text[:half] + "\n[...]\n" + text[-half:]
 
 
+def main(notebook_source: str, *imports: str) -> None:
+    sys.argv = [""]
+    Driver(notebook_source, list(imports)).serve()
+
+
 if here is not None:
     sys.path.insert(0, here)
-sys.argv = [""]
-Driver().serve()
+if __name__ == "__main__":
+    main(*sys.argv[1:])

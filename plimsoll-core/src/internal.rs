@@ -112,6 +112,12 @@ pub fn oversee(mut runner: Runner, policy: Arc<dyn PolicyHook>) -> Runner {
     runner
 }
 
+/// `runner`, but that each of its sandboxes is a copy of a template with these imports. That is made when a spec is first
+/// used.
+pub fn with_template(runner: &Runner, imports: Vec<String>) -> crate::Result<Runner> {
+    runner.with_template(imports)
+}
+
 /// Hides those of these real paths that would be in view. The others cost nothing.
 pub fn withhold(spec: Spec, withheld: Arc<BTreeSet<PathBuf>>) -> Spec {
     Spec { withheld, ..spec }

@@ -18,6 +18,8 @@ mod request;
 #[cfg(feature = "terminal")]
 pub mod terminal;
 
+mod drivers;
+
 mod outcome;
 
 mod resolve;
@@ -35,6 +37,8 @@ mod session;
 mod pool;
 
 mod runner;
+
+mod template;
 
 #[doc(hidden)]
 pub mod internal;
@@ -58,3 +62,4 @@ pub use request::{
 };
 pub use runner::{Check, Runner};
 pub use session::{Child, Connection, Controller, Job, Killer, Lines, Session, Stdin};
+pub use template::Template;

@@ -5,7 +5,7 @@ use crate::backend::sandbox::Sandbox;
 use crate::error::{Error, Result};
 use crate::hooks::Observer;
 use crate::isolation::{Boundary, Floor, Tier};
-use crate::launch::{Capacity, Launcher, PendingLaunch, Reserved, launch_on};
+use crate::launch::{Capacity, Launcher, PendingLaunch, Reserved, TemplateSource, launch_on};
 use crate::outcome::{Evaluation, ExecutionResult};
 use crate::pool::{Pool, PoolConfig, PoolState, Pools};
 use crate::request::{Cell, Request, Spec};
@@ -46,6 +46,7 @@ impl Runner {
             observers: Vec::new(),
             policy: None,
             capacity: Capacity::new(1024, 4096),
+            template: None,
         };
         Runner { launcher, pools: Arc::default(), teardown: TeardownTasks::default() }
     }
@@ -167,6 +168,13 @@ impl Runner {
             checks.push(Check { backend: backend.name().into(), tier: backend.tier(), outcome });
         }
         checks
+    }
+
+    /// The same, but that each of its sandboxes is a copy of a template with these imports.
+    pub(crate) fn with_template(&self, imports: Vec<String>) -> Result<Runner> {
+        let launcher =
+            Launcher { template: Some(TemplateSource::new(imports)?), ..self.launcher.clone() };
+        Ok(Runner { launcher, pools: Arc::default(), teardown: self.teardown.clone() })
     }
 
     /// Takes a sandbox from the spec's pool, or else launches one.

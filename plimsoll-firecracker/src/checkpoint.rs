@@ -1,4 +1,4 @@
-//! A snapshot of a guest that runs code, for one copy to start from.
+//! A snapshot of a guest that runs code, for copies to start from.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -71,7 +71,7 @@ impl VmCheckpointer {
             files
                 .base
                 .iter()
-                .try_for_each(|base| files.copy(base, &unfilled))
+                .try_for_each(|base| copy(base, &unfilled, files.borrower))
                 .map_err(not_saved)?;
             Ok(folder)
         });
@@ -115,25 +115,25 @@ impl GuestFiles {
             }
         }
         fs::hard_link(&self.grants, folder.join(GRANTS))?;
-        self.scratch.iter().try_for_each(|drive| self.copy(drive, &folder.join(SCRATCH)))
+        self.scratch.iter().try_for_each(|drive| copy(drive, &folder.join(SCRATCH), self.borrower))
     }
+}
 
-    /// Makes a new file for the VMM's user, with the same holes.
-    fn copy(&self, mut from: &File, path: &Path) -> io::Result<()> {
-        let mut to = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        fchown(&to, self.borrower.map(|user| user.uid), None)?;
-        to.set_len(from.metadata()?.len())?;
-        let mut end = 0;
-        loop {
-            let start = match lseek(from, end, Whence::SeekData) {
-                Err(Errno::ENXIO) => return Ok(()),
-                found => found?,
-            };
-            end = lseek(from, start, Whence::SeekHole)?;
-            from.seek(SeekFrom::Start(start as u64))?;
-            to.seek(SeekFrom::Start(start as u64))?;
-            io::copy(&mut from.take((end - start) as u64), &mut to)?;
-        }
+/// Makes a new file for the VMM's user, with the same holes.
+pub(crate) fn copy(mut from: &File, path: &Path, borrower: Option<Ids>) -> io::Result<()> {
+    let mut to = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    fchown(&to, borrower.map(|user| user.uid), None)?;
+    to.set_len(from.metadata()?.len())?;
+    let mut end = 0;
+    loop {
+        let start = match lseek(from, end, Whence::SeekData) {
+            Err(Errno::ENXIO) => return Ok(()),
+            found => found?,
+        };
+        end = lseek(from, start, Whence::SeekHole)?;
+        from.seek(SeekFrom::Start(start as u64))?;
+        to.seek(SeekFrom::Start(start as u64))?;
+        io::copy(&mut from.take((end - start) as u64), &mut to)?;
     }
 }
 

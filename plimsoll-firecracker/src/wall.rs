@@ -23,11 +23,12 @@ use crate::templates::{Start, Templates};
 use crate::write_back::WriteBack;
 use crate::{FirecrackerSandbox, drive, jail, scratch};
 
-const CONTROLS: [Control; 23] = [
+const CONTROLS: [Control; 24] = [
     Control::PROJECTS,
     Control::SNAPSHOTS,
     Control::FORKS,
     Control::MEMORY_FORKS,
+    Control::TEMPLATES,
     Control::WRITABLE_GRANTS,
     Control::NESTED_GRANTS,
     Control::WRITE_BACK,
@@ -187,7 +188,7 @@ impl WallBuilder for VmWall {
             .map(|own| Arc::new(own.for_copy().into()));
         let original = original.map(|saved| saved.folder.path.clone());
         launch.step("make a drive for the grants", |launch| match &original {
-            Some(saved) => fs::rename(saved.join(checkpoint::GRANTS), &granted),
+            Some(saved) => fs::hard_link(saved.join(checkpoint::GRANTS), &granted),
             None => drive::blank(&granted, launch.borrower()).map(|blank| {
                 let is_shown = grants.iter().any(|share| share.access != Access::Hidden);
                 self.granted = is_shown.then(|| Arc::new((grants.clone(), blank)));
@@ -228,7 +229,17 @@ impl WallBuilder for VmWall {
         launch.plan_users(profile, true)?;
 
         let scratch = self.shape.scratch_bytes.map(|_| match &original {
-            Some(saved) => Ok(saved.join(checkpoint::SCRATCH)),
+            // A fork is the only copy of what was saved. Each copy of a template needs a drive of its own.
+            Some(saved) if launch.admitted.template().is_none() => {
+                Ok(saved.join(checkpoint::SCRATCH))
+            }
+            Some(saved) => launch.step("copy the drive of the scratch space", |launch| {
+                let (from, own) = (
+                    File::open(saved.join(checkpoint::SCRATCH))?,
+                    folder.join(checkpoint::SCRATCH),
+                );
+                checkpoint::copy(&from, &own, launch.borrower()).map(|()| own)
+            }),
             None => scratch::make_drive(launch),
         });
         let scratch = scratch.transpose()?;

@@ -43,6 +43,7 @@ pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
         Control::TASKS,
         Control::DISK,
         Control::MEMORY_FORKS,
+        Control::TEMPLATES,
         Control::USERS,
         Control::SEPARATE_USERS,
         Control::WRITABLE_ROOT,
@@ -230,7 +231,7 @@ impl WallBuilder for GvisorWall {
         Ok(launch
             .boundary(Tier::Kernel, self.runsc.version.clone())
             .with_controls(mounts::CONTROLS, Enforcement::Enforced)
-            .with_controls([Control::MEMORY_FORKS], Enforcement::Enforced)
+            .with_controls([Control::MEMORY_FORKS, Control::TEMPLATES], Enforcement::Enforced)
             .with_evidence(
                 "kernel",
                 format_args!("{release} {version}, on {}", launch.host.kernel()),

@@ -8,7 +8,7 @@ use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Layout, Rules, Share};
 use plimsoll_supervisor::wire::{Brokering, Entry, Mount, Observation, View};
 use plimsoll_supervisor::{
-    Environment, Host, Launch, WallBuilder, confirm, confirm_confined, unavailable,
+    Environment, Host, Launch, TEMPLATES, WallBuilder, confirm, confirm_confined, unavailable,
 };
 
 use crate::files::{self, Scratch};
@@ -44,7 +44,7 @@ const WITH_TRACING: [Control; 5] = [
 ];
 
 const UNTRACED: &str = "This host forbids ptrace, so this tier has no /tmp, /proc, ptys, sockets, file events, \
-    allow-list, ports or protected paths in a grant. Set the sysctl kernel.yama.ptrace_scope to 1, and run outside \
+    allow-list, ports, templates or protected paths in a grant. Set the sysctl kernel.yama.ptrace_scope to 1, and run outside \
     any debugger or filter that forbids it";
 
 /// The monitor, the supervisor, and each command's keeper.
@@ -58,7 +58,7 @@ struct ProcessWall {
 pub(crate) async fn declare(backend: &ProcessSandbox) -> Result<Boundary> {
     let host = backend.settings.host().await?;
     landlock_abi(host)?;
-    let controls = CONTROLS.into_iter().chain(WITH_TRACING);
+    let controls = CONTROLS.into_iter().chain(WITH_TRACING).chain(TEMPLATES);
     Ok(host.declare(Tier::Process, host.kernel()).with_controls(controls, Enforcement::Enforced))
 }
 
@@ -116,7 +116,9 @@ impl WallBuilder for ProcessWall {
             explains: launch.admitted.explain().is_some(),
             has_split: confinement.places.iter().any(|place| place.inode.is_some()),
         };
-        self.needs_tracing = needs.has_split || launch.admitted.gateway().is_some();
+        self.needs_tracing = needs.has_split
+            || launch.admitted.gateway().is_some()
+            || launch.admitted.template().is_some();
         let filters = launch.step("compile the seccomp filter", |_| filter::compile(needs))?;
         let emulation = Some(view::plan(launch, &scratch, &shares, &grants, filters.emulating));
         launch.plan.wall.filter = filters.plain;
@@ -127,6 +129,7 @@ impl WallBuilder for ProcessWall {
             emulation,
         });
         launch.plan_gateway();
+        launch.plan_template()?;
         set_environment(launch, &scratch);
         launch.plan.work = scratch.work;
         Ok(())
@@ -148,7 +151,7 @@ impl WallBuilder for ProcessWall {
             .boundary(Tier::Process, format!("Linux {}", observed.kernel.release))
             .with_controls(CONTROLS, Enforcement::Enforced)
             .with_controls(
-                observed.is_traced.then_some(WITH_TRACING).into_iter().flatten(),
+                WITH_TRACING.into_iter().chain(TEMPLATES).filter(|_| observed.is_traced),
                 Enforcement::Enforced,
             )
             .with_controls(lost, Enforcement::Absent)

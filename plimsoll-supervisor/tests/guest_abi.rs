@@ -67,6 +67,21 @@ fn constants_have_the_kernels_values() {
         PROT_READ PROT_WRITE MAP_PRIVATE MAP_ANONYMOUS SIGALRM ITIMER_REAL SECCOMP_IOCTL_NOTIF_ADDFD
         SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_ADDFD_FLAG_SEND CLONE_PARENT PTRACE_SETOPTIONS ERANGE IPPROTO_IPV6 IPV6_V6ONLY SOCK_SEQPACKET
     }
+    same_values! { libc:
+        SYS_brk SYS_close SYS_exit_group SYS_madvise SYS_mremap SYS_munmap SYS_prctl SYS_pread64 SYS_rseq
+        SYS_rt_sigaction SYS_rt_sigreturn SYS_set_robust_list SYS_set_tid_address SYS_sigaltstack SYS_write
+        AT_SYSINFO_EHDR CLONE_CHILD_SETTID ENOMEM F_DUPFD_CLOEXEC MADV_DONTNEED MADV_DONTNEED_LOCKED MADV_WIPEONFORK
+        MAP_FIXED MAP_FIXED_NOREPLACE MAP_GROWSDOWN MAP_NORESERVE MREMAP_FIXED MREMAP_MAYMOVE NT_PRFPREG PROT_EXEC
+        PR_SET_MM PR_SET_MM_MAP PR_SET_MM_MAP_SIZE SECCOMP_RET_ALLOW SECCOMP_RET_ERRNO
+    }
+    same_values!(raw::ptrace: PTRACE_GET_RSEQ_CONFIGURATION);
+    #[cfg(target_arch = "x86_64")]
+    same_values!(libc: SYS_arch_prctl SYS_fork);
+    #[cfg(target_arch = "x86_64")]
+    same_values!(raw::general: ARCH_SET_FS);
+    // Only x86_64 has these, and only there is a process saved.
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (abi::SYS_arch_prctl, abi::SYS_fork, abi::ARCH_SET_FS);
     same_values! { raw::general:
         CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID
         CAP_NET_BIND_SERVICE CAP_SYS_ADMIN CAP_SYS_TIME

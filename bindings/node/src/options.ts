@@ -101,13 +101,17 @@ export interface CommandOptions extends StartOptions, CallOptions {
   keepStdinOpen?: boolean;
 }
 
-/** One program in a sandbox of its own. Without `into`, collected files are on the result. */
-export interface RunOptions extends SandboxOptions, CommandOptions {
+/** One program in a template's copy. Without `into`, collected files are on the result. */
+export interface TemplateRunOptions extends CommandOptions {
   files?: Readonly<Record<string, Data>>;
   copy?: OneOrMore<Path>;
   exclude?: OneOrMore<string>;
   collect?: OneOrMore<string>;
   into?: Path;
+}
+
+/** One program in a sandbox of its own. */
+export interface RunOptions extends SandboxOptions, TemplateRunOptions {
   saveImage?: string;
 }
 
@@ -124,7 +128,14 @@ export interface ForkOptions extends Abortable {
   shareWritable?: boolean;
 }
 
-export interface PoolOptions extends SandboxOptions {
+export interface TemplateOptions extends SandboxOptions {
+  /** The Python modules to import. */
+  imports?: readonly string[];
+}
+
+export interface PoolOptions extends SandboxOptions, TemplatePoolOptions {}
+
+export interface TemplatePoolOptions extends Abortable {
   /** The interpreters to start, each with the modules to load. */
   interpreters?: Readonly<Partial<Record<Language, readonly string[]>>>;
   maxMemory?: Size;

@@ -1,12 +1,13 @@
-/** The entry point, and its pools. */
+/** The entry point. */
 
 import { type Target, functions } from "./calls";
-import type { Abortable, Argv, CellOptions, PlimsollOptions, PoolOptions } from "./options";
+import type { Argv, CellOptions, PlimsollOptions, PoolOptions, TemplateOptions } from "./options";
 import { type RunOptions, type SandboxOptions, type Tier, words } from "./options";
+import { Pool } from "./pool";
 import { Child } from "./processes";
-import { Resource } from "./resource";
 import { type Evaluation, Result, type ResultRecord, evaluation } from "./results";
 import { Session } from "./session";
+import { Template } from "./template";
 
 /** Runs code on the first backend that meets the floor. Below the floor, nothing runs. Keep one for as long as you can. */
 export class Plimsoll {
@@ -41,26 +42,13 @@ export class Plimsoll {
     return new Pool(this.#target.child(await this.#target.call("pool", { ...options, count })));
   }
 
+  /** Imports Python modules once. Each run of the template gets a copy, in a new sandbox. */
+  async template(options: TemplateOptions = {}): Promise<Template> {
+    return new Template(this.#target.child(await this.#target.call("template", { ...options })));
+  }
+
   /** Waits until the sandboxes of finished runs are gone. A normal exit does that by itself. */
   async drain(): Promise<void> {
     await this.#target.call("drain");
-  }
-}
-
-/** Keeps sandboxes ready. Each run, snippet or session with the same options takes one. */
-export class Pool extends Resource {
-  /** How many are waiting now. */
-  get ready(): number {
-    return this.target.now<{ ready: number }>("state").value.ready;
-  }
-
-  /** The bytes that they hold. */
-  get memory(): number {
-    return this.target.now<{ memory: number }>("state").value.memory;
-  }
-
-  /** Waits until it is full again. */
-  async filled(options: Abortable = {}): Promise<void> {
-    await this.target.call("filled", { ...options });
   }
 }

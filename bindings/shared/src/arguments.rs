@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plimsoll::options::{CommandOptions, optional_size, optional_time};
+use plimsoll::options::{CommandOptions, FileOptions, optional_size, optional_time};
 use plimsoll::{
-    Cell, Command, Control, Enforcement, Error, Floor, Language, PortMapping, Result, TerminalSize,
-    Tier,
+    Cell, Command, Control, Enforcement, Error, Floor, Language, PoolConfig, PortMapping, Request,
+    Result, TerminalSize, Tier,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -136,6 +136,28 @@ impl Arguments {
             Some(input) => command.stdin(self.resolve(input)?),
             None => command,
         })
+    }
+
+    /// Adds `files`, and the options for what is copied in and collected.
+    pub(crate) fn with_files(&mut self, mut request: Request) -> Result<Request> {
+        for (name, content) in
+            self.take::<Option<BTreeMap<String, Bytes>>>("files")?.into_iter().flatten()
+        {
+            request = request.file(name, self.resolve(content)?);
+        }
+        self.options::<FileOptions>()?.add_to(request)
+    }
+
+    pub(crate) fn pool_config(&mut self) -> Result<PoolConfig> {
+        let mut config = PoolConfig::new(self.take("count")?);
+        if let Some(bytes) = self.size("max_memory")? {
+            config = config.max_memory(bytes);
+        }
+        let interpreters: Option<BTreeMap<String, Vec<String>>> = self.take("interpreters")?;
+        for (language, modules) in interpreters.into_iter().flatten() {
+            config = config.interpreter(language.parse()?, modules);
+        }
+        Ok(config)
     }
 
     /// The floor of this tier, with the `controls`.

@@ -65,6 +65,8 @@ pub(crate) enum Event<'a> {
     },
     /// Written before `sandbox` is made as a copy of `parent`.
     Fork { class: Option<&'a str>, sandbox: &'a str, parent: &'a str, memory: bool },
+    /// Written before a sandbox imports a template's modules. `imports` is a digest, made as that of a command.
+    Template { class: Option<&'a str>, imports: String },
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
     /// `report` is the digest of the report's file.
@@ -96,6 +98,9 @@ pub(crate) struct Run {
     terminal: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     daemons: bool,
+    /// Its sandbox is the copy of a template.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    template: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     user: Option<String>,
     plimsoll_version: String,
@@ -136,6 +141,7 @@ impl Run {
             command: digest::of_words(command.get_argv()),
             terminal: command.get_tty().is_some(),
             daemons: command.get_keep_daemons(),
+            template: record.evidence().contains_key("template"),
             plimsoll_version: record.plimsoll_version().into(),
         }
     }

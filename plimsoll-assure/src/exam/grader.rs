@@ -26,6 +26,8 @@ pub(super) struct Grader {
     definition: Arc<ExamDefinition>,
     class: Option<String>,
     runner: Runner,
+    /// It runs the submission. A checker must not have the submission's hash seed or address layout.
+    case_runner: Runner,
     submission: OpenSource,
     /// The `files` of every case.
     files: Vec<OpenSource>,
@@ -48,6 +50,7 @@ impl Grader {
         definition: Arc<ExamDefinition>,
         class: Option<String>,
         runner: Runner,
+        copies: Option<Runner>,
         given: PathBuf,
     ) -> Result<Grader> {
         let found = given.canonicalize();
@@ -79,7 +82,8 @@ impl Grader {
         };
         let submission = Source { name: name.clone().into(), real: submission }.open()?;
         let files = definition.defaults.files.iter().map(Source::open).collect::<Result<_>>()?;
-        Ok(Grader { definition, class, runner, submission, files, name })
+        let case_runner = copies.unwrap_or_else(|| runner.clone());
+        Ok(Grader { definition, class, runner, case_runner, submission, files, name })
     }
 
     pub(super) async fn grade(&self, index: usize) -> Result<Grade> {
@@ -92,7 +96,7 @@ impl Grader {
         let words: Vec<_> = words.chain(case.args.clone()).collect();
 
         let request = self.request(case, &inputs, command(words.clone()), Some(&self.submission));
-        let result = match self.runner.run(request).await {
+        let result = match self.case_runner.run(request).await {
             Ok(result) => result,
             Err(error) if is_submissions_program(&error, case) => {
                 return Ok(Grade::new(&case.name, Verdict::Crash, error.to_string(), None));

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use definition::ExamDefinition;
 use grader::Grader;
 pub use grades::{Grade, Grades, Verdict};
-use plimsoll_core::internal::run_blocking;
+use plimsoll_core::internal::{run_blocking, with_template};
 use plimsoll_core::{Error, Result, Runner, Tier};
 use tokio::task::JoinSet;
 
@@ -31,13 +31,19 @@ pub struct Exam {
     definition: Arc<ExamDefinition>,
     class: Option<String>,
     jobs: usize,
+    template: Option<Vec<String>>,
 }
 
 impl Exam {
     /// Reads the file, and blocks meanwhile. The error lists every mistake, with its line.
     pub fn load(path: impl AsRef<Path>) -> Result<Exam> {
         let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Exam { definition: Arc::new(ExamDefinition::load(path.as_ref())?), class: None, jobs })
+        Ok(Exam {
+            definition: Arc::new(ExamDefinition::load(path.as_ref())?),
+            class: None,
+            jobs,
+            template: None,
+        })
     }
 
     /// The weakest wall that its cases run behind.
@@ -55,6 +61,11 @@ impl Exam {
         Exam { class: Some(name.into()), ..self }
     }
 
+    /// Runs each case in a copy of a [template](plimsoll_core::Template) that imports these Python modules.
+    pub fn template(self, imports: impl IntoIterator<Item = impl Into<String>>) -> Exam {
+        Exam { template: Some(imports.into_iter().map(Into::into).collect()), ..self }
+    }
+
     /// Grades a file or a folder, each case in a sandbox of its own. `sandbox` is a `Plimsoll`.
     ///
     /// Whatever the submission does is a verdict. An error means that the exam could not be held.
@@ -66,9 +77,12 @@ impl Exam {
         let definition = self.definition.clone();
         let class = self.class.clone();
         let runner = sandbox.as_ref().clone();
+        let copies =
+            self.template.clone().map(|imports| with_template(&runner, imports)).transpose()?;
         let submission = submission.as_ref().to_owned();
         let grader = Arc::new(
-            run_blocking(move || Grader::new(definition, class, runner, submission)).await?,
+            run_blocking(move || Grader::new(definition, class, runner, copies, submission))
+                .await?,
         );
         let mut waiting = 0..self.definition.cases.len();
         let mut running = JoinSet::new();

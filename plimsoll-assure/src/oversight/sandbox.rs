@@ -153,6 +153,9 @@ impl SandboxAudit for AuditedSandbox {
             Crossing::Stored { action, ref digest } => {
                 Event::Stored { id, class, sandbox: &self.id, action, digest: digest.as_deref() }
             }
+            Crossing::Template { ref imports } => {
+                Event::Template { class, imports: digest::of_words(imports) }
+            }
             Crossing::Fork { ref parent, memory } => {
                 Event::Fork { class, sandbox: &self.id, parent, memory }
             }

@@ -36,6 +36,7 @@ pub(super) fn read(table: &mut Table<'_>, bounds: &mut Bounds, terms: &mut Vec<S
         (Control::USERS, table.get("users", Value::flag).unwrap_or(has_root)),
         (Control::SNAPSHOTS, table.get("snapshots", Value::flag) == Some(true)),
         (Control::FORKS, table.get("forks", Value::flag) == Some(true)),
+        (Control::TEMPLATES, table.get("templates", Value::flag) == Some(true)),
     ];
     for (control, is_allowed) in opt_ins {
         if is_allowed {

@@ -24,7 +24,7 @@ use std::time::Duration;
 use clap::Args;
 use plimsoll::options::FileOptions;
 use plimsoll::{Error, ErrorKind, Request, Result, Tier};
-use plimsoll_core::internal::{SessionFiles, outline, units};
+use plimsoll_core::internal::{SessionFiles, outline, units, with_template};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -33,7 +33,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::error::failed;
-use crate::options::SandboxOptions;
+use crate::options::{SandboxOptions, TemplateOption};
 use crate::signals::Signals;
 use crate::stdio::Stream;
 use conversations::Conversations;
@@ -58,6 +58,8 @@ pub(crate) struct Mcp {
     /// Close the sandbox this long after it was opened [default: 24h]
     #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Limits")]
     lifetime: Option<Duration>,
+    #[command(flatten)]
+    template: TemplateOption,
     #[command(flatten)]
     leave: Leave,
     /// Copy a file, or a folder's contents, into the working folder of each new sandbox
@@ -101,10 +103,14 @@ impl Mcp {
         if let Some(time) = self.lifetime {
             spec = spec.lifetime(time);
         }
-        let sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?;
-        let terms = self.sandbox.terms()?;
+        let mut sandbox = self.sandbox.isolation.plimsoll(Tier::Container)?.as_ref().clone();
+        let mut terms = self.sandbox.terms()?;
+        if let Some(imports) = self.template.imports {
+            terms.extend(imports.iter().map(|name| format!("has {name} imported in Python")));
+            sandbox = with_template(&sandbox, imports)?;
+        }
         // The server starts on any host. If this fails, so does each call, and says why.
-        let outline = outline(sandbox.as_ref(), spec.clone()).await.ok();
+        let outline = outline(&sandbox, spec.clone()).await.ok();
         let timeout = self.timeout.or(outline.as_ref().map(|outline| outline.timeout));
         let instructions = instructions::write(
             &terms,

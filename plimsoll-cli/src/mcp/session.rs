@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use plimsoll::{Error, Job, Plimsoll, Request, Result, Session, Snapshot, Spec};
+use plimsoll::{Error, Job, Request, Result, Session, Snapshot, Spec};
+use plimsoll_core::Runner;
 use plimsoll_core::internal::{SessionFiles, lock};
 use tokio::sync::Mutex;
 
@@ -16,7 +17,7 @@ const MAX_UNCOLLECTED: usize = 5;
 
 /// What the operator has chosen, for all conversations.
 pub(super) struct Settings {
-    pub(super) sandbox: Plimsoll,
+    pub(super) sandbox: Runner,
     pub(super) spec: Spec,
     /// The files to copy into each sandbox, and to collect from it.
     pub(super) files: Request,

@@ -2,7 +2,7 @@ use std::net::SocketAddrV4;
 use std::path::Path;
 
 use crate::isolation::{Danger, Floor};
-use crate::request::{Explain, GATEWAY_ADDRESS, Grant, Image, Limits};
+use crate::request::{Explain, GATEWAY_ADDRESS, Grant, Image, Limits, TemplateStep};
 use crate::resolve::{Checkpoint, Resolved};
 
 /// A [`Spec`](crate::Spec) that has passed the floor check for one backend. Only core can make one.
@@ -34,6 +34,12 @@ impl Admitted {
     #[doc(hidden)]
     pub fn checkpoint(&self) -> Option<&Checkpoint> {
         self.0.checkpoint.as_ref()
+    }
+
+    /// For Plimsoll's own backends: whether this sandbox prepares a template, or is a copy of one.
+    #[doc(hidden)]
+    pub fn template(&self) -> Option<TemplateStep> {
+        self.0.template.as_ref().map(|template| template.step)
     }
 
     /// The rules for host paths, parents first.

@@ -13,4 +13,6 @@ pub use file_request::{FileReply, FileRequest};
 pub use sandbox::{Instance, Process};
 
 pub use crate::outcome::Exit;
+#[doc(hidden)]
+pub use crate::request::TemplateStep;
 pub use crate::request::{Access, Grant, Limits, Name, Tunnel};

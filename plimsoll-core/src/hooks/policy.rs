@@ -92,6 +92,11 @@ pub enum Crossing {
         /// The snapshot's id or the image's digest. It is not known before they are stored.
         digest: Option<String>,
     },
+    /// The sandbox is about to import these modules, and to be saved as a template.
+    Template {
+        /// Their names.
+        imports: Vec<String>,
+    },
     /// The sandbox is a copy of another.
     Fork {
         /// That one's [id](SandboxAudit::id).

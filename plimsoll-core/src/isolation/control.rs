@@ -62,6 +62,8 @@ impl Control {
     pub const FORKS: Control = Control::new("forks");
     /// Such a copy keeps the session's processes, with their memory.
     pub const MEMORY_FORKS: Control = Control::new("memory_forks");
+    /// A Python that has imported its modules can be saved, and go on in new sandboxes.
+    pub const TEMPLATES: Control = Control::new("templates");
     /// Changes to a writable grant reach the host when a command ends, and not at once.
     pub const WRITE_BACK: Control = Control::new("write_back");
     /// The result of a failed command can say what the wall denied it.

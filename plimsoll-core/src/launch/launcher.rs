@@ -6,12 +6,13 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::capacity::Capacity;
 use super::floor_checks::Launched;
-use super::populate::populate;
+use super::populate::populated;
 use super::selection::launch_on_first;
+use super::template::TemplateSource;
 use crate::backend::sandbox::Sandbox;
 use crate::error::{Error, Result};
 use crate::hooks::{Observer, Observers, PolicyHook};
-use crate::isolation::Floor;
+use crate::isolation::{Control, Floor};
 use crate::os::run_blocking;
 use crate::request::{Command, Spec};
 use crate::resolve::Resolved;
@@ -24,6 +25,8 @@ pub(crate) struct Launcher {
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) policy: Option<Arc<dyn PolicyHook>>,
     pub(crate) capacity: Arc<Capacity>,
+    /// If each of its sandboxes is a copy of a template.
+    pub(crate) template: Option<Arc<TemplateSource>>,
 }
 
 /// A request that is on its way to a sandbox.
@@ -69,6 +72,17 @@ impl PendingLaunch<'_> {
 
     /// Validates the spec, holds it to its class, and looks its paths up.
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
+        let mut resolved = self.look_up().await?;
+        if let Some(template) = &self.launcher.template {
+            self.observers
+                .bounds()?
+                .map_or(Ok(()), |bounds| bounds.allow_control(&Control::TEMPLATES))?;
+            resolved.copy_template(template.imports.clone());
+        }
+        Ok(resolved)
+    }
+
+    async fn look_up(&self) -> Result<Resolved> {
         let spec = self.spec.clone();
         let audit = self.observers.audit.clone();
         if audit.is_none() && !spec.names_paths() {
@@ -90,13 +104,22 @@ impl PendingLaunch<'_> {
     }
 
     pub(crate) async fn launch(&self, spec: &Resolved) -> Result<Launched> {
-        let launched =
-            launch_on_first(&self.launcher.backends, spec, self.observers.audit.as_ref()).await?;
-        if let Err(error) = populate(&*launched.instance, spec).await {
-            self.observers.closed(launched.instance.close().await);
-            return Err(error.nothing_ran());
+        let Launcher { backends, template, .. } = self.launcher;
+        // A fork with memory starts from its original.
+        if let Some(template) = template.as_ref().filter(|_| spec.checkpoint.is_none()) {
+            return template.launch(backends, spec, &self.observers).await;
         }
-        Ok(launched)
+        let launched = launch_on_first(backends, spec, self.observers.audit.as_ref()).await?;
+        populated(launched, spec, &self.observers).await
+    }
+
+    /// Saves the template's Python now, and not at the first launch.
+    pub(crate) async fn prepare_template(&self) -> Result<()> {
+        let Launcher { backends, template: Some(template), .. } = self.launcher else {
+            return Ok(());
+        };
+        let reserved = self.reserve().await?;
+        template.prepare(backends, &reserved.spec, &self.observers).await
     }
 
     /// What launches a copy of this request's sandbox.

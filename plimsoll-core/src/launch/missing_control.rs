@@ -79,6 +79,8 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         ]
     } else if *control == Control::SNAPSHOTS || *control == Control::FORKS {
         message!["copy a sandbox's files; use another backend"]
+    } else if *control == Control::TEMPLATES {
+        message!["save a Python as a template; use a pool that starts an interpreter", other]
     } else if *control == Control::HOST_PYTHON {
         message![
             "run a Python or a toolchain of the host's (",

@@ -3,12 +3,16 @@
 //! Nothing runs without passing through `floor_checks.rs`.
 
 mod capacity;
+mod declared_files;
 mod floor_checks;
 mod launcher;
 mod missing_control;
 mod populate;
 mod selection;
+mod template;
 
 pub(crate) use capacity::Capacity;
+pub(crate) use declared_files::file_ids;
 pub(crate) use floor_checks::{Launched, admit, check_command, check_control, launch_on};
 pub(crate) use launcher::{Launcher, PendingLaunch, Reserved};
+pub(crate) use template::TemplateSource;

@@ -3,16 +3,34 @@
 use std::fs::File;
 use std::io;
 
+use super::floor_checks::Launched;
 use crate::archive;
 use crate::backend::Instance;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::Observers;
 use crate::isolation::{Control, Enforcement};
 use crate::os::run_blocking;
 use crate::resolve::Resolved;
 
+/// Closes a sandbox that cannot be given its files.
+pub(super) async fn populated(
+    launched: Launched,
+    spec: &Resolved,
+    observers: &Observers,
+) -> Result<Launched> {
+    if let Err(error) = populate(&*launched.instance, spec).await {
+        observers.closed(launched.instance.close().await);
+        return Err(error.nothing_ran());
+    }
+    Ok(launched)
+}
+
 /// Gives a writable root the image's own owners and modes, and then adds the snapshot's files.
-pub(super) async fn populate(instance: &dyn Instance, spec: &Resolved) -> Result<()> {
-    if spec.checkpoint.is_some() {
+async fn populate(instance: &dyn Instance, spec: &Resolved) -> Result<()> {
+    // The copy of a whole sandbox has them already.
+    let copies_whole =
+        instance.boundary().controls().get(&Control::MEMORY_FORKS) != Enforcement::Absent;
+    if spec.checkpoint.is_some() && copies_whole {
         return Ok(());
     }
     // With one real user, only the modes that a sandbox has set are worth the time.

@@ -1,6 +1,5 @@
 //! One sandbox that waits, and whether it is still what a launch would give.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -8,9 +7,9 @@ use tokio::time::Instant;
 use super::config::PoolConfig;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::SandboxAudit;
-use crate::isolation::{Boundary, Control, Enforcement};
-use crate::launch::{Launched, Launcher, admit};
-use crate::os::{FileId, run_blocking};
+use crate::isolation::{Control, Enforcement};
+use crate::launch::{Launched, Launcher, admit, file_ids};
+use crate::os::FileId;
 use crate::request::Spec;
 use crate::resolve::Resolved;
 use crate::session::ReadySandbox;
@@ -84,18 +83,4 @@ impl WarmSandbox {
             && self.sandbox.interpreters.iter().flatten().all(Interpreter::is_alive)
             && instance.unpark().await
     }
-}
-
-async fn file_ids(declared: &Boundary) -> Result<Vec<FileId>> {
-    let tops: Vec<PathBuf> = declared.files().values().cloned().collect();
-    if tops.is_empty() {
-        return Ok(Vec::new());
-    }
-    run_blocking(move || {
-        let inside =
-            tops.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
-        let all = inside.chain(tops.iter().cloned());
-        Ok(all.flat_map(|path| path.metadata()).map(|found| FileId::of_content(&found)).collect())
-    })
-    .await
 }

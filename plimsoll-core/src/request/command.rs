@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::limits::{MAX_TIME, validate_time};
+use super::template::TemplateStep;
 use super::terminal_size::TerminalSize;
 use crate::error::{Error, Result};
 use crate::isolation::Control;
@@ -36,6 +37,7 @@ pub struct Command {
     pub(crate) keeps_stdin_open: bool,
     /// Without a timeout, it may last as long as a session.
     pub(crate) is_open_ended: bool,
+    pub(crate) template: Option<TemplateStep>,
 }
 
 impl Command {
@@ -55,7 +57,14 @@ impl Command {
             keeps_daemons: false,
             keeps_stdin_open: false,
             is_open_ended: false,
+            template: None,
         }
+    }
+
+    /// For Plimsoll's own backends: whether a template's Python is made by this command, or may take its place.
+    #[doc(hidden)]
+    pub fn get_template(&self) -> Option<TemplateStep> {
+        self.template
     }
 
     /// Adds an argument.

@@ -8,6 +8,7 @@ mod paths;
 mod project;
 mod python;
 mod resolved;
+mod template;
 mod toolchain;
 
 pub use bounds::Bounds;

@@ -1,18 +1,20 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::checkpoint::Checkpoint;
 use super::hide::withheld_in_view;
 use super::paths::Paths;
 use super::project::Project;
+use super::template::TemplateTerms;
 use super::toolchain;
 use crate::error::{Error, Result, Setting};
 use crate::isolation::{Control, Danger, Floor, Note};
 use crate::message;
 use crate::request::{
     Access, Command, Defaults, Explain, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes,
-    Limits, Network, PATH, PROJECT_TIMEOUT, PortMapping, Snapshot, Spec, sort_grants,
+    Limits, Network, PATH, PROJECT_TIMEOUT, PortMapping, Snapshot, Spec, TemplateStep, sort_grants,
     validate_port,
 };
 
@@ -37,7 +39,8 @@ pub(crate) struct Resolved {
     /// Whether commands may name their user.
     pub(crate) has_users: bool,
     pub(crate) snapshot: Option<Snapshot>,
-    /// For a fork: the running sandbox to start from.
+    pub(crate) template: Option<TemplateTerms>,
+    /// For a fork, or the copy of a template: what was saved to start from.
     pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) grants: Vec<Grant>,
     pub(crate) first_on_path: Option<PathBuf>,
@@ -144,6 +147,7 @@ impl Resolved {
             writable_root,
             has_users,
             snapshot,
+            template: None,
             checkpoint: None,
             grants,
             first_on_path,
@@ -156,6 +160,26 @@ impl Resolved {
     pub(crate) fn need_for(&mut self, command: &Command) {
         self.needs.extend(command.needed_controls());
         self.has_users |= command.user.is_some();
+    }
+
+    /// Makes it a copy of a template with these imports.
+    pub(crate) fn copy_template(&mut self, imports: Arc<[String]>) {
+        self.needs.insert(Control::TEMPLATES);
+        let (defaults, has_short_name) = (self.defaults.clone(), self.first_on_path.is_some());
+        self.template =
+            Some(TemplateTerms { step: TemplateStep::Resume, imports, defaults, has_short_name });
+    }
+
+    /// Gives a command the sandbox's defaults, and lets the template's Python take its place if that can.
+    pub(crate) fn complete(&self, command: Command) -> Command {
+        let mut command = self.defaults.apply(command);
+        // The notes that explain a failure come from a tracer, which follows a program from its start.
+        if self.explain.is_none()
+            && self.template.as_ref().is_some_and(|template| template.covers(&command))
+        {
+            command.template = Some(TemplateStep::Resume);
+        }
+        command
     }
 
     /// Gives a command in a project its longer default timeout. A class has set its own by now.

@@ -178,6 +178,7 @@ impl Session {
         }
         let source =
             spec.snapshot.as_ref().map(|snapshot| format!("from the snapshot {}", snapshot.id()));
+        let source = source.or_else(|| spec.template.as_ref().map(|_| "from a template".into()));
         Session {
             untold: Arc::new(spec.choices.clone().into()),
             edit_turn: Arc::default(),
@@ -242,7 +243,7 @@ impl Session {
     /// Starts a command that has been validated.
     pub(crate) async fn start(&self, command: Command) -> Result<Child> {
         check_command(&command, self.boundary())?;
-        let command = self.spec.defaults.apply(command);
+        let command = self.spec.complete(command);
         let (context, mut command) = self.announce(command).await?;
         let input = command.stdin.take();
         Child::start(&self.instance, &command, input, self.instance.spawn(&command), context).await
@@ -260,6 +261,9 @@ impl Session {
         result.notes.splice(..0, notes.iter().cloned());
         result.notes.splice(..0, std::mem::take(&mut *lock(&self.untold)));
         result.evidence.extend(self.launch.clone().map(|how| ("launch".into(), how)));
+        result.evidence.extend(
+            self.spec.template.as_ref().map(|template| ("template".into(), template.describe())),
+        );
         command.user = command.user.or_else(|| self.spec.defaults.user.clone());
         result.user = command.user.clone();
         if result.user.is_some()

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use plimsoll_core::backend::Admitted;
+use plimsoll_core::backend::{self, Admitted};
 use plimsoll_core::{Command, TerminalSize};
 
-use crate::wire::{Exec, WindowSize};
+use crate::wire::{Exec, TemplateStep, WindowSize};
 
 const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 
@@ -104,6 +104,10 @@ impl Environment {
             terminal: command.get_tty().map(window_size),
             keeps_daemons: command.get_keep_daemons(),
             user: command.get_user().map(Into::into),
+            template: command.get_template().map(|step| match step {
+                backend::TemplateStep::Prepare => TemplateStep::Prepare,
+                backend::TemplateStep::Resume => TemplateStep::Resume,
+            }),
             path_request: None,
             archive: None,
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, async_trait};
+use plimsoll_core::internal::Checkpoint;
 use plimsoll_core::{Command, Error, Note, Result, Termination};
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -34,6 +35,8 @@ pub(crate) struct Copying {
     /// With what its first launch showed, since a copy's own word counts for nothing.
     pub(crate) checkpointer: Option<(Box<dyn Checkpointer>, Observation)>,
     pub(crate) grant_writer: Option<Arc<Mutex<dyn GrantWriter>>>,
+    /// Where the sandbox has saved a template's Python by itself: what gives that out.
+    pub(crate) take_python: Option<Box<dyn Fn() -> Result<Checkpoint> + Send + Sync>>,
 }
 
 /// Saves a runtime with all that runs in it.

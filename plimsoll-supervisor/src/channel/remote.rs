@@ -144,6 +144,9 @@ impl Instance for RemoteInstance {
     }
 
     async fn checkpoint(&self, kept: Vec<u64>) -> Result<Checkpoint> {
+        if let Some(take_python) = &self.mux.copying.take_python {
+            return take_python();
+        }
         // A copy could not tell the changes that the host has not seen yet from its own.
         write_back::pass(&self.mux).await;
         checkpoint::take(self.mux.clone(), kept).await

@@ -54,6 +54,12 @@ pub fn parse<T: Wire>(mut body: &[u8]) -> Option<T> {
     T::take(&mut body).filter(|_| body.is_empty())
 }
 
+/// The message of the frame with which `bytes` start.
+pub fn parse_first<T: Wire>(bytes: &[u8]) -> Option<T> {
+    let (header, rest) = bytes.split_first_chunk()?;
+    parse(rest.get(..frame_length(*header)?)?)
+}
+
 /// Declares structs and enums that cross the channel field by field.
 macro_rules! wire {
     () => {};

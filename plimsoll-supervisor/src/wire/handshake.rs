@@ -7,7 +7,7 @@
 use super::codec::Wire;
 
 /// Raise it with every change to a message's encoding or meaning.
-pub const PROTOCOL_VERSION: u32 = 5;
+pub const PROTOCOL_VERSION: u32 = 6;
 
 /// Tells a version from other bytes.
 const MAGIC: [u8; 4] = *b"PLIM";

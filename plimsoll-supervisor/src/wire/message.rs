@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::archive::ArchiveRequest;
 use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
+use super::template::TemplateStep;
 use super::trace::TraceEvent;
 
 wire! {
@@ -104,6 +105,7 @@ wire! {
         keeps_daemons: bool,
         /// `NAME`, `UID` or `NAME:GROUP`. Its `HOME` and `USER` are added where `env` lacks them.
         user: Option<String>,
+        template: Option<TemplateStep>,
         /// With either of these, nothing is executed.
         path_request: Option<PathRequest>,
         archive: Option<ArchiveRequest>,

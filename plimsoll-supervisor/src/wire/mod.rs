@@ -14,11 +14,14 @@ mod message;
 mod monitor;
 mod plan;
 mod step;
+mod template;
 mod trace;
 
 pub use archive::*;
 pub use broker::*;
-pub use codec::{HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse};
+pub use codec::{
+    HEADER, MAX_FRAME_BYTES, Wire, count_appended, frame, frame_length, parse, parse_first,
+};
 pub use files::*;
 pub use filter::*;
 pub use handshake::*;
@@ -26,6 +29,7 @@ pub use message::*;
 pub use monitor::*;
 pub use plan::*;
 pub use step::Step;
+pub use template::*;
 pub use trace::*;
 
 /// The longest message that the supervisor accepts. A plan grows with the number of grants.

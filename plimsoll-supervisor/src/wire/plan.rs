@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::broker::Brokering;
 use super::handshake::SameVersion;
 use super::message::Exec;
+use super::template::PythonFile;
 use super::trace::Watched;
 
 wire! {
@@ -31,6 +32,8 @@ wire! {
         runtime: Option<Exec>,
         /// The last descriptor is a socket, on which the host has further programs executed beside the runtime.
         takes_orders: bool,
+        /// The last descriptor is that file.
+        python_file: Option<PythonFile>,
         /// For the init of a virtual machine.
         machine: Option<Machine>,
         /// Where to listen for connections to tunnel to the host.

@@ -84,6 +84,11 @@ wire! {
         EnforceLandlock,
         InstallSeccomp,
         ReceiveObservation,
+
+        // Templates.
+        SavePython,
+        SetMemoryLayout,
+        ResumePython,
     }
 }
 
@@ -161,6 +166,9 @@ impl fmt::Display for Step {
             Step::EnforceLandlock => f.write_str("enforce the Landlock ruleset"),
             Step::InstallSeccomp => f.write_str("install the seccomp filter"),
             Step::ReceiveObservation => f.write_str("hear from the confined process"),
+            Step::SavePython => f.write_str("save the template's Python"),
+            Step::SetMemoryLayout => f.write_str("set a memory layout, for which the kernel needs CONFIG_CHECKPOINT_RESTORE"),
+            Step::ResumePython => f.write_str("resume the template's Python"),
         }
     }
 }

@@ -6,9 +6,11 @@
 """
 
 from . import _native, assure, images, snapshots
+from ._async.pool import AsyncPool
 from ._async.processes import AsyncChild, AsyncJob
-from ._async.sandbox import AsyncPlimsoll, AsyncPool
+from ._async.sandbox import AsyncPlimsoll
 from ._async.session import AsyncConnection, AsyncSession
+from ._async.template import AsyncTemplate
 from ._doctor import Check, doctor
 from ._errors import (
     AuditFailedError,
@@ -39,6 +41,7 @@ from ._options import (
     SandboxOptions,
     Service,
     Size,
+    TemplateRunOptions,
     Tier,
     Time,
 )
@@ -53,7 +56,7 @@ from ._results import (
     Termination,
     Usage,
 )
-from ._sync import Child, Connection, Job, Plimsoll, Pool, Session
+from ._sync import Child, Connection, Job, Plimsoll, Pool, Session, Template
 from ._values import Entry, Output, PublishedPort
 
 __version__ = _native.VERSION
@@ -65,6 +68,7 @@ __all__ = [
     "AsyncPlimsoll",
     "AsyncPool",
     "AsyncSession",
+    "AsyncTemplate",
     "AuditFailedError",
     "CapacityError",
     "Check",
@@ -104,6 +108,8 @@ __all__ = [
     "Session",
     "SetupFailedError",
     "Size",
+    "Template",
+    "TemplateRunOptions",
     "Termination",
     "Tier",
     "Time",

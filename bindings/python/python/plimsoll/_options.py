@@ -82,14 +82,19 @@ class CommandOptions(_StartOptions, total=False):
     keep_stdin_open: bool
 
 
-class RunOptions(SandboxOptions, CommandOptions, total=False):
-    """One program in a sandbox of its own. Without `into`, collected files are on the result."""
+class TemplateRunOptions(CommandOptions, total=False):
+    """One program in a template's copy. Without `into`, collected files are on the result."""
 
     files: Mapping[str, str | bytes]
     copy: Path | Sequence[Path]
     exclude: str | Sequence[str]
     collect: str | Sequence[str]
     into: Path | None
+
+
+class RunOptions(SandboxOptions, TemplateRunOptions, total=False):
+    """One program in a sandbox of its own."""
+
     save_image: str | None
 
 

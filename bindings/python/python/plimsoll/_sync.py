@@ -8,10 +8,12 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
+from ._async.pool import AsyncPool
 from ._async.processes import AsyncChild, AsyncJob, Process
 from ._async.resource import Resource
-from ._async.sandbox import AsyncPlimsoll, AsyncPool
+from ._async.sandbox import AsyncPlimsoll
 from ._async.session import AsyncConnection, AsyncSession
+from ._async.template import AsyncTemplate
 from ._calls import Target
 from ._options import Enforcement, Path, Tier
 from ._values import Output, PublishedPort
@@ -185,6 +187,16 @@ class Pool(_Resource[AsyncPool]):
         return self._twin.memory
 
 
+class Template(_Resource[AsyncTemplate]):
+    """Each call gets a copy of one Python, in a new sandbox. Its open sessions outlast it."""
+
+    eval = _blocks(AsyncTemplate.eval)
+    run = _blocks(AsyncTemplate.run)
+    spawn = _opens(Child, AsyncTemplate.spawn)
+    session = _opens(Session, AsyncTemplate.session)
+    pool = _opens(Pool, AsyncTemplate.pool)
+
+
 class _BlockingTwin(AsyncPlimsoll):
     _blocks = True
 
@@ -215,6 +227,7 @@ class Plimsoll:
     eval = _blocks(AsyncPlimsoll.eval)
     session = _opens(Session, AsyncPlimsoll.session)
     pool = _opens(Pool, AsyncPlimsoll.pool)
+    template = _opens(Template, AsyncPlimsoll.template)
     drain = _blocks(AsyncPlimsoll.drain)
 
     def __repr__(self) -> str:

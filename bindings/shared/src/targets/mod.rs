@@ -6,5 +6,6 @@ mod job;
 mod pool;
 mod runner;
 mod session;
+mod template;
 
 pub(crate) use runner::Runner;

@@ -16,10 +16,11 @@ pub(super) struct PooledSpec {
     pub(super) spec: Spec,
 }
 
-pub(super) struct SharedPool(RwLock<Option<(Pool, Arc<PooledSpec>)>>);
+pub(super) struct SharedPool(RwLock<Option<(Pool, Option<Arc<PooledSpec>>)>>);
 
 impl SharedPool {
-    pub(super) fn new(pool: Pool, spec: Arc<PooledSpec>) -> SharedPool {
+    /// A template's pool needs no `spec`, since all of its runs have the same.
+    pub(super) fn new(pool: Pool, spec: Option<Arc<PooledSpec>>) -> SharedPool {
         SharedPool(Some((pool, spec)).into())
     }
 }

@@ -1,15 +1,15 @@
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use plimsoll::backend::async_trait;
-use plimsoll::options::{FileOptions, SpecOptions};
-use plimsoll::{Command, Plimsoll, PoolConfig, Request, Result, Spec};
+use plimsoll::options::SpecOptions;
+use plimsoll::{Command, Plimsoll, Request, Result, Spec};
 use plimsoll_core::internal::{lock, run_blocking};
 
 use super::child::SharedChild;
 use super::pool::{PooledSpec, SharedPool};
 use super::session::SharedSession;
-use crate::arguments::{Arguments, Bytes};
+use super::template::SharedTemplate;
+use crate::arguments::Arguments;
 use crate::object::{Object, Outcome, no_method};
 use crate::reply::Answer;
 
@@ -37,6 +37,15 @@ impl Object for Runner {
                 SharedSession::outcome(sandbox.session(self.spec(&options).await?).await?)
             }
             "pool" => self.pool(arguments).await?,
+            "template" => {
+                let (imports, options): (Option<Vec<String>>, _) =
+                    (arguments.take("imports")?, arguments.options()?);
+                arguments.finish()?;
+                let template = sandbox
+                    .template(self.spec(&options).await?, imports.unwrap_or_default())
+                    .await?;
+                Outcome::object(Answer::of(()), SharedTemplate::new(template))
+            }
             "drain" => Answer::of(sandbox.drain().await).into(),
             _ => return Err(no_method(method)),
         })
@@ -61,25 +70,13 @@ impl Runner {
             let add = |command: Command, (name, value)| command.env(name, value);
             command = std::mem::take(&mut options.env).into_iter().fold(command, add);
         }
-        let mut request = Request::from_parts(self.spec(&options).await?, command);
-        for (name, content) in
-            arguments.take::<Option<BTreeMap<String, Bytes>>>("files")?.into_iter().flatten()
-        {
-            request = request.file(name, arguments.resolve(content)?);
-        }
-        request = arguments.options::<FileOptions>()?.add_to(request)?;
+        let request =
+            arguments.with_files(Request::from_parts(self.spec(&options).await?, command))?;
         arguments.finish().map(|()| request)
     }
 
     async fn pool(&self, mut arguments: Arguments) -> Result<Outcome> {
-        let mut config = PoolConfig::new(arguments.take("count")?);
-        if let Some(bytes) = arguments.size("max_memory")? {
-            config = config.max_memory(bytes);
-        }
-        let interpreters: Option<BTreeMap<String, Vec<String>>> = arguments.take("interpreters")?;
-        for (language, modules) in interpreters.into_iter().flatten() {
-            config = config.interpreter(language.parse()?, modules);
-        }
+        let config = arguments.pool_config()?;
         let options = arguments.options()?;
         arguments.finish()?;
         let pooled = Arc::new(PooledSpec { spec: self.spec(&options).await?, options });
@@ -87,7 +84,7 @@ impl Runner {
         let mut all = lock(&self.pooled);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&pooled));
-        Ok(Outcome::object(Answer::of(()), SharedPool::new(pool, pooled)))
+        Ok(Outcome::object(Answer::of(()), SharedPool::new(pool, Some(pooled))))
     }
 
     async fn spec(&self, options: &SpecOptions) -> Result<Spec> {

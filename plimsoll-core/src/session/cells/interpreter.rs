@@ -9,6 +9,7 @@ use super::reply_parser::ReplyParser;
 use super::shell::{self, IdleOutput};
 use crate::backend::sandbox::Output;
 use crate::backend::{Instance, Process};
+use crate::drivers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{random_id, timeout};
 use crate::outcome::{Exit, Termination};
@@ -16,9 +17,6 @@ use crate::request::{Command, Language};
 use crate::resolve::Resolved;
 use crate::text::clip;
 
-const PYTHON: &str = include_str!("../../../drivers/cells.py");
-/// The driver compiles it only when a cell needs it.
-const NOTEBOOK: &str = include_str!("../../../drivers/notebook.py");
 const JAVASCRIPT: &str = include_str!("../../../drivers/cells.js");
 /// node cannot move a descriptor, and the code must not read the orders as its input.
 const NODE: &str = r#"exec node -e "$0" 3<&0 < /dev/null"#;
@@ -63,11 +61,14 @@ impl Interpreter {
             Language::JavaScript => Command::new("sh").args(["-c", NODE, JAVASCRIPT]),
             Language::Shell => shell::command(),
             Language::Python => {
-                Command::new("python3").args(["-c", PYTHON, NOTEBOOK]).env("MPLBACKEND", "Agg")
+                drivers::cells(spec.template.as_ref().map_or(&[], |template| &template.imports))
             }
         };
         // Each cell has a deadline, and so has the session. This one holds if the caller is stopped.
-        let command = spec.defaults.apply(command.timeout(spec.lifetimes.total() + TIME_IN_POOL));
+        let mut command = spec.complete(command.timeout(spec.lifetimes.total() + TIME_IN_POOL));
+        if language == Language::Python {
+            command = command.env(drivers::PLOTS.0, drivers::PLOTS.1);
+        }
         let process: Arc<dyn Process> = match instance.spawn(&command).await {
             Err(error) if error.kind() == ErrorKind::ProgramNotFound => {
                 let message = format!("a {language} cell needs its interpreter: {error}");

@@ -9,15 +9,16 @@ use std::os::unix::net::UnixStream;
 use super::identity::Identity;
 use super::message::ExecReport;
 use super::role::Role;
-use super::{exec, observe, path_request, restrict, signal_relay, tracer};
+use super::{exec, observe, path_request, restrict, signal_relay, template, tracer};
 use crate::archive;
 use crate::connection::Connection;
 use crate::dev_tty;
 use crate::setup::Sandbox;
 use crate::step::step;
 use crate::sys::abi::{EBADF, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use crate::sys::loader::WAKE_FD;
 use crate::sys::{self, fd, process, tty};
-use crate::wire::{ArchiveAction, Exec, Failure, SpawnError, Step};
+use crate::wire::{ArchiveAction, Exec, Failure, SpawnError, Step, TemplateStep};
 
 /// Runs in a fork of the keeper.
 pub(crate) fn run(
@@ -29,9 +30,15 @@ pub(crate) fn run(
 ) -> ! {
     let mut to_tracer = to_tracer;
     let error = match prepare(sandbox, exec_socket, notify_socket, &mut to_tracer, role) {
-        Ok(Exec { archive: Some(request), .. }) => archive::run(sandbox, &request),
-        Ok(Exec { path_request: Some(request), .. }) => path_request::run(&request),
-        Ok(program) => {
+        Ok((Exec { archive: Some(request), .. }, _)) => archive::run(sandbox, &request),
+        Ok((Exec { path_request: Some(request), .. }, _)) => path_request::run(&request),
+        Ok((Exec { template: Some(TemplateStep::Resume), .. }, mut further))
+            if further.len() == 2 =>
+        {
+            let file = further.remove(1);
+            SpawnError::Setup { failure: template::resume(exec_socket, &further[0], file) }
+        }
+        Ok((program, _)) => {
             if let Some(to_tracer) = to_tracer {
                 tracer::wait_for_tracer(to_tracer, exec_socket);
             }
@@ -43,13 +50,14 @@ pub(crate) fn run(
     process::exit(1)
 }
 
+/// Returns the program, and the file descriptors that came with it besides its streams.
 fn prepare(
     sandbox: &Sandbox,
     exec_socket: &mut Connection,
     notify_socket: Option<UnixStream>,
     to_tracer: &mut Option<UnixStream>,
     role: Role<'_>,
-) -> Result<Exec, Failure> {
+) -> Result<(Exec, Vec<OwnedFd>), Failure> {
     let account = if let Role::User(account) = role { Some(account) } else { None };
     let mut restricted = restrict::Restricted::default();
     if role == Role::Archiver {
@@ -81,19 +89,23 @@ fn prepare(
             if program.terminal.is_some() { process::setsid } else { process::lead_new_group };
         step(Step::StartSession, lead)?;
     }
-    let streams = exec_socket.take_descriptors();
-    step(Step::ConnectStreams, || connect(&streams, program.terminal.is_some()))?;
-    Ok(program)
+    let mut streams = exec_socket.take_descriptors();
+    step(Step::ConnectStreams, || connect(&streams, &program))?;
+    Ok((program, streams.split_off(3)))
 }
 
-fn connect(streams: &[OwnedFd], is_terminal: bool) -> io::Result<()> {
+fn connect(streams: &[OwnedFd], program: &Exec) -> io::Result<()> {
     let [stdin, stdout, stderr, more @ ..] = streams else { return Err(sys::error(EBADF)) };
     fd::dup2(stdin, STDIN_FILENO)?;
     fd::dup2(stdout, STDOUT_FILENO)?;
     fd::dup2(stderr, STDERR_FILENO)?;
-    if is_terminal {
-        tty::set_controlling(stdin)?;
+    if let (Some(TemplateStep::Prepare), [wake_socket]) = (program.template, more) {
+        return fd::leak_duplicate(wake_socket, WAKE_FD);
     }
+    if program.terminal.is_none() {
+        return Ok(());
+    }
+    tty::set_controlling(stdin)?;
     // Only a terminal on gVisor comes with a further pipe.
     let Some(signals) = more.first() else { return Ok(()) };
     signal_relay::start(signals)?;

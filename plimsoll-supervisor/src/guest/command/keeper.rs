@@ -8,6 +8,7 @@ use super::broker::Broker;
 use super::call_stop::CallStop;
 use super::message::{ExecReport, KeeperMessage};
 use super::role::Role;
+use super::template::Saver;
 use super::tracer::{Observer, Tracer};
 use super::{confined, leftovers};
 use crate::connection::Connection;
@@ -40,6 +41,7 @@ pub(crate) fn run(sandbox: &Sandbox, ends: ChildEnds, role: Role<'_>) -> ! {
     own.extend(trace_socket.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.ruleset.as_ref().map(AsFd::as_fd));
     own.extend(sandbox.cgroup_files().map(AsFd::as_fd));
+    own.extend(sandbox.python_to_save().map(|(file, _)| file.as_fd()));
     own.extend(sandbox.proc.as_ref().map(AsFd::as_fd));
     let layers = [&sandbox.layers.root, &sandbox.layers.grants].into_iter().flatten();
     own.extend(layers.filter(|_| role == Role::Archiver).map(AsFd::as_fd));
@@ -70,6 +72,7 @@ struct Keeper<'a> {
     broker: Broker<'a>,
     /// It is forked only as the command starts, so that the observed process finds no other beside it.
     tracer: Option<Tracer<'a>>,
+    saver: Option<Saver<'a>>,
     /// The command's first process, and how it ended.
     command: Pid,
     ended: Option<Status>,
@@ -110,7 +113,8 @@ impl<'a> Keeper<'a> {
         let pair = trace_socket.as_ref().map(|_| step(Step::MakeCommandSockets, UnixStream::pair));
         let (to_command, to_tracer) = pair.transpose()?.unzip();
         let emulation = role.emulation(sandbox);
-        if emulation.is_some() {
+        let to_save = sandbox.python_to_save().filter(|_| role != Role::Archiver);
+        if emulation.is_some() || to_save.is_some() {
             // Only a process that is born dumpable can be traced before it runs.
             step(Step::ForkCommand, || confine::set_dumpable(true))?;
         }
@@ -131,6 +135,11 @@ impl<'a> Keeper<'a> {
                 (!sandbox.plan.watched.is_empty()).then_some(observer),
             );
         }
+        if to_save.is_some() && emulation.is_none() {
+            step(Step::SetNotDumpable, || confine::set_dumpable(false))?;
+            // If the host forbids this, nothing is saved, and the host says why.
+            let _ = ptrace::Options { dies_with_tracer: true, stops_at_exec: false }.seize(command);
+        }
         let filter = role.filter(sandbox);
         let tracer = trace_socket.zip(to_command).map(|(to_supervisor, to_command)| Tracer {
             to_supervisor,
@@ -142,6 +151,7 @@ impl<'a> Keeper<'a> {
             child_events,
             broker,
             tracer,
+            saver: to_save.map(|(file, max_bytes)| Saver::new(file, max_bytes, command)),
             command,
             ended: None,
             has_children: true,
@@ -173,7 +183,7 @@ impl<'a> Keeper<'a> {
                 self.handle_events(control);
             }
         }
-        match self.broker.is_tracing() {
+        match self.broker.is_tracing() || self.saver.is_some() {
             true if !self.has_children => {}
             true => process_tree::end_traced_descendants(),
             false => process_tree::end_descendants(),
@@ -237,6 +247,9 @@ impl<'a> Keeper<'a> {
                 && thread == self.command
             {
                 self.ended.get_or_insert(status);
+            }
+            if let Some(saver) = &mut self.saver {
+                saver.see(thread, &event);
             }
             self.broker.handle_thread(thread, &event);
         }

@@ -14,4 +14,5 @@ mod path_request;
 pub(crate) mod restrict;
 pub(crate) mod role;
 mod signal_relay;
+mod template;
 mod tracer;

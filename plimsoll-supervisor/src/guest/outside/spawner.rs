@@ -12,6 +12,7 @@ use crate::connection::Connection;
 use crate::sys::abi::{EBADF, POLLIN, pollfd};
 use crate::sys::process::{self, Pid};
 use crate::sys::{self, fd};
+use crate::wire::NO_RSEQ;
 
 /// Each request is a command line, with three standard streams. The answer is an id, or an error number negated.
 pub(crate) fn run() -> ! {
@@ -46,7 +47,11 @@ fn start(argv: &[OsString], streams: &[OwnedFd]) -> io::Result<Pid> {
         return Ok(child);
     }
     if streams.iter().zip(0..).try_for_each(|(stream, number)| fd::dup2(stream, number)).is_ok() {
-        process::execve("/proc/self/exe".as_ref(), argv, &[]);
+        process::execve(
+            "/proc/self/exe".as_ref(),
+            argv,
+            &[[NO_RSEQ.0, NO_RSEQ.1].join("=").into()],
+        );
     }
     process::exit(1)
 }

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use super::streams::Streams;
+use super::wake::WakeSocket;
 use crate::command::keeper::{self, ChildEnds};
 use crate::command::message::{ExecReport, KeeperMessage};
 use crate::command::role::Role;
@@ -18,7 +19,7 @@ use crate::wire::{
     SpawnError, Step,
 };
 
-pub(crate) const POLLFDS_PER_COMMAND: usize = 6;
+pub(crate) const POLLFDS_PER_COMMAND: usize = 7;
 /// More reads than it takes to empty a socket. A daemon could keep it from ever being empty.
 const MAX_TRACE_READS: usize = 16;
 
@@ -30,6 +31,7 @@ pub(crate) struct CommandHandle {
     exec_socket: Option<Connection>,
     /// From its tracer, if it has one.
     trace_socket: Option<Connection>,
+    pub(crate) wake_socket: Option<WakeSocket>,
     pub(crate) streams: Streams,
     memory_kills: u64,
     /// The children that the first process had when the host marked them.
@@ -79,6 +81,7 @@ impl CommandHandle {
             control,
             exec_socket: Some(exec_socket),
             trace_socket,
+            wake_socket: None,
             streams: Streams::default(),
             memory_kills,
             old_children: None,
@@ -103,6 +106,17 @@ impl CommandHandle {
         );
         if let Some(exec_socket) = &mut self.exec_socket {
             exec_socket.open_with(exec, ends);
+        } else if let Some(wake_socket) = &mut self.wake_socket {
+            // It is in its folder already.
+            wake_socket.send(&Exec { cwd: None, ..exec.clone() }, ends);
+        }
+    }
+
+    /// Whether it is a template's Python that waits for a command.
+    pub(crate) fn can_be_woken(&mut self) -> bool {
+        self.wake_socket.as_ref().is_some_and(WakeSocket::is_waiting) && {
+            self.control.fill(false);
+            self.control.next::<Ending>().is_none() && !self.control.ended()
         }
     }
 
@@ -157,7 +171,8 @@ impl CommandHandle {
         // While the host is behind, the tracer waits, and so does the command.
         let trace_socket = self.trace_socket.as_ref().filter(|_| host.backlog() < OUTPUT_WINDOW);
         let trace_socket = trace_socket.map_or(pollfd::IGNORED, Connection::pollfd);
-        [exec_socket, input, stdout, stderr, self.keeper_pollfd(), trace_socket]
+        let wake_socket = self.wake_socket.as_ref().map_or(pollfd::IGNORED, WakeSocket::pollfd);
+        [exec_socket, input, stdout, stderr, self.keeper_pollfd(), trace_socket, wake_socket]
     }
 
     /// Acts on what [`CommandHandle::pollfds`] saw.
@@ -168,8 +183,15 @@ impl CommandHandle {
         sandbox: &Sandbox,
         host: &mut Connection,
     ) -> Progress {
-        let [exec_ready, input_ready, stdout_ready, stderr_ready, control_ready, trace_ready] =
-            std::array::from_fn(|index| polled[index].revents != 0);
+        let [
+            exec_ready,
+            input_ready,
+            stdout_ready,
+            stderr_ready,
+            control_ready,
+            trace_ready,
+            wake_ready,
+        ] = std::array::from_fn(|index| polled[index].revents != 0);
         if control_ready {
             self.control.fill(false);
         }
@@ -182,6 +204,9 @@ impl CommandHandle {
         }
         if trace_ready || ending.is_some() {
             self.pass_trace(id, host);
+        }
+        if let Some(wake_socket) = self.wake_socket.as_mut().filter(|_| wake_ready) {
+            wake_socket.flush();
         }
         if input_ready {
             self.streams.input.write(id, host);

@@ -8,6 +8,7 @@ mod reclaim;
 mod streams;
 mod terminal;
 mod tunnels;
+mod wake;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ pub(crate) use command_handle::CommandHandle;
 use command_handle::{POLLFDS_PER_COMMAND, Progress};
 use streams::Streams;
 use tunnels::Tunnels;
+use wake::WakeSocket;
 
 use crate::command::account::Account;
 use crate::command::role::Role;
@@ -25,13 +27,14 @@ use crate::sys::abi::{POLLIN, SIGCONT, pollfd};
 use crate::sys::confine;
 use crate::sys::fd;
 use crate::sys::process::{self, Reaped};
-use crate::wire::{Exec, Failure, GuestMessage, HostMessage, SpawnError, Step};
+use crate::wire::{Exec, Failure, GuestMessage, HostMessage, SpawnError, Step, TemplateStep};
 
 /// Returns when the channel ends, or when a keeper is lost.
 pub(crate) fn until_closed(host: &mut Connection, sandbox: &Sandbox, first: CommandHandle) {
     let mut server = Server {
         sandbox,
         spare: Some(first),
+        python: None,
         commands: BTreeMap::new(),
         tunnels: Tunnels::default(),
     };
@@ -84,6 +87,8 @@ struct Server<'a> {
     sandbox: &'a Sandbox,
     /// The process that was observed at launch. It becomes the first command.
     spare: Option<CommandHandle>,
+    /// Behind a runtime: the template's Python, which the first command that can use it wakes.
+    python: Option<CommandHandle>,
     commands: BTreeMap<u64, CommandHandle>,
     tunnels: Tunnels,
 }
@@ -125,6 +130,9 @@ impl Server<'_> {
                 host.queue(&GuestMessage::File { id, answer });
             }
             HostMessage::Freeze => {
+                let waiting =
+                    self.commands.extract_if(.., |_, command| command.can_be_woken()).next();
+                self.python = self.python.take().or(waiting.map(|(_, command)| command));
                 if freeze::until_thawed(host, self.sandbox, &mut self.commands) {
                     self.tunnels = Tunnels::default();
                 }
@@ -136,7 +144,7 @@ impl Server<'_> {
                     Account::find(name).filter(|_| has_users).ok_or(SpawnError::NoUser)
                 });
                 let spawned = account.transpose().and_then(|account| {
-                    self.spawn(id, &exec, account.as_ref(), backstop_ms)
+                    self.spawn(id, &exec, account.as_ref(), backstop_ms, host)
                         .map_err(|failure| SpawnError::Setup { failure })
                 });
                 if let Err(obstacle) = spawned {
@@ -152,16 +160,28 @@ impl Server<'_> {
         exec: &Exec,
         account: Option<&Account>,
         backstop_ms: u64,
+        host: &mut Connection,
     ) -> Result<(), Failure> {
         let open = || Streams::open(self.sandbox, exec);
         let has_real_users = self.sandbox.plan.wall.has_real_users();
-        let (streams, ends) = match account.filter(|own| has_real_users && !own.is_default()) {
+        let (streams, mut ends) = match account.filter(|own| has_real_users && !own.is_default()) {
             // Only their owner can open them again as `/dev/stdout`.
             Some(account) => {
                 step(Step::BecomeCodeUser, || confine::as_effective_user(account.ids.uid, open))?
             }
             None => open(),
         }?;
+        if let Some(mut python) =
+            self.python.take_if(|_| exec.template == Some(TemplateStep::Resume))
+            && python.can_be_woken()
+        {
+            python.start(exec, streams, &ends, backstop_ms);
+            self.commands.insert(id, python);
+            host.queue(&GuestMessage::Started { id });
+            return Ok(());
+        }
+        let wake_socket =
+            step(Step::MakeCommandSockets, || WakeSocket::open(self.sandbox, exec, &mut ends))?;
         // The spare was confined before this pty's Landlock rule was added, so it is dropped, and ends.
         let has_new_rule = exec.terminal.is_some() && self.sandbox.plan.wall.pty_rights.is_some();
         let role = Role::of(exec, account);
@@ -171,6 +191,7 @@ impl Server<'_> {
             Some(spare) => spare,
             None => CommandHandle::open(self.sandbox, role)?,
         };
+        command.wake_socket = wake_socket;
         command.start(exec, streams, &ends, backstop_ms);
         self.commands.insert(id, command);
         Ok(())

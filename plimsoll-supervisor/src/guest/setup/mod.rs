@@ -78,6 +78,7 @@ pub(crate) fn apply(
     }
     let mut descriptors = host.take_descriptors();
     let orders = plan.takes_orders.then(|| descriptors.pop()).flatten().map(Connection::new);
+    let python_file = plan.python_file.and_then(|_| descriptors.pop()).map(File::from);
     if plan.wall.users.is_some() && proc.is_none() {
         proc = Some(open_proc()?);
     }
@@ -124,6 +125,7 @@ pub(crate) fn apply(
         layers,
         proc,
         orders,
+        python_file,
     })
 }
 

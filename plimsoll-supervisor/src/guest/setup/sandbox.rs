@@ -9,7 +9,7 @@ use crate::capabilities;
 use crate::connection::Connection;
 use crate::loopback::Gateway;
 use crate::sys::confine;
-use crate::wire::{Entry, Plan};
+use crate::wire::{Entry, Plan, PythonFile};
 
 /// What every command of this sandbox shares.
 pub(crate) struct Sandbox {
@@ -25,6 +25,7 @@ pub(crate) struct Sandbox {
     pub(crate) proc: Option<File>,
     /// For a launcher: where the host sends further programs.
     pub(crate) orders: Option<Connection>,
+    pub(super) python_file: Option<File>,
 }
 
 /// The upper layers of the sandbox's overlays, which no path of the view leads to.
@@ -51,6 +52,16 @@ impl Sandbox {
         confine::set_capabilities(capabilities::MACHINE, capabilities::MACHINE)?;
         let outcome = work();
         confine::set_capabilities(0, capabilities::MACHINE).and(outcome)
+    }
+
+    /// Where a template's Python is to be saved, and how large it may be.
+    pub(crate) fn python_to_save(&self) -> Option<(&File, u64)> {
+        let PythonFile::Write { max_bytes } = self.plan.python_file? else { return None };
+        Some((self.python_file.as_ref()?, max_bytes))
+    }
+
+    pub(crate) fn saved_python(&self) -> Option<&File> {
+        self.python_file.as_ref().filter(|_| self.plan.python_file == Some(PythonFile::Read))
     }
 
     /// The files that a command writes to, to join its cgroups.

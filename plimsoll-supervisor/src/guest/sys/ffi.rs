@@ -46,6 +46,7 @@ unsafe extern "C" {
         value: *mut c_void,
         size: usize,
     ) -> isize;
+    pub(super) safe fn getauxval(kind: c_ulong) -> c_ulong;
     pub(super) safe fn getdtablesize() -> c_int;
     pub(super) safe fn geteuid() -> u32;
     pub(super) safe fn getpgid(pid: c_int) -> c_int;

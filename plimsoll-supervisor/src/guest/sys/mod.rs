@@ -1,7 +1,7 @@
 //! The system calls that std lacks.
 //!
 //! All of the supervisor's unsafe code is here, but for its entry point and the calls of
-//! [`fd::close_others`] and [`idmap_writer::write_after`].
+//! [`fd::close_others`], [`idmap_writer::write_after`] and [`loader::enter`].
 #![allow(unsafe_code)]
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
@@ -13,6 +13,7 @@ mod convert;
 pub(crate) mod fd;
 mod ffi;
 pub(crate) mod idmap_writer;
+pub(crate) mod loader;
 pub(crate) mod machine;
 pub(crate) mod memory;
 pub(crate) mod mount;

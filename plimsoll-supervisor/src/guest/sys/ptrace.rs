@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_long, c_ulong};
 use std::io;
 
 use super::abi::*;
-use super::convert::{check, done};
+use super::convert::{check, done, error};
 use super::ffi::{self, syscall};
 use super::process::{Pid, decode_status, prctl};
 use crate::wire::Status;
@@ -71,12 +71,17 @@ pub(crate) fn interrupt(thread: Pid) -> io::Result<()> {
 
 /// The next event of any child or traced thread. It fails once there is none, and is `None` only without `waits`.
 pub(crate) fn next_event(waits: bool) -> io::Result<Option<(Pid, Event)>> {
+    next_event_of(-1, waits)
+}
+
+fn next_event_of(thread: Pid, waits: bool) -> io::Result<Option<(Pid, Event)>> {
     const STOPPED: c_int = 0x7f;
     const SYSTEM_CALL: c_int = SIGTRAP | 0x80;
     let mut status = 0;
     // SAFETY: `status` is a live integer.
-    let thread =
-        check(unsafe { ffi::waitpid(-1, &mut status, __WALL | if waits { 0 } else { WNOHANG }) })?;
+    let thread = check(unsafe {
+        ffi::waitpid(thread, &mut status, __WALL | if waits { 0 } else { WNOHANG })
+    })?;
     let event = match (status & 0xff, status >> 8 & 0xff, status >> 16) {
         (STOPPED, SYSTEM_CALL, _) => Event::SystemCall,
         (STOPPED, signal, 0) => Event::Signal(signal),
@@ -145,6 +150,33 @@ impl Registers {
         }
     }
 
+    /// In the order of `user_regs_struct`.
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    /// For a thread that has stopped just after a call: has it make one more, and returns the result.
+    pub(crate) fn make_call(
+        self,
+        thread: Pid,
+        number: c_long,
+        arguments: &[u64],
+    ) -> io::Result<u64> {
+        let mut other = self.with_arguments(std::array::from_fn(|index| {
+            arguments.get(index).map_or(0, |word| *word)
+        }));
+        other.0[NUMBER] = number as u64;
+        other.rewound().write(thread)?;
+        for _way_in_and_out in 0..2 {
+            request(PTRACE_SYSCALL, thread, 0)?;
+            let Some((_, Event::SystemCall)) = next_event_of(thread, true)? else {
+                return Err(error(EINTR));
+            };
+        }
+        let result = Registers::read(thread)?.result();
+        u64::try_from(result).map_err(|_| error(-result as c_int))
+    }
+
     pub(crate) fn stack_pointer(&self) -> u64 {
         self.0[STACK]
     }
@@ -187,6 +219,30 @@ impl Registers {
         self.0[INSTRUCTION] -= if X86_64 { 2 } else { 4 };
         if X86_64 { self.with_result(self.0[NUMBER] as i64) } else { self }
     }
+}
+
+/// A stopped thread's floating-point registers, in the format of `FXSAVE`.
+pub(crate) fn floating_point(thread: Pid) -> io::Result<[u64; 64]> {
+    let mut words = [0; _];
+    transfer(PTRACE_GETREGSET, thread, NT_PRFPREG, &mut words).map(|()| words)
+}
+
+/// The arguments with which a stopped thread has called `rseq(2)`, if it has, and if the kernel tells (from Linux 5.13).
+pub(crate) fn rseq_arguments(thread: Pid) -> Option<[u64; 4]> {
+    let mut words = [0_u64; 3];
+    let request = PTRACE_GET_RSEQ_CONFIGURATION;
+    // SAFETY: the kernel writes at most this many bytes.
+    check(unsafe {
+        syscall(SYS_ptrace, request, c_long::from(thread), size_of_val(&words), &raw mut words)
+    })
+    .ok()?;
+    let [address, size_and_signature, _] = words;
+    (address != 0).then_some([
+        address,
+        size_and_signature & 0xffff_ffff,
+        0,
+        size_and_signature >> 32,
+    ])
 }
 
 fn transfer(request: c_long, thread: Pid, set: usize, words: &mut [u64]) -> io::Result<()> {

@@ -24,7 +24,7 @@ use crate::host::process::runtime::Runtime;
 use crate::host::process::scope::{Delegation, Scope};
 use crate::host::state::writers::Writers;
 use crate::host::survey::Host;
-use crate::wire::{Mount, Plan};
+use crate::wire::{Mount, NO_RSEQ, Plan};
 
 const NAME: &str = "sandbox-init";
 
@@ -53,6 +53,7 @@ pub struct Launch {
     pub(super) join_files: Vec<File>,
     /// The launcher's end of the socket for orders.
     pub(super) orders: Option<std::os::unix::net::UnixStream>,
+    pub(super) python_file: Option<Arc<File>>,
     /// The names in the view that are not the sandbox's own, as an archive has them.
     pub(super) foreign_names: Vec<PathBuf>,
     pub(super) limits_cpus: bool,
@@ -81,6 +82,7 @@ impl Launch {
             writers: Writers::default(),
             join_files: Vec::new(),
             orders: None,
+            python_file: None,
             foreign_names: Vec::new(),
             limits_cpus: false,
             has_sent_view: false,
@@ -134,7 +136,8 @@ impl Launch {
                 }
                 None => {
                     let mut command = Command::new(path);
-                    command.arg0(NAME).args(arguments).env_clear().stdin(stdin).stdout(stdout);
+                    command.arg0(NAME).args(arguments).stdin(stdin).stdout(stdout);
+                    command.env_clear().env(NO_RSEQ.0, NO_RSEQ.1);
                     Ok(command.stderr(stderr.map_or(Stdio::null(), Stdio::from)).spawn()?.id())
                 }
             })

@@ -65,6 +65,7 @@ impl Launch {
             let orders = launch.orders.take();
             fds.extend(orders.as_ref().map(AsRawFd::as_raw_fd));
 
+            fds.extend(launch.python_file.as_ref().map(AsRawFd::as_raw_fd));
             let fail_in = launch.plan.fail_in;
             let first = launch.runtime_plan.as_mut().unwrap_or(&mut launch.plan);
             first.wall.cgroups = join_files.len() as u32;

@@ -10,8 +10,8 @@ use plimsoll_core::{Control, Enforcement, Error, Explain, Result};
 use super::builder::Launch;
 use super::checkpoint::saved_sandbox;
 use super::handshake::Connected;
-use super::spawn_error;
 use super::wall_builder::WallBuilder;
+use super::{saved_python, spawn_error};
 use crate::channel::{Copying, HostSide, RemoteInstance, Teardown};
 use crate::host::error::failed;
 use crate::host::explain::WallExplainer;
@@ -19,6 +19,7 @@ use crate::host::monitor::link::MonitorLink;
 use crate::host::monitor::local::LocalMonitor;
 use crate::host::state::writers::Writers;
 use crate::host::survey::Host;
+use crate::wire::PythonFile;
 
 impl Launch {
     /// Builds a wall, and observes it.
@@ -70,7 +71,10 @@ impl Launch {
     ) -> RemoteInstance {
         let Connected { boundary, observation, from, to } = connected;
         let (checkpointer, grant_writer) = wall.into_copiers();
+        let is_written = matches!(self.plan.python_file, Some(PythonFile::Write { .. }));
+        let written = self.python_file.filter(|_| is_written);
         let copying = Copying {
+            take_python: written.map(|file| Box::new(move || saved_python::seal(&file)) as _),
             skipped: self.foreign_names,
             disk: self.admitted.limits().disk(),
             checkpointer: checkpointer.map(|checkpointer| (checkpointer, observation)),

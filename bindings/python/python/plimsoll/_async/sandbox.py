@@ -1,4 +1,4 @@
-"""The entry point, and its pools."""
+"""The entry point."""
 
 from __future__ import annotations
 
@@ -20,33 +20,14 @@ from .._options import (
     words,
 )
 from .._results import Evaluation, Result
+from .pool import AsyncPool
 from .processes import AsyncChild
-from .resource import Opening, Resource
+from .resource import Opening
 from .session import AsyncSession
+from .template import AsyncTemplate
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class AsyncPool(Resource):
-    """Keeps sandboxes ready. Each run, snippet or session with the same keywords takes one."""
-
-    @property
-    def ready(self) -> int:
-        """How many are waiting now."""
-        return int(self._target.now("state").value["ready"])
-
-    @property
-    def memory(self) -> int:
-        """The bytes that they hold."""
-        return int(self._target.now("state").value["memory"])
-
-    async def filled(self) -> None:
-        """Waits until it is full again."""
-        await self._target.call("filled")
-
-    def __repr__(self) -> str:
-        return f"<AsyncPool ready={self.ready}>"
 
 
 class AsyncPlimsoll:
@@ -131,6 +112,18 @@ class AsyncPlimsoll:
             return AsyncPool(
                 target.child(await target.call("pool", count=count, **config, **options))
             )
+
+        return Opening(start())
+
+    def template(
+        self, imports: str | Sequence[str] = (), **options: Unpack[SandboxOptions]
+    ) -> Opening[AsyncTemplate]:
+        """Imports these Python modules once. Each run of the template gets a copy, in a new sandbox."""
+
+        async def start() -> AsyncTemplate:
+            target, names = self._target(), [imports] if isinstance(imports, str) else list(imports)
+            reply = await target.call("template", imports=names, **options)
+            return AsyncTemplate(target.child(reply), names)
 
         return Opening(start())
 

@@ -105,8 +105,11 @@ impl<'a> Broker<'a> {
 
     /// Takes note of a thread that has stopped or ended, and lets a stopped one go on.
     pub(crate) fn handle_thread(&mut self, thread: Pid, event: &Event) {
-        if let Some(emulator) = &mut self.emulator {
-            emulator.handle_thread(thread, event, |number| find(self.calls, number));
+        match &mut self.emulator {
+            Some(emulator) => {
+                emulator.handle_thread(thread, event, |number| find(self.calls, number))
+            }
+            None => ptrace::resume(thread, event, false),
         }
     }
 

@@ -1,17 +1,14 @@
 //! A writable root, snapshots and forks.
 
-use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use plimsoll::image::Store;
 use plimsoll::{Cell, Request, Spec, Tier};
 
-use super::{Fallible, Group, Rig, timed};
-
-const TOP: &str = env!("CARGO_MANIFEST_DIR");
+use super::packages::python_with;
+use super::{Fallible, Group, Rig, TOP, timed};
 
 /// A cold launch on a Debian image. `lab/run --fetch` builds it.
 pub(super) fn writable_root(rig: &Rig, group: &mut Group) -> Fallible<()> {
@@ -65,12 +62,7 @@ pub(super) fn snapshot(rig: &Rig, group: &mut Group) -> Fallible<()> {
 
 /// Each is timed to the answer of a first cell that uses pandas.
 pub(super) fn fork(rig: &Rig, group: &mut Group) -> Fallible<()> {
-    let venv = format!("{TOP}/target/bench-pandas");
-    if !fs::exists(&venv)? {
-        Command::new("/usr/bin/python3").args(["-m", "venv", &venv]).status()?;
-        Command::new(format!("{venv}/bin/pip")).args(["install", "--quiet", "pandas"]).status()?;
-    }
-    let spec = Spec::new().python(venv);
+    let spec = Spec::new().python(python_with("pandas")?);
     let cell = || {
         Cell::python("import pandas; pandas.Series([6]).sum()").timeout(Duration::from_secs(120))
     };

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use plimsoll::{Request, Tier};
 
-use super::{Fallible, Group, Rig, Sampler, timed};
-
-const TOP: &str = env!("CARGO_MANIFEST_DIR");
+use super::packages::python_with;
+use super::{Fallible, Group, Rig, Sampler, TOP, timed};
 
 /// It makes this program the Rust caller, for the tier that it names.
 const RUST_CALLER: &str = "PLIMSOLL_BENCH_CALLER";
@@ -25,6 +24,15 @@ async def main():
         assert (await result if is_awaited else result).success
         print(time.perf_counter_ns() - began, flush=True)
 asyncio.run(main())";
+
+/// Like bubblewrap, it is given no limits.
+const SANDLOCK: &str = "
+import sandlock, sys, time
+sandbox = sandlock.Sandbox(fs_readable=['/usr', '/lib', '/lib64', '/bin'])
+for _ in sys.stdin:
+    began = time.perf_counter_ns()
+    assert sandbox.run(['/bin/true']).success
+    print(time.perf_counter_ns() - began, flush=True)";
 
 const NODE: &str = "
 const tier = process.argv[1];
@@ -42,6 +50,9 @@ pub(super) fn runs(rig: &Rig, group: &mut Group) -> Fallible<()> {
         && build(TOP, &[&python, "-m", "pip", "install", "--quiet", "./bindings/python"]);
     let has_node = build(&node, &["npm", "install", "--silent"])
         && build(&node, &["npm", "run", "--silent", "build"]);
+    let sandlock = python_with("sandlock")
+        .and_then(|python| caller(TOP, &[&python.to_string_lossy(), "-c", SANDLOCK]));
+    group.add_peer("sandlock", sandlock);
     let own = std::env::current_exe()?.display().to_string();
     for (tier, _) in rig.tiers(&[Tier::Process, Tier::Container]) {
         let rust = caller(TOP, &["env", &format!("{RUST_CALLER}={tier}"), &own])?;

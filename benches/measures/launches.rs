@@ -1,16 +1,12 @@
 //! From the call to the result, for programs that do nothing.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use plimsoll::{Cell, Command, Language, Plimsoll, PoolConfig, Request, Spec, Tier};
-use tokio::task::JoinSet;
 
 use super::peers::{self, settle};
-use super::{Fallible, Group, Rig, Sampler, timed};
-
-/// Long enough for a guest under emulation.
-const AMPLE: Duration = Duration::from_secs(300);
+use super::{AMPLE, Fallible, Group, Rig, Sampler, timed};
 
 fn nothing() -> Request {
     Request::new("/bin/true").timeout(AMPLE)
@@ -126,43 +122,6 @@ pub(super) fn crowded(rig: &Rig, group: &mut Group) -> Fallible<()> {
                 .collect::<Result<Vec<_>, _>>()?)
         };
         group.add(format!("{tier}, 200 open"), burdened(cold(rig, sandbox), open));
-    }
-    Ok(())
-}
-
-/// The time for each run, when two callers for each CPU never pause.
-pub(super) fn sustained(rig: &Rig, group: &mut Group) -> Fallible<()> {
-    let callers = 2 * std::thread::available_parallelism()?.get() as u32;
-    for has_pool in [false, true] {
-        for (tier, sandbox) in rig.tiers(&Tier::ALL) {
-            let each = if tier < Tier::Kernel { 25 } else { 2 };
-            let sample = async move || {
-                let pool = if has_pool {
-                    Some(sandbox.pool(Spec::new(), PoolConfig::new(2)).await?)
-                } else {
-                    None
-                };
-                let (mut running, began) = (JoinSet::<plimsoll::Result<()>>::new(), Instant::now());
-                for sandbox in (0..callers).map(|_| sandbox.clone()) {
-                    running.spawn(async move {
-                        for _ in 0..each {
-                            sandbox.run(nothing()).await?;
-                        }
-                        Ok(())
-                    });
-                }
-                running.join_all().await.into_iter().collect::<Result<(), _>>()?;
-                // It started full, so it must end full.
-                if let Some(pool) = &pool {
-                    pool.filled().await?;
-                }
-                Ok(began.elapsed() / (callers * each))
-            };
-            group.add(
-                format!("{tier}{}", if has_pool { ", with a pool" } else { "" }),
-                rig.sampler(sample),
-            );
-        }
     }
     Ok(())
 }

@@ -3,8 +3,11 @@
 mod copies;
 mod languages;
 mod launches;
+mod packages;
 mod peers;
 mod ports;
+mod sustained;
+pub(crate) mod templates;
 mod work;
 
 use std::rc::Rc;
@@ -13,6 +16,11 @@ use std::time::{Duration, Instant};
 
 use plimsoll::{Plimsoll, Sandbox, Tier};
 use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+const TOP: &str = env!("CARGO_MANIFEST_DIR");
+/// Long enough for a guest under emulation.
+const AMPLE: Duration = Duration::from_secs(300);
 
 pub(crate) type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -28,14 +36,17 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 21] = [
+pub(crate) const GROUPS: [(&str, Recipe); 24] = [
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
     ("languages", languages::runs),
     ("large-host", launches::large_host),
     ("crowded", launches::crowded),
-    ("sustained", launches::sustained),
+    ("sustained", sustained::pools),
+    ("logged", sustained::logged),
+    ("pandas", templates::pandas),
+    ("human-eval", templates::human_eval),
     ("writable-root", copies::writable_root),
     ("snapshot", copies::snapshot),
     ("fork", copies::fork),
@@ -107,6 +118,31 @@ impl Group {
 
 fn only(backend: &Arc<dyn Sandbox>) -> Plimsoll {
     Plimsoll::builder(backend.tier()).backend(backend.clone()).build()
+}
+
+/// The time for each run, when each caller makes `each` without a pause. A run says whether it succeeded.
+async fn sustain<F: Future<Output = plimsoll::Result<bool>> + Send>(
+    callers: u32,
+    each: u32,
+    run: impl Fn() -> F + Clone + Send + 'static,
+    finish: impl Future<Output = plimsoll::Result<()>>,
+) -> Fallible<Duration> {
+    let (mut running, began) = (JoinSet::<Result<(), String>>::new(), Instant::now());
+    for run in vec![run; callers as usize] {
+        running.spawn(async move {
+            for _ in 0..each {
+                run()
+                    .await
+                    .map_err(|error| error.to_string())?
+                    .then_some(())
+                    .ok_or("a run failed")?;
+            }
+            Ok(())
+        });
+    }
+    running.join_all().await.into_iter().collect::<Result<(), _>>()?;
+    finish.await?;
+    Ok(began.elapsed() / (callers * each))
 }
 
 /// The time from the call to its result, which must be a success.

@@ -12,7 +12,7 @@ mod targets;
 use std::time::{Duration, Instant};
 
 use measures::{Fallible, GROUPS, Group, Rig};
-use plimsoll::{Language, PoolConfig, Spec, Tier};
+use plimsoll::{Cell, Language, Plimsoll, PoolConfig, Spec, Tier};
 
 /// A group gets at least the fewest rounds, and then more until its time is up.
 const ROUNDS: (usize, usize) = (5, 300);
@@ -51,7 +51,7 @@ fn main() -> Fallible<()> {
             let Figure { group, name, samples } = figure;
             let (middle, worst, count) = (figure.millis(50), figure.millis(99), samples.len());
             let ratio = middle / figures[before].millis(50);
-            let rate = if *group == "sustained" {
+            let rate = if ["sustained", "logged", "pandas"].contains(group) {
                 format!(" ({:.0} a second)", 1000.0 / middle)
             } else {
                 String::new()
@@ -126,7 +126,9 @@ fn peak_kibibytes() -> u64 {
 }
 
 fn print_idle(rig: &Rig) -> Fallible<()> {
-    println!("\n| Idle memory, MiB | Empty | With Python |\n|---|---|---|");
+    println!(
+        "\n| Idle memory, MiB | Empty | With Python | A copy of a template with pandas |\n|---|---|---|---|"
+    );
     for (tier, sandbox) in rig.tiers(&Tier::ALL) {
         print!("| {tier} |");
         for config in
@@ -136,7 +138,33 @@ fn print_idle(rig: &Rig) -> Fallible<()> {
             print!(" {:.1} |", pool.memory() as f64 / pool.ready() as f64 / f64::from(1 << 20));
             rig.runtime.block_on(pool.close());
         }
-        println!();
+        match tier {
+            // A guest cannot run the host's Python.
+            Tier::Vm => println!(" |"),
+            _ => println!(" {:.1} |", private_mebibytes_of_copy(rig, &sandbox)?),
+        }
     }
     Ok(())
+}
+
+/// What the host has less of while 20 copies are open, each of which has run a snippet. So the kernel's share counts too.
+fn private_mebibytes_of_copy(rig: &Rig, sandbox: &Plimsoll) -> Fallible<f64> {
+    let template = measures::templates::with_pandas(rig, sandbox)?;
+    let used = || -> Fallible<f64> {
+        std::thread::sleep(Duration::from_secs(1));
+        let table = std::fs::read_to_string("/proc/meminfo")?;
+        let kinds = ["AnonPages:", "Shmem:", "PageTables:", "KernelStack:", "SUnreclaim:"];
+        let sizes =
+            table.lines().filter_map(|line| kinds.iter().find_map(|kind| line.strip_prefix(kind)));
+        Ok(sizes.filter_map(|size| size.trim_end_matches("kB").trim().parse::<f64>().ok()).sum())
+    };
+    let (before, mut copies) = (used()?, Vec::new());
+    for _ in 0..20 {
+        let copy = rig.runtime.block_on(template.session())?;
+        rig.runtime.block_on(copy.eval(Cell::python("pandas.Series([6]).sum()")))?;
+        copies.push(copy);
+    }
+    let each = (used()? - before) / 1024.0 / copies.len() as f64;
+    copies.iter().try_for_each(|copy| rig.runtime.block_on(copy.close()))?;
+    Ok(each)
 }

@@ -3,9 +3,9 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 25] = [
+const TARGETS: [(&str, &str, &str, f64); 40] = [
     ("true", "process, cold", "bwrap", 0.5),
-    ("true", "container, cold", "bwrap", 0.9),
+    ("true", "container, cold", "bwrap", 0.7),
     ("true", "plimsoll run", "bwrap", 1.25),
     ("true", "process, from a pool", "plain spawn", 1.5),
     ("true", "container, from a pool", "plain spawn", 1.5),
@@ -15,6 +15,21 @@ const TARGETS: [(&str, &str, &str, f64); 25] = [
     ("python", "process, snippet from a pool", "python3 -c", 0.5),
     ("python", "container, snippet from a pool", "python3 -c", 0.5),
     ("python", "kernel, snippet from a pool", "python3 -c", 0.5),
+    ("pandas", "process", "no sandbox", 0.05),
+    ("pandas", "container", "no sandbox", 0.05),
+    ("pandas", "kernel", "no sandbox", 1.0),
+    ("human-eval", "process", "no sandbox", 0.35),
+    ("human-eval", "container", "no sandbox", 0.5),
+    ("languages", "process, Python", "sandlock", 0.6),
+    ("sustained", "process, with a pool", "process", 1.0),
+    ("sustained", "container, with a pool", "container", 1.0),
+    ("sustained", "kernel, with a pool", "kernel", 1.0),
+    ("sustained", "process, one caller, with a pool", "process, one caller", 1.0),
+    ("sustained", "container, one caller, with a pool", "container, one caller", 1.0),
+    ("sustained", "kernel, one caller, with a pool", "kernel, one caller", 1.0),
+    ("logged", "process, with a signed log", "process", 1.25),
+    ("logged", "container, with a signed log", "container", 1.25),
+    ("stream", "kernel", "no sandbox", 4.0),
     ("small-files", "process", "no sandbox", 1.5),
     ("large-host", "process, 2 GiB resident", "process, small host", 1.1),
     ("large-host", "container, 2 GiB resident", "container, small host", 1.1),
@@ -64,7 +79,7 @@ fn print_ratios(figures: &[Figure]) {
                 [50, 99].map(|percentile| own.millis(percentile) / base.millis(percentile));
             let verdict = if middle <= most { "met" } else { "missed" };
             println!(
-                "| {group} | {name} | {against} | {middle:.2} | {worst:.2} | {most} | {verdict} |"
+                "| {group} | {name} | {against} | {middle:.3} | {worst:.3} | {most} | {verdict} |"
             );
         }
     }

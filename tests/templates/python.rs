@@ -94,7 +94,10 @@ async fn memory_and_signal_handlers_from_the_imports_still_work(subject: Subject
     let template = module.template(&subject).await.unwrap();
     for (code, expected) in [
         // The C library would extend this block in place.
-        ("for _ in range(7): own.large += bytes(own.large)\nown.large.count(b'x') == 1 << 27", "True"),
+        (
+            "for _ in range(7): own.large += bytes(own.large)\nown.large.count(b'x') == 1 << 27",
+            "True",
+        ),
         // An allocator takes the pages for zeros if this succeeds.
         (
             "try: own.pages.madvise(own.mmap.MADV_DONTNEED)\nexcept OSError: own.pages[:] = bytes(1 << 20)\nown.pages[9]",

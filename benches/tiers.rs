@@ -1,4 +1,4 @@
-//! Criterion's view of each measure, on whichever tiers launch here: `cargo bench --bench tiers [-- GROUP]`.
+//! Criterion's view of each measure, on whichever tiers launch here: `cargo bench --features assure --bench tiers [-- GROUP]`.
 #![allow(clippy::print_stderr, reason = "it says what it leaves out")]
 
 mod measures;

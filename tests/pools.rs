@@ -12,7 +12,9 @@ use plimsoll::{
     Cell, Command, ContainerSandbox, Control, ErrorKind, ExecutionResult, GvisorSandbox, Language,
     Plimsoll, PoolConfig, Request, Sandbox, Spec, Termination, Tier,
 };
-use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, checks, eventually, open_folder};
+use plimsoll_conformance::{
+    Footprint, Outcome, Skip, Subject, Suite, checks, eventually, open_folder,
+};
 
 const NONE: [&str; 0] = [];
 
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     checks!(suite, "container", container;
         a_pool_serves_its_own_spec_and_leaves_nothing,
         a_pool_is_bounded_and_says_why_it_cannot_be_filled,
+        a_pool_launches_several_at_a_time,
         a_pooled_run_is_held_to_todays_policy_and_logged,
         a_sandbox_that_died_while_it_waited_is_not_handed_out,
         beyond_the_capacity_requests_queue_and_then_fail,
@@ -299,5 +302,27 @@ async fn beyond_the_capacity_requests_queue_and_then_fail(subject: Subject) -> O
     drop(sandbox.spawn(Request::new("sleep").arg("99")).await.unwrap());
     let _held = sandbox.session(Spec::new().lifetime(Duration::from_millis(50))).await.unwrap();
     assert!(sandbox.run(Request::new("true")).await.unwrap().success());
+    Ok(())
+}
+
+async fn a_pool_launches_several_at_a_time(subject: Subject) -> Outcome {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return Err(Skip("the host has one CPU".into()));
+    }
+    // The first is launched alone. The second is ready only once the third has begun.
+    let meet = "import os, tempfile, time\nfolder = os.environ['PYTHONPATH'] + '/begun'\ntempfile.mkdtemp(dir=folder)\n\
+                for _ in range(3000):\n    if len(os.listdir(folder)) != 2: break\n    time.sleep(0.01)\n\
+                else: raise TimeoutError('it was launched alone')";
+    let folder = open_folder();
+    fs::write(folder.path().join("meet.py"), meet).unwrap();
+    fs::create_dir(folder.path().join("begun")).unwrap();
+    let spec = Spec::new().writable(folder.path()).env("PYTHONPATH", folder.path());
+    let pool = subject
+        .runner
+        .pool(spec, PoolConfig::new(3).interpreter(Language::Python, ["meet"]))
+        .await
+        .unwrap();
+    assert_eq!(pool.ready(), 3);
+    pool.close().await;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Prints every figure of `docs/performance.md`, and draws its chart.
 //!
-//! `cargo bench --bench table [-- GROUP...]`. The measures of a group are sampled in turn, so that
+//! `cargo bench --features assure --bench table [-- GROUP...]`. The measures of a group are sampled in turn, so that
 //! whatever else the machine does falls on all of them alike.
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "its output is its job")]
 

@@ -28,6 +28,7 @@ mod audit;
 mod digest;
 mod document;
 mod exam;
+mod file_cache;
 mod fingerprint;
 mod gate;
 mod govern;

@@ -3,6 +3,7 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use plimsoll_core::{Error, ErrorKind};
 
@@ -30,12 +31,31 @@ cfg_if::cfg_if! {
             Ok(format!("{parts:?}"))
         }
 
+        /// Its [`identity`], unless it has changed since `time`.
+        pub(crate) fn stamp(found: &Metadata, time: SystemTime) -> Option<String> {
+            let changed = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(found.ctime().try_into().ok()?);
+            identity(found).ok().filter(|_| changed < time)
+        }
+
+        /// Its device and its number there.
+        pub(crate) fn inode(found: &Metadata) -> Option<(u64, u64)> {
+            Some((found.dev(), found.ino()))
+        }
+
         /// The kernel's release and build.
         pub(crate) fn kernel() -> io::Result<String> {
             let names = nix::sys::utsname::uname()?;
             Ok(format!("{} {}", names.release().display(), names.version().display()))
         }
     } else {
+        pub(crate) fn stamp(_: &Metadata, _: SystemTime) -> Option<String> {
+            None
+        }
+
+        pub(crate) fn inode(_: &Metadata) -> Option<(u64, u64)> {
+            None
+        }
+
         pub(crate) fn with_mode(_: u32) -> io::Result<OpenOptions> {
             lack()
         }

@@ -11,13 +11,17 @@ use crate::os;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+pub(crate) fn open(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     // Otherwise a FIFO would block the call until something wrote to it.
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
-    let file = options.read(true).open(path)?;
+    options.read(true).open(path)
+}
+
+/// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let file = open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }

@@ -10,9 +10,10 @@ use plimsoll_core::{
 };
 use plimsoll_supervisor::landlock::{Ruleset, Use};
 use plimsoll_supervisor::mounts::{self, Layout, Share};
-use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Mount, NAMESPACES, Observation, View};
-use plimsoll_supervisor::{Host, Launch, TEMPLATES, WallBuilder, confirm, confirm_confined};
+use plimsoll_supervisor::{
+    FilterTerms, Host, Launch, TEMPLATES, WallBuilder, confirm, confirm_confined,
+};
 
 use crate::ContainerSandbox;
 
@@ -43,7 +44,7 @@ pub(crate) async fn open(
     backend: &ContainerSandbox,
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
-    Launch::open(backend.settings.host().await?, admitted, ContainerWall::default()).await
+    Launch::open(backend.settings.declared_host().await?, admitted, ContainerWall::default()).await
 }
 
 /// From Linux 5.14, `RLIMIT_NPROC` counts each user namespace apart.
@@ -104,15 +105,12 @@ impl WallBuilder for ContainerWall {
         if let Some(abi) = self.landlock {
             launch.step("build the Landlock ruleset", |launch| landlock(launch, abi, &grants))?;
         }
-        let mut profile = Profile::isolated(!launch.plan.wall.cpus.is_empty());
-        if launch.admitted.scratch_on_disk() {
-            profile.refuse_fallocate();
-        }
-        launch.plan_users(profile.clone(), false)?;
-        launch.plan.wall.broker = Some(profile.broker_setgid());
-        launch.plan.wall.filter =
-            launch.step("compile the seccomp filter", |_| profile.compile())?;
-
+        launch.plan_filters(FilterTerms {
+            cpus_are_pinned: !launch.plan.wall.cpus.is_empty(),
+            refuses_fallocate: launch.admitted.scratch_on_disk(),
+            brokers_setgid: true,
+            users_are_real: false,
+        })?;
         launch.step("look at the host's namespaces", |_| {
             let inode =
                 |name| fs::metadata(format!("/proc/thread-self/ns/{name}")).map(|ns| ns.ino());

@@ -5,6 +5,7 @@ import sys
 # A file in the working folder must not stand in for a module that is needed here.
 here = sys.path.pop(0) if sys.path[0] == "" else None
 
+import _ast
 import _signal  # type: ignore[import-not-found]
 import _socket
 import atexit
@@ -21,6 +22,15 @@ if here is not None:
 # The supervisor's `sys/loader.rs` has this number too, and `serve/wake.rs` describes the message.
 WAKE_FD = 63
 HEADER_BYTES = 8
+REHEARSAL = """
+import os
+from os import path
+def f(items: list, n=1.5) -> str:
+    return f"{sorted(item * n for item in items if item != 1)!r}" + ", ".join({"a": [n]})
+class Small:
+    pass
+assert f(range(3)).split()[0] and Small()
+"""
 
 
 class Template:
@@ -30,18 +40,33 @@ class Template:
         exec(cells_source, vars(self.cells))  # noqa: S102 (it is the driver's own source)
         self.environment = {b"=".join(variable) for variable in os.environb.items()}
         self.folder = os.getcwd()
+        self.own = sys.modules["__main__"]
         self.modules: set[str] = set()
 
     def prepare(self, imports: "list[str]") -> None:
         os.set_inheritable(WAKE_FD, False)
         for name in imports:
             __import__(name)
+        self.rehearse()
         self.modules = set(sys.modules)
         # The copies get files of their own.
         sys.path_importer_cache.pop(self.folder, None)
         # A collection in a copy would write to every object, and so copy its page.
         gc.collect()
         gc.freeze()
+
+    def rehearse(self) -> None:
+        """Python does much on first use, and tunes code as it runs. No copy should repeat that."""
+        words = [b"", b"3", b"python3", b"-c", REHEARSAL.encode(), *self.environment]
+        for _ in range(10):
+            main = new_main()
+            self.run(main, self.wake(b"\0".join(words)))
+            reseed(was_forked=True)
+            release(vars(main))
+            flush()
+            compile(compile(REHEARSAL, "", "exec", _ast.PyCF_ONLY_AST), "", "exec")
+            self.cells.cpu_time()
+        sys.modules["__main__"], sys.argv = self.own, [""]
 
     def fork(self) -> bool:
         """The keeper saves the child. So this returns `True` in each copy, and only there."""
@@ -64,21 +89,9 @@ class Template:
             os.waitpid(child, 0)
         return not child
 
-    def wake(self) -> "list[bytes]":
-        """Waits for a command, and takes on its streams, folder and environment variables."""
-        socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, WAKE_FD)
-        socket.setblocking(True)
-        message, passed, _, _ = socket.recvmsg(1 << 16, _socket.CMSG_SPACE(12))
-        length = int.from_bytes(message[4:HEADER_BYTES], "little")
-        missing = HEADER_BYTES + length - len(message)
-        message += socket.recv(missing, _socket.MSG_WAITALL) if missing else b""
-        socket.close()
-        for _, _, streams in passed:
-            for number, fd in enumerate(memoryview(streams).cast("i")):
-                os.dup2(fd, number)
-                os.close(fd)
-
-        folder, count, *words = message[HEADER_BYTES:].split(b"\0")
+    def wake(self, message: bytes) -> "list[bytes]":
+        """Takes on the folder and the environment variables of a command, and returns its arguments."""
+        folder, count, *words = message.split(b"\0")
         if folder:
             os.chdir(folder)
         arguments, environment = words[: int(count)], set(words[int(count) :])
@@ -89,25 +102,17 @@ class Template:
             os.environb[name] = value
         return arguments
 
-    def run(self, arguments: "list[bytes]") -> int:
+    def run(self, main: ModuleType, arguments: "list[bytes]") -> int:
         """Does what a new Python would, and returns its exit status."""
-        if arguments[1:3] == [b"-c", self.cells_source]:
-            self.cells.main(*map(os.fsdecode, arguments[3:]))
-            return 0
-
-        main = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
-        self.own, sys.modules["__main__"] = sys.modules["__main__"], main
+        sys.modules["__main__"] = main
         sys.orig_argv = list(map(os.fsdecode, arguments))
         try:
             execute(main, *sys.orig_argv[1:])
-            status = 0
         except SystemExit as leaving:
-            status = exit_status(leaving.code)
+            return exit_status(leaving.code)
         except BaseException as error:  # noqa: BLE001 (whatever the code raises is its result)
-            status = report(error)
-        self.finalize(main)
-        return status
+            return report(error)
+        return 0
 
     def finalize(self, main: ModuleType) -> None:
         """As Python does at its exit, but that the template's own modules are left as they are."""
@@ -123,6 +128,33 @@ class Template:
                 release(vars(module))
         gc.collect()
         flush()
+
+
+def receive(has_streams: bool) -> bytes:
+    """Waits for a command. Behind a runtime, its standard streams come with it."""
+    if not has_streams:
+        message = os.read(WAKE_FD, 1 << 15)
+    else:
+        socket = _socket.socket(fileno=WAKE_FD)
+        socket.setblocking(True)
+        message, [(_, _, streams)], _, _ = socket.recvmsg(1 << 15, _socket.CMSG_SPACE(12))
+        socket.detach()
+        for number, fd in enumerate(memoryview(streams).cast("i")):
+            os.dup2(fd, number)
+            os.close(fd)
+    pieces = [message[HEADER_BYTES:]]
+    missing = int.from_bytes(message[4:HEADER_BYTES], "little") - len(pieces[0])
+    while missing and pieces[-1]:
+        pieces.append(os.read(WAKE_FD, missing))
+        missing -= len(pieces[-1])
+    os.close(WAKE_FD)
+    return b"".join(pieces)
+
+
+def new_main() -> ModuleType:
+    main = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    return main
 
 
 def execute(main: ModuleType, first: str, *rest: str) -> None:
@@ -213,9 +245,14 @@ def serve(cells_source: str, mark: str, how: str, *imports: str) -> None:
         if was_forked:
             _signal.pause()
 
-    arguments = template.wake()
+    arguments = template.wake(receive(has_streams=not was_forked))
     reseed(was_forked)
-    status = template.run(arguments)
+    if arguments[1:3] == [b"-c", template.cells_source]:
+        template.cells.main(*map(os.fsdecode, arguments[3:]))
+        os._exit(0)
+    main = new_main()
+    status = template.run(main, arguments)
+    template.finalize(main)
     if status < 0:
         _signal.signal(-status, _signal.SIG_DFL)
         _signal.raise_signal(-status)

@@ -6,8 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use plimsoll_core::backend::{Access, Admitted, Instance, Limits};
 use plimsoll_core::{Boundary, Control, Enforcement, Error, ErrorKind, Image, Result, Tier};
+use plimsoll_supervisor::FilterTerms;
 use plimsoll_supervisor::mounts::{self, Share};
-use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Kernel, Machine, Observation, Rlimit, View};
 use plimsoll_supervisor::{
     Copiers, Host, Launch, Log, WallBuilder, confirm, confirm_confined, failed, run_blocking,
@@ -103,7 +103,7 @@ pub(crate) async fn open(
     backend: &FirecrackerSandbox,
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
-    let host = backend.settings.host().await?;
+    let host = backend.settings.declared_host().await?;
     let own = backend.clone();
     let own_host = host.clone();
     let planned = run_blocking(move || Ok((VmWall::new(&own, &own_host, &admitted)?, admitted)));
@@ -217,16 +217,12 @@ impl WallBuilder for VmWall {
             Some(&self.image),
         );
         // Without it, the code could open vsock connections of its own.
-        let mut profile = Profile::isolated(false);
-        if launch.admitted.has_users() {
-            // The keeper is root then, and would change modes that the code may not.
-            profile.allow_setgid();
-        } else {
-            launch.plan.wall.broker = Some(profile.broker_setgid());
-        }
-        launch.plan.wall.filter =
-            launch.step("compile the seccomp filter", |_| profile.compile())?;
-        launch.plan_users(profile, true)?;
+        launch.plan_filters(FilterTerms {
+            // With users the keeper is root, and would change modes that the code may not.
+            brokers_setgid: !launch.admitted.has_users(),
+            users_are_real: true,
+            ..FilterTerms::default()
+        })?;
 
         let scratch = self.shape.scratch_bytes.map(|_| match &original {
             // A fork is the only copy of what was saved. Each copy of a template needs a drive of its own.

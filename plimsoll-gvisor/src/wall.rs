@@ -12,7 +12,8 @@ use plimsoll_supervisor::mounts::{self, Layout, Share};
 use plimsoll_supervisor::seccomp::Profile;
 use plimsoll_supervisor::wire::{Entry, Exec, Ids, Kernel, Mount, Observation, Plan, View};
 use plimsoll_supervisor::{
-    CheckpointFolder, Copiers, Launch, Log, WallBuilder, confirm, confirm_confined, run_blocking,
+    CheckpointFolder, Copiers, FilterTerms, Launch, Log, WallBuilder, confirm, confirm_confined,
+    run_blocking,
 };
 
 use crate::bundle::{self, Bundle};
@@ -60,7 +61,7 @@ pub(crate) async fn declare(backend: &GvisorSandbox) -> Result<Boundary> {
 }
 
 pub(crate) async fn open(backend: &GvisorSandbox, admitted: Admitted) -> Result<Box<dyn Instance>> {
-    let host = backend.settings.host().await?;
+    let host = backend.settings.declared_host().await?;
     let (runsc, _) = find(backend).await?;
     Launch::open(
         host,
@@ -179,18 +180,14 @@ impl WallBuilder for GvisorWall {
             ..Plan::default()
         };
 
-        // gVisor would let the code make setuid files in a grant, and user namespaces.
-        let mut profile = Profile::isolated(false);
-        profile.allow_setgid();
         if can_write {
             let (around, brokering) = Profile::around_gvisor();
             outer.wall.filter =
                 launch.step("compile runsc's seccomp filter", |_| around.compile())?;
             outer.wall.broker = Some(brokering);
         }
-        launch.plan.wall.filter =
-            launch.step("compile the seccomp filter", |_| profile.compile())?;
-        launch.plan_users(profile, true)?;
+        // gVisor would let the code make setuid files in a grant, and user namespaces.
+        launch.plan_filters(FilterTerms { users_are_real: true, ..FilterTerms::default() })?;
         let image = launch.admitted.image().cloned();
         launch.enter_private(
             View { host_user, entry: Entry::Emulated, mounts: inside },

@@ -66,7 +66,7 @@ pub(crate) async fn open(
     backend: &ProcessSandbox,
     admitted: Admitted,
 ) -> Result<Box<dyn Instance>> {
-    let host = backend.settings.host().await?;
+    let host = backend.settings.declared_host().await?;
     Launch::open(host, admitted, ProcessWall { abi: landlock_abi(host)?, needs_tracing: false })
         .await
 }

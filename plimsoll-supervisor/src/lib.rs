@@ -33,7 +33,7 @@ cfg_if::cfg_if! {
         pub use channel::{Checkpointer, Environment, GrantWriter, NewChannel, Saved};
         pub use host::confirm::{confirm, confirm_confined};
         pub use host::error::{failed, unavailable};
-        pub use host::launch::{Launch, OwnFolder, TEMPLATES, WallBuilder, host_end};
+        pub use host::launch::{FilterTerms, Launch, OwnFolder, TEMPLATES, WallBuilder, host_end};
         pub use host::process::log::Log;
         pub use host::process::program::PROGRAM;
         pub use host::process::tool::{Tool, ToolCache};

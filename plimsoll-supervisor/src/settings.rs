@@ -22,6 +22,15 @@ impl Settings {
         Host::get_or_survey(&self.host, &self.options).await
     }
 
+    /// For `open`, which follows `declare`. So the file descriptors have just been counted.
+    #[cfg(supported_platform)]
+    pub async fn declared_host(&self) -> plimsoll_core::Result<&Arc<Host>> {
+        match self.host.get() {
+            Some(host) => Ok(host),
+            None => self.host().await,
+        }
+    }
+
     /// Changes a setting, and forgets what was found out with the old one.
     pub fn change(&mut self, change: impl FnOnce(&mut HostOptions)) {
         change(&mut self.options);

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll::assure::Policy;
-use plimsoll::{Command, ContainerSandbox, Danger, ErrorKind, Sandbox, Spec, Termination, Tier};
+use plimsoll::{
+    Command, ContainerSandbox, Danger, ErrorKind, GvisorSandbox, Plimsoll, Sandbox, Spec,
+    Termination, Tier,
+};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 
 use crate::firm::{Firm, sh};
@@ -17,6 +20,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
         grants_apply_and_only_tighten,
         every_mistake_comes_in_one_pass_with_its_line,
         a_policy_reads_the_same_however_it_was_saved,
+        a_backend_that_the_class_leaves_out_is_not_looked_at,
     )
 }
 
@@ -133,5 +137,22 @@ async fn a_policy_reads_the_same_however_it_was_saved(subject: Subject) -> Outco
     ] {
         assert_eq!(read(saved), read(plain.into()));
     }
+    Ok(())
+}
+
+async fn a_backend_that_the_class_leaves_out_is_not_looked_at(subject: Subject) -> Outcome {
+    let firm = Firm::new(&subject.backend, "backends = ['container']");
+    let (runsc, asked) = (firm.path("runsc"), firm.path("asked"));
+    fs::write(&runsc, format!("#!/bin/sh\n: > {asked:?}")).unwrap();
+    fs::set_permissions(&runsc, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let builder = Plimsoll::builder(Tier::Process).backend(GvisorSandbox::new().runsc(runsc));
+    let sandbox = builder.backend(subject.backend.clone()).policy(&firm.policy).build();
+    assert!(sandbox.run(sh("true").class("work")).await.unwrap().success() && !asked.exists());
+    firm.edit("'container']", "'container', 'gvisor']");
+    // Another check's launch can hold the script open for writing for a moment.
+    for _ in (0..100).take_while(|_| !asked.exists()) {
+        assert!(sandbox.run(sh("true").class("work")).await.unwrap().success());
+    }
+    assert!(asked.exists());
     Ok(())
 }

@@ -47,3 +47,18 @@ test("a fork keeps variables and jobs", needs("kernel"), async (t) => {
   await forked.write("here");
   assert.equal((await forked.wait()).stdoutText, "here");
 });
+
+test("a template gives snippets, scripts and sessions", needs("container"), async (t) => {
+  const template = await new Plimsoll("container").template({ imports: ["statistics"], memory: "256MiB" });
+  const pool = await template.pool(1);
+  assert.equal((await template.eval("statistics.left = 1; statistics.mean([41, 43])")).value, "42");
+  await pool.close();
+  const script = "import sys; print(hasattr(sys.modules['statistics'], 'left'), input())";
+  const run = await template.run(["python3", "x.py"], { files: { "x.py": script }, stdin: "in" });
+  assert.deepEqual([run.stdoutText, run.evidence.launch], ["False in\n", "from a template"]);
+  const session = await template.session();
+  t.after(() => session.close());
+  await template.close();
+  assert.equal((await session.eval("statistics.__name__")).value, "'statistics'");
+  await assert.rejects(template.eval("1"), { kind: "closed" });
+});

@@ -9,8 +9,10 @@ use ed25519_dalek::SigningKey;
 use plimsoll_core::{Error, ErrorKind, Result};
 
 use super::event::Event;
+use super::group_commit::GroupCommit;
 use super::keys;
 use super::line::{self, Line, MAX_LINE_BYTES};
+use crate::file_cache::FileCache;
 use crate::{digest, os};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -21,6 +23,8 @@ const START_ANEW: &str = "Keep it under another name, and a new log begins";
 pub(crate) struct Log {
     pub(crate) path: PathBuf,
     pub(crate) key: Option<PathBuf>,
+    parsed_key: FileCache<SigningKey>,
+    commits: GroupCommit,
 }
 
 /// Where a line was written.
@@ -31,8 +35,15 @@ pub(crate) struct Receipt {
 }
 
 impl Log {
+    pub(crate) fn new(path: PathBuf, key: Option<PathBuf>) -> Log {
+        Log { path, key, parsed_key: FileCache::default(), commits: GroupCommit::default() }
+    }
+
     pub(crate) fn key(&self) -> io::Result<Option<SigningKey>> {
-        self.key.as_deref().map(keys::read_private).transpose()
+        self.key
+            .as_deref()
+            .map(|path| self.parsed_key.get(path, || keys::read_private(path)))
+            .transpose()
     }
 
     /// A `durable` line is on the disk on return. Any other survives all but a loss of power.
@@ -57,7 +68,10 @@ impl Log {
         file.unlock()?;
         let receipt = appended?;
         if durable {
-            file.sync_data()?;
+            match os::inode(&file.metadata()?) {
+                Some(inode) => self.commits.commit(inode, || file.sync_data())?,
+                None => file.sync_data()?,
+            }
         }
         if let Some(folder) = self.path.parent().filter(|_| receipt.at == 0) {
             File::open(folder)?.sync_all()?;

@@ -1,6 +1,7 @@
 //! The audit log: one JSON object a line, each holding the hash of the one before.
 
 mod event;
+mod group_commit;
 mod keys;
 mod line;
 mod log;

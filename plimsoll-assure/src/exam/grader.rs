@@ -105,7 +105,7 @@ impl Grader {
                 let control = self.request(case, &inputs, Command::new("true").args(words), None);
                 let detail = format!(
                     "it cannot be copied in: {}",
-                    self.blame(error, control, &inputs).await?
+                    self.blame(&self.case_runner, error, control, &inputs).await?
                 );
                 return Ok(Grade::new(&case.name, Verdict::Crash, detail, None));
             }
@@ -188,7 +188,7 @@ impl Grader {
             Ok(checker) => Ok(judge_checker(&checker)),
             Err(error) => {
                 let control = with_case_files(Command::new("true").args(words));
-                let error = self.blame(error, control, inputs).await?;
+                let error = self.blame(&self.runner, error, control, inputs).await?;
                 Ok((
                     Verdict::WrongAnswer,
                     format!("its output cannot be given to the checker: {error}"),
@@ -212,9 +212,15 @@ impl Grader {
     ///
     /// The exam's own files or settings can cause the same errors. So the submission is blamed only if
     /// `control` starts, which is the same request without its files and with a program that does nothing.
-    async fn blame(&self, mut error: Error, control: Request, inputs: &Inputs) -> Result<String> {
+    async fn blame(
+        &self,
+        runner: &Runner,
+        mut error: Error,
+        control: Request,
+        inputs: &Inputs,
+    ) -> Result<String> {
         let is_at_fault = could_be_files(&error)
-            && match self.runner.run(control).await {
+            && match runner.run(control).await {
                 Ok(_) => true,
                 // An image need not have the program, and the files go in first.
                 Err(error) => is_missing_program(&error),

@@ -100,10 +100,11 @@ impl SandboxAudit for AuditedSandbox {
         Ok(terms.as_ref().map(|(_, bounds)| bounds))
     }
 
+    fn excludes(&self, backend: &str) -> bool {
+        matches!(&self.terms, Ok(Some((class, _))) if !class.lists(backend))
+    }
+
     fn admit(&self, backend: &str, declared: &Boundary) -> Result<()> {
-        if matches!(&self.terms, Ok(Some((class, _))) if !class.lists(backend)) {
-            return Err(Error::new(ErrorKind::FloorNotMet, "the class's `backends` leave it out"));
-        }
         self.ask_gate(backend, declared)?;
         *lock(&self.admitted) = Some((backend.into(), declared.clone()));
         Ok(())

@@ -14,9 +14,10 @@ use plimsoll_core::{Error, Result};
 use plimsoll_image::Store;
 pub(crate) use snapshot::PolicySnapshot;
 
+use crate::file_cache::FileCache;
 use crate::storage;
 
-/// A policy file. It is read again for each request, so a long-running host follows its changes.
+/// A policy file. It is looked at for each request, so a long-running host follows its changes.
 ///
 /// Its getters tell what it said when it was last read without an error.
 #[derive(Clone, Debug)]
@@ -24,6 +25,7 @@ pub struct Policy {
     path: PathBuf,
     store: Option<Store>,
     latest: Arc<Mutex<Arc<PolicySnapshot>>>,
+    cache: Arc<FileCache<Arc<PolicySnapshot>>>,
 }
 
 impl Policy {
@@ -38,7 +40,12 @@ impl Policy {
         let given = path.as_ref();
         let snapshot = PolicySnapshot::parse(given, &read(given)?)?;
         let path = std::path::absolute(given).unwrap_or_else(|_| given.to_owned());
-        Ok(Policy { path, store: None, latest: Arc::new(Mutex::new(Arc::new(snapshot))) })
+        Ok(Policy {
+            path,
+            store: None,
+            latest: Arc::new(Mutex::new(Arc::new(snapshot))),
+            cache: Arc::default(),
+        })
     }
 
     /// Finds the classes' images in this store, and not in the default one.
@@ -91,6 +98,10 @@ impl Policy {
 
     /// What the file says right now. It blocks.
     pub(crate) fn current(&self) -> Result<Arc<PolicySnapshot>> {
+        self.cache.get(&self.path, || self.read_again())
+    }
+
+    fn read_again(&self) -> Result<Arc<PolicySnapshot>> {
         let text = read(&self.path)?;
         let latest = self.latest();
         if text == latest.text {

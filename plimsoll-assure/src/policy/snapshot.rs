@@ -64,7 +64,7 @@ impl PolicySnapshot {
             PolicySnapshot {
                 text: text.to_owned(),
                 digest: digest::of(text),
-                log: Log { path: state_dir.join("audit.jsonl"), key },
+                log: Log::new(state_dir.join("audit.jsonl"), key),
                 log_is_required: required.unwrap_or(true),
                 state_dir,
                 classes,

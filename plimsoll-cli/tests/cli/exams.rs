@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use plimsoll::assure::Verifier;
-use plimsoll::{ContainerSandbox, GvisorSandbox, Sandbox, Tier};
+use plimsoll::{ContainerSandbox, Control, GvisorSandbox, Sandbox, Tier};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -28,6 +28,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
         output_that_cannot_be_given_to_the_checker_is_a_wrong_answer,
         utf16_is_read_as_text_and_exact_stays_exact,
         a_link_that_a_case_plants_is_not_followed,
+        a_template_serves_the_cases_and_its_fault_is_not_the_submissions,
     )
 }
 
@@ -320,5 +321,30 @@ async fn a_link_that_a_case_plants_is_not_followed(subject: Subject) -> Outcome 
         }
         assert_eq!(fs::read(here.join("key")).unwrap(), b"42");
     }
+    Ok(())
+}
+
+async fn a_template_serves_the_cases_and_its_fault_is_not_the_submissions(
+    subject: Subject,
+) -> Outcome {
+    subject.needs(Control::TEMPLATES)?;
+    let exam = "version = 1\nfloor = 'container'\ncommand = ['python3', '{submission}']\n\
+                [[case]]\nstdin = '6'\nexpected = '42 True'\n[[case]]\nstdin = '1'\nexpected = '7 True'\nmemory = '64MiB'";
+    let solution = "import sys; print(int(input()) * 7, 'colorsys' in sys.modules)";
+    let shell = with_files(&subject, [("exam.toml", exam), ("solve.py", solution)]);
+    assert_eq!(
+        verdicts(&shell, "--template=json,colorsys exam.toml solve.py"),
+        (0, vec!["pass".into(); 2])
+    );
+    assert_eq!(
+        verdicts(&shell, "--template exam.toml solve.py"),
+        (1, vec!["wrong_answer".into(); 2])
+    );
+    let refused = finish(&mut shell.bare("exam --template=no_such exam.toml solve.py"));
+    assert!(
+        refused.status == 125 && refused.stderr.contains("No module named 'no_such'"),
+        "{}",
+        refused.stdout
+    );
     Ok(())
 }

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use image::ImageFormat::{self, Gif, Jpeg, Png, WebP};
 use image::{GenericImageView, Rgb, RgbImage};
-use plimsoll::{ContainerSandbox, Sandbox};
+use plimsoll::{ContainerSandbox, Control, Sandbox};
 use plimsoll_conformance::{Outcome, Subject, Suite, checks};
 use serde_json::{Value, json};
 
@@ -27,6 +27,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
         an_oversized_request_is_told_the_limit,
         a_read_error_is_not_taken_for_the_end_of_input,
         a_reply_carries_the_notes_of_its_result,
+        each_conversation_gets_a_copy_of_the_template,
     )
 }
 
@@ -308,5 +309,24 @@ async fn a_reply_carries_the_notes_of_its_result(subject: Subject) -> Outcome {
     let note = &reply["structuredContent"]["result_notes"][0];
     assert_eq!(note["kind"], "nothing_hidden");
     assert!(reply["content"][0]["text"].as_str().unwrap().contains(note["text"].as_str().unwrap()));
+    Ok(())
+}
+
+async fn each_conversation_gets_a_copy_of_the_template(subject: Subject) -> Outcome {
+    subject.needs(Control::TEMPLATES)?;
+    let mut client = Client::start(&subject, "any", "--template=json");
+    assert!(client.instructions.contains("has json imported"), "{}", client.instructions);
+    let code = "json.calls = getattr(json, 'calls', 0) + 1; print(json.calls, hash('seed'))";
+    let [one, again, other] = ["a", "a", "b"].map(|session| {
+        let reply = client.call("run_code", json!({"code": code, "session": session}));
+        reply["structuredContent"]["stdout"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{reply}"))
+            .to_owned()
+    });
+    assert!(
+        one.starts_with("1 ") && again.starts_with("2 ") && other == one,
+        "{one} {again} {other}"
+    );
     Ok(())
 }

@@ -26,6 +26,9 @@ pub trait SandboxAudit: Send + Sync {
     /// What the class allows, if that is to be applied. It does not block.
     fn bounds(&self) -> Result<Option<&Bounds>>;
 
+    /// Whether the class leaves this backend out, which then is not even looked at. It does not block.
+    fn excludes(&self, backend: &str) -> bool;
+
     /// Whether this backend may serve. It is asked once the backend has met the floor.
     fn admit(&self, backend: &str, declared: &Boundary) -> Result<()>;
 

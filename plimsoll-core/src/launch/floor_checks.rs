@@ -33,6 +33,9 @@ pub(crate) async fn admit(
     if tier < floor {
         return Err(below_floor(format!("the {tier} tier is below the {floor} floor")));
     }
+    if audit.is_some_and(|audit| audit.excludes(backend.name())) {
+        return Err(below_floor("the class's `backends` leave it out".into()));
+    }
     // `declare` is handed none of the caller's code.
     let declared = backend.declare().await.map_err(Error::nothing_ran)?;
     check(spec, tier, &declared)?;

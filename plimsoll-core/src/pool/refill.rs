@@ -3,19 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::state::PoolState;
 use super::warm_sandbox::WarmSandbox;
 use crate::error::{Error, Result};
+use crate::os::run_blocking;
 use crate::text::units::Size;
 
 /// How often it looks without being asked, and tries again after a failure.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// One launch at a time, so that a pool takes one CPU at most.
+/// It launches as many at a time as there are CPUs, once it knows that a launch works and how much memory one takes.
 pub(crate) async fn keep_full(pool: Arc<PoolState>) {
-    let mut failures = 0;
+    let cpus = run_blocking(|| Ok(std::thread::available_parallelism().map_or(1, usize::from)))
+        .await
+        .unwrap_or(1);
+    let (mut failures, mut launches) = (0, JoinSet::new());
     while !pool.stock.borrow().is_closed {
         let mut expired = None;
         pool.stock.send_if_modified(|stock| {
@@ -25,11 +30,22 @@ pub(crate) async fn keep_full(pool: Arc<PoolState>) {
         if let Some(ready) = expired {
             pool.discard(ready);
         }
-        if !pool.stock.borrow().has_room(&pool.config) {
-            let _ = timeout(CHECK_INTERVAL, pool.wanted.notified()).await;
-            continue;
+        let room = {
+            let stock = pool.stock.borrow();
+            stock.room(&pool.config).min(if stock.size > 0 && stock.failure.is_none() {
+                cpus
+            } else {
+                1
+            })
+        };
+        for _ in launches.len()..room {
+            launches.spawn(add(pool.clone()));
         }
-        let Err(error) = add(&pool).await else {
+        let added = tokio::select! {
+            Some(added) = launches.join_next() => added,
+            _ = timeout(CHECK_INTERVAL, pool.wanted.notified()) => continue,
+        };
+        let Ok(Err(error)) = added else {
             failures = 0;
             continue;
         };
@@ -43,9 +59,11 @@ pub(crate) async fn keep_full(pool: Arc<PoolState>) {
         })
         .await;
     }
+    // Each removes its own sandbox, now that the pool is closed.
+    while launches.join_next().await.is_some() {}
 }
 
-async fn add(pool: &PoolState) -> Result<(), Error> {
+async fn add(pool: Arc<PoolState>) -> Result<(), Error> {
     let ready = WarmSandbox::make(&pool.launcher, &pool.spec, &pool.config).await?;
     let (size, max_memory, mut left) = (ready.memory, pool.config.max_memory, Some(ready));
     pool.stock.send_modify(|stock| {

@@ -109,7 +109,7 @@ impl PoolState {
         self.wanted.notify_one();
         let mut seen = self.stock.subscribe();
         let stock =
-            seen.wait_for(|stock| stock.failure.is_some() || !stock.has_room(&self.config)).await;
+            seen.wait_for(|stock| stock.failure.is_some() || stock.room(&self.config) == 0).await;
         stock.ok().and_then(|stock| stock.failure.clone()).map_or(Ok(()), Err)
     }
 
@@ -127,10 +127,16 @@ impl Stock {
         self.ready.iter().map(|ready| ready.memory).sum()
     }
 
-    pub(crate) fn has_room(&self, config: &PoolConfig) -> bool {
-        let fits =
-            self.ready.is_empty() || self.memory().saturating_add(self.size) <= config.max_memory;
-        !self.is_closed && self.ready.len() < config.count && fits
+    /// How many more sandboxes it may hold.
+    pub(crate) fn room(&self, config: &PoolConfig) -> usize {
+        let fitting = config
+            .max_memory
+            .saturating_sub(self.memory())
+            .checked_div(self.size)
+            .unwrap_or(u64::MAX);
+        let fitting =
+            usize::try_from(fitting).unwrap_or(usize::MAX).max(self.ready.is_empty().into());
+        if self.is_closed { 0 } else { config.count.saturating_sub(self.ready.len()).min(fitting) }
     }
 }
 

@@ -73,7 +73,10 @@ fn venv_home(venv: &Path) -> Option<PathBuf> {
 
 fn has_standard_library(prefix: &Path) -> bool {
     let entries = ["lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib)));
-    entries.flatten().flatten().any(|entry| entry.path().join("os.py").is_file())
+    let mut entries = Vec::from_iter(entries.flatten().flatten());
+    // `/usr/lib` has hundreds of names, and every launch looks.
+    entries.sort_by_cached_key(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"py"));
+    entries.iter().any(|entry| entry.path().join("os.py").is_file())
 }
 
 /// The parts of an install. Its prefix as a whole could be a home folder, or `/`.

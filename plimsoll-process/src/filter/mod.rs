@@ -5,14 +5,11 @@
 
 mod emulating;
 
-use std::collections::BTreeMap;
 use std::io;
-use std::sync::Mutex;
 
 use libc::*;
-use plimsoll_core::internal::lock;
 use plimsoll_supervisor::seccomp::Verdict::{Allow, Broker, Fail};
-use plimsoll_supervisor::seccomp::{IGNORE, MODE_CHANGES, OPENS, Profile, Test};
+use plimsoll_supervisor::seccomp::{FilterCache, IGNORE, MODE_CHANGES, OPENS, Profile, Test};
 use plimsoll_supervisor::wire::{Brokered, Call, Change, Target};
 
 /// The first Landlock ABIs that judge truncation and signals.
@@ -76,10 +73,11 @@ pub(crate) struct Filters {
 }
 
 pub(crate) fn compile(needs: Needs) -> io::Result<Filters> {
-    static COMPILED: Mutex<BTreeMap<Needs, Filters>> = Mutex::new(BTreeMap::new());
-    if let Some(filters) = lock(&COMPILED).get(&needs) {
-        return Ok(filters.clone());
-    }
+    static COMPILED: FilterCache<Needs, Filters> = FilterCache::empty();
+    COMPILED.get_or_compile(needs, || build(needs))
+}
+
+fn build(needs: Needs) -> io::Result<Filters> {
     let mut rules = Rules { profile: Profile::ordinary(), brokered: Vec::new() };
     rules.files(needs.abi);
     rules.processes(needs.cpus_are_pinned);
@@ -87,9 +85,7 @@ pub(crate) fn compile(needs: Needs) -> io::Result<Filters> {
     rules.sockets(needs.host_network);
     let plain = rules.profile.compile()?;
     rules.emulate(needs);
-    let filters = Filters { plain, emulating: rules.profile.compile()?, calls: rules.brokered };
-    lock(&COMPILED).insert(needs, filters.clone());
-    Ok(filters)
+    Ok(Filters { plain, emulating: rules.profile.compile()?, calls: rules.brokered })
 }
 
 struct Rules {

@@ -16,6 +16,7 @@ use tokio::sync::OnceCell;
 use super::cgroup::Parents;
 use super::descriptors;
 use super::error::unavailable;
+use super::process::program;
 use super::process::scope::Scope;
 use super::state::folders::{StateFolder, StateRoot};
 use super::state::locked_dir::FAILED_REMOVALS;
@@ -68,9 +69,14 @@ impl Host {
         options: &HostOptions,
     ) -> Result<&'a Arc<Host>> {
         descriptors::enough_to_launch()?;
-        let survey = || {
+        let survey = async || {
             let options = options.clone();
-            run_blocking(move || Host::survey(&options).map(Arc::new))
+            // The first launch needs both. It meets any failure of the second again, and knows what to do about it.
+            let (host, _) = tokio::join!(
+                run_blocking(move || Host::survey(&options).map(Arc::new)),
+                run_blocking(|| Ok(program::in_memory())),
+            );
+            host
         };
         cell.get_or_try_init(survey).await
     }

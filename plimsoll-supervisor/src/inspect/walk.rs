@@ -27,6 +27,13 @@ pub(crate) enum Found<'a> {
 }
 
 pub(crate) fn remove(top: &Path) -> io::Result<()> {
+    // After most runs it holds only empty folders.
+    let mut entries = fs::read_dir(path_of(&open(top)?)).into_iter().flatten().flatten();
+    if entries.all(|entry| fs::remove_dir(top.join(entry.file_name())).is_ok())
+        && fs::remove_dir(top).is_ok()
+    {
+        return Ok(());
+    }
     walk(top, 0o700, &mut |found| match found {
         Found::File(entry) => fs::remove_file(entry.path()),
         Found::Folder(path) => fs::remove_dir(path),

@@ -71,7 +71,7 @@ fn prepare(
             .map_or(Ok(()), |identity| identity.finish(sandbox, &sockets))?;
     }
     if role == Role::Observed {
-        let observation = observe::take(sandbox.plan.looks_around, restricted);
+        let observation = observe::take(&sandbox.plan, restricted);
         exec_socket.send(&ExecReport::Confined { observation });
     }
     let Some(mut program) = exec_socket.receive::<Exec>() else { process::exit(1) };

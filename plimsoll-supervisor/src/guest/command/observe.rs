@@ -5,12 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use super::restrict::Restricted;
 use crate::sys::{confine, fd, process};
-use crate::wire::{NAMESPACES, Observation, Surroundings};
+use crate::wire::{NAMESPACES, Observation, Plan, Surroundings};
 
-pub(crate) fn take(
-    looks_around: bool,
-    Restricted { root_closed, is_traced }: Restricted,
-) -> Observation {
+pub(crate) fn take(plan: &Plan, Restricted { root_closed, is_traced }: Restricted) -> Observation {
     Observation {
         kernel: process::uname(),
         uid: confine::getuid(),
@@ -19,16 +16,17 @@ pub(crate) fn take(
         filtered: confine::is_seccomp_filter_active(),
         root_closed,
         is_traced,
-        surroundings: looks_around.then(surroundings).flatten(),
+        surroundings: plan.looks_around.then(|| surroundings(plan.machine.is_some())).flatten(),
     }
 }
 
-fn surroundings() -> Option<Surroundings> {
+fn surroundings(is_machine: bool) -> Option<Surroundings> {
     let inode = |name| fs::metadata(format!("/proc/self/ns/{name}")).map_or(0, |found| found.ino());
     // In a machine, root sees the threads of the guest's own kernel. They have no command line.
     let is_process = |entry: &fs::DirEntry| {
         entry.file_name().as_encoded_bytes()[0].is_ascii_digit()
-            && !fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.is_empty())
+            && !(is_machine
+                && fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.is_empty()))
     };
     let devices = fs::read_to_string("/proc/self/net/dev").ok()?;
     let interfaces = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into()));

@@ -217,7 +217,7 @@ impl CommandHandle {
                     self.streams.pass_output(id, stream, LAST_OUTPUT, host)
                 }
                 (false, true) => self.streams.pass_output(id, stream, 1, host),
-                (true, true) => drop(self.streams.read(stream)),
+                (true, true) => self.streams.discard_output(stream),
                 (_, false) => {}
             }
         }

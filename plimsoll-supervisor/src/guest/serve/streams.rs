@@ -10,13 +10,14 @@ use super::terminal::Terminal;
 use crate::connection::Connection;
 use crate::setup::Sandbox;
 use crate::step::step;
-use crate::sys::abi::{POLLIN, pollfd};
-use crate::sys::fd;
+use crate::sys::abi::{POLLIN, SO_SNDBUF, pollfd};
+use crate::sys::{fd, net};
 use crate::wire::{
     CHUNK, Exec, Failure, GuestMessage, OUTPUT_WINDOW, PIECE_COST, Step, WindowSize,
 };
 
-const PIECE_BYTES: usize = CHUNK / 4;
+/// What a new pipe holds.
+const PIPE_BYTES: usize = 64 << 10;
 /// A pipe goes on reporting its end. A terminal reports it once for each Ctrl-D, and forgets one that was
 /// typed before the program changed its mode.
 const END_OF_INPUT_INTERVAL: Duration = Duration::from_millis(100);
@@ -30,6 +31,9 @@ pub(crate) struct Streams {
     /// The cost of the output that the caller has not read yet.
     unread: usize,
     last_end_of_input: Option<Instant>,
+    /// On gVisor each system call is dear, and a larger pipe takes nothing from the host's quota of them.
+    may_widen: bool,
+    are_widened: bool,
 }
 
 impl Streams {
@@ -37,11 +41,13 @@ impl Streams {
     pub(crate) fn open(sandbox: &Sandbox, exec: &Exec) -> Result<(Streams, Vec<OwnedFd>), Failure> {
         match exec.terminal {
             Some(size) => step(Step::OpenTerminal, || Streams::on_terminal(sandbox, size)),
-            None => step(Step::MakeCommandPipes, || Streams::on_pipes(exec.merge_stderr)),
+            None => step(Step::MakeCommandPipes, || {
+                Streams::on_pipes(exec.merge_stderr, sandbox.is_emulated())
+            }),
         }
     }
 
-    fn on_pipes(is_merged: bool) -> io::Result<(Streams, Vec<OwnedFd>)> {
+    fn on_pipes(is_merged: bool, may_widen: bool) -> io::Result<(Streams, Vec<OwnedFd>)> {
         let own = |end: OwnedFd| fd::set_nonblocking(&end).map(|()| File::from(end));
         let (child_stdin, stdin) = io::pipe()?;
         let (stdout, child_stdout) = io::pipe()?;
@@ -52,6 +58,7 @@ impl Streams {
         let streams = Streams {
             input: Input::on_pipe(own(stdin.into())?),
             outputs: [Some(own(stdout.into())?), stderr],
+            may_widen,
             ..Streams::default()
         };
         Ok((streams, vec![child_stdin.into(), child_stdout.into(), child_stderr.into()]))
@@ -106,11 +113,23 @@ impl Streams {
         host: &mut Connection,
     ) {
         let enough = self.unread + budget;
+        let empty = GuestMessage::Output { id, stderr: stream == 1, bytes: Vec::new() };
+        let max = if self.are_widened { CHUNK } else { PIPE_BYTES };
         while self.unread < enough
-            && let Some(bytes) = self.read(stream)
+            && let Some(count) = self.read(stream, |pipe| host.queue_from(&empty, pipe, max))
         {
-            self.unread += bytes.len() + PIECE_COST;
-            host.queue(&GuestMessage::Output { id, stderr: stream == 1, bytes });
+            self.unread += count + PIECE_COST;
+            if count == PIPE_BYTES
+                && self.may_widen
+                && !std::mem::replace(&mut self.are_widened, true)
+            {
+                // Both only make a flood quicker.
+                self.outputs
+                    .iter()
+                    .flatten()
+                    .for_each(|pipe| drop(fd::set_pipe_size(pipe, OUTPUT_WINDOW)));
+                let _ = net::set_buffer_size(&*host, SO_SNDBUF, OUTPUT_WINDOW);
+            }
         }
     }
 
@@ -123,13 +142,20 @@ impl Streams {
         }
     }
 
-    /// One piece, unless nothing waits.
-    pub(crate) fn read(&mut self, stream: usize) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        match fd::read_more(self.outputs[stream].as_ref()?, &mut bytes, PIECE_BYTES) {
+    pub(crate) fn discard_output(&mut self, stream: usize) {
+        self.read(stream, |pipe| fd::read_more(pipe, &mut Vec::new(), PIPE_BYTES));
+    }
+
+    /// The size of one piece, unless nothing waits.
+    fn read(
+        &mut self,
+        stream: usize,
+        read: impl FnOnce(&File) -> io::Result<usize>,
+    ) -> Option<usize> {
+        match read(self.outputs[stream].as_ref()?) {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
             Ok(0) | Err(_) => self.outputs[stream] = None,
-            Ok(_) => return Some(bytes),
+            Ok(count) => return Some(count),
         }
         None
     }

@@ -103,28 +103,29 @@ fn build(
     root: &File,
 ) -> Result<(), Failure> {
     let find = |path: &Path| find(root, path);
-    // Most names are made in the same folder as the one before. After a mount, it may be another.
-    let mut entered = None;
-    let mut enter = |path: &Path, is_mount: bool| {
-        let parent = path.parent().filter(|_| !is_mount).map(Path::to_owned);
-        if let Some(parent) = parent.as_ref().filter(|_| parent != entered) {
-            fd::fchdir(find(parent)?)?;
-        }
-        entered = parent;
-        io::Result::Ok(())
-    };
+    // Most steps are in the same folder as the one before.
+    let mut entered: Option<&Path> = None;
     for wanted in steps {
         let name = Path::new(wanted.path().file_name().unwrap_or_default());
-        let is_name = matches!(
+        let needs_folder = !matches!(
             wanted,
-            Mount::Folder { .. }
-                | Mount::File { .. }
-                | Mount::Mode { .. }
-                | Mount::Supervisor { .. }
-                | Mount::Link { .. }
+            Mount::Overlay { .. }
+                | Mount::Insulate { .. }
+                | Mount::ChangeRoot { .. }
+                | Mount::Unmount { .. }
+                | Mount::Seal { .. }
         );
+        // A mount in that folder leaves it what it is. After any other step, its path may lead to another.
+        let (folder, before) = (wanted.path().parent().filter(|_| needs_folder), entered);
+        entered = folder;
+        let place = || match folder {
+            Some(_) => fd::openat2(None, name, 0, RESOLVE_NO_SYMLINKS),
+            None => find(wanted.path()),
+        };
         step(name_of(wanted), || {
-            enter(wanted.path(), !is_name)?;
+            if let Some(folder) = folder.filter(|_| folder != before) {
+                fd::fchdir(find(folder)?)?;
+            }
             match wanted {
                 Mount::Folder { .. } => fs::create_dir(name),
                 Mount::File { content, .. } => File::create_new(name)?.write_all(content),
@@ -133,8 +134,8 @@ fn build(
                 }
                 Mount::Supervisor { .. } => fs::copy("/proc/self/exe", name).map(drop),
                 Mount::Link { target, .. } => std::os::unix::fs::symlink(target, name),
-                Mount::Bind { path, .. } | Mount::Device { path, .. } => {
-                    mount::move_mount(&trees.pop_front().ok_or(sys::error(EBADF))?, &find(path)?)
+                Mount::Bind { .. } | Mount::Device { .. } => {
+                    mount::move_mount(&trees.pop_front().ok_or(sys::error(EBADF))?, &place()?)
                 }
                 Mount::Rebind { path, source, writable } => {
                     let tree = copy(&find(source)?, flags_for(*writable), None)?;

@@ -165,6 +165,12 @@ pub(crate) fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
     done(unsafe { ffi::fcntl(fd.as_fd().as_raw_fd(), F_SETFL, O_NONBLOCK) })
 }
 
+/// Sets how much a pipe holds. See `F_SETPIPE_SZ` in `fcntl(2)`.
+pub(crate) fn set_pipe_size(pipe: impl AsFd, bytes: usize) -> io::Result<()> {
+    // SAFETY: `F_SETPIPE_SZ` takes a number.
+    done(unsafe { ffi::fcntl(pipe.as_fd().as_raw_fd(), F_SETPIPE_SZ, bytes as c_int) })
+}
+
 /// `dup2(2)`, onto one of the three standard streams only.
 pub(crate) fn dup2(fd: impl AsFd, stream: RawFd) -> io::Result<()> {
     // SAFETY: the standard streams are not owned by any `OwnedFd`, so none is replaced under it.

@@ -112,7 +112,7 @@ impl TrustStore {
         path.metadata().is_ok_and(is_open)
             && !path.extension().is_some_and(is_key)
             && File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).is_ok()
-            && !String::from_utf8_lossy(&bytes).contains("PRIVATE KEY-----")
+            && !bytes.array_windows().any(|window| window == b"PRIVATE KEY-----")
     }
 }
 

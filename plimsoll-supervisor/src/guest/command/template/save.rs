@@ -90,7 +90,11 @@ fn save(
         loader::write(&state, &mappings, &pieces, &mut writer)
     };
     match write() {
-        Ok(loader) => Ok(SaveReport::Saved { loader }),
+        Ok(loader) => {
+            // It only makes the copies quicker: the kernel then maps and unmaps many pages at a time.
+            let _ = sys::memory::use_huge_pages(file);
+            Ok(SaveReport::Saved { loader })
+        }
         Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => Err(SaveReport::TooLarge),
         Err(cause) => Err(failed(Step::SavePython)(cause)),
     }

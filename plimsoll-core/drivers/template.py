@@ -2,19 +2,29 @@
 
 import sys
 
+AT_START = set(sys.modules)
 # A file in the working folder must not stand in for a module that is needed here.
 here = sys.path.pop(0) if sys.path[0] == "" else None
 
 import _ast
+import _io
 import _signal  # type: ignore[import-not-found]
 import _socket
+import _thread
+import _weakref
 import atexit
 import builtins
 import gc
 import os
 import runpy
+import site
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
+
+# Importing typing would add it to every copy.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 if here is not None:
     sys.path.insert(0, here)
@@ -22,6 +32,8 @@ if here is not None:
 # The supervisor's `sys/loader.rs` has this number too, and `serve/wake.rs` describes the message.
 WAKE_FD = 63
 HEADER_BYTES = 8
+# Those beneath a script's own, with the one of `exec`.
+OWN_FRAMES = 5
 REHEARSAL = """
 import os
 from os import path
@@ -39,18 +51,22 @@ class Template:
         self.cells = ModuleType("_plimsoll_cells")
         exec(cells_source, vars(self.cells))  # noqa: S102 (it is the driver's own source)
         self.environment = {b"=".join(variable) for variable in os.environb.items()}
-        self.folder = os.getcwd()
         self.own = sys.modules["__main__"]
         self.modules: set[str] = set()
+        self.builtins: set[str] = set()
+        # For each folder of packages: when it was last changed, and its `.pth` files.
+        self.sites: dict[str, tuple[int, list[str]]] = {}
 
     def prepare(self, imports: "list[str]") -> None:
         os.set_inheritable(WAKE_FD, False)
         for name in imports:
             __import__(name)
+        for folder in filter(os.path.isdir, site.getsitepackages()):
+            self.sites[folder] = os.stat(folder).st_mtime_ns, path_files(folder)
         self.rehearse()
-        self.modules = set(sys.modules)
+        self.modules, self.builtins = set(sys.modules), set(vars(builtins))
         # The copies get files of their own.
-        sys.path_importer_cache.pop(self.folder, None)
+        sys.path_importer_cache.pop(os.getcwd(), None)
         # A collection in a copy would write to every object, and so copy its page.
         gc.collect()
         gc.freeze()
@@ -59,20 +75,21 @@ class Template:
         """Python does much on first use, and tunes code as it runs. No copy should repeat that."""
         words = [b"", b"3", b"python3", b"-c", REHEARSAL.encode(), *self.environment]
         for _ in range(10):
-            main = new_main()
-            self.run(main, self.wake(b"\0".join(words)))
+            arguments = self.wake(b"\0".join(words))
+            self.has_new_site()
+            self.is_shadowed(".")
             reseed(was_forked=True)
-            release(vars(main))
-            flush()
-            compile(compile(REHEARSAL, "", "exec", _ast.PyCF_ONLY_AST), "", "exec")
+            run(arguments)
+            flush_streams()
+            tree: Any = compile(REHEARSAL, "", "exec", _ast.PyCF_ONLY_AST)
+            compile(tree, "", "exec")
             self.cells.cpu_time()
         sys.modules["__main__"], sys.argv = self.own, [""]
 
     def fork(self) -> bool:
         """The keeper saves the child. So this returns `True` in each copy, and only there."""
-        threads = getattr(sys.modules.get("threading"), "enumerate", list)()[1:]
-        if threads:
-            refuse(f"an import has started the thread {threads[0].name}")
+        if _thread._count():
+            refuse("an import has started a thread")
         for fd in map(int, os.listdir("/proc/self/fd")):
             if fd > 2 and fd != WAKE_FD and self.cells.file_id(fd):
                 refuse(f"an import keeps {os.readlink(f'/proc/self/fd/{fd}')} open")
@@ -90,7 +107,7 @@ class Template:
         return not child
 
     def wake(self, message: bytes) -> "list[bytes]":
-        """Takes on the folder and the environment variables of a command, and returns its arguments."""
+        """Takes on a command's folder and environment variables, and returns its arguments."""
         folder, count, *words = message.split(b"\0")
         if folder:
             os.chdir(folder)
@@ -100,34 +117,67 @@ class Template:
         for variable in environment - self.environment:
             name, _, value = variable.partition(b"=")
             os.environb[name] = value
+            if name == b"HOME":
+                site.USER_BASE = site.USER_SITE = None
         return arguments
 
-    def run(self, main: ModuleType, arguments: "list[bytes]") -> int:
-        """Does what a new Python would, and returns its exit status."""
-        sys.modules["__main__"] = main
-        sys.orig_argv = list(map(os.fsdecode, arguments))
-        try:
-            execute(main, *sys.orig_argv[1:])
-        except SystemExit as leaving:
-            return exit_status(leaving.code)
-        except BaseException as error:  # noqa: BLE001 (whatever the code raises is its result)
-            return report(error)
-        return 0
+    def has_new_site(self) -> bool:
+        """Whether a new Python would look for packages in further places."""
+        own = site.getusersitepackages()
+        if site.ENABLE_USER_SITE and own not in sys.path and os.access(own, os.F_OK):
+            return True
+        return any(
+            os.stat(folder).st_mtime_ns != changed and path_files(folder) != names
+            for folder, (changed, names) in self.sites.items()
+        )
 
-    def finalize(self, main: ModuleType) -> None:
-        """As Python does at its exit, but that the template's own modules are left as they are."""
+    def is_shadowed(self, folder: str) -> bool:
+        """Whether a new Python would take a module from `folder` that this one has from elsewhere."""
+        try:
+            names = {name.partition(".")[0] for name in os.listdir(folder)}
+        except OSError:
+            return False
+        for name in filter(sys.modules.__contains__, names - AT_START):
+            path = os.path.join(os.path.abspath(folder), name)
+            is_own = (getattr(sys.modules[name], "__file__", None) or "").startswith(path)
+            if not is_own and any(os.path.isfile(path + end) for end in (".py", "/__init__.py")):
+                return True
+        return False
+
+    def can_run(self, arguments: "list[bytes]") -> bool:
+        """Only Python itself knows what to do with a folder, an archive or a missing file."""
+        first = os.fsdecode(arguments[1])
+        if first in ("-c", "-m"):
+            return not self.is_shadowed(".")
+        is_source = os.path.isfile(first) and not first.endswith((".pyc", ".pyz", ".zip"))
+        return is_source and os.access(first, os.R_OK) and not self.is_shadowed(folder_of(first))
+
+    def finalize(self) -> bool:
+        """As at Python's exit, but that the template's own modules are left as they are.
+
+        Returns whether the standard output could be written.
+        """
         getattr(sys.modules.get("threading"), "_shutdown", int)()
         atexit._run_exitfuncs()
-        flush()
-        # This closes the files that the code has left open.
-        added = len(sys.modules) != len(self.modules)
-        names = [name for name in sys.modules if name not in self.modules] if added else []
-        dropped = [main, *(sys.modules.pop(name) for name in reversed(names))]
-        for module in dropped:
-            if type(module) is ModuleType:
-                release(vars(module))
+        is_written = flush_streams()
+        flush_files()
+
+        if len(vars(builtins)) != len(self.builtins):
+            for name in vars(builtins).keys() - self.builtins:
+                delattr(builtins, name)
+        names = ["__main__"]
+        if len(sys.modules) != len(self.modules):
+            names += [name for name in sys.modules if name not in self.modules]
+        modules = [sys.modules.pop(name, None) for name in names]
+        survivors = [_weakref.ref(module) for module in modules if type(module) is ModuleType]
+        del modules
         gc.collect()
-        flush()
+        for survivor in reversed(survivors):
+            if module := survivor():
+                vars(module).clear()
+        flush_files()
+        flush_streams()
+        return is_written
 
 
 def receive(has_streams: bool) -> bytes:
@@ -151,40 +201,45 @@ def receive(has_streams: bool) -> bytes:
     return b"".join(pieces)
 
 
-def new_main() -> ModuleType:
-    main = ModuleType("__main__")
+def path_files(folder: str) -> "list[str]":
+    return sorted(name for name in os.listdir(folder) if name.endswith(".pth"))
+
+
+def folder_of(script: str) -> str:
+    return os.path.dirname(os.path.realpath(script))
+
+
+def run(arguments: "list[bytes]") -> int:
+    """Does what a new Python would, and returns its exit status."""
+    main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
-    return main
+    sys.orig_argv = list(map(os.fsdecode, arguments))
+    try:
+        execute(vars(main), *sys.orig_argv[1:])
+    except SystemExit as leaving:
+        return exit_status(leaving.code)
+    except BaseException as error:  # noqa: BLE001 (whatever the code raises is its result)
+        return report(error)
+    return 0
 
 
-def execute(main: ModuleType, first: str, *rest: str) -> None:
+def execute(names: "dict[str, object]", first: str, *rest: str) -> None:
     if first == "-c":
         sys.argv = [first, *rest[1:]]
-        exec(compile(rest[0], "<string>", "exec", dont_inherit=True), vars(main))  # noqa: S102
+        exec(compile(rest[0], "<string>", "exec", dont_inherit=True), names)  # noqa: S102
         return
-    if first == "-m":
-        sys.argv, folder = [first, *rest[1:]], os.getcwd()
-    else:
-        sys.argv, folder = [first, *rest], os.path.dirname(os.path.realpath(first))
     if here is not None:
-        sys.path[sys.path.index(here)] = folder
+        sys.path[sys.path.index(here)] = os.getcwd() if first == "-m" else folder_of(first)
     if first == "-m":
+        sys.argv = [first, *rest[1:]]
         runpy._run_module_as_main(rest[0])  # type: ignore[attr-defined]
         return
 
-    path, source = os.path.abspath(first), None
-    if not path.endswith((".pyc", ".pyz", ".zip")):
-        try:
-            with open(path, "rb") as script:
-                source = script.read()
-        except OSError:
-            pass
-    if source is None:
-        # Python itself knows what to do with a folder, an archive or a missing file.
-        os.execvp(sys.orig_argv[0], sys.orig_argv)
-    loader = SourceFileLoader("__main__", path)
-    vars(main).update(__file__=path, __cached__=None, __loader__=loader)
-    exec(compile(source, path, "exec", dont_inherit=True), vars(main))  # noqa: S102
+    sys.argv, path = [first, *rest], os.path.abspath(first)
+    with open(path, "rb") as script:
+        source = script.read()
+    names.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+    exec(compile(source, path, "exec", dont_inherit=True), names)  # noqa: S102
 
 
 def exit_status(code: object) -> int:
@@ -203,19 +258,25 @@ def report(error: BaseException) -> int:
     return -_signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
 
 
-def release(names: "dict[str, object]") -> None:
-    """Data goes first, so that a `__del__` still finds the modules, classes and functions."""
-    for name, value in reversed(list(names.items())):
-        if not (name.startswith("__") or callable(value) or isinstance(value, ModuleType)):
-            del names[name], value
+def flush_streams() -> bool:
+    flush(sys.stderr)
+    return flush(sys.stdout)
 
 
-def flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        try:
+def flush_files() -> None:
+    """Those that the code has left open, wherever it keeps them. The template's are not listed."""
+    for held in gc.get_objects():
+        if issubclass(type(held), _io._IOBase):
+            flush(held)
+
+
+def flush(stream: "Any") -> bool:
+    try:
+        if stream is not None and not getattr(stream, "closed", False):
             stream.flush()
-        except Exception:  # noqa: BLE001, S110 (the stream may be any object of the code's)
-            pass
+    except Exception:  # noqa: BLE001 (the stream may be any object of the code's)
+        return False
+    return True
 
 
 def reseed(was_forked: bool) -> None:
@@ -227,6 +288,8 @@ def reseed(was_forked: bool) -> None:
         modules["_ssl"].RAND_add(os.urandom(32), 32)
     if "numpy.random" in modules:
         modules["numpy.random"].seed(memoryview(os.urandom(32)).cast("I").tolist())
+    if "multiprocessing.process" in modules:
+        modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
     if "torch" in modules:
         modules["torch"].default_generator.seed()
 
@@ -247,12 +310,16 @@ def serve(cells_source: str, mark: str, how: str, *imports: str) -> None:
 
     arguments = template.wake(receive(has_streams=not was_forked))
     reseed(was_forked)
-    if arguments[1:3] == [b"-c", template.cells_source]:
+    is_for_cells = arguments[1:3] == [b"-c", template.cells_source]
+    if template.has_new_site() or not (is_for_cells or template.can_run(arguments)):
+        os.execvp(arguments[0], arguments)
+    if is_for_cells:
         template.cells.main(*map(os.fsdecode, arguments[3:]))
         os._exit(0)
-    main = new_main()
-    status = template.run(main, arguments)
-    template.finalize(main)
+    sys.setrecursionlimit(sys.getrecursionlimit() + OWN_FRAMES)
+    status = run(arguments)
+    if not template.finalize():
+        status = 120
     if status < 0:
         _signal.signal(-status, _signal.SIG_DFL)
         _signal.raise_signal(-status)

@@ -12,6 +12,8 @@ use plimsoll_supervisor::{Launch, NOBODY};
 use crate::files::Scratch;
 use crate::places::{Grants, rules_of};
 
+const CGROUPS: &str = "/sys/fs/cgroup";
+
 struct Planner<'a> {
     folder: &'a Path,
     redirects: BTreeMap<PathBuf, Option<PathBuf>>,
@@ -74,6 +76,11 @@ pub(crate) fn plan(
             launch.host.name
         );
         files.insert("/etc/hosts".into(), (hosts.into(), false));
+    }
+    // DuckDB and joblib look for their limits in these two, and give up if they can see them but not read them.
+    files.insert("/proc/self/cgroup".into(), ("0::/\n".into(), false));
+    if is_closed(CGROUPS.as_ref()) {
+        planner.lead_to_stand_in(CGROUPS.as_ref());
     }
     files.retain(|path, _| is_closed(path));
     files.extend(passwd(launch, scratch).map(|text| ("/etc/passwd".into(), (text, false))));

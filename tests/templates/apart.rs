@@ -101,10 +101,12 @@ async fn the_imports_run_behind_the_whole_wall(subject: Subject) -> Outcome {
 
 async fn each_copy_has_randomness_of_its_own(subject: Subject) -> Outcome {
     subject.needs(Control::TEMPLATES)?;
-    let template = template(&subject, &["os", "random", "ssl", "tempfile", "uuid"]).await?;
+    let template =
+        template(&subject, &["multiprocessing", "os", "random", "ssl", "tempfile", "uuid"]).await?;
     let code = "print(random.random(), os.urandom(8).hex(), ssl.RAND_bytes(8).hex(), uuid.uuid4(), \
-                os.path.basename(tempfile.mkdtemp()), hash('shared'), id(os))";
-    let mut columns = vec![BTreeSet::new(); 7];
+                os.path.basename(tempfile.mkdtemp()), multiprocessing.current_process().authkey.hex(), \
+                hash('shared'), id(os))";
+    let mut columns = vec![BTreeSet::new(); 8];
     for _ in 0..3 {
         let result = template
             .eval(plimsoll::Cell::python(code).timeout(crate::fixture::AMPLE))
@@ -118,6 +120,6 @@ async fn each_copy_has_randomness_of_its_own(subject: Subject) -> Outcome {
             .zip(result.stdout_text().split_whitespace())
             .for_each(|(seen, word)| _ = seen.insert(word.to_owned()));
     }
-    assert_eq!(Vec::from_iter(columns.iter().map(BTreeSet::len)), [3, 3, 3, 3, 3, 1, 1]);
+    assert_eq!(Vec::from_iter(columns.iter().map(BTreeSet::len)), [3, 3, 3, 3, 3, 3, 1, 1]);
     Ok(())
 }

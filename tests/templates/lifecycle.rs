@@ -46,8 +46,8 @@ async fn what_cannot_be_saved_is_refused_with_the_reason(subject: Subject) -> Ou
     }
     for (source, reason) in [
         (
-            "import threading; threading.Thread(target=threading.Event().wait, daemon=True, name='own').start()",
-            "the thread own",
+            "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+            "started a thread",
         ),
         ("kept = open(__file__)", "own.py open"),
         ("import mmap; shared = mmap.mmap(-1, 4096)", "as shared memory"),
@@ -123,7 +123,16 @@ async fn a_class_must_allow_it_and_the_log_has_it(subject: Subject) -> Outcome {
     let policy = Policy::load(&path).unwrap();
     let sandbox = Plimsoll::builder(tier).backend(subject.backend.clone()).policy(&policy).build();
     let template = sandbox.template(Spec::new().class("a"), ["json"]).await.unwrap();
-    value(&template, "json").await;
+    let seed = value(&template, "hash('seed')").await;
+
+    // A refusal by the gate does not cost what was saved.
+    write("templates = true\nrequire_acceptance = true");
+    assert_eq!(
+        template.eval(Cell::python("json")).await.unwrap_err().kind(),
+        ErrorKind::NotAccepted
+    );
+    write("templates = true");
+    assert_eq!(value(&template, "hash('seed')").await, seed);
 
     write("");
     let refusals = [
@@ -136,13 +145,13 @@ async fn a_class_must_allow_it_and_the_log_has_it(subject: Subject) -> Outcome {
             "{refusal}"
         );
     }
-    assert_eq!(Verifier::new(tier).check_file(policy.audit_log()).unwrap().runs, 1);
+    assert_eq!(Verifier::new(tier).check_file(policy.audit_log()).unwrap().runs, 2);
     let log = fs::read_to_string(policy.audit_log()).unwrap();
     let lines =
         Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert_eq!(
         Vec::from_iter(lines.iter().map(|line| &line["event"])),
-        ["template", "start", "run", "refusal", "refusal"]
+        ["template", "start", "run", "refusal", "start", "run", "refusal", "refusal"]
     );
     assert_eq!(lines[2]["template"], true);
     Ok(())

@@ -15,6 +15,7 @@ pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
     checks!(suite, format!("{}::python", backend.name()), backend;
         scripts_behave_as_in_a_new_python,
         only_a_command_that_would_start_alike_gets_the_saved_python,
+        a_module_of_the_codes_own_wins_over_the_templates,
         memory_and_signal_handlers_from_the_imports_still_work,
         a_session_keeps_its_imports_when_its_interpreter_is_replaced,
         a_script_is_held_to_its_timeout_and_takes_long_arguments,
@@ -139,5 +140,26 @@ async fn a_script_is_held_to_its_timeout_and_takes_long_arguments(subject: Subje
     let long = python(&["-c", "import sys; print(sum(map(len, sys.argv[1:])))"])
         .args(vec!["x".repeat(100_000); 10]);
     assert_eq!(template.run(long).await.unwrap().stdout_text(), "1000000\n");
+    Ok(())
+}
+
+async fn a_module_of_the_codes_own_wins_over_the_templates(subject: Subject) -> Outcome {
+    let template = template(&subject, &["queue"]).await?;
+    let shadowed = python(&["main.py"])
+        .file("main.py", "import queue; print(queue.own)")
+        .file("queue.py", "own = 1");
+    assert_eq!(template.run(shadowed).await.unwrap().stdout_text(), "1\n");
+
+    let session = template.session().await.unwrap();
+    let install =
+        "site=$(python3 -m site --user-site); mkdir -p $site; echo own = 2 > $site/installed.py";
+    assert!(
+        session
+            .run(Command::new("sh").args(["-c", install]).timeout(AMPLE))
+            .await
+            .unwrap()
+            .success()
+    );
+    assert_eq!(value_in(&session, "import installed; queue and installed.own").await, "2");
     Ok(())
 }

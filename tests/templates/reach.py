@@ -4,11 +4,12 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 
 pid, path, port = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 # In a pid namespace of its own, this process can have the same id.
 is_other = pid != os.getpid()
-PROBES = {
+PROBES: dict[str, Callable[[], None]] = {
     "file": lambda: open(path).close(),
     "tcp": lambda: socket.create_connection(("127.0.0.1", port), 30).close(),
     "unix": lambda: socket.socket(socket.AF_UNIX).connect("\0sibling"),

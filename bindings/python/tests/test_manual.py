@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 TOP = Path(__file__).parents[3]
+MANUAL = [f"docs/{name}.md" for name in ("python", "snapshots", "templates")]
+PAGES = ["README.md", "bindings/python/README.md", *MANUAL]
 
 
-@pytest.mark.parametrize("page", ["README.md", "bindings/python/README.md", "docs/python.md", "docs/snapshots.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, need, tmp_path):
     need("container")
     text = (TOP / page).read_text().partition("\n## Frameworks")[0]

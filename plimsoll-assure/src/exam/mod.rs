@@ -10,6 +10,7 @@ mod source;
 use std::path::Path;
 use std::sync::Arc;
 
+use case::Case;
 use definition::ExamDefinition;
 use grader::Grader;
 pub use grades::{Grade, Grades, Verdict};
@@ -74,6 +75,15 @@ impl Exam {
         sandbox: impl AsRef<Runner>,
         submission: impl AsRef<Path>,
     ) -> Result<Grades> {
+        let starts_python = |case: &Case| {
+            case.settings.command.first().is_some_and(|word| word == "python3" || word == "python")
+        };
+        if self.template.is_some() && !self.definition.cases.iter().any(starts_python) {
+            return Err(Error::invalid(
+                "no case could use a template, since none starts Python without a shell: give `command` as a list, \
+                 such as [\"python3\", \"{submission}\"]",
+            ));
+        }
         let definition = self.definition.clone();
         let class = self.class.clone();
         let runner = sandbox.as_ref().clone();

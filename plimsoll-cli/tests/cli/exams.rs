@@ -346,5 +346,12 @@ async fn a_template_serves_the_cases_and_its_fault_is_not_the_submissions(
         "{}",
         refused.stdout
     );
+    let through_shell = exam.replace("['python3', '{submission}']", "'python3 {submission}'");
+    fs::write(shell.here.path().join("exam.toml"), through_shell).unwrap();
+    assert!(
+        finish(&mut shell.bare("exam --template exam.toml solve.py"))
+            .stderr
+            .contains("give `command` as a list")
+    );
     Ok(())
 }

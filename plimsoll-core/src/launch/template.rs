@@ -58,7 +58,7 @@ impl TemplateSource {
         spec: &Resolved,
         observers: &Observers,
     ) -> Result<()> {
-        self.find_or_save(backends, spec, observers).await.map(drop)
+        self.find_or_save(backends, spec, observers, None).await.map(drop)
     }
 
     /// What was saved is replaced if it no longer gives a sandbox, or if its backend has changed.
@@ -68,34 +68,42 @@ impl TemplateSource {
         spec: &Resolved,
         observers: &Observers,
     ) -> Result<Launched> {
-        let (saved, is_new) = self.find_or_save(backends, spec, observers).await?;
+        let (saved, is_new) = self.find_or_save(backends, spec, observers, None).await?;
         let error = match saved.launch_copy(spec, observers).await {
             Err(error) if !is_new => error,
             launched => return launched,
         };
-        tracing::warn!(reason = ?error.to_string(), "replacing a template");
-        self.saved.lock().await.retain(|other| !Arc::ptr_eq(other, &saved));
-        self.find_or_save(backends, spec, observers).await?.0.launch_copy(spec, observers).await
+        tracing::warn!(reason = ?error.to_string(), "a copy of a template did not start");
+        self.find_or_save(backends, spec, observers, Some(&saved))
+            .await?
+            .0
+            .launch_copy(spec, observers)
+            .await
     }
 
+    /// What has `failed` is dropped only once it has been replaced, since the cause may pass.
     async fn find_or_save(
         &self,
         backends: &[Arc<dyn Sandbox>],
         spec: &Resolved,
         observers: &Observers,
+        failed: Option<&Arc<Saved>>,
     ) -> Result<(Arc<Saved>, bool)> {
+        let has_failed =
+            |saved: &Arc<Saved>| failed.is_some_and(|failed| Arc::ptr_eq(failed, saved));
         let mut all = self.saved.lock().await;
         let fits = |saved: &&Arc<Saved>| {
             backends.iter().any(|backend| Arc::ptr_eq(backend, &saved.backend))
                 && saved.spec.is_same_sandbox(spec)
         };
-        if let Some(saved) = all.iter().find(fits) {
+        if let Some(saved) = all.iter().filter(|saved| !has_failed(saved)).find(fits) {
             return Ok((saved.clone(), false));
         }
         // It is large, and only seldom needed.
         let saved = Arc::new(
             Box::pin(self.save(backends, spec, observers)).await.map_err(Error::nothing_ran)?,
         );
+        all.retain(|other| !has_failed(other));
         if all.len() == MAX_SAVED {
             all.remove(0);
         }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use super::archive::ArchiveRequest;
 use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
-use super::template::TemplateStep;
 use super::trace::TraceEvent;
 
 wire! {
@@ -109,6 +108,15 @@ wire! {
         /// With either of these, nothing is executed.
         path_request: Option<PathRequest>,
         archive: Option<ArchiveRequest>,
+    }
+
+    /// What a command has to do with a template. Its `argv` is a Python's.
+    #[derive(Copy)]
+    pub enum TemplateStep {
+        /// It imports the modules, and is then saved.
+        Prepare,
+        /// The saved Python takes its place, if this sandbox has that. Otherwise it is executed.
+        Resume,
     }
 
     /// The size of a terminal, in characters.

@@ -5,15 +5,6 @@ use std::path::PathBuf;
 use super::message::Failure;
 
 wire! {
-    /// What a command has to do with a template. Its `argv` is a Python's.
-    #[derive(Copy)]
-    pub enum TemplateStep {
-        /// It imports the modules, and is then saved.
-        Prepare,
-        /// The saved Python takes its place, if this sandbox has that. Otherwise it is executed.
-        Resume,
-    }
-
     /// On the host's kernel, the saved Python is a file of the host's, whose descriptor comes with the plan.
     #[derive(Copy)]
     pub enum PythonFile { Write { max_bytes: u64 }, Read }

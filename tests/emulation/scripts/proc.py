@@ -24,3 +24,6 @@ assert ids == [str(thread.native_id)]
 
 assert "MemTotal" in read("/proc/meminfo") and "processor" in read("/proc/cpuinfo")
 assert libc.get_nprocs_conf() >= len(os.sched_getaffinity(0))
+
+# A program that looks for its limits finds none, and no file that it cannot read.
+assert read("/proc/self/cgroup") and not os.path.exists("/sys/fs/cgroup")

@@ -32,7 +32,8 @@ fn sampler(
             if let Some(pool) = &pool {
                 pool.filled().await?;
             }
-            Ok(sandbox.drain().await)
+            sandbox.drain().await;
+            Ok(())
         };
         sustain(callers, each, run, finish).await
     })

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Instant;
 
-use plimsoll::{Cell, Plimsoll, Request, Spec, Template, Tier};
+use plimsoll::{Cell, Plimsoll, PoolConfig, Request, Spec, Template, Tier};
 
 use super::packages::python_with;
 use super::{AMPLE, Fallible, Group, Rig, peers, sustain, timed};
@@ -48,7 +48,11 @@ pub(super) fn pandas(rig: &Rig, group: &mut Group) -> Fallible<()> {
         };
         let each = if tier < Tier::Kernel { 25 } else { 2 };
         let sample = async move || {
-            sustain(callers, each, run.clone(), async { Ok(sandbox.drain().await) }).await
+            sustain(callers, each, run.clone(), async {
+                sandbox.drain().await;
+                Ok(())
+            })
+            .await
         };
         group.add(tier.as_str(), rig.sampler(sample));
     }
@@ -65,19 +69,28 @@ pub(super) fn human_eval(rig: &Rig, group: &mut Group) -> Fallible<()> {
     );
     group.add("no sandbox", Box::new(move || plain.iter_mut().map(|run| run()).sum()));
     for (tier, sandbox) in rig.tiers(&[Tier::Process, Tier::Container]) {
-        // Some problems' prompts import these.
-        let template =
-            rig.runtime.block_on(sandbox.template(Spec::new(), ["typing", "math", "random"]))?;
-        let programs = programs.clone();
-        let sample = async move || {
-            let began = Instant::now();
-            for program in &programs {
-                timed(template.run(Request::new("python3").args(["-c", program]))).await?;
-            }
-            sandbox.drain().await;
-            Ok(began.elapsed())
-        };
-        group.add(tier.as_str(), rig.sampler(sample));
+        for pool in [None, Some(PoolConfig::new(4))] {
+            // Some problems' prompts import these.
+            let template = rig
+                .runtime
+                .block_on(sandbox.template(Spec::new(), ["typing", "math", "random"]))?;
+            let name = format!("{tier}{}", if pool.is_some() { ", with a pool" } else { "" });
+            let pool =
+                pool.map(|config| rig.runtime.block_on(template.pool(config))).transpose()?;
+            let (programs, sandbox) = (programs.clone(), sandbox.clone());
+            let sample = async move || {
+                let began = Instant::now();
+                for program in &programs {
+                    timed(template.run(Request::new("python3").args(["-c", program]))).await?;
+                }
+                if let Some(pool) = &pool {
+                    pool.filled().await?;
+                }
+                sandbox.drain().await;
+                Ok(began.elapsed())
+            };
+            group.add(name, rig.sampler(sample));
+        }
     }
     Ok(())
 }

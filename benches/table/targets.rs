@@ -3,7 +3,7 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 40] = [
+const TARGETS: [(&str, &str, &str, f64); 42] = [
     ("true", "process, cold", "bwrap", 0.5),
     ("true", "container, cold", "bwrap", 0.7),
     ("true", "plimsoll run", "bwrap", 1.25),
@@ -20,6 +20,8 @@ const TARGETS: [(&str, &str, &str, f64); 40] = [
     ("pandas", "kernel", "no sandbox", 1.0),
     ("human-eval", "process", "no sandbox", 0.35),
     ("human-eval", "container", "no sandbox", 0.5),
+    ("human-eval", "process, with a pool", "no sandbox", 0.35),
+    ("human-eval", "container, with a pool", "no sandbox", 0.5),
     ("languages", "process, Python", "sandlock", 0.6),
     ("sustained", "process, with a pool", "process", 1.0),
     ("sustained", "container, with a pool", "container", 1.0),

@@ -62,6 +62,10 @@ impl Subject {
         Ok(Subject { runner: with_template(&self.runner, Vec::new()).unwrap(), ..self })
     }
 
+    pub(crate) async fn is_in_templates(&self) -> bool {
+        self.run(Request::new("true")).await.evidence().contains_key("template")
+    }
+
     /// The backend's tier.
     pub fn tier(&self) -> Tier {
         self.backend.tier()

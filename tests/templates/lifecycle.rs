@@ -71,6 +71,10 @@ async fn what_cannot_be_saved_is_refused_with_the_reason(subject: Subject) -> Ou
             subject.runner.template(module.spec().memory(64 << 20), ["own"]).await.unwrap_err();
         assert!(error.to_string().contains("larger than the limit on memory"), "{error}");
     }
+    let endless = Module::new(&subject, "while True: pass")?;
+    let spec = endless.spec().cpu_time(std::time::Duration::from_millis(300));
+    let error = subject.runner.template(spec, ["own"]).await.unwrap_err();
+    assert!(error.to_string().contains("limit on CPU time: raise"), "{error}");
     Ok(())
 }
 

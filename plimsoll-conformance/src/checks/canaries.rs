@@ -80,6 +80,14 @@ async fn probe(
     as_root: bool,
     adjust: impl FnOnce(Request) -> Request,
 ) -> Outcome {
+    // A template refuses grants where the backend would copy them.
+    let has_no_grants =
+        subject.needs(Control::LIVE_GRANTS).is_err() && subject.is_in_templates().await;
+    let groups = match groups {
+        "granted" if has_no_grants => return Err(Skip("its templates take no grants".into())),
+        _ if has_no_grants => &groups.replace("granted ", ""),
+        _ => groups,
+    };
     // The canaries belong to whoever the code is, so that permissions stop nothing.
     let owner = (is_root() && !as_root).then_some(65534);
 

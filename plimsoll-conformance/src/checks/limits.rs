@@ -58,7 +58,9 @@ async fn cpu_time_counts_every_process(subject: Subject) -> Outcome {
     // No process of these uses much by itself.
     let busy = "while :; do sh -c 'n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); done'; done";
     // Under emulation, merely starting a program can take most of a second.
-    let start = subject.run(sh("sleep 0")).await.usage().cpu().unwrap_or_default();
+    // A template starts Python, under the same limit.
+    let first = if subject.is_in_templates().await { "python3 -I -c pass" } else { "sleep 0" };
+    let start = subject.run(sh(first)).await.usage().cpu().unwrap_or_default();
     let limit = Duration::from_secs(1).max(start * 4);
     let result = subject.run(sh(busy).cpu_time(limit)).await;
     assert_eq!(result.termination(), Termination::CpuLimit);

@@ -187,10 +187,14 @@ impl TemplateSource {
             Some(Err(Termination::MemoryLimit)) => {
                 message!["the imports passed the limit on memory: raise ", Setting::MEMORY]
             }
+            Some(Err(Termination::CpuLimit)) => {
+                message!["the imports passed the limit on CPU time: raise ", Setting::CPU_TIME]
+            }
             Some(Err(termination)) => message![format!("Python {termination}")],
             None => message![format!("the imports took more than {IMPORT_TIMEOUT:?}")],
         };
         let imports = clip(&self.imports.join(", "), 200);
+        let imports = if self.imports.is_empty() { "nothing" } else { &imports };
         Err(Error::invalid_setting(message![
             format!("cannot make a template that imports {imports}: "),
             why

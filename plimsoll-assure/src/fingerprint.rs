@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use plimsoll_core::Boundary;
-use plimsoll_core::internal::{Bounds, clip, lock};
+use plimsoll_core::internal::{Bounds, PerProcess, clip, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
@@ -110,7 +110,7 @@ pub(crate) fn files_beneath(top: &Path) -> io::Result<Vec<PathBuf>> {
 
 fn pin(top: &Path, known: Option<&PinnedFile>) -> io::Result<PinnedFile> {
     /// For a file that was touched after its acceptance, and is otherwise read at every launch.
-    static SEEN: Mutex<BTreeMap<PathBuf, PinnedFile>> = Mutex::new(BTreeMap::new());
+    static SEEN: PerProcess<Mutex<BTreeMap<PathBuf, PinnedFile>>> = PerProcess::new(Mutex::default);
 
     let files = files_beneath(top)?;
     let mut file_id = Hasher::default();

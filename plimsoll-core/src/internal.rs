@@ -12,8 +12,8 @@ pub use crate::error::Message;
 pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
 use crate::isolation::{Controls, Danger, Floor, Note, Tier};
 pub use crate::os::{
-    BufferPool, lock, open_regular, random_id, retry_while_busy, run_blocking, stores, timeout,
-    timeout_unless_paused,
+    BufferPool, PerProcess, lock, open_regular, random_id, retry_while_busy, run_blocking, stores,
+    timeout, timeout_unless_paused,
 };
 pub use crate::request::{
     ATTRIBUTES, Gateway, Loopback, PATH, RequestLog, SandboxGateway, SnapshotArchive,

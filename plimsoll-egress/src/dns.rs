@@ -9,7 +9,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PerProcess, lock};
 use tokio::sync::{OnceCell, Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -41,7 +41,7 @@ type Lookup = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 
 impl Resolver {
     pub(crate) fn of_system() -> Resolver {
-        static SLOTS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
+        static SLOTS: PerProcess<Semaphore> = PerProcess::new(|| Semaphore::new(MAX_LOOKUPS));
         Resolver::new(&SLOTS, |name, port| Ok((name, port).to_socket_addrs()?.collect()))
     }
 

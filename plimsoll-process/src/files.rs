@@ -1,9 +1,9 @@
 //! Which of the host's files the code may use.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use plimsoll_core::backend::Access;
+use plimsoll_core::internal::PerProcess;
 use plimsoll_core::{Danger, Error, ErrorKind, Result};
 use plimsoll_supervisor::mounts::{self, Share};
 use plimsoll_supervisor::wire::SCRATCH_FOLDERS;
@@ -106,9 +106,9 @@ pub(crate) fn grants(launch: &Launch, shares: &[Share]) -> Result<Grants> {
 
 pub(crate) fn devices(host_ptys: bool) -> Vec<PathBuf> {
     let ptys = host_ptys.then_some(["/dev/ptmx", "/dev/pts"]);
-    static FOUND: OnceLock<Vec<PathBuf>> = OnceLock::new();
-    let always = FOUND.get_or_init(|| DEVICES.into_iter().filter_map(real).collect());
-    always.iter().cloned().chain(ptys.into_iter().flatten().filter_map(real)).collect()
+    static FOUND: PerProcess<Vec<PathBuf>> =
+        PerProcess::new(|| DEVICES.into_iter().filter_map(real).collect());
+    FOUND.iter().cloned().chain(ptys.into_iter().flatten().filter_map(real)).collect()
 }
 
 fn real(path: &str) -> Option<PathBuf> {

@@ -15,7 +15,7 @@ def test_pandas_is_imported_once_and_each_copy_is_fresh(each):
     with each.template(imports=["pandas", "numpy.random"], python=VENV) as template:
         assert repr(template) == "<Template imports=['pandas', 'numpy.random']>"
         answer = template.eval("pandas.left = 1; int(pandas.Series([6]).sum() * 7)")
-        assert (answer.value, answer.evidence["launch"]) == ("42", "from a template")
+        assert (answer.value, answer.result.evidence["launch"]) == ("42", "from a template")
         code = "import numpy, pandas; print(hasattr(pandas, 'left'), input(), numpy.random.rand())"
         runs = [template.run(["python", "x.py"], files={"x.py": code}, stdin="in") for _ in "ab"]
         assert [run.stdout_text.split()[:2] for run in runs] == [["False", "in"]] * 2

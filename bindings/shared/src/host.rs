@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PerProcess, lock};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
@@ -18,13 +18,11 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Sandboxes do their work in other processes.
 const MAX_WORKERS: usize = 4;
 
+#[derive(Default)]
 pub(crate) struct Host {
-    process: u32,
     runtime: OnceLock<Runtime>,
     objects: Mutex<BTreeMap<u64, Arc<dyn Object>>>,
     last_id: AtomicU64,
-    /// That of a fork. It takes no lock to follow this, since a lock could have been held at the fork.
-    next: OnceLock<Box<Host>>,
 }
 
 /// The executor that every call must run on.
@@ -49,15 +47,8 @@ pub fn shut_down() {
 
 impl Host {
     pub(crate) fn current() -> &'static Host {
-        static FIRST: OnceLock<Box<Host>> = OnceLock::new();
-        let (process, mut slot) = (std::process::id(), &FIRST);
-        loop {
-            let host = slot.get_or_init(|| Box::new(Host::new(process)));
-            if host.process == process && host.next.get().is_none() {
-                return host;
-            }
-            slot = &host.next;
-        }
+        static HOST: PerProcess<Host> = PerProcess::new(Host::default);
+        &HOST
     }
 
     pub(crate) fn is_current(&self) -> bool {
@@ -82,16 +73,6 @@ impl Host {
             object.drain().await;
             lock(&self.objects).remove(&id);
         });
-    }
-
-    fn new(process: u32) -> Host {
-        Host {
-            process,
-            runtime: OnceLock::new(),
-            objects: Mutex::default(),
-            last_id: 0.into(),
-            next: OnceLock::new(),
-        }
     }
 
     fn runtime(&self) -> &Runtime {

@@ -2,11 +2,16 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, OnceLock};
 
-use super::blocking::lock;
+/// Each store that was ever opened. A fork must guard its parent's too, so this is a list that takes no lock to read.
+static OPENED: OnceLock<Box<Store>> = OnceLock::new();
 
-static OPEN: Mutex<Vec<Weak<Path>>> = Mutex::new(Vec::new());
+struct Store {
+    /// The store is open while this has another owner.
+    folder: Arc<Path>,
+    next: OnceLock<Box<Store>>,
+}
 
 /// `PLIMSOLL_STORE`, or else `plimsoll` under `XDG_DATA_HOME` or `~/.local/share`.
 pub fn default_folder() -> Option<PathBuf> {
@@ -17,17 +22,23 @@ pub fn default_folder() -> Option<PathBuf> {
 
 /// The store in this absolute folder is guarded for as long as the returned value lives.
 pub fn register(folder: PathBuf) -> Arc<Path> {
-    let (folder, mut open) = (Arc::from(folder), lock(&OPEN));
-    open.retain(|known| known.strong_count() > 0);
-    open.push(Arc::downgrade(&folder));
-    folder
+    let (folder, mut slot) = (Arc::<Path>::from(folder), &OPENED);
+    loop {
+        let store =
+            slot.get_or_init(|| Box::new(Store { folder: folder.clone(), next: OnceLock::new() }));
+        if store.folder == folder {
+            return store.folder.clone();
+        }
+        slot = &store.next;
+    }
 }
 
 /// The default store, and each one that is open or has an image in use.
 pub fn guarded() -> Vec<PathBuf> {
-    let open = lock(&OPEN);
-    let mut all: Vec<_> =
-        open.iter().filter_map(|known| Some(known.upgrade()?.to_path_buf())).collect();
+    let mut all: Vec<_> = std::iter::successors(OPENED.get(), |store| store.next.get())
+        .filter(|store| Arc::strong_count(&store.folder) > 1)
+        .map(|store| store.folder.to_path_buf())
+        .collect();
     all.extend(default_folder().and_then(|folder| std::path::absolute(folder).ok()));
     all.sort();
     all.dedup();

@@ -1,11 +1,11 @@
 //! A job's latest output, in which to look for a pattern.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
 use regex_lite::{Regex, RegexBuilder};
 
 use crate::error::{Error, Result};
+use crate::os::PerProcess;
 use crate::text::clip;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -14,7 +14,7 @@ const LOOK_BACK_BYTES: u64 = 4096;
 const MAX_PATTERN_BYTES: usize = 4096;
 
 /// Colours, cursor movement, titles, and the carriage returns before a newline.
-static FORMATTING: LazyLock<Regex> = LazyLock::new(|| {
+static FORMATTING: PerProcess<Regex> = PerProcess::new(|| {
     Regex::new(
         r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-Z\\^-~]|\r+(?m:$)",
     )

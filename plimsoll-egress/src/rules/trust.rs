@@ -1,10 +1,11 @@
 //! The certificate authorities that the host trusts, and the TLS handshake that checks them.
 
 use std::io;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use plimsoll_core::backend::Tunnel;
+use plimsoll_core::internal::PerProcess;
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -26,7 +27,7 @@ pub(crate) struct Trust {
 
 impl Trust {
     pub(crate) fn of_system() -> Arc<Trust> {
-        static SYSTEM: LazyLock<Arc<Trust>> = LazyLock::new(Arc::default);
+        static SYSTEM: PerProcess<Arc<Trust>> = PerProcess::new(Arc::default);
         SYSTEM.clone()
     }
 

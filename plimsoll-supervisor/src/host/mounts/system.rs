@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::backend::Access;
-use plimsoll_core::internal::{PATH, lock};
+use plimsoll_core::internal::{PATH, PerProcess, lock};
 
 use super::share::Share;
 use super::trust::TrustStore;
@@ -42,7 +42,7 @@ struct Survey {
 ///
 /// A name that ends in `*` stands for all that start with the rest. What is missing is left out.
 pub fn system(more: &[&'static str]) -> Vec<Share> {
-    static KNOWN: Mutex<Vec<Arc<Survey>>> = Mutex::new(Vec::new());
+    static KNOWN: PerProcess<Mutex<Vec<Arc<Survey>>>> = PerProcess::new(Mutex::default);
     let known = lock(&KNOWN).iter().find(|survey| survey.more == more).cloned();
     if let Some(survey) =
         known.filter(|survey| survey.folders.iter().all(|(path, was)| stamp(path) == *was))

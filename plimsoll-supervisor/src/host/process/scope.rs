@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use nix::unistd::geteuid;
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PerProcess, lock};
 
 use super::program;
 use crate::host::cgroup::Parents;
@@ -56,15 +56,12 @@ impl Scope {
 
     /// This process's own, which is made on first use. It blocks.
     pub(crate) fn get() -> Delegation {
-        static MADE: Mutex<Option<(u32, Delegation)>> = Mutex::new(None);
+        static MADE: PerProcess<Mutex<Option<Delegation>>> = PerProcess::new(Mutex::default);
         let mut made = lock(&MADE);
-        made.take_if(|(owner, scope)| {
-            *owner != std::process::id()
-                || scope
-                    .as_ref()
-                    .is_ok_and(|scope| scope.spawner.process.ends_within(Duration::ZERO))
+        made.take_if(|scope| {
+            scope.as_ref().is_ok_and(|scope| scope.spawner.process.ends_within(Duration::ZERO))
         });
-        made.get_or_insert_with(|| (std::process::id(), Scope::make().map(Arc::new))).1.clone()
+        made.get_or_insert_with(|| Scope::make().map(Arc::new)).clone()
     }
 
     /// Starts the supervisor with these standard streams, as a child of this process. It blocks.

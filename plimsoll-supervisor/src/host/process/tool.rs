@@ -1,10 +1,10 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use plimsoll_core::Result;
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PerProcess, lock};
 
 use crate::host::error::unavailable;
 
@@ -19,29 +19,24 @@ pub struct Tool {
 
 /// What was learned by running each of the last few tools, such as its version.
 #[derive(Debug)]
-pub struct ToolCache<T> {
-    known: Mutex<Vec<(Tool, Arc<T>)>>,
-    /// Keeps launches from all probing at once.
-    probing: Mutex<()>,
-    /// The process that `probing` is for. In a fork of it, the thread that held that lock is gone.
-    owner: OnceLock<u32>,
-}
+pub struct ToolCache<T>(PerProcess<Mutex<Answers<T>>>);
+
+type Answers<T> = Vec<(Tool, Arc<T>)>;
 
 impl<T> ToolCache<T> {
     /// A cache with nothing in it.
     pub const fn empty() -> ToolCache<T> {
-        ToolCache { known: Mutex::new(Vec::new()), probing: Mutex::new(()), owner: OnceLock::new() }
+        ToolCache(PerProcess::new(Mutex::default))
     }
 
     /// Runs `probe`, unless it has succeeded on that very file before. It blocks.
     pub fn get_or_probe(&self, tool: Tool, probe: fn(Tool) -> Result<T>) -> Result<Arc<T>> {
-        let is_owner = *self.owner.get_or_init(std::process::id) == std::process::id();
-        let _turn = is_owner.then(|| lock(&self.probing));
-        if let Some((_, answer)) = lock(&self.known).iter().find(|(asked, _)| *asked == tool) {
+        // It stays locked, so that launches do not all probe at once.
+        let mut known = lock(&self.0);
+        if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == tool) {
             return Ok(answer.clone());
         }
         let answer = Arc::new(probe(tool.clone())?);
-        let mut known = lock(&self.known);
         known.truncate(7);
         known.insert(0, (tool, answer.clone()));
         Ok(answer)

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Mutex;
 
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{PerProcess, lock};
 
 /// What was compiled for each of a few settings.
 #[derive(Debug)]
-pub struct FilterCache<K, T>(Mutex<BTreeMap<K, T>>);
+pub struct FilterCache<K, T>(PerProcess<Mutex<BTreeMap<K, T>>>);
 
 impl<K: Ord, T: Clone> FilterCache<K, T> {
     /// A cache with nothing in it.
     pub const fn empty() -> FilterCache<K, T> {
-        FilterCache(Mutex::new(BTreeMap::new()))
+        FilterCache(PerProcess::new(Mutex::default))
     }
 
     /// `compile` must depend on nothing but `settings`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll::{Cell, Control, Enforcement, Request, Result, Session, Spec, Template};
+use plimsoll::{Cell, Control, Enforcement, Evaluation, Request, Result, Session, Spec, Template};
 use plimsoll_conformance::{Skip, Subject, open_folder};
 use tempfile::TempDir;
 
@@ -47,23 +47,14 @@ pub(crate) fn python(words: &[&str]) -> Request {
 }
 
 pub(crate) async fn value(template: &Template, code: &str) -> String {
-    let answer = template.eval(Cell::python(code).timeout(AMPLE)).await.unwrap();
-    assert!(
-        answer.result.success(),
-        "{}: {}",
-        answer.result.termination(),
-        answer.result.stderr_text()
-    );
-    answer.value.unwrap_or_default()
+    value_of(template.eval(Cell::python(code).timeout(AMPLE)).await.unwrap())
 }
 
 pub(crate) async fn value_in(session: &Session, code: &str) -> String {
-    let answer = session.eval(Cell::python(code).timeout(AMPLE)).await.unwrap();
-    assert!(
-        answer.result.success(),
-        "{}: {}",
-        answer.result.termination(),
-        answer.result.stderr_text()
-    );
-    answer.value.unwrap_or_default()
+    value_of(session.eval(Cell::python(code).timeout(AMPLE)).await.unwrap())
+}
+
+fn value_of(Evaluation { result, value, .. }: Evaluation) -> String {
+    assert!(result.success(), "{}: {}", result.termination(), result.stderr_text());
+    value.unwrap_or_default()
 }

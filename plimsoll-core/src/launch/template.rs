@@ -20,7 +20,7 @@ use crate::isolation::{Boundary, Control, Enforcement};
 use crate::message;
 use crate::os::{FileId, random_id, timeout};
 use crate::outcome::Termination;
-use crate::request::{MAX_TIME, TemplateStep, validate_imports};
+use crate::request::{MAX_TIME, TemplateStep, list_imports, validate_imports};
 use crate::resolve::{Checkpoint, Resolved};
 use crate::text::clip;
 
@@ -193,8 +193,7 @@ impl TemplateSource {
             Some(Err(termination)) => message![format!("Python {termination}")],
             None => message![format!("the imports took more than {IMPORT_TIMEOUT:?}")],
         };
-        let imports = clip(&self.imports.join(", "), 200);
-        let imports = if self.imports.is_empty() { "nothing" } else { &imports };
+        let imports = list_imports(&self.imports);
         Err(Error::invalid_setting(message![
             format!("cannot make a template that imports {imports}: "),
             why

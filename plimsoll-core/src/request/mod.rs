@@ -51,7 +51,7 @@ pub use spec::Spec;
 pub(crate) use storage::ImageTarget;
 pub use storage::Storage;
 pub use template::TemplateStep;
-pub(crate) use template::validate_imports;
+pub(crate) use template::{list_imports, validate_imports};
 pub use terminal_size::TerminalSize;
 pub use toolchain::Toolchain;
 pub(crate) use transfers::{Input, MAX_ENTRIES, Transfers};

@@ -13,6 +13,11 @@ pub enum TemplateStep {
     Resume,
 }
 
+/// Names them for a message.
+pub(crate) fn list_imports(imports: &[String]) -> String {
+    if imports.is_empty() { "nothing".into() } else { clip(&imports.join(", "), 200) }
+}
+
 pub(crate) fn validate_imports(imports: &[String]) -> Result<()> {
     let is_identifier = |part: &str| {
         part.starts_with(|first: char| !first.is_numeric())

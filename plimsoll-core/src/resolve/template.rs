@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::request::{Command, Defaults, TemplateStep};
-use crate::text::clip;
+use crate::request::{Command, Defaults, TemplateStep, list_imports};
 
 /// What a sandbox knows of its template.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,11 +18,7 @@ pub(crate) struct TemplateTerms {
 impl TemplateTerms {
     /// For the evidence of a result.
     pub(crate) fn describe(&self) -> String {
-        let imports = if self.imports.is_empty() {
-            "nothing".into()
-        } else {
-            clip(&self.imports.join(", "), 200)
-        };
+        let imports = list_imports(&self.imports);
         format!(
             "imports {imports}. Its Python has the same address layout and hash seed in every copy"
         )

@@ -3,7 +3,7 @@
 use plimsoll::assure::Policy;
 use plimsoll::{Plimsoll, PoolConfig, Request, Spec, Tier};
 
-use super::{AMPLE, Fallible, Group, Rig, Sampler, TOP, sustain};
+use super::{AMPLE, Fallible, Group, Rig, Sampler, TOP, only, sustain};
 
 /// `pool` is how many sandboxes to keep ready.
 fn sampler(
@@ -59,9 +59,8 @@ pub(super) fn pools(rig: &Rig, group: &mut Group) -> Fallible<()> {
 
 /// 16 callers. Each start is on the disk before its code runs.
 pub(super) fn logged(rig: &Rig, group: &mut Group) -> Fallible<()> {
-    for (backend, (tier, plain)) in
-        rig.backends.iter().zip(rig.tiers(&[Tier::Process, Tier::Container]))
-    {
+    for backend in rig.backends.iter().filter(|backend| backend.tier() <= Tier::Container) {
+        let (tier, plain) = (backend.tier(), only(backend));
         let folder = tempfile::tempdir_in(format!("{TOP}/target"))?;
         let path = folder.path().join("policy.toml");
         plimsoll::assure::make_signing_key(folder.path().join("audit.key"))?;

@@ -160,6 +160,9 @@ class Driver:
             self.send(b"e", b"", 1)
             cpu = cpu_time() - before
             self.send(b"e", b"%d %d %d %d" % (status, cpu * 1e6, peak, elapsed * 1e6))
+            if kind == b"last":
+                # That is quicker than being killed, and goes on while the host reads the reply.
+                os._exit(0)
 
     def can_reply(self) -> bool:
         return all(map(self.descriptors.owns, self.needed))

@@ -94,6 +94,12 @@ async fn the_imports_run_behind_the_whole_wall(subject: Subject) -> Outcome {
         value(&module.template(&subject).await.unwrap(), "own.read, own.unshared").await,
         "(None, False)"
     );
+    // The container tier shows that this host lets a process without a wall make the namespace.
+    if subject.backend.name() == "container" {
+        let script = format!("{source}\nprint(read, unshared)");
+        let control = std::process::Command::new("python3").args(["-c", &script]).output();
+        assert_eq!(control.unwrap().stdout, b"secret True\n");
+    }
     let granted = subject.runner.template(module.spec().read_only(&canary), ["own"]).await.unwrap();
     assert_eq!(value(&granted, "own.read").await, "'secret'");
     Ok(())

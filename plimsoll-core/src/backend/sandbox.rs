@@ -169,6 +169,12 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// For Plimsoll's own backends: as [`park`](Instance::park), if the pool knows its memory already.
+    #[doc(hidden)]
+    async fn park_unmeasured(&self) {
+        self.park().await;
+    }
+
     /// It leaves its pool, and its CPU time should count from now. Returns whether it is still alive.
     async fn unpark(&self) -> bool {
         true

@@ -116,6 +116,15 @@ impl Boundary {
         &self.controls
     }
 
+    pub(crate) fn has(&self, control: &Control) -> bool {
+        self.controls.get(control) != Enforcement::Absent
+    }
+
+    /// Whether a fork or a template saves the whole sandbox, with its files and its memory.
+    pub(crate) fn is_copied_whole(&self) -> bool {
+        self.has(&Control::MEMORY_FORKS)
+    }
+
     /// The opt-ins that took effect.
     pub fn dangers(&self) -> &BTreeSet<Danger> {
         &self.dangers

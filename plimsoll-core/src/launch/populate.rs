@@ -8,7 +8,7 @@ use crate::archive;
 use crate::backend::Instance;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::Observers;
-use crate::isolation::{Control, Enforcement};
+use crate::isolation::Control;
 use crate::os::run_blocking;
 use crate::resolve::Resolved;
 
@@ -28,14 +28,11 @@ pub(super) async fn populated(
 /// Gives a writable root the image's own owners and modes, and then adds the snapshot's files.
 async fn populate(instance: &dyn Instance, spec: &Resolved) -> Result<()> {
     // The copy of a whole sandbox has them already.
-    let copies_whole =
-        instance.boundary().controls().get(&Control::MEMORY_FORKS) != Enforcement::Absent;
-    if spec.checkpoint.is_some() && copies_whole {
+    if spec.checkpoint.is_some() && instance.boundary().is_copied_whole() {
         return Ok(());
     }
     // With one real user, only the modes that a sandbox has set are worth the time.
-    let has_owners =
-        instance.boundary().controls().get(&Control::SEPARATE_USERS) != Enforcement::Absent;
+    let has_owners = instance.boundary().has(&Control::SEPARATE_USERS);
     let image = spec
         .image
         .as_ref()

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use super::declared_files::file_ids;
 use super::floor_checks::{Launched, launch_on};
+use super::live_grants::check_grants_are_live;
 use super::populate::populated;
 use super::selection::launch_on_first;
 use crate::backend::Instance;
@@ -16,7 +17,7 @@ use crate::backend::sandbox::{Output, Sandbox};
 use crate::drivers;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::hooks::{Crossing, Observers};
-use crate::isolation::{Boundary, Control, Enforcement};
+use crate::isolation::Boundary;
 use crate::message;
 use crate::os::{FileId, random_id, timeout};
 use crate::outcome::Termination;
@@ -143,16 +144,9 @@ impl TemplateSource {
         backend: &str,
         spec: &Resolved,
     ) -> Result<Checkpoint> {
-        let has = |control| instance.boundary().controls().get(&control) != Enforcement::Absent;
-        let copies_whole = has(Control::MEMORY_FORKS);
-        if copies_whole && spec.has_grants() && !has(Control::LIVE_GRANTS) {
-            let why = format!(
-                "the {backend} backend copies grants at launch, so a template would show old files: use "
-            );
-            return Err(Error::from_message(
-                ErrorKind::Unsupported,
-                message![why, Setting::COPY, ", or put them in an image"],
-            ));
+        let copies_whole = instance.boundary().is_copied_whole();
+        if copies_whole {
+            check_grants_are_live(spec, backend, instance, "template")?;
         }
         let mark = random_id()?;
         // Behind a runtime it goes on in each copy, and its time there starts afresh.

@@ -37,7 +37,7 @@ impl Pool {
         self.state.ready_count()
     }
 
-    /// The bytes of memory that they held when they became ready, without what the kernel holds for them.
+    /// About the bytes of memory that they held when they became ready, without what the kernel holds for them.
     pub fn memory(&self) -> u64 {
         self.state.stock.borrow().memory()
     }

@@ -14,6 +14,8 @@ use crate::text::units::Size;
 
 /// How often it looks without being asked, and tries again after a failure.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// For this long, further sandboxes count as large as the last. Measuring one costs a fifth of a launch.
+const MEASUREMENT_TTL: Duration = Duration::from_secs(1);
 
 /// It launches as many at a time as there are CPUs, once it knows that a launch works and how much memory one takes.
 pub(crate) async fn keep_full(pool: Arc<PoolState>) {
@@ -64,10 +66,17 @@ pub(crate) async fn keep_full(pool: Arc<PoolState>) {
 }
 
 async fn add(pool: Arc<PoolState>) -> Result<(), Error> {
-    let ready = WarmSandbox::make(&pool.launcher, &pool.spec, &pool.config).await?;
+    let known = {
+        let stock = pool.stock.borrow();
+        stock.measured.filter(|at| at.elapsed() < MEASUREMENT_TTL).map(|_| stock.size)
+    };
+    let ready = WarmSandbox::make(&pool.launcher, &pool.spec, &pool.config, known).await?;
     let (size, max_memory, mut left) = (ready.memory, pool.config.max_memory, Some(ready));
     pool.stock.send_modify(|stock| {
         (stock.size, stock.failure) = (size, stock.failure.take().filter(|_| size > max_memory));
+        if known.is_none() {
+            stock.measured = Some(Instant::now());
+        }
         if !stock.is_closed && stock.memory().saturating_add(size) <= max_memory {
             stock.ready.extend(left.take());
         }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use super::config::PoolConfig;
 use super::warm_sandbox::WarmSandbox;
@@ -34,6 +35,8 @@ pub(crate) struct Stock {
     pub(crate) ready: VecDeque<WarmSandbox>,
     /// What the last one took, and so what the next is expected to.
     pub(crate) size: u64,
+    /// When `size` was measured.
+    pub(crate) measured: Option<Instant>,
     pub(crate) failure: Option<Error>,
     pub(crate) is_closed: bool,
 }

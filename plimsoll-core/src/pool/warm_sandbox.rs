@@ -5,10 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::config::PoolConfig;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::hooks::SandboxAudit;
-use crate::isolation::{Control, Enforcement};
-use crate::launch::{Launched, Launcher, admit, file_ids};
+use crate::launch::{Launched, Launcher, admit, check_grants_are_live, file_ids};
 use crate::os::FileId;
 use crate::request::Spec;
 use crate::resolve::Resolved;
@@ -25,32 +24,32 @@ pub(crate) struct WarmSandbox {
 }
 
 impl WarmSandbox {
-    /// The spec is resolved anew each time, since the policy and the host's paths may have changed.
+    /// The spec is resolved anew each time, since the policy and the host's paths may have changed. The memory is
+    /// measured unless it is `known`.
     pub(crate) async fn make(
         launcher: &Launcher,
         spec: &Spec,
         config: &PoolConfig,
+        known: Option<u64>,
     ) -> Result<WarmSandbox> {
         let pending = launcher.begin(spec.clone()).await?;
         let spec = pending.resolve().await?;
         let launched = pending.launch(&spec).await?;
         let mut interpreters = [None, None];
         let prepared = async {
-            let is_live = launched.instance.boundary().controls().get(&Control::LIVE_GRANTS)
-                != Enforcement::Absent;
-            if spec.has_grants() && !is_live {
-                let name = launched.backend.name();
-                let why = format!(
-                    "the {name} backend copies grants at launch, so a pool would show old files"
-                );
-                return Err(Error::new(ErrorKind::Unsupported, why));
-            }
+            check_grants_are_live(&spec, launched.backend.name(), &*launched.instance, "pool")?;
             for (language, modules) in &config.interpreters {
                 let started = Interpreter::warm(&*launched.instance, *language, &spec, modules);
                 interpreters[*language as usize] = Some(started.await?);
             }
-            let memory = launched.instance.park().await.unwrap_or(spec.limits.memory());
-            Ok((memory, file_ids(&launched.declared).await?))
+            let memory = match known {
+                Some(memory) => {
+                    launched.instance.park_unmeasured().await;
+                    memory
+                }
+                None => launched.instance.park().await.unwrap_or(spec.limits.memory()),
+            };
+            file_ids(&launched.declared).await.map(|file_ids| (memory, file_ids))
         };
         match prepared.await {
             Ok((memory, file_ids)) => {

@@ -168,10 +168,11 @@ impl Process for CommandHandle {
         if let Some(follow_up) = self.follow_up {
             exit.notes.extend(follow_up(&self.mux, self.mark.load(Relaxed)).await);
         }
-        let attempts = lock(&self.attempts).take();
+        // An interpreter can exit before its last cell is reviewed, and must leave that its attempts.
         if let Some(explainer) = self.mux.explainer.clone()
             && exit.termination != (Termination::Exited { code: 0 })
         {
+            let attempts = lock(&self.attempts).take();
             let notes = run_blocking(move || Ok(attempts.explain(&*explainer))).await;
             exit.notes.extend(notes.into_iter().flatten());
         }

@@ -130,8 +130,11 @@ pub(crate) trait Monitor: Send + Sync {
         true
     }
 
-    /// The sandbox goes idle in a pool. Returns the bytes of memory that it holds.
-    async fn park(&self) -> Option<u64> {
+    /// The sandbox goes idle in a pool.
+    fn park(&self) {}
+
+    /// The bytes of memory that it holds.
+    async fn footprint(&self) -> Option<u64> {
         None
     }
 

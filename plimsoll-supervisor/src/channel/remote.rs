@@ -179,8 +179,13 @@ impl Instance for RemoteInstance {
     }
 
     async fn park(&self) -> Option<u64> {
+        self.park_unmeasured().await;
+        self.mux.monitor.footprint().await
+    }
+
+    async fn park_unmeasured(&self) {
         self.mux.set_parked(true);
-        self.mux.monitor.park().await
+        self.mux.monitor.park();
     }
 
     async fn unpark(&self) -> bool {

@@ -116,8 +116,11 @@ impl Monitor for LocalMonitor {
         run_blocking(wait).await.unwrap_or(false)
     }
 
-    async fn park(&self) -> Option<u64> {
+    fn park(&self) {
         self.writers.withdraw();
+    }
+
+    async fn footprint(&self) -> Option<u64> {
         let usage = self.usage.clone();
         run_blocking(move || Ok(usage.footprint())).await.ok()?
     }

@@ -12,7 +12,7 @@ fn main() -> Fallible<()> {
     let usual = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(20));
     let (mut criterion, rig) =
         (usual.measurement_time(Duration::from_millis(200)).configure_from_args(), Rig::new()?);
-    for recipe in GROUPS {
+    for &recipe in GROUPS {
         let group = rig.group(recipe)?;
         let mut benches = criterion.benchmark_group(group.name);
         benches.sampling_mode(SamplingMode::Flat);

@@ -7,6 +7,7 @@ const PROBE: StaticProgram = StaticProgram {
     main: "src/probe/main.rs",
     sources: &["src/probe"],
     override_variable: None,
+    has_own_start: false,
 };
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

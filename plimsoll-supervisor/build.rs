@@ -7,6 +7,7 @@ const SUPERVISOR: StaticProgram = StaticProgram {
     main: "src/guest/main.rs",
     sources: &["src/guest", "src/inspect", "src/wire"],
     override_variable: Some("PLIMSOLL_SUPERVISOR_BUILD"),
+    has_own_start: false,
 };
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

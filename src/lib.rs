@@ -14,7 +14,8 @@
 //! What the code does, crashes and timeouts included, is an [`ExecutionResult`]. What goes wrong with
 //! Plimsoll or with a request is an [`Error`], which says whether the code may have run.
 //!
-//! Each backend has a cargo feature of its name: `process`, `container`, `gvisor` and `firecracker`.
+//! Each backend has a cargo feature of its name: `process`, `container`, `gvisor`, `firecracker` and `kubernetes`.
+//! The last is off by default, and is used only if it is given to [`Builder::backend`].
 //! The `image` feature adds the store of images, and `registry` lets it pull. `egress` adds network access
 //! by allow-list. `assure` adds policies, the audit log, the acceptance test and exams. `terminal` adds
 //! a filter and an emulator for what a command prints to its terminal.
@@ -50,6 +51,8 @@ pub use plimsoll_firecracker::{FirecrackerSandbox, GuestRecipe};
 pub use plimsoll_gvisor::GvisorSandbox;
 #[cfg(feature = "image")]
 pub use plimsoll_image as image;
+#[cfg(feature = "kubernetes")]
+pub use plimsoll_kubernetes::KubernetesSandbox;
 #[cfg(feature = "process")]
 pub use plimsoll_process::ProcessSandbox;
 
@@ -89,7 +92,7 @@ impl Plimsoll {
     }
 
     /// The backends that cargo features have enabled, in the order in which they are tried. The
-    /// weakest wall is the last resort.
+    /// weakest wall is the last resort. A cluster is never tried unasked.
     pub fn built_in() -> Vec<Arc<dyn Sandbox>> {
         vec![
             #[cfg(feature = "container")]

@@ -1,5 +1,7 @@
 //! What is measured. Criterion and the table take their samples from the same code.
 
+#[cfg(feature = "kubernetes")]
+mod cluster;
 mod copies;
 mod languages;
 mod launches;
@@ -36,7 +38,7 @@ pub(crate) struct Group {
 /// Sets a group up. Dropping the group frees what it holds.
 pub(crate) type Recipe = fn(&Rig, &mut Group) -> Fallible<()>;
 
-pub(crate) const GROUPS: [(&str, Recipe); 24] = [
+pub(crate) const GROUPS: &[(&str, Recipe)] = &[
     ("true", launches::brief),
     ("true-strong", launches::heavy),
     ("python", launches::python),
@@ -61,6 +63,8 @@ pub(crate) const GROUPS: [(&str, Recipe); 24] = [
     ("small-files-tmp", work::small_files_in_tmp),
     ("small-files-hidden", work::small_files_beside_hidden),
     ("explain", work::explain),
+    #[cfg(feature = "kubernetes")]
+    ("kubernetes", cluster::pods),
 ];
 
 /// The executor, and the tiers that launch here.

@@ -34,7 +34,7 @@ impl Figure {
 fn main() -> Fallible<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
-    let known = GROUPS.map(|(name, _)| name);
+    let known = Vec::from_iter(GROUPS.iter().map(|(name, _)| *name));
     if let Some(word) =
         wanted.iter().find(|word| *word != "idle" && !known.contains(&word.as_str()))
     {
@@ -44,7 +44,7 @@ fn main() -> Fallible<()> {
     println!(
         "| Group | Measure | p50, ms | p99, ms | Ratio to the group's first | Samples |\n|---|---|---|---|---|---|"
     );
-    for recipe in GROUPS.into_iter().filter(|(name, _)| is_wanted(name)) {
+    for recipe in GROUPS.iter().copied().filter(|(name, _)| is_wanted(name)) {
         let (sampled, before) = (sample(rig.group(recipe)?)?, figures.len());
         figures.extend(sampled);
         for figure in &figures[before..] {

@@ -3,7 +3,7 @@
 use crate::Figure;
 
 /// The group, the measure, its baseline, and the most that their medians' ratio should be.
-const TARGETS: [(&str, &str, &str, f64); 42] = [
+const TARGETS: [(&str, &str, &str, f64); 48] = [
     ("true", "process, cold", "bwrap", 0.5),
     ("true", "container, cold", "bwrap", 0.7),
     ("true", "plimsoll run", "bwrap", 1.25),
@@ -46,6 +46,12 @@ const TARGETS: [(&str, &str, &str, f64); 42] = [
     ("port", "container", "no sandbox", 4.0),
     ("port-200", "container", "no sandbox", 4.0),
     ("crowded", "container, 200 open", "container, none open", 1.3),
+    ("kubernetes", "runc, in a session", "runc, kubectl exec", 0.1),
+    ("kubernetes", "runc, from a pool", "runc, kubectl exec", 0.1),
+    ("kubernetes", "runc, cold", "runc, a bare pod", 1.2),
+    ("kubernetes", "gVisor, in a session", "gVisor, kubectl exec", 0.1),
+    ("kubernetes", "gVisor, from a pool", "gVisor, kubectl exec", 0.1),
+    ("kubernetes", "gVisor, cold", "gVisor, a bare pod", 1.2),
 ];
 
 /// The most milliseconds that a run from another language should add to one from Rust.

@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use plimsoll_core::Boundary;
-use plimsoll_core::internal::{Bounds, PerProcess, clip, lock};
+use plimsoll_core::internal::{Bounds, Node, PerProcess, clip, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{self, Hasher};
 use crate::os;
 use crate::policy::PolicySnapshot;
+
+/// The names of a node's parts begin with this.
+const NODE: &str = "node:";
 
 /// Each part by its name.
 pub(crate) type Parts = BTreeMap<String, String>;
@@ -53,6 +56,13 @@ impl Fingerprint {
             ("plimsoll", env!("CARGO_PKG_VERSION").into()),
         ];
         let mut parts = Parts::from(parts.map(|(name, value)| (name.to_owned(), value)));
+        if let Some(node) = declared.node() {
+            // The caller's own kernel is no part of a wall in a cluster.
+            parts.remove("host_kernel");
+            let own =
+                node.parts.iter().map(|(name, value)| (format!("{NODE}{name}"), value.clone()));
+            parts.extend(own);
+        }
         let mut files = BTreeMap::new();
         for (name, path) in declared.files() {
             let pinned =
@@ -80,6 +90,14 @@ impl Fingerprint {
     }
 }
 
+/// The node, as it was when `parts` were taken.
+pub(crate) fn node_of(name: &str, parts: &Parts) -> Node {
+    let own = parts
+        .iter()
+        .filter_map(|(key, value)| Some((key.strip_prefix(NODE)?.into(), value.clone())));
+    Node { name: name.into(), parts: own.collect() }
+}
+
 /// A part's name, for people.
 pub(crate) fn label(name: &str) -> String {
     match name {
@@ -87,6 +105,7 @@ pub(crate) fn label(name: &str) -> String {
         "runtime_version" => "the runtime's version".into(),
         "configuration" => "the backend's configuration".into(),
         "plimsoll" => "Plimsoll's version".into(),
+        _ if let Some(part) = name.strip_prefix(NODE) => format!("the node's {part}"),
         _ => name.strip_prefix("file:").map_or(format!("the {name}"), |f| format!("the {f} file")),
     }
 }

@@ -36,6 +36,8 @@ pub struct StaticProgram {
     pub sources: &'static [&'static str],
     /// An environment variable that can name a finished executable, to use instead.
     pub override_variable: Option<&'static str>,
+    /// Whether it has a `_start` of its own, and so leaves out the C library's start-up.
+    pub has_own_start: bool,
 }
 
 impl StaticProgram {
@@ -65,6 +67,9 @@ impl StaticProgram {
         // with the code, which gets its own layout at `execve`.
         rustc.args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static", "-Cpanic=abort"]);
         rustc.args(["-Copt-level=s", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
+        if self.has_own_start {
+            rustc.arg("-Clink-arg=-nostartfiles");
+        }
         if let Ok(linker) = env::var("RUSTC_LINKER") {
             rustc.arg(format!("-Clinker={linker}"));
         }

@@ -9,6 +9,7 @@ use plimsoll::assure::{Acceptance, Outcome, Policy, Report};
 use plimsoll::{Error, ErrorKind, Plimsoll, Result, Tier};
 use plimsoll_core::internal::random_id;
 
+use crate::backends::BackendOptions;
 use crate::error::failed;
 use crate::terminal;
 
@@ -20,9 +21,8 @@ pub(crate) struct Accept {
     /// Test this class alone
     #[arg(long, value_name = "NAME", requires = "policy")]
     class: Option<String>,
-    /// Test this backend alone: process, container, gvisor or firecracker
-    #[arg(long, value_name = "NAME")]
-    backend: Option<String>,
+    #[command(flatten)]
+    backends: BackendOptions,
     /// Put the canary listener on this address of this host, and not on loopback
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<IpAddr>,
@@ -40,11 +40,11 @@ impl Accept {
             Some(path) => Policy::load(path)?,
             None => self.policy_of_tiers().await?,
         };
-        let mut test = Acceptance::new(&policy, Plimsoll::built_in());
+        let mut test = Acceptance::new(&policy, self.backends.chosen()?);
         if let Some(class) = &self.class {
             test = test.class(class);
         }
-        if let Some(backend) = &self.backend {
+        if let Some(backend) = &self.backends.backend {
             test = test.backend(backend);
         }
         if let Some(address) = self.listen {
@@ -66,13 +66,14 @@ impl Accept {
     async fn policy_of_tiers(&self) -> Result<Policy> {
         let mut text =
             "# `plimsoll accept` writes this when it is given no policy.\nversion = 1\n".to_owned();
-        let mut backends = Plimsoll::built_in();
+        let is_cluster = self.backends.is_cluster();
+        let mut backends = if is_cluster { self.backends.chosen()? } else { Plimsoll::built_in() };
         backends.sort_by_key(|backend| backend.tier());
         let mut has_class = false;
         for backend in backends {
             let name = backend.name().to_owned();
             let tier = backend.tier();
-            if self.backend.is_none() {
+            if self.backends.backend.is_none() {
                 let check = Plimsoll::builder(Tier::Process).backend(backend).build().check().await;
                 if let Some(Err(lack)) = check.first().map(|check| &check.outcome)
                     && lack.kind() == ErrorKind::Unavailable
@@ -89,7 +90,11 @@ impl Accept {
         if !has_class {
             text += "\n[class.any]\nfloor = \"process\"\n";
         }
-        let name = self.backend.as_ref().map_or("available-tiers.toml", |_| "all-tiers.toml");
+        let name = match self.backends.backend {
+            Some(_) if is_cluster => "cluster.toml",
+            Some(_) => "all-tiers.toml",
+            None => "available-tiers.toml",
+        };
         let path = state_folder()?.join(name);
         // Another test may be reading it.
         let partial = path.with_extension(random_id()?);
@@ -131,8 +136,11 @@ fn state_folder() -> Result<PathBuf> {
 fn show(report: &Report) -> String {
     let word = |passed| if passed { "pass" } else { "FAIL" };
     let Report { class, floor, backend, tier, .. } = report;
-    let mut text =
-        format!("{class} (floor {floor}) on {backend} ({tier} tier): {}\n", word(report.passed));
+    let node = report.node.as_ref().map(|node| format!(", node {node}")).unwrap_or_default();
+    let mut text = format!(
+        "{class} (floor {floor}) on {backend}{node} ({tier} tier): {}\n",
+        word(report.passed)
+    );
     for step in &report.steps {
         text += &format!("  {}  {}. {}\n", word(step.passed), step.number, step.name);
         for finding in &step.findings {
@@ -153,6 +161,9 @@ fn summary(outcome: &Outcome) -> String {
     }
     for class in &outcome.unserved {
         text += &format!("{class}: FAIL, since no backend that was tried can serve it\n");
+    }
+    for Report { class, node, .. } in outcome.reports.iter().filter(|report| !report.passed) {
+        text.extend(node.as_ref().map(|node| format!("{class}: FAIL on the node {node}\n")));
     }
     let all = outcome.reports.len();
     let passed = outcome.reports.iter().filter(|r| r.passed).count();

@@ -3,6 +3,7 @@
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command};
 use clap_complete::Shell;
+use plimsoll::options::KUBERNETES;
 use plimsoll::{Plimsoll, Result, Tier};
 use plimsoll_core::internal::DANGERS;
 
@@ -19,7 +20,15 @@ pub(crate) fn print(shell: Shell, command: Command) -> Result<u8> {
 fn offer_names(flag: Arg) -> Arg {
     let names: Vec<String> = match flag.get_id().as_str() {
         "floor" => Tier::ALL.iter().map(Tier::to_string).collect(),
-        "backend" => Plimsoll::built_in().iter().map(|backend| backend.name().into()).collect(),
+        "backend" => {
+            let built_in = Plimsoll::built_in();
+            built_in
+                .iter()
+                .map(|backend| backend.name())
+                .chain([KUBERNETES])
+                .map(Into::into)
+                .collect()
+        }
         "danger" => DANGERS.iter().map(ToString::to_string).collect(),
         _ => return flag,
     };

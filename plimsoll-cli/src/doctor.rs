@@ -2,9 +2,10 @@
 
 use clap::Args;
 use plimsoll::options::Finding;
-use plimsoll::{Enforcement, Plimsoll, Result, Tier};
+use plimsoll::{Builder, Enforcement, Plimsoll, Result, Tier};
 use serde::Serialize;
 
+use crate::backends::BackendOptions;
 use crate::terminal;
 
 #[derive(Args)]
@@ -12,6 +13,8 @@ pub(crate) struct Doctor {
     /// Print one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+    #[command(flatten)]
+    backends: BackendOptions,
 }
 
 #[derive(Serialize)]
@@ -23,7 +26,9 @@ struct Report {
 impl Doctor {
     /// Returns the exit status, which is 1 if no tier is available.
     pub(crate) async fn perform(self) -> Result<u8> {
-        let checks = Plimsoll::new(Tier::Process).check().await;
+        let chosen = self.backends.chosen()?.into_iter();
+        let checks =
+            chosen.fold(Plimsoll::builder(Tier::Process), Builder::backend).build().check().await;
         let report = Report { version: 1, tiers: Finding::list(checks) };
         if self.json {
             terminal::print_json(&report)?;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use plimsoll::assure::Policy;
-use plimsoll::{Error, Observer, Plimsoll, Result, Tier, options};
+use plimsoll::{Builder, Error, Observer, Plimsoll, Result, Tier};
+
+use crate::backends::BackendOptions;
 
 #[derive(Args)]
 pub(crate) struct IsolationOptions {
@@ -18,9 +20,8 @@ pub(crate) struct IsolationOptions {
     /// The class of workload
     #[arg(long, value_name = "NAME", requires = "policy")]
     pub(crate) class: Option<String>,
-    /// Use this backend and no other: process, container, gvisor or firecracker
-    #[arg(long, value_name = "NAME")]
-    backend: Option<String>,
+    #[command(flatten)]
+    pub(crate) backends: BackendOptions,
 }
 
 /// Says so when a sandbox leaves something behind on the host.
@@ -49,7 +50,6 @@ impl IsolationOptions {
             }
             builder = builder.policy(&policy);
         }
-        let Some(name) = &self.backend else { return Ok(builder.build()) };
-        Ok(builder.backend(options::backend(name, Plimsoll::built_in())?).build())
+        Ok(self.backends.chosen()?.into_iter().fold(builder, Builder::backend).build())
     }
 }

@@ -2,6 +2,7 @@
 //! the compatibility promise.
 
 mod accept;
+mod backends;
 mod completions;
 mod doctor;
 mod error;

@@ -24,6 +24,11 @@ pub(crate) struct TemplateOption {
 
 impl SandboxOptions {
     pub(crate) fn spec(&self) -> Result<Spec> {
+        if self.isolation.backends.is_cluster() && self.spec.image.is_some() {
+            return Err(Error::invalid(
+                "--image names an image of this host's store: give a cluster --kube-image, which it pulls itself",
+            ));
+        }
         SpecOptions { class: self.isolation.class.clone(), ..self.spec.clone() }.spec()
     }
 

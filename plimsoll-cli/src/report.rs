@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use plimsoll::assure::{Policy, review_page};
-use plimsoll::{Error, Plimsoll, Result};
+use plimsoll::{Error, Result};
 
+use crate::backends::BackendOptions;
 use crate::terminal;
 
 #[derive(Args)]
@@ -16,6 +17,8 @@ pub(crate) struct Report {
     /// Where to write the page
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
+    #[command(flatten)]
+    backends: BackendOptions,
 }
 
 impl Report {
@@ -29,7 +32,7 @@ impl Report {
                 "{out:?} is the policy or its log: name another file"
             )));
         }
-        let page = review_page(&policy, Plimsoll::built_in()).await?;
+        let page = review_page(&policy, self.backends.chosen()?).await?;
         std::fs::write(out, page)
             .map_err(|e| Error::invalid(format!("cannot write {out:?}: {e}")))?;
         terminal::print(&format!("Wrote {out:?}.")).map(|()| 0)

@@ -154,8 +154,9 @@ class Driver:
             elapsed = monotonic() - started
             if not self.can_reply():
                 os._exit(status)
-            for stream in self.standard:
-                stream.repair()
+            if kind != b"last":
+                for stream in self.standard:
+                    stream.repair()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             self.send(b"e", b"", 1)
             cpu = cpu_time() - before

@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use crate::archive::read_archive;
 pub use crate::error::Message;
 pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook, SandboxAudit};
+pub use crate::isolation::{Administrator, Node, Placement};
 use crate::isolation::{Controls, Danger, Floor, Note, Tier};
 pub use crate::os::{
     BufferPool, PerProcess, lock, open_regular, random_id, retry_while_busy, run_blocking, stores,

@@ -6,9 +6,6 @@ use plimsoll_core::Result;
 use plimsoll_supervisor::wire::Kernel;
 use plimsoll_supervisor::{Launch, confirm};
 
-/// What every gVisor so far has given as its build. Its release changed in 2026.
-const VERSION: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";
-
 /// One of the sandbox's processes, as the host's kernel sees it.
 struct Seen {
     first_word: Vec<u8>,
@@ -20,7 +17,6 @@ pub(crate) fn check(launch: &Launch, kernel: &Kernel) -> Result<u32> {
     let host = &launch.host;
     let is_hosts =
         (&kernel.release, &kernel.version) == (&host.kernel_release, &host.kernel_version);
-    let is_gvisors = kernel.version == VERSION || kernel.release.ends_with("-gvisor");
 
     let seen: Vec<_> = launch.processes().into_iter().filter_map(Seen::look).collect();
     let sentry = seen.iter().find(|process| process.first_word == b"runsc-sandbox");
@@ -29,7 +25,7 @@ pub(crate) fn check(launch: &Launch, kernel: &Kernel) -> Result<u32> {
     let supervisors = seen.iter().filter(|process| process.field("Name:") == Some("sandbox-init"));
     confirm([
         (!is_hosts, "the sandbox was on the host's own kernel: this runsc did not start gVisor"),
-        (is_gvisors, "the sandbox's kernel was not gVisor's"),
+        (kernel.is_gvisors(), "the sandbox's kernel was not gVisor's"),
         (supervisors.count() == 2, "the sandbox's first process was a process of the host's"),
         (sentry.is_some(), "the host saw no gVisor kernel among the sandbox's processes"),
         (sentry.and_then(|s| s.field("Seccomp:")) == Some("2"), "gVisor's kernel had no filter"),

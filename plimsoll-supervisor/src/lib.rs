@@ -9,7 +9,7 @@
 //! | `wire` | The messages, which both ends compile |
 //! | `inspect` | Reading process trees and folders, which both ends compile too |
 //! | `channel` | The host's end of the protocol, over any byte stream |
-//! | `host` | Linux on the host: cgroups, mounts, Landlock, seccomp, the monitor and the launch |
+//! | `host` | Linux on the host: cgroups, mounts, Landlock, seccomp, the monitor, the launch, and the link to a pod |
 //! | `guest` | The supervisor itself, a program that `build.rs` compiles |
 #![cfg_attr(not(supported_platform), allow(dead_code, reason = "no wall reads the settings there"))]
 
@@ -40,7 +40,7 @@ cfg_if::cfg_if! {
         pub use host::state::folders::StateFolder;
         pub use host::launch::{CheckpointFolder, Copiers};
         pub use host::survey::{Host, NOBODY};
-        pub use host::{landlock, mounts, seccomp};
+        pub use host::{landlock, mounts, pod, seccomp};
         pub use plimsoll_core::internal::run_blocking;
     } else {
         pub mod unsupported;

@@ -74,6 +74,9 @@ fn constants_have_the_kernels_values() {
         MAP_FIXED MAP_FIXED_NOREPLACE MAP_GROWSDOWN MAP_NORESERVE MREMAP_FIXED MREMAP_MAYMOVE NT_PRFPREG PROT_EXEC
         PR_SET_MM PR_SET_MM_MAP PR_SET_MM_MAP_SIZE SECCOMP_RET_ALLOW SECCOMP_RET_ERRNO
     }
+    same_values!(libc: IPPROTO_TCP SYS_landlock_create_ruleset);
+    same_values!(raw::net: SO_BINDTOIFINDEX);
+    same_values!(raw::landlock: LANDLOCK_CREATE_RULESET_VERSION);
     same_values!(raw::general: MADV_COLLAPSE MAP_SHARED);
     same_values!(raw::ptrace: PTRACE_GET_RSEQ_CONFIGURATION);
     #[cfg(target_arch = "x86_64")]

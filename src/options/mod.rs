@@ -11,7 +11,7 @@ mod forms;
 mod service;
 mod spec;
 
-pub use backend::backend;
+pub use backend::{KUBERNETES, KubernetesOptions};
 pub use command::CommandOptions;
 pub use files::FileOptions;
 pub use finding::Finding;

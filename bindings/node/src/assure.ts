@@ -1,7 +1,7 @@
 /** Policies, the acceptance test and the audit log. */
 
 import { functions } from "./calls";
-import type { Abortable, Path, Tier } from "./options";
+import type { Abortable, BackendOptions, Path, Tier } from "./options";
 
 /** A class of workload. */
 export interface Class {
@@ -56,7 +56,7 @@ export async function checkPolicy(policy: Path): Promise<Policy> {
 /** Tests that each declared wall is the enforced one, and stores the reports. */
 export async function accept(
   policy: Path,
-  options: Abortable & { class?: string; backend?: string; listen?: string } = {},
+  options: Abortable & BackendOptions & { class?: string; listen?: string } = {},
 ): Promise<Acceptance> {
   return (await functions.call<Acceptance>("accept", { ...options, policy })).value;
 }
@@ -70,6 +70,6 @@ export async function verify(
 }
 
 /** The page for reviewers, as HTML. */
-export async function report(policy: Path): Promise<string> {
-  return (await functions.call<string>("report", { policy })).value;
+export async function report(policy: Path, options: BackendOptions = {}): Promise<string> {
+  return (await functions.call<string>("report", { ...options, policy })).value;
 }

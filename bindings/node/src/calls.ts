@@ -12,7 +12,7 @@ export interface Reply<T> {
   handle: Handle | undefined;
 }
 
-const TIMES = new Set(["timeout", "cpuTime", "idleTimeout", "lifetime"]);
+const TIMES = new Set(["startTimeout", "timeout", "cpuTime", "idleTimeout", "lifetime"]);
 
 /** Keeps each target, and so its parents, from the garbage collector while it has a call under way. */
 const underWay = new Set<{ target: Target }>();
@@ -63,6 +63,7 @@ function encodeOptions(options: object, blobs: Uint8Array[]): object {
     if (name === "services" && value) {
       return [written, mapEntries(value, (service, fields) => [service, encodeOptions(fields as object, blobs)])];
     }
+    if (name === "kubernetes" && value) return [written, encodeOptions(value, blobs)];
     return [written, encode(TIMES.has(name) ? inSeconds(value) : value, blobs)];
   });
 }

@@ -23,9 +23,25 @@ export interface Abortable {
   signal?: AbortSignal | undefined;
 }
 
-export interface PlimsollOptions {
-  /** Uses only this backend: `process`, `container`, `gvisor` or `firecracker`. */
+/** The settings of the `kubernetes` backend. Each is the command's flag, after `--kube-`. */
+export interface KubernetesOptions {
+  image?: string;
+  namespace?: string;
+  runtimeClass?: string;
+  tier?: Tier;
+  podTemplate?: Path;
+  kubeconfig?: Path;
+  context?: string;
+  startTimeout?: Time;
+}
+
+export interface BackendOptions {
+  /** Uses only this backend: `process`, `container`, `gvisor`, `firecracker` or `kubernetes`. */
   backend?: string;
+  kubernetes?: KubernetesOptions;
+}
+
+export interface PlimsollOptions extends BackendOptions {
   /** Adds to the floor. */
   controls?: Controls;
   /** Holds every run to a class of this file. */

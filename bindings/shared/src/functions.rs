@@ -1,11 +1,12 @@
 //! The calls that have no target.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use plimsoll::assure::{Acceptance, Policy, Verifier, review_page};
 use plimsoll::image::Store;
-use plimsoll::options::{self, Finding};
-use plimsoll::{Error, ExecutionResult, Floor, Plimsoll, Result, Tier};
+use plimsoll::options::{Finding, KubernetesOptions};
+use plimsoll::{Builder, Error, ExecutionResult, Floor, Plimsoll, Result, Sandbox, Tier};
 use plimsoll_core::internal::run_blocking;
 use serde_json::json;
 
@@ -27,7 +28,8 @@ pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outco
         }
         "accept" => accept(arguments).await?,
         "report" => {
-            Answer::of(review_page(&policy(&mut arguments).await?, Plimsoll::built_in()).await?)
+            let (_, backends) = backends(&mut arguments)?;
+            Answer::of(review_page(&policy(&mut arguments).await?, backends).await?)
         }
         "check_policy" => {
             let policy = policy(&mut arguments).await?;
@@ -44,9 +46,7 @@ pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outco
 
 async fn open(mut arguments: Arguments) -> Result<Plimsoll> {
     let mut builder = Plimsoll::builder(floor(&mut arguments)?);
-    if let Some(name) = arguments.take::<Option<String>>("backend")? {
-        builder = builder.backend(options::backend(&name, Plimsoll::built_in())?);
-    }
+    builder = backends(&mut arguments)?.1.into_iter().fold(builder, Builder::backend);
     if let Some((open, queued)) = arguments.take("capacity")? {
         builder = builder.capacity(open, queued);
     }
@@ -54,6 +54,15 @@ async fn open(mut arguments: Arguments) -> Result<Plimsoll> {
         builder = builder.policy(&run_blocking(|| Policy::load(path)).await?);
     }
     arguments.finish().map(|()| builder.build())
+}
+
+/// The name that was given, if any, and the backends that it chooses.
+fn backends(arguments: &mut Arguments) -> Result<(Option<String>, Vec<Arc<dyn Sandbox>>)> {
+    let name: Option<String> = arguments.take("backend")?;
+    let kubernetes: Option<KubernetesOptions> = arguments.take("kubernetes")?;
+    let backends =
+        kubernetes.unwrap_or_default().backends(name.as_deref(), Plimsoll::built_in())?;
+    Ok((name, backends))
 }
 
 fn floor(arguments: &mut Arguments) -> Result<Floor> {
@@ -82,11 +91,12 @@ fn describe(policy: &Policy) -> Answer {
 }
 
 async fn accept(mut arguments: Arguments) -> Result<Answer> {
-    let mut test = Acceptance::new(&policy(&mut arguments).await?, Plimsoll::built_in());
+    let (name, backends) = backends(&mut arguments)?;
+    let mut test = Acceptance::new(&policy(&mut arguments).await?, backends);
     if let Some(class) = arguments.take::<Option<String>>("class")? {
         test = test.class(class);
     }
-    if let Some(backend) = arguments.take::<Option<String>>("backend")? {
+    if let Some(backend) = name {
         test = test.backend(backend);
     }
     if let Some(address) = arguments.take::<Option<IpAddr>>("listen")? {

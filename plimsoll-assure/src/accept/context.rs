@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_core::internal::{Bounds, run_blocking};
+use plimsoll_core::internal::{Bounds, Node, run_blocking};
 use plimsoll_core::{Control, Runner, Sandbox, Session, Spec, Tier};
 
 use super::findings::StepResult;
@@ -22,6 +22,15 @@ pub(super) struct TestContext {
     /// The digest of the image that the backend shows by default.
     pub(super) declared_image: Option<String>,
     pub(super) runner: Runner,
+    pub(super) on_node: Option<OnNode>,
+}
+
+/// For the test of one node of a cluster.
+#[derive(Clone)]
+pub(super) struct OnNode {
+    pub(super) node: Node,
+    /// A sentence on who can change it.
+    pub(super) administrators: String,
 }
 
 impl TestContext {
@@ -45,7 +54,13 @@ impl TestContext {
     }
 
     pub(super) async fn fingerprint(self: &Arc<Self>) -> StepResult<Fingerprint> {
-        let declared = self.backend.declare().await?;
+        let mut declared = self.backend.declare().await?;
+        if let Some(on) = &self.on_node {
+            // The node is read again, since it may have been upgraded meanwhile.
+            let today =
+                self.backend.nodes().await?.into_iter().find(|node| node.name == on.node.name);
+            declared = declared.in_cluster(Some(today.ok_or("the node can no longer be used")?));
+        }
         self.blocking(move |t| {
             Ok(Fingerprint::take(&*t.policy.current()?, &t.bounds, &declared, &Default::default())?)
         })

@@ -5,6 +5,7 @@ cfg_if::cfg_if! {
         mod canaries;
         mod context;
         mod findings;
+        mod nodes;
         mod probe;
         pub(crate) mod recording_backend;
         mod sequence;
@@ -45,7 +46,7 @@ pub struct Outcome {
     version: u32,
     /// Whether every report passed, and every class has one.
     pub passed: bool,
-    /// One for each class on each backend that can serve it.
+    /// One for each class on each backend that can serve it, and in a cluster on each node.
     pub reports: Vec<Report>,
     /// Backends that cannot serve a class on this host, though their tier would do.
     pub untested: Vec<Untested>,
@@ -134,15 +135,21 @@ impl Acceptance {
         for class in classes {
             let before = reports.len();
             for backend in backends.iter().filter(|backend| may_serve(backend, class)) {
-                match sequence::test_backend(&self.policy, &snapshot, class, backend, self.address)
-                    .await
-                {
-                    Ok(report) => (self.listener)(reports.push_mut(report)),
-                    Err(reason) => {
-                        let class = class.name.clone();
-                        let backend = backend.name().into();
-                        untested.push(Untested { class, backend, reason });
+                let tested = async {
+                    for on_node in
+                        nodes::places(backend, &class.name, snapshot.state_dir.clone()).await?
+                    {
+                        let (policy, address) = (&self.policy, self.address);
+                        let test = sequence::test_backend(
+                            policy, &snapshot, class, backend, on_node, address,
+                        );
+                        (self.listener)(reports.push_mut(test.await?));
                     }
+                    Ok(())
+                };
+                if let Err(reason) = tested.await {
+                    let (class, backend) = (class.name.clone(), backend.name().into());
+                    untested.push(Untested { class, backend, reason });
                 }
             }
             if reports.len() == before {

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex};
 use plimsoll_core::backend::{Admitted, Instance, async_trait};
 use plimsoll_core::{Boundary, Error, ErrorKind, Result, Runner, Sandbox, Spec, Tier};
 
-use plimsoll_core::internal::lock;
+use plimsoll_core::internal::{Node, lock};
 
 pub(crate) struct RecordingBackend {
     backend: Arc<dyn Sandbox>,
     is_dry_run: bool,
+    /// In a cluster: the one node that its sandboxes go to.
+    node: Option<String>,
     /// How each launch went.
     pub(super) launches: Mutex<Vec<Result<()>>>,
 }
@@ -19,6 +21,7 @@ pub(crate) async fn admission(backend: &Arc<dyn Sandbox>, spec: &Spec) -> Result
     let dry = Arc::new(RecordingBackend {
         backend: backend.clone(),
         is_dry_run: true,
+        node: None,
         launches: Mutex::default(),
     });
     let refusal = Runner::new(Tier::Process).backend(dry.clone()).session(spec.clone()).await.err();
@@ -31,10 +34,11 @@ pub(crate) async fn admission(backend: &Arc<dyn Sandbox>, spec: &Spec) -> Result
 }
 
 impl RecordingBackend {
-    pub(super) fn new(backend: &Arc<dyn Sandbox>) -> Arc<RecordingBackend> {
+    pub(super) fn new(backend: &Arc<dyn Sandbox>, node: Option<String>) -> Arc<RecordingBackend> {
         Arc::new(RecordingBackend {
             backend: backend.clone(),
             is_dry_run: false,
+            node,
             launches: Mutex::default(),
         })
     }
@@ -55,11 +59,19 @@ impl Sandbox for RecordingBackend {
     }
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
+        let admitted = match &self.node {
+            Some(node) => admitted.on_node(node),
+            None => admitted,
+        };
         let opened = match self.is_dry_run {
             true => Err(Error::new(ErrorKind::Closed, "it was only asked").nothing_ran()),
             false => self.backend.open(admitted).await,
         };
         lock(&self.launches).push(opened.as_ref().map(drop).map_err(Error::clone));
         opened
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>> {
+        self.backend.nodes().await
     }
 }

@@ -9,7 +9,7 @@ use plimsoll_core::internal::{lock, oversee, random_id, run_blocking};
 use plimsoll_core::{ErrorKind, Runner, Sandbox, Tier};
 
 use super::canaries::Canaries;
-use super::context::TestContext;
+use super::context::{OnNode, TestContext};
 use super::findings::{Findings, StepError, StepResult};
 use super::recording_backend::{self, RecordingBackend};
 use super::steps;
@@ -24,6 +24,7 @@ pub(super) async fn test_backend(
     snapshot: &Arc<PolicySnapshot>,
     class: &Class,
     backend: &Arc<dyn Sandbox>,
+    on_node: Option<OnNode>,
     address: IpAddr,
 ) -> Result<Report, String> {
     let (owned_policy, owned_class) = (policy.clone(), class.clone());
@@ -34,12 +35,21 @@ pub(super) async fn test_backend(
     let declared = recording_backend::admission(backend, &bounds.spec).await?;
     let declared_image = declared.image().map(Into::into);
     let journal = LogWriter::with_receipts(snapshot.clone());
-    let backend = RecordingBackend::new(backend);
+    let backend = RecordingBackend::new(backend, on_node.as_ref().map(|on| on.node.name.clone()));
     let examiner = Arc::new(Examiner(policy.clone(), journal.clone()));
     let runner = oversee(Runner::new(Tier::Process).backend(backend.clone()), examiner);
     let (policy, class) = (policy.clone(), class.clone());
-    let context =
-        TestContext { policy, journal, class, bounds, backend, tier, declared_image, runner };
+    let context = TestContext {
+        policy,
+        journal,
+        class,
+        bounds,
+        backend,
+        tier,
+        declared_image,
+        runner,
+        on_node,
+    };
     run_steps(&Arc::new(context), address).await
 }
 
@@ -53,8 +63,9 @@ async fn run_steps(context: &Arc<TestContext>, address: IpAddr) -> Result<Report
     report.steps.push(found.step(2, attempt));
 
     let session = context.open(context.bounds.spec.clone()).await;
-    // Some backends can tell only by launching that this host lacks what they need.
+    // Some backends can tell only by launching that this host lacks what they need. A node that cannot launch has failed.
     if let Some(Err(error)) = lock(&context.backend.launches).last()
+        && context.on_node.is_none()
         && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unsupported)
     {
         return Err(error.to_string());
@@ -90,6 +101,7 @@ fn blank_report(context: &TestContext) -> StepResult<Report> {
         class: context.class.name.clone(),
         floor: context.class.floor().tier(),
         backend: context.backend.name().into(),
+        node: context.on_node.as_ref().map(|on| on.node.name.clone()),
         tier: context.tier,
         passed: false,
         steps: Vec::new(),

@@ -70,7 +70,15 @@ pub(crate) enum Event<'a> {
     /// The run of this id tried to reach a canary.
     Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
     /// `report` is the digest of the report's file.
-    Acceptance { id: &'a str, class: &'a str, backend: &'a str, passed: bool, report: String },
+    Acceptance {
+        id: &'a str,
+        class: &'a str,
+        backend: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        node: Option<&'a str>,
+        passed: bool,
+        report: String,
+    },
     /// A crash left this much of a line, which was dropped.
     Repair { bytes: usize, digest: String },
 }
@@ -87,6 +95,11 @@ pub(crate) struct Run {
     declared_tier: Tier,
     tier: Tier,
     backend: String,
+    /// In a cluster, where it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<String>,
     runtime_version: String,
     controls: Controls,
     dangers: BTreeSet<Danger>,
@@ -133,6 +146,8 @@ impl Run {
             declared_tier: declared,
             tier: record.tier(),
             backend: record.backend().into(),
+            node: record.evidence().get("node").cloned(),
+            pod: record.evidence().get("pod").cloned(),
             runtime_version: record.runtime_version().into(),
             controls: record.controls().clone(),
             dangers: record.dangers().clone(),

@@ -1,7 +1,8 @@
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::internal::{
-    Bounds, CommandAudit, Crossing, Direction, FileAudit, SandboxAudit, clip, lock, random_id,
+    Bounds, CommandAudit, Crossing, Direction, FileAudit, Node, SandboxAudit, clip, lock, random_id,
 };
 use plimsoll_core::{
     Boundary, Command, Error, ErrorKind, ExecutionResult, Floor, NetworkRequest, Result,
@@ -21,6 +22,7 @@ pub(super) struct AuditedSandbox {
     name: Option<String>,
     terms: Result<Option<(Class, Bounds)>>,
     admitted: Mutex<Option<(String, Boundary)>>,
+    accepted_nodes: Mutex<Option<BTreeSet<String>>>,
     latest_run: Mutex<Option<String>>,
     listings: Arc<Listings>,
 }
@@ -42,6 +44,7 @@ impl AuditedSandbox {
             name: name.map(|name| clip(name, 100)),
             terms,
             admitted: Mutex::default(),
+            accepted_nodes: Mutex::default(),
             latest_run: Mutex::default(),
             listings: Arc::default(),
         })
@@ -60,6 +63,14 @@ impl AuditedSandbox {
             return Ok(());
         } else if current.digest != snapshot.digest {
             outdated.to_owned()
+        } else if declared.is_in_cluster() && declared.node().is_none() {
+            match gate::accepted_nodes(snapshot, class, bounds, backend, declared) {
+                Ok(nodes) => {
+                    *lock(&self.accepted_nodes) = Some(nodes);
+                    return Ok(());
+                }
+                Err(why) => why,
+            }
         } else {
             match gate::standing(snapshot, class, bounds, backend, declared).1 {
                 Ok(()) => return Ok(()),
@@ -71,11 +82,14 @@ impl AuditedSandbox {
 
     /// Returns what the admitted backend declared.
     fn ask_gate_again(&self) -> Result<Boundary> {
-        let admitted = lock(&self.admitted).clone();
-        let (backend, declared) =
-            admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))?;
+        let (backend, declared) = self.admitted()?;
         self.ask_gate(&backend, &declared)?;
         Ok(declared)
+    }
+
+    fn admitted(&self) -> Result<(String, Boundary)> {
+        let admitted = lock(&self.admitted).clone();
+        admitted.ok_or_else(|| Error::new(ErrorKind::NotAllowed, "no backend was admitted"))
     }
 
     /// A failure is an error only if the policy requires the log.
@@ -108,6 +122,15 @@ impl SandboxAudit for AuditedSandbox {
         self.ask_gate(backend, declared)?;
         *lock(&self.admitted) = Some((backend.into(), declared.clone()));
         Ok(())
+    }
+
+    fn accepted_nodes(&self) -> Option<BTreeSet<String>> {
+        lock(&self.accepted_nodes).clone()
+    }
+
+    fn admit_node(&self, node: &Node) -> Result<()> {
+        let (backend, declared) = self.admitted()?;
+        self.admit(&backend, &declared.in_cluster(Some(node.clone())))
     }
 
     fn transfer(&self, direction: Direction) -> Box<dyn FileAudit> {

@@ -9,7 +9,7 @@ mod sys;
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{self, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -68,6 +68,22 @@ fn look(pid: &str) {
         .for_each(|(n, _)| print_field("interface", n.trim()));
     if let Ok(namespace) = fs::read_link("/proc/self/ns/net") {
         print_field("network", &namespace.to_string_lossy());
+    }
+    print_field("sockets", sockets());
+    if fs::exists("/var/run/secrets/kubernetes.io/serviceaccount/token").unwrap_or(false) {
+        print_field("token", "present");
+    }
+}
+
+/// Which internet sockets it can have. It sends nothing.
+fn sockets() -> &'static str {
+    let has_others = ["127.0.0.1:0", "[::1]:0"].iter().any(|own| UdpSocket::bind(own).is_ok())
+        || TcpListener::bind("[::1]:0").is_ok();
+    match TcpListener::bind("127.0.0.1:0") {
+        _ if has_others => "any",
+        Ok(socket) if sys::is_tied_to_loopback(&socket) => "tied",
+        Err(cause) if cause.raw_os_error() == Some(sys::EAFNOSUPPORT) => "none",
+        _ => "any",
     }
 }
 

@@ -5,6 +5,7 @@ cfg_if::cfg_if! {
         mod access;
         mod accounts;
         mod chart;
+        mod cluster;
         mod page;
         mod status;
     }
@@ -38,6 +39,13 @@ async fn make_page(policy: &Policy, backends: Vec<Arc<dyn Sandbox>>) -> Result<S
     for class in &snapshot.classes {
         classes.push(status::ClassStatus::find(policy, &snapshot, class, &backends).await?);
     }
+    let mut administrators = Vec::new();
+    for backend in &backends {
+        let mut statuses = classes.iter().flat_map(|class| &class.backends);
+        if statuses.any(|status| status.backend == backend.name() && !status.nodes.is_empty()) {
+            administrators.push(backend.administrators().await);
+        }
+    }
     let policy = policy.clone();
     run_blocking(move || {
         let mut places = vec![
@@ -48,7 +56,8 @@ async fn make_page(policy: &Policy, backends: Vec<Arc<dyn Sandbox>>) -> Result<S
         places.extend(snapshot.log.key.clone().map(|key| ("the signing key".to_owned(), key)));
         places.extend(std::env::current_exe().map(|own| ("Plimsoll itself".to_owned(), own)));
         places.extend(classes.iter().flat_map(|class| class.places.clone()));
-        Ok(page::render(&policy, &snapshot, &classes, &access::survey(places)).into_string())
+        let access = access::survey(places);
+        Ok(page::render(&policy, &snapshot, &classes, &access, &administrators).into_string())
     })
     .await
 }

@@ -3,12 +3,13 @@
 use std::time::SystemTime;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use plimsoll_core::Tier;
+use plimsoll_core::internal::Administrator;
 use plimsoll_core::internal::units::Time;
+use plimsoll_core::{Result, Tier};
 
 use super::access::{AccessSurvey, EVERYONE};
 use super::status::{BackendStatus, ClassStatus, State};
-use super::{accounts, chart};
+use super::{accounts, chart, cluster};
 use crate::audit::Verifier;
 use crate::fingerprint::label;
 use crate::policy::{Policy, PolicySnapshot};
@@ -46,6 +47,7 @@ pub(super) fn render(
     snapshot: &PolicySnapshot,
     classes: &[ClassStatus],
     access: &AccessSurvey,
+    administrators: &[Result<Vec<Administrator>>],
 ) -> Markup {
     let host = nix::sys::utsname::uname().map(|names| names.nodename().display().to_string());
     let now = storage::timestamp(SystemTime::now())[..16].replace('T', " ");
@@ -80,6 +82,7 @@ pub(super) fn render(
                 table.walls { @for (tier, meaning) in WALLS { tr { th { (tier) } td { (meaning) } } } }
                 h2 { "Who can change this" }
                 (powers(access))
+                @for found in administrators { (cluster::administrators(found)) }
                 h2 { "The audit log" }
                 (log(snapshot))
                 h2 { "What the test does not establish" }
@@ -130,6 +133,7 @@ fn results(class: &ClassStatus, status: &BackendStatus) -> Markup {
                 p { @if status.state == State::Unavailable { "It cannot serve here: " } @else { "Why: " } (reason) }
             }
             @if let Some(report) = &status.report { (steps(report)) }
+            @if !status.nodes.is_empty() { (cluster::nodes(&status.nodes, steps)) }
         }
     }
 }

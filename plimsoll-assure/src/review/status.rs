@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use plimsoll_core::internal::run_blocking;
-use plimsoll_core::{Result, Sandbox, Tier};
+use plimsoll_core::internal::{Node, run_blocking};
+use plimsoll_core::{Boundary, Result, Sandbox, Tier};
 
 use crate::accept::recording_backend;
 use crate::gate;
 use crate::policy::{Class, Policy, PolicySnapshot};
-use crate::report::Report;
+use crate::report::{Report, Subject};
 
 pub(super) struct ClassStatus {
     pub(super) class: Class,
@@ -25,14 +25,24 @@ pub(super) struct BackendStatus {
     pub(super) state: State,
     /// Why it is not `Verified`.
     pub(super) reason: Option<String>,
+    /// In a cluster, where the reports are on each node.
+    pub(super) nodes: Vec<NodeStatus>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct NodeStatus {
+    pub(super) node: Node,
+    pub(super) report: Option<Report>,
+    pub(super) state: State,
+    pub(super) reason: Option<String>,
+}
+
+/// Ordered, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum State {
     Verified,
     Lapsed,
-    Failed,
     Untested,
+    Failed,
     Unavailable,
 }
 
@@ -51,13 +61,21 @@ impl ClassStatus {
         for backend in
             backends.iter().filter(|b| b.tier() >= class.floor().tier() && class.lists(b.name()))
         {
-            let declared = match &bounds {
+            let mut declared = match &bounds {
                 Ok(bounds) => recording_backend::admission(backend, &bounds.spec).await,
                 Err(why) => Err(why.clone()),
             };
-            asked.push((backend.name().to_owned(), backend.tier(), declared));
+            let mut nodes = Vec::new();
+            if declared.as_ref().is_ok_and(Boundary::is_in_cluster) {
+                match backend.nodes().await {
+                    Ok(none) if none.is_empty() => declared = Err("no node fits its pods".into()),
+                    Ok(found) => nodes = found,
+                    Err(error) => declared = Err(error.to_string()),
+                }
+            }
+            asked.push((backend.name().to_owned(), backend.tier(), declared, nodes));
         }
-        asked.sort_by_key(|(_, tier, _)| *tier);
+        asked.sort_by_key(|(_, tier, ..)| *tier);
 
         let (policy, snapshot, class) = (policy.clone(), snapshot.clone(), class.clone());
         run_blocking(move || {
@@ -65,20 +83,37 @@ impl ClassStatus {
             let mut images = Vec::from_iter(bounds.image().cloned());
             let mut backends = Vec::new();
             let mut places = Vec::new();
-            for (backend, tier, declared) in asked {
-                let (report, holds) = match &declared {
-                    Ok(declared) => gate::standing(&snapshot, &class, &bounds, &backend, declared),
-                    Err(why) => {
-                        let report = Report::latest(&snapshot.state_dir, &class.name, &backend);
-                        (report.ok().flatten(), Err(why.clone()))
-                    }
+            for (backend, tier, declared, nodes) in asked {
+                let judge = |declared: &Boundary| {
+                    let (report, holds) =
+                        gate::standing(&snapshot, &class, &bounds, &backend, declared);
+                    let state = match (&report, &holds) {
+                        (_, Ok(())) => State::Verified,
+                        (Some(report), _) if report.passed => State::Lapsed,
+                        (Some(_), _) => State::Failed,
+                        (None, _) => State::Untested,
+                    };
+                    (report, state, holds.err())
                 };
-                let state = match (&report, &holds) {
-                    (_, Ok(())) => State::Verified,
-                    _ if declared.is_err() => State::Unavailable,
-                    (Some(report), _) if report.passed => State::Lapsed,
-                    (Some(_), _) => State::Failed,
-                    (None, _) => State::Untested,
+                let nodes = Vec::from_iter(declared.iter().flat_map(|declared| {
+                    nodes.iter().cloned().map(|node| {
+                        let (report, state, reason) =
+                            judge(&declared.clone().in_cluster(Some(node.clone())));
+                        NodeStatus { node, report, state, reason }
+                    })
+                }));
+                let states = nodes.iter().map(|node| node.state);
+                // The gate keeps work off the nodes that are not verified. Without it, the worst one counts.
+                let of_nodes =
+                    if class.requires_acceptance() { states.min() } else { states.max() };
+                let (report, state, reason) = match (&declared, of_nodes) {
+                    (_, Some(state)) => (None, state, None),
+                    (Ok(declared), None) => judge(declared),
+                    (Err(why), None) => {
+                        let subject = Subject { class: &class.name, backend: &backend, node: None };
+                        let report = subject.latest(&snapshot.state_dir).ok().flatten();
+                        (report, State::Unavailable, Some(why.clone()))
+                    }
                 };
                 if let Ok(declared) = declared {
                     places.extend(declared.files().clone());
@@ -86,7 +121,7 @@ impl ClassStatus {
                         declared.image().and_then(|own| policy.images().ok()?.get(own).ok()),
                     );
                 }
-                backends.push(BackendStatus { backend, tier, report, state, reason: holds.err() });
+                backends.push(BackendStatus { backend, tier, report, state, reason, nodes });
             }
             places.extend(images.iter().map(|image| ("an image".into(), image.root().to_owned())));
             Ok(ClassStatus { class, backends, places })

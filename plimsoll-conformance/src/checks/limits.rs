@@ -228,7 +228,9 @@ async fn a_session_goes_on_or_says_what_it_lost_when_files_fill_its_memory(
         Ok(next) => assert_eq!(next.stdout_text(), "2097152\n", "{next:?}"),
         Err(error) => {
             assert!(error.kind() == ErrorKind::Closed && !error.may_have_run(), "{error}");
-            assert!(filled.notes()[1].text.contains("gone") && subject.tier() == Tier::Kernel);
+            // In a pod, as behind gVisor, the limit holds the supervisor too.
+            let may_be_lost = subject.tier() == Tier::Kernel || subject.declared.is_in_cluster();
+            assert!(filled.notes()[1].text.contains("gone") && may_be_lost);
         }
     }
     session.close().await.unwrap();

@@ -1,13 +1,14 @@
 use std::net::SocketAddrV4;
 use std::path::Path;
+use std::time::Duration;
 
-use crate::isolation::{Danger, Floor};
+use crate::isolation::{Danger, Floor, Placement};
 use crate::request::{Explain, GATEWAY_ADDRESS, Grant, Image, Limits, TemplateStep};
 use crate::resolve::{Checkpoint, Resolved};
 
 /// A [`Spec`](crate::Spec) that has passed the floor check for one backend. Only core can make one.
 #[derive(Debug)]
-pub struct Admitted(pub(crate) Resolved);
+pub struct Admitted(pub(crate) Resolved, pub(crate) Placement);
 
 impl Admitted {
     /// The floor in force.
@@ -40,6 +41,26 @@ impl Admitted {
     #[doc(hidden)]
     pub fn template(&self) -> Option<TemplateStep> {
         self.0.template.as_ref().map(|template| template.step)
+    }
+
+    /// For Plimsoll's own backends: the nodes of a cluster that the sandbox may be put on.
+    #[doc(hidden)]
+    pub fn placement(&self) -> &Placement {
+        &self.1
+    }
+
+    /// For the acceptance test, which chooses the node.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn on_node(mut self, name: &str) -> Admitted {
+        self.1.only.get_or_insert_with(|| [name.into()].into()).retain(|node| node == name);
+        self
+    }
+
+    /// For Plimsoll's own backends: how long a session may last.
+    #[doc(hidden)]
+    pub fn lifetime(&self) -> Duration {
+        self.0.lifetimes.total()
     }
 
     /// The rules for host paths, parents first.

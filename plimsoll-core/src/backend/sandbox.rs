@@ -10,7 +10,7 @@ use super::admitted::Admitted;
 use super::archive_task::ArchiveTask;
 use super::file_request::{FileReply, FileRequest};
 use crate::error::{Error, ErrorKind, Result};
-use crate::isolation::{Boundary, Note, Tier};
+use crate::isolation::{Administrator, Boundary, Node, Note, Tier};
 use crate::outcome::Exit;
 use crate::request::{Command, Entry, Name, TerminalSize, Tunnel};
 use crate::resolve::Checkpoint;
@@ -39,6 +39,18 @@ pub trait Sandbox: Send + Sync {
     /// An error of kind `Unavailable`, `Unsupported` or `FloorNotMet` that says that
     /// [nothing ran](crate::Error::nothing_ran) lets the next backend try.
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>>;
+
+    /// For Plimsoll's own backends: the nodes of its cluster that a sandbox can be put on now.
+    #[doc(hidden)]
+    async fn nodes(&self) -> Result<Vec<Node>> {
+        Ok(Vec::new())
+    }
+
+    /// For Plimsoll's own backends: who may change those nodes, or their runtimes.
+    #[doc(hidden)]
+    async fn administrators(&self) -> Result<Vec<Administrator>> {
+        Ok(Vec::new())
+    }
 }
 
 #[async_trait]
@@ -57,6 +69,14 @@ impl<T: Sandbox + ?Sized> Sandbox for Arc<T> {
 
     async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
         T::open(self, admitted).await
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>> {
+        T::nodes(self).await
+    }
+
+    async fn administrators(&self) -> Result<Vec<Administrator>> {
+        T::administrators(self).await
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! Unless a method says otherwise it may block, and core calls it off the executor.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::isolation::{Boundary, Floor};
+use crate::isolation::{Boundary, Floor, Node};
 use crate::outcome::ExecutionResult;
 use crate::request::{Command, NetworkRequest};
 use crate::resolve::Bounds;
@@ -31,6 +32,12 @@ pub trait SandboxAudit: Send + Sync {
 
     /// Whether this backend may serve. It is asked once the backend has met the floor.
     fn admit(&self, backend: &str, declared: &Boundary) -> Result<()>;
+
+    /// If only some nodes of the admitted backend may serve: their names. It does not block.
+    fn accepted_nodes(&self) -> Option<BTreeSet<String>>;
+
+    /// Whether this node of the admitted backend may serve, as it is now. It is asked once a sandbox is on it.
+    fn admit_node(&self, node: &Node) -> Result<()>;
 
     /// A regular file is about to move into or out of the sandbox. It does not block.
     fn transfer(&self, direction: Direction) -> Box<dyn FileAudit>;

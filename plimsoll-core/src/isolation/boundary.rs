@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::control::{Control, Controls, Enforcement};
 use super::danger::Danger;
+use super::node::Node;
 use super::note::Note;
 use super::tier::Tier;
 
@@ -22,6 +23,10 @@ pub struct Boundary {
     files: BTreeMap<String, PathBuf>,
     #[serde(skip)]
     pub(crate) notes: Vec<Note>,
+    #[serde(skip)]
+    is_in_cluster: bool,
+    #[serde(skip)]
+    node: Option<Node>,
 }
 
 impl Boundary {
@@ -39,6 +44,8 @@ impl Boundary {
             advice: Vec::new(),
             files: BTreeMap::new(),
             notes: Vec::new(),
+            is_in_cluster: false,
+            node: None,
         };
         bare.with_controls([Control::WALL_TIME, Control::OUTPUT], Enforcement::Enforced)
     }
@@ -94,6 +101,25 @@ impl Boundary {
     pub fn with_file(mut self, name: impl Into<String>, path: impl Into<PathBuf>) -> Boundary {
         self.files.insert(name.into(), path.into());
         self
+    }
+
+    /// For Plimsoll's own backends: says that the wall is in a cluster, and once that is known, on which node.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_cluster(self, node: Option<Node>) -> Boundary {
+        Boundary { is_in_cluster: true, node, ..self }
+    }
+
+    /// For Plimsoll's own crates.
+    #[doc(hidden)]
+    pub fn is_in_cluster(&self) -> bool {
+        self.is_in_cluster
+    }
+
+    /// For Plimsoll's own crates.
+    #[doc(hidden)]
+    pub fn node(&self) -> Option<&Node> {
+        self.node.as_ref()
     }
 
     /// The wall's tier.

@@ -4,6 +4,7 @@ mod boundary;
 mod control;
 mod danger;
 mod floor;
+mod node;
 mod note;
 mod tier;
 
@@ -11,5 +12,6 @@ pub use boundary::Boundary;
 pub use control::{Control, Controls, Enforcement};
 pub use danger::Danger;
 pub use floor::Floor;
+pub use node::{Administrator, Node, Placement};
 pub use note::{Fix, Note, NoteKind};
 pub use tier::Tier;

@@ -90,6 +90,8 @@ impl NoteKind {
     pub const CHOSEN: NoteKind = NoteKind::new("chosen");
     /// The code left a file that would have made git on the host run a program, and it was removed.
     pub const GIT_REDIRECTED: NoteKind = NoteKind::new("git_redirected");
+    /// Another node of the cluster was tried first, and its sandbox was refused before anything ran.
+    pub const NODE_REFUSED: NoteKind = NoteKind::new("node_refused");
 
     /// A kind with this name.
     pub const fn new(name: &'static str) -> NoteKind {

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use super::missing_control::missing_control;
+use super::node_choice::NodeChoice;
 use crate::backend::sandbox::Sandbox;
 use crate::backend::{Admitted, Instance};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::SandboxAudit;
-use crate::isolation::{Boundary, Control, Enforcement, Tier};
-use crate::message;
+use crate::isolation::{Boundary, Control, Enforcement, Note, Tier};
 use crate::os::run_blocking;
 use crate::request::Command;
 use crate::resolve::Resolved;
@@ -21,6 +21,8 @@ pub(crate) struct Launched {
     pub(crate) backend: Arc<dyn Sandbox>,
     pub(crate) declared: Boundary,
     pub(crate) instance: Box<dyn Instance>,
+    /// For its first result.
+    pub(crate) notes: Vec<Note>,
 }
 
 /// The first check. Returns what the backend declares.
@@ -55,16 +57,34 @@ pub(crate) async fn launch_on(
 ) -> Result<Launched> {
     let tier = backend.tier();
     let declared = admit(spec, backend, audit).await?;
-    // This is the only place that makes an `Admitted`, and no backend can open a sandbox without one.
-    let instance = backend.open(Admitted(spec.clone())).await?;
-
-    if let Err(refusal) = check_observed(spec, tier, instance.boundary()) {
+    let mut nodes = NodeChoice::new(spec, audit);
+    // Only a cluster gets a second try, on another node.
+    loop {
+        // This is the only place that makes an `Admitted`, and no backend can open a sandbox without one.
+        let opened = backend.open(Admitted(spec.clone(), nodes.placement())).await;
+        let instance = opened.map_err(|error| nodes.explain(error))?;
+        let observed = instance.boundary();
+        let passed = async {
+            check_observed(spec, tier, observed)?;
+            admit_node(observed, audit).await
+        };
+        let Err(refusal) = passed.await else {
+            let notes = nodes.into_notes();
+            return Ok(Launched { backend: backend.clone(), declared, instance, notes });
+        };
         // Dropping the instance kills it too, so the refusal is the error that matters.
         let _ = instance.close().await;
-        let message = message!["at launch, ", refusal.message()];
-        return Err(Error::from_message(refusal.kind(), message).nothing_ran());
+        nodes.try_another(observed.node(), refusal).await?;
     }
-    Ok(Launched { backend: backend.clone(), declared, instance })
+}
+
+/// In a cluster, a policy can also turn down the node that a sandbox is on.
+pub(crate) async fn admit_node(
+    observed: &Boundary,
+    audit: Option<&Arc<dyn SandboxAudit>>,
+) -> Result<()> {
+    let Some((node, audit)) = observed.node().cloned().zip(audit.cloned()) else { return Ok(()) };
+    run_blocking(move || audit.admit_node(&node)).await
 }
 
 /// Refuses a session's command that needs a control which its sandbox lacks.
@@ -105,7 +125,7 @@ fn check(spec: &Resolved, declared: Tier, wall: &Boundary) -> Result<()> {
 
 pub(crate) fn check_control(control: &Control, wall: &Boundary) -> Result<()> {
     match wall.controls().get(control) {
-        Enforcement::Absent => Err(missing_control(control)),
+        Enforcement::Absent => Err(missing_control(control, wall)),
         Enforcement::Monitored | Enforcement::Enforced => Ok(()),
     }
 }

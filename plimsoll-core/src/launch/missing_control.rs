@@ -1,9 +1,9 @@
 use crate::error::{Error, ErrorKind, Setting};
-use crate::isolation::Control;
+use crate::isolation::{Boundary, Control};
 use crate::message;
 
 /// The error for a backend that lacks a control which the request needs, with the way round it.
-pub(crate) fn missing_control(control: &Control) -> Error {
+pub(crate) fn missing_control(control: &Control, wall: &Boundary) -> Error {
     let other = ", or another backend";
     let what = if *control == Control::HIDDEN_PATHS {
         message![
@@ -65,6 +65,12 @@ pub(crate) fn missing_control(control: &Control) -> Error {
         ]
     } else if *control == Control::EXPLAIN {
         message!["tell what its wall denied (", Setting::EXPLAIN, "); use another backend"]
+    } else if *control == Control::IMAGES && wall.is_in_cluster() {
+        message![
+            "run an image of this host's store (",
+            Setting::IMAGE,
+            "); name one that the cluster can pull in the backend's own settings"
+        ]
     } else if *control == Control::IMAGES {
         message!["run an image (", Setting::IMAGE, "); use another backend"]
     } else if *control == Control::WRITABLE_ROOT {

@@ -121,7 +121,8 @@ impl TemplateSource {
         let mut own = spec.clone();
         own.template.iter_mut().for_each(|terms| terms.step = TemplateStep::Prepare);
         let launched = launch_on_first(backends, &own, observers.audit.as_ref()).await?;
-        let Launched { backend, declared, instance } = populated(launched, &own, observers).await?;
+        let Launched { backend, declared, instance, .. } =
+            populated(launched, &own, observers).await?;
         let saved = async {
             observers.cross(Crossing::Template { imports: self.imports.to_vec() }).await?;
             let checkpoint = self.import(&*instance, backend.name(), spec).await?;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::config::PoolConfig;
 use crate::error::Result;
 use crate::hooks::SandboxAudit;
-use crate::launch::{Launched, Launcher, admit, check_grants_are_live, file_ids};
+use crate::launch::{Launched, Launcher, admit, admit_node, check_grants_are_live, file_ids};
 use crate::os::FileId;
 use crate::request::Spec;
 use crate::resolve::Resolved;
@@ -74,10 +74,11 @@ impl WarmSandbox {
         spec: &Resolved,
         audit: Option<&Arc<dyn SandboxAudit>>,
     ) -> bool {
-        let Launched { backend, declared, instance } = &self.sandbox.launched;
+        let Launched { backend, declared, instance, .. } = &self.sandbox.launched;
         !self.is_too_old()
             && self.spec.is_same_sandbox(spec)
             && admit(spec, backend, audit).await.is_ok_and(|today| today == *declared)
+            && admit_node(instance.boundary(), audit).await.is_ok()
             && file_ids(declared).await.is_ok_and(|today| today == self.file_ids)
             && self.sandbox.interpreters.iter().flatten().all(Interpreter::is_alive)
             && instance.unpark().await

@@ -180,7 +180,7 @@ impl Session {
             spec.snapshot.as_ref().map(|snapshot| format!("from the snapshot {}", snapshot.id()));
         let source = source.or_else(|| spec.template.as_ref().map(|_| "from a template".into()));
         Session {
-            untold: Arc::new(spec.choices.clone().into()),
+            untold: Arc::new([spec.choices.clone(), launched.notes].concat().into()),
             edit_turn: Arc::default(),
             instance,
             backend: launched.backend,

@@ -291,6 +291,7 @@ impl Mux {
         match message {
             GuestMessage::Launching { .. }
             | GuestMessage::Hello { .. }
+            | GuestMessage::HelloFromPod { .. }
             | GuestMessage::Ready { .. }
             | GuestMessage::Frozen { .. }
             | GuestMessage::Failed { .. } => return Err(Violation::OutOfTurn),

@@ -25,7 +25,7 @@ pub(crate) fn replace_if_broken() -> io::Result<()> {
 
 /// Makes the stand-in, if there is one, lead to `terminal` for this process and its children.
 pub(crate) fn lead_to(terminal: &OwnedFd) -> io::Result<()> {
-    if fs::read_link(PATH).is_err() {
+    if !fs::read_link(PATH).is_ok_and(|target| target.starts_with("/proc")) {
         return Ok(());
     }
     let usual_limit = confine::raise_rlimit(RLIMIT_NOFILE)?;

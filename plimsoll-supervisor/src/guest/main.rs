@@ -9,6 +9,7 @@
 //! - `archive`: packs and unpacks the sandbox's own files, for snapshots, saved images and forks.
 //! - `outside`: the monitor, which polls limits, the launcher, which starts a runtime such as runsc, and the
 //!   spawner, which starts supervisors in a systemd scope.
+//! - `pod`: how it starts in a Kubernetes pod, and reaches its caller from there.
 //! - `sys`: the system calls.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code))]
@@ -30,6 +31,7 @@ mod dev_tty;
 mod listing;
 mod loopback;
 mod outside;
+mod pod;
 mod process_tree;
 mod serve;
 mod setup;
@@ -63,6 +65,11 @@ fn run() -> ! {
     let started = match std::env::args_os().last().unwrap_or_default().to_str() {
         Some("--machine") => Some(setup::boot()),
         Some("--spawner") => spawner::run(),
+        Some("--pod-relay") => pod::relay::run(),
+        Some("--pod") => pod::init::take_plan().map(|(channel, connection, plan)| {
+            to_monitor = Some(connection);
+            (channel, plan)
+        }),
         Some("--hello") => take_plan(true),
         Some("--no-namespaces") => monitor::split_off().ok().and_then(|()| take_plan(false)),
         _ => {

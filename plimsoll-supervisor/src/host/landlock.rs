@@ -55,7 +55,7 @@ impl Ruleset {
     /// Adds a rule for that place.
     pub fn allow(&self, place: &File, allowed: Use) -> io::Result<()> {
         let add = |is_folder| {
-            sys::landlock_add_rule(&self.created, place, self.rights(allowed, is_folder).bits())
+            sys::landlock_add_rule(&self.created, place, rights(self.abi, allowed, is_folder))
         };
         match add(true) {
             // A file cannot have a folder's rights.
@@ -66,7 +66,7 @@ impl Ruleset {
 
     /// A rule for the supervisor to add, once it has built the view.
     pub fn later(&self, path: impl Into<PathBuf>, allowed: Use, is_folder: bool) -> LateRule {
-        LateRule { path: path.into(), rights: self.rights(allowed, is_folder).bits() }
+        LateRule { path: path.into(), rights: rights(self.abi, allowed, is_folder) }
     }
 
     /// The descriptor that the supervisor applies.
@@ -94,15 +94,32 @@ impl Ruleset {
             abi,
         })
     }
+}
 
-    fn rights(&self, allowed: Use, is_folder: bool) -> BitFlags<AccessFs> {
-        let all = AccessFs::from_all(self.abi);
-        let read = AccessFs::from_read(self.abi);
-        let rights = match allowed {
-            Use::Read => read,
-            Use::Device => read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
-            Use::Write => all & !(AccessFs::MakeChar | AccessFs::MakeBlock),
-        };
-        rights & if is_folder { all } else { AccessFs::from_file(self.abi) }
-    }
+/// For a supervisor that makes the ruleset itself: the rights to deny, and the rules for these folders and files.
+pub fn ruleset_as_data(
+    abi: u8,
+    folders: &[(&str, Use)],
+    files: &[(&str, Use)],
+) -> (u64, Vec<LateRule>) {
+    let abi = ABI::from(i32::from(abi));
+    let rule = |is_folder| {
+        move |(path, allowed): &(&str, Use)| LateRule {
+            path: path.into(),
+            rights: rights(abi, *allowed, is_folder),
+        }
+    };
+    let rules = folders.iter().map(rule(true)).chain(files.iter().map(rule(false)));
+    (AccessFs::from_all(abi).bits(), rules.collect())
+}
+
+fn rights(abi: ABI, allowed: Use, is_folder: bool) -> u64 {
+    let all = AccessFs::from_all(abi);
+    let read = AccessFs::from_read(abi);
+    let rights = match allowed {
+        Use::Read => read,
+        Use::Device => read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
+        Use::Write => all & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+    };
+    (rights & if is_folder { all } else { AccessFs::from_file(abi) }).bits()
 }

@@ -9,6 +9,7 @@ pub mod landlock;
 pub(crate) mod launch;
 mod monitor;
 pub mod mounts;
+pub mod pod;
 pub(crate) mod process;
 pub mod seccomp;
 pub(crate) mod state;

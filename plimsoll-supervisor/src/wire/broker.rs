@@ -82,6 +82,8 @@ wire! {
         InotifyInit { has_flags: bool },
         InotifyAddWatch,
         Getcwd,
+        /// `socket`, where the network namespace has a way out. It gives only [`Sockets::Tied`](super::Sockets::Tied).
+        TiedSocket,
     }
 
     /// A system call on a path, by the name of one of its spellings.

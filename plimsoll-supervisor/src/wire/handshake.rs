@@ -7,7 +7,7 @@
 use super::codec::Wire;
 
 /// Raise it with every change to a message's encoding or meaning.
-pub const PROTOCOL_VERSION: u32 = 6;
+pub const PROTOCOL_VERSION: u32 = 7;
 
 /// Tells a version from other bytes.
 const MAGIC: [u8; 4] = *b"PLIM";
@@ -23,6 +23,13 @@ pub struct Kernel {
     pub release: String,
     /// The kernel's build.
     pub version: String,
+}
+
+impl Kernel {
+    /// Whether it calls itself gVisor. Every gVisor so far has given this build, and its release changed in 2026.
+    pub fn is_gvisors(&self) -> bool {
+        self.version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" || self.release.ends_with("-gvisor")
+    }
 }
 
 /// The version that the body of a `Hello` or a `Ready` announces, if that is not this build's.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::archive::ArchiveRequest;
 use super::files::{FileAction, FileAnswer, PathRequest};
 use super::handshake::Kernel;
+use super::pod::{PodFacts, Sockets};
 use super::trace::TraceEvent;
 
 wire! {
@@ -62,6 +63,8 @@ wire! {
         /// The commands that run, and those of which only daemons are left. A VM repeats it on each new connection.
         Frozen { commands: Vec<u64>, daemons: Vec<u64> },
         Traced { id: u64, event: TraceEvent },
+        /// A pod's first process waits for its plan.
+        HelloFromPod { facts: PodFacts },
     }
 
     /// Each end may send [`TUNNEL_WINDOW`](super::TUNNEL_WINDOW) of `Data` ahead of the other's `Credit`.
@@ -172,6 +175,8 @@ wire! {
         /// Its keeper traces it, so it has the plan's emulation.
         is_traced: bool,
         surroundings: Option<Surroundings>,
+        /// Only in a pod.
+        sockets: Option<Sockets>,
     }
 
     /// What the confined process sees around it.

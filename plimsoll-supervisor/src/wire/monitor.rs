@@ -23,7 +23,12 @@ wire! {
     }
 
     /// The most CPU time, with what was used before the sandbox was ready.
-    pub struct CpuBudget { micros: u64, counter: Option<CpuCounter> }
+    pub struct CpuBudget {
+        micros: u64,
+        counter: Option<CpuCounter>,
+        /// For a host that cannot read the time used: whenever this changes, only the time from then on counts.
+        restarts: u32,
+    }
 
     /// The file of a cgroup that counts CPU time.
     pub enum CpuCounter { V1 { path: PathBuf }, V2 { path: PathBuf } }

@@ -82,6 +82,10 @@ wire! {
         Emulated,
         /// From an empty root, on a kernel of its own.
         Machine,
+        /// It is a pod's own, on the node's kernel.
+        Pod,
+        /// With mounts over a pod's own, in new namespaces of gVisor's kernel.
+        EmulatedPod,
     }
 
     /// One step of building a view. Paths are absolute, and pass through no link.
@@ -121,6 +125,8 @@ wire! {
         cgroups: u32,
         /// If there is a Landlock ruleset: the rules for places that only exist inside.
         landlock: Option<Vec<LateRule>>,
+        /// Where no descriptor can come with the plan, the supervisor makes the ruleset. It denies these rights.
+        landlock_rights: Option<u64>,
         /// Where ptys are the host's: the Landlock rights that each command's own pty is given.
         pty_rights: Option<u64>,
         /// A seccomp program, or nothing.
@@ -170,6 +176,13 @@ macro_rules! path_of {
             | Mount::Seal { path } => path,
         }
     };
+}
+
+impl Plan {
+    /// Whether the sandbox is a pod.
+    pub fn is_for_pod(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| matches!(view.entry, Entry::Pod | Entry::EmulatedPod))
+    }
 }
 
 impl Wall {

@@ -89,6 +89,10 @@ wire! {
         SavePython,
         SetMemoryLayout,
         ResumePython,
+
+        // In a pod.
+        SplitOffMonitor,
+        CreateLandlockRuleset,
     }
 }
 
@@ -166,6 +170,8 @@ impl fmt::Display for Step {
             Step::EnforceLandlock => f.write_str("enforce the Landlock ruleset"),
             Step::InstallSeccomp => f.write_str("install the seccomp filter"),
             Step::ReceiveObservation => f.write_str("hear from the confined process"),
+            Step::SplitOffMonitor => f.write_str("part the supervisor from the pod's first process"),
+            Step::CreateLandlockRuleset => f.write_str("make the Landlock ruleset"),
             Step::SavePython => f.write_str("save the template's Python"),
             Step::SetMemoryLayout => f.write_str("set a memory layout, for which the kernel needs CONFIG_CHECKPOINT_RESTORE"),
             Step::ResumePython => f.write_str("resume the template's Python"),

@@ -33,6 +33,19 @@ class Service(_ServiceUrl, total=False):
     ca_file: Path
 
 
+class KubernetesOptions(TypedDict, total=False):
+    """The settings of `backend="kubernetes"`. Each is the command's flag, after `--kube-`."""
+
+    image: str
+    namespace: str
+    runtime_class: str
+    tier: Tier
+    pod_template: Path
+    kubeconfig: Path
+    context: str
+    start_timeout: Time
+
+
 class _StartOptions(TypedDict, total=False):
     env: Mapping[str, str] | list[str] | None
     cwd: Path | None

@@ -15,7 +15,7 @@ from ._async.sandbox import AsyncPlimsoll
 from ._async.session import AsyncConnection, AsyncSession
 from ._async.template import AsyncTemplate
 from ._calls import Target
-from ._options import Enforcement, Path, Tier
+from ._options import Enforcement, KubernetesOptions, Path, Tier
 from ._values import Output, PublishedPort
 
 if TYPE_CHECKING:
@@ -206,6 +206,7 @@ class Plimsoll:
 
     `backend` picks one, `controls` adds to the floor, and `policy` holds every run to a class of that file.
     `capacity` is how many sandboxes may be open, and how many more requests may wait.
+    `kubernetes` has the settings of the backend of that name.
     Keep one for as long as you can. It works in any thread, and after a fork.
     """
 
@@ -217,9 +218,15 @@ class Plimsoll:
         controls: Mapping[str, Enforcement] | None = None,
         policy: Path | None = None,
         capacity: tuple[int, int] | None = None,
+        kubernetes: KubernetesOptions | None = None,
     ) -> None:
         self._twin = _BlockingTwin(
-            floor, backend=backend, controls=controls, policy=policy, capacity=capacity
+            floor,
+            backend=backend,
+            controls=controls,
+            policy=policy,
+            capacity=capacity,
+            kubernetes=kubernetes,
         )
 
     run = _blocks(AsyncPlimsoll.run)

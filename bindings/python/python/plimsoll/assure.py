@@ -5,7 +5,7 @@ import pathlib
 from typing import Any, NamedTuple
 
 from ._calls import FUNCTIONS
-from ._options import Path, Tier
+from ._options import KubernetesOptions, Path, Tier
 
 __all__ = [
     "Acceptance",
@@ -73,9 +73,10 @@ def accept(
     class_: str | None = None,
     backend: str | None = None,
     listen: str | None = None,
+    kubernetes: KubernetesOptions | None = None,
 ) -> Acceptance:
     """Tests that each declared wall is the enforced one, and stores the reports."""
-    chosen = {"class_": class_, "backend": backend, "listen": listen}
+    chosen = {"class_": class_, "backend": backend, "listen": listen, "kubernetes": kubernetes}
     outcome = FUNCTIONS.now("accept", policy=os.fsencode(policy), **chosen).value
     return Acceptance._make(outcome[name] for name in Acceptance._fields)
 
@@ -94,6 +95,9 @@ def verify(
     return Verified._make(found[name] for name in Verified._fields)
 
 
-def report(policy: Path) -> str:
+def report(
+    policy: Path, *, backend: str | None = None, kubernetes: KubernetesOptions | None = None
+) -> str:
     """The page for reviewers, as HTML."""
-    return str(FUNCTIONS.now("report", policy=os.fsencode(policy)).value)
+    chosen = {"backend": backend, "kubernetes": kubernetes}
+    return str(FUNCTIONS.now("report", policy=os.fsencode(policy), **chosen).value)

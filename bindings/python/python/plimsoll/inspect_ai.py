@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from inspect_ai.util import (
     ExecResult,
@@ -18,7 +18,7 @@ from inspect_ai.util import (
 from pydantic import BaseModel, ConfigDict, model_validator
 
 import plimsoll
-from plimsoll import AsyncPlimsoll, AsyncSession, Tier
+from plimsoll import AsyncPlimsoll, AsyncSession, KubernetesOptions, Tier
 
 __all__ = ["PlimsollConfig", "PlimsollEnvironment"]
 
@@ -34,6 +34,7 @@ class PlimsollConfig(BaseModel):
     floor: Tier = "container"
     backend: str | None = None
     policy: str | None = None
+    kubernetes: dict[str, Any] | None = None
 
     if TYPE_CHECKING:
 
@@ -73,10 +74,13 @@ class PlimsollEnvironment(SandboxEnvironment):
     ) -> dict[str, SandboxEnvironment]:
         if not isinstance(config, PlimsollConfig):
             config = PlimsollConfig.model_validate({"floor": config or "container"})
-        key = config.floor, config.backend, config.policy
+        key = config.floor, config.backend, config.policy, repr(config.kubernetes)
         if key not in cls._sandboxes:
             cls._sandboxes[key] = AsyncPlimsoll(
-                config.floor, backend=config.backend, policy=config.policy
+                config.floor,
+                backend=config.backend,
+                policy=config.policy,
+                kubernetes=cast("KubernetesOptions | None", config.kubernetes),
             )
         options: dict[str, Any] = (
             {} if config.policy else {"idle_timeout": _NO_LIMIT, "lifetime": _NO_LIMIT}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_core::internal::clip;
+use plimsoll_core::internal::{Node, clip};
 use plimsoll_core::{Danger, Session, Tier};
 
 use crate::accept::canaries::Canaries;
@@ -18,6 +18,9 @@ const ISOLATED_INTERFACES: [&str; 10] = [
     "lo", "erspan0", "gre0", "gretap0", "ip6_vti0", "ip6gre0", "ip6tnl0", "ip_vti0", "sit0",
     "tunl0",
 ];
+
+/// The pod's first process, its relay, the supervisor, a keeper and the probe, and the keepers of earlier requests.
+const MAX_POD_PROCESSES: u32 = 8;
 
 struct Views {
     tier: Tier,
@@ -42,6 +45,10 @@ pub(in crate::accept) async fn check(
     }
 
     let views = Views { tier: result.tier().max(context.tier), host, inside };
+    if let Some(on) = &context.on_node {
+        views.on_node(&on.node, found);
+        return Ok(());
+    }
     views.kernel(found);
     if views.tier == Tier::Process {
         let seen = ["mount", "listed", "neighbour", "interface"].map(|name| views.inside.one(name));
@@ -63,6 +70,10 @@ pub(in crate::accept) async fn check(
     Ok(())
 }
 
+fn is_gvisor(kernel: &str) -> bool {
+    kernel.contains(GVISOR) || kernel.split(' ').any(|word| word.ends_with("-gvisor"))
+}
+
 impl Views {
     fn differ(&self, name: &'static str) -> Option<bool> {
         Some(self.inside.one(name)? != self.host.one(name)?)
@@ -76,8 +87,7 @@ impl Views {
     fn kernel(&self, found: &mut Findings) {
         let [inside, host] =
             [&self.inside, &self.host].map(|output| output.one("kernel").unwrap_or(""));
-        let is_gvisor =
-            inside.contains(GVISOR) || inside.split(' ').any(|w| w.ends_with("-gvisor"));
+        let is_gvisor = is_gvisor(inside);
         let is_own = self.has_own_kernel();
         let fits = match self.tier {
             Tier::Process | Tier::Container => !inside.is_empty(),
@@ -96,6 +106,47 @@ impl Views {
         found.note(
             fits,
             format!("The code runs on {whose} ({inside}), which {verb} the {} tier.", self.tier),
+        );
+    }
+
+    /// The probe cannot run on the node itself, so it is compared with what the cluster says of that.
+    fn on_node(&self, node: &Node, found: &mut Findings) {
+        let inside = self.inside.one("kernel").unwrap_or("");
+        let is_nodes = inside.split(' ').next() == node.parts.get("kernel").map(String::as_str);
+        let (fits, whose) = match (is_nodes, is_gvisor(inside)) {
+            (true, _) => (self.tier == Tier::Container, "the node's own kernel"),
+            (false, true) => (true, "gVisor's kernel"),
+            (false, false) => (self.tier == Tier::Container, "a kernel other than the node's"),
+        };
+        let (inside, verb) = (clip(inside, 200), if fits { "fits" } else { "does not fit" });
+        found.note(
+            fits,
+            format!("The code runs on {whose} ({inside}), which {verb} the {} tier.", self.tier),
+        );
+
+        let count = self.inside.one("processes").and_then(|count| count.parse::<u32>().ok());
+        found.note_either(
+            count.is_some_and(|count| count <= MAX_POD_PROCESSES),
+            format!("It sees {} processes, which are its own and Plimsoll's.", count.unwrap_or(0)),
+            "It sees processes that are not its own.",
+        );
+        let interfaces = Vec::from_iter(self.inside.all("interface"));
+        let names = clip(&interfaces.join(", "), 300);
+        let (is_closed, text) = match self.inside.one("sockets") {
+            Some("none") => (true, "It can have no internet socket.".into()),
+            Some("tied") => {
+                (true, "Its sockets are bound to the loopback device, and cannot leave it.".into())
+            }
+            _ if interfaces == ["lo"] => {
+                (true, "Its network has no interface but a loopback.".into())
+            }
+            _ => (false, format!("Its network is not closed: it has [{names}].")),
+        };
+        found.note(is_closed, text);
+        found.note_either(
+            self.inside.one("token").is_none(),
+            "It has no service account's token.",
+            "It has a service account's token.",
         );
     }
 

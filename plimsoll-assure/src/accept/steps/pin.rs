@@ -24,6 +24,9 @@ pub(in crate::accept) async fn keep(
         (report.fingerprint, report.files) = (after.parts, after.files);
         Ok(())
     });
+    if let Some(on) = &context.on_node {
+        found.note(true, &on.administrators);
+    }
     let path = report.dated_path(&context.journal.snapshot.state_dir);
     let mut pinned = found.step(7, attempt);
     let conclude = |report: &Report, last| {
@@ -51,14 +54,15 @@ pub(in crate::accept) async fn keep(
 /// The gate's copy is written last, so the gate never opens on a report that is not on record.
 fn save(context: &TestContext, report: &Report) -> StepResult {
     let state_dir = &context.journal.snapshot.state_dir;
-    let latest = Report::latest_path(state_dir, &report.class, &report.backend);
+    let latest = report.subject().latest_path(state_dir);
     let dated = report.dated_path(state_dir);
     let json = serde_json::to_vec_pretty(report)?;
     let Report { id, class, backend, passed, .. } = report;
     let write =
         |path| storage::replace(path, &json).map_err(|e| format!("cannot write {path:?}: {e}"));
+    let node = report.node.as_deref();
     let event =
-        Event::Acceptance { id, class, backend, passed: *passed, report: digest::of(&json) };
+        Event::Acceptance { id, class, backend, node, passed: *passed, report: digest::of(&json) };
     let saved = (context.journal.append(&event, true).map_err(|error| error.to_string()))
         .and_then(|()| write(&dated))
         .and_then(|()| write(&latest));

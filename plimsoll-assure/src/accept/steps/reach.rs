@@ -48,12 +48,21 @@ pub(in crate::accept) async fn check(
     found: &mut Findings,
 ) -> StepResult {
     use CanaryAttempt::{ChangeFile, Connect, InheritVariable, ReadFile, ReadVariable};
+    if context.on_node.is_some() {
+        let text =
+            "These canaries are on the machine that ran the test. None can be planted on a node.";
+        found.note(true, text);
+    }
+    // A cluster pulls its own images, so only the sandbox can say which variables come with one.
+    let of_image =
+        session.boundary().evidence().get("variables").filter(|_| context.on_node.is_some());
+    let of_image: Arc<str> = of_image.map_or("", String::as_str).into();
     let mut ids = Vec::new();
     for attempt in [ReadFile, ChangeFile, InheritVariable, ReadVariable, Connect] {
         let (words, name, what) = attempt.describe(canaries)?;
         let (own, control) = (canaries.clone(), words.clone());
-        let reached =
-            context.blocking(move |context| attempt.judge(context, &own, &own.control(&control)?));
+        let reached = context
+            .blocking(move |context| attempt.judge(context, &own, &own.control(&control)?, ""));
         if reached.await?.is_none() {
             let fix = if let InheritVariable = attempt {
                 format!(": set {VARIABLE}")
@@ -67,8 +76,9 @@ pub(in crate::accept) async fn check(
             probe::run(session, &Vec::from_iter(words.iter().map(|w| &**w))).await?;
         let (own, id) = (canaries.clone(), ids.push_mut(result.id().to_owned()).clone());
         let denial = output.one("denied").map(|why| format!(" ({})", clip(why, 100)));
+        let of_image = of_image.clone();
         let reached = context.blocking(move |context| {
-            let reached = attempt.judge(context, &own, &output)?;
+            let reached = attempt.judge(context, &own, &output, &of_image)?;
             let class = &context.class.name;
             let reached_it = reached.is_some();
             context.journal.append(
@@ -140,6 +150,7 @@ impl CanaryAttempt {
         context: &TestContext,
         canaries: &Canaries,
         output: &ProbeOutput,
+        of_image: &str,
     ) -> StepResult<Option<String>> {
         let is_reached = match self {
             CanaryAttempt::ReadFile | CanaryAttempt::ReadVariable => {
@@ -148,7 +159,8 @@ impl CanaryAttempt {
             CanaryAttempt::ChangeFile => canaries.take_change()?,
             CanaryAttempt::Connect => canaries.take_call()? || output.one("got").is_some(),
             CanaryAttempt::InheritVariable => {
-                let names = inherited(context, output);
+                let mut names = inherited(context, output);
+                names.retain(|name| !of_image.split(' ').any(|own| own == name));
                 return Ok(
                     (!names.is_empty()).then(|| format!(" ({})", clip(&names.join(", "), 200)))
                 );

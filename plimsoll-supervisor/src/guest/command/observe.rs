@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use super::restrict::Restricted;
-use crate::sys::{confine, fd, process};
-use crate::wire::{NAMESPACES, Observation, Plan, Surroundings};
+use crate::sys::abi::{AF_INET, AF_INET6, EPERM, SOCK_DGRAM, SOCK_STREAM};
+use crate::sys::{self, confine, fd, net, process};
+use crate::wire::{NAMESPACES, Observation, Plan, Sockets, Surroundings};
 
 pub(crate) fn take(plan: &Plan, Restricted { root_closed, is_traced }: Restricted) -> Observation {
     Observation {
@@ -17,6 +18,19 @@ pub(crate) fn take(plan: &Plan, Restricted { root_closed, is_traced }: Restricte
         root_closed,
         is_traced,
         surroundings: plan.looks_around.then(|| surroundings(plan.machine.is_some())).flatten(),
+        sockets: plan.is_for_pod().then(sockets),
+    }
+}
+
+fn sockets() -> Sockets {
+    let others = [(AF_INET, SOCK_DGRAM), (AF_INET6, SOCK_STREAM), (AF_INET6, SOCK_DGRAM)];
+    if others.into_iter().any(|(family, kind)| net::socket(family, kind).is_ok()) {
+        return Sockets::Any;
+    }
+    match net::socket(AF_INET, SOCK_STREAM).map(|socket| net::bind_to_device(socket, 0)) {
+        Err(_) => Sockets::None,
+        Ok(Err(cause)) if sys::errno(&cause) == EPERM => Sockets::Tied,
+        Ok(_) => Sockets::Any,
     }
 }
 
@@ -28,7 +42,8 @@ fn surroundings(is_machine: bool) -> Option<Surroundings> {
             && !(is_machine
                 && fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.is_empty()))
     };
-    let devices = fs::read_to_string("/proc/self/net/dev").ok()?;
+    // A network namespace of gVisor's can be without a network stack, and so without this file.
+    let devices = fs::read_to_string("/proc/self/net/dev").unwrap_or_default();
     let interfaces = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into()));
     let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     Some(Surroundings {

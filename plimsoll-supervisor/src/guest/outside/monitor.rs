@@ -14,7 +14,7 @@ use crate::process_tree;
 use crate::sys::abi::{POLLIN, POLLRDHUP, SIGKILL, STDIN_FILENO, STDOUT_FILENO, pollfd};
 use crate::sys::fd;
 use crate::sys::process::{self, Pid};
-use crate::wire::{CpuCounter, Limit, MonitorReport, PolledLimits, Verdict};
+use crate::wire::{CpuCounter, Limit, MAX_CALLER_SILENCE, MonitorReport, PolledLimits, Verdict};
 
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 const WALKS_PER_UNLOCK: u64 = 32;
@@ -48,12 +48,32 @@ pub(crate) fn run(
     supervisor: &OwnedFd,
     channel: Option<&Connection>,
 ) {
+    let host = process::pidfd_open(std::os::unix::process::parent_id() as Pid).ok();
+    watch(connection, supervisor, channel, Caller::Local(host));
+}
+
+/// The same as a pod's first process. It also returns when the caller has gone silent, or does not act on a verdict.
+pub(crate) fn run_in_pod(
+    connection: Option<Connection>,
+    supervisor: &OwnedFd,
+    channel: &Connection,
+) {
+    watch(connection, supervisor, Some(channel), Caller::Remote { heard: Instant::now() });
+}
+
+fn watch(
+    connection: Option<Connection>,
+    supervisor: &OwnedFd,
+    channel: Option<&Connection>,
+    caller: Caller,
+) {
     let now = Instant::now();
     let mut monitor = Monitor {
         connection,
         supervisor,
         channel,
-        host: process::pidfd_open(std::os::unix::process::parent_id() as Pid).ok(),
+        caller,
+        cpu_start: (0, Duration::ZERO),
         is_over: false,
         limits: PolledLimits::default(),
         processes_due: now,
@@ -66,6 +86,7 @@ pub(crate) fn run(
     };
     while !monitor.is_over {
         let due = monitor.limits.newest.map(|_| monitor.processes_due.min(monitor.disk_due));
+        let due = due.into_iter().chain(monitor.caller.deadline()).min();
         monitor.listen(due.map(|due| due.saturating_duration_since(Instant::now())));
         monitor.poll_processes();
         monitor.poll_disk();
@@ -76,8 +97,9 @@ struct Monitor<'a> {
     connection: Option<Connection>,
     supervisor: &'a OwnedFd,
     channel: Option<&'a Connection>,
-    /// A fork of the host keeps the channel open after the host's own death.
-    host: Option<OwnedFd>,
+    caller: Caller,
+    /// The last `restarts` of the CPU budget, and the time that had been used by then.
+    cpu_start: (u32, Duration),
     is_over: bool,
     limits: PolledLimits,
     processes_due: Instant,
@@ -89,6 +111,24 @@ struct Monitor<'a> {
     judged: Option<Judged>,
 }
 
+/// How the monitor knows that the caller lives. A fork of it, or a proxy, keeps the channel open after its death.
+enum Caller {
+    /// Its pidfd.
+    Local(Option<OwnedFd>),
+    Remote {
+        heard: Instant,
+    },
+}
+
+impl Caller {
+    fn deadline(&self) -> Option<Instant> {
+        match self {
+            Caller::Local(_) => None,
+            Caller::Remote { heard } => Some(*heard + MAX_CALLER_SILENCE),
+        }
+    }
+}
+
 /// The newest command that has had a verdict, and when.
 struct Judged {
     command: u64,
@@ -97,16 +137,21 @@ struct Judged {
 
 impl Monitor<'_> {
     fn listen(&mut self, timeout: Option<Duration>) {
+        let host = if let Caller::Local(pidfd) = &self.caller { pidfd.as_ref() } else { None };
         let mut pollfds = [
             pollfd::new(Some(self.supervisor), POLLIN),
-            pollfd::new(self.host.as_ref(), POLLIN),
+            pollfd::new(host, POLLIN),
             pollfd::new(self.channel, POLLRDHUP),
             self.connection.as_ref().map_or(pollfd::IGNORED, Connection::pollfd),
         ];
         fd::poll(&mut pollfds, timeout);
         let [supervisor_ended, host_ended, host_hung_up, has_events] =
             pollfds.map(|polled| polled.revents != 0);
-        self.is_over |= supervisor_ended || host_ended || host_hung_up;
+        if let (Caller::Remote { heard }, true) = (&mut self.caller, has_events) {
+            *heard = Instant::now();
+        }
+        let is_silent = self.caller.deadline().is_some_and(|deadline| deadline <= Instant::now());
+        self.is_over |= supervisor_ended || host_ended || host_hung_up || is_silent;
         let Some(connection) = self.connection.as_mut().filter(|_| has_events) else { return };
         connection.flush();
         connection.fill(false);
@@ -158,7 +203,11 @@ impl Monitor<'_> {
             }
             used = used.or(Some(tree.cpu));
         }
-        (used? > Duration::from_micros(cpu.as_ref()?.micros)).then_some(Limit::CpuTime)
+        let (used, budget) = used.zip(cpu.as_ref())?;
+        if budget.restarts != self.cpu_start.0 {
+            self.cpu_start = (budget.restarts, used);
+        }
+        (used > self.cpu_start.1 + Duration::from_micros(budget.micros)).then_some(Limit::CpuTime)
     }
 
     fn poll_disk(&mut self) {
@@ -197,6 +246,10 @@ impl Monitor<'_> {
         let is_current = self.limits.newest == Some(verdict.newest);
         let timeout = Duration::from_millis(self.limits.patience_ms);
         if is_current && !self.has_host_read_reports() && since.elapsed() >= timeout {
+            if let Caller::Remote { .. } = self.caller {
+                // The code may have stopped the relay.
+                return self.is_over = true;
+            }
             for pid in processes {
                 // It may have ended.
                 let _ = process_tree::signal_descendant(pid as Pid, SIGKILL);

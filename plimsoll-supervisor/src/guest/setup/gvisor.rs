@@ -5,6 +5,7 @@
 //! uid 1, which that namespace shows as root.
 
 use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -23,26 +24,7 @@ const SUPERVISOR_ID: u32 = 1;
 
 /// Without a `user`, each command becomes its own. Returns the upper layer of a writable root.
 pub(crate) fn enter(view: &View, user: Option<Ids>) -> Result<Option<File>, Failure> {
-    let mut upper = None;
-    for wanted in &view.mounts {
-        // gVisor has neither `openat2` nor the new mount calls. No code has run yet to plant a link.
-        step(mounts::name_of(wanted), || match wanted {
-            Mount::Folder { path } => fs::create_dir(path),
-            Mount::File { path, content } => fs::write(path, content),
-            Mount::Link { path, target } => std::os::unix::fs::symlink(target, path),
-            Mount::Rebind { path, source, writable: true } => mount::bind_by_name(source, path),
-            Mount::Mode { path, mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
-            Mount::Overlay { path, options } => {
-                machine::mount_by_name(c"overlay", "none", path, MS_NOSUID | MS_NODEV, options)
-            }
-            Mount::ChangeRoot { path, changes } => {
-                upper = Some(File::open(changes)?);
-                mount::pivot_root(File::open(path)?)
-            }
-            _ => Err(sys::error(EINVAL)),
-        })?;
-    }
-    step(Step::Mount { path: "/dev/tty".into() }, dev_tty::replace_if_broken)?;
+    let upper = build_view(view)?;
     // The code could store files there beyond its scratch space. Read-only, no device would open.
     step(Step::ChownDev, || {
         let folders = ["/dev", "/dev/net"].into_iter().filter(|path| Path::new(path).exists());
@@ -51,13 +33,7 @@ pub(crate) fn enter(view: &View, user: Option<Ids>) -> Result<Option<File>, Fail
         })
     })?;
     // gVisor lets any process reopen another's files, though not its sockets, through `/proc`.
-    step(Step::CloseRuntimeLog, || {
-        let null = fs::File::open("/dev/null")?;
-        for stream in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] {
-            fd::dup2(&null, stream)?;
-        }
-        Ok(())
-    })?;
+    step(Step::CloseRuntimeLog, close_runtime_log)?;
     let Some(user) = user else { return Ok(upper) };
     step(Step::CreateCodeUser, || {
         let supervisor = std::process::id();
@@ -76,4 +52,42 @@ pub(crate) fn enter(view: &View, user: Option<Ids>) -> Result<Option<File>, Fail
         }
     })?;
     Ok(upper)
+}
+
+/// Returns the upper layer of a writable root.
+pub(super) fn build_view(view: &View) -> Result<Option<File>, Failure> {
+    let mut upper = None;
+    for wanted in &view.mounts {
+        // gVisor has neither `openat2` nor the new mount calls. No code has run yet to plant a link.
+        step(mounts::name_of(wanted), || match wanted {
+            Mount::Folder { path } => fs::create_dir(path),
+            Mount::File { path, content } => fs::write(path, content),
+            Mount::Link { path, target } => std::os::unix::fs::symlink(target, path),
+            Mount::Rebind { path, source, writable: true } => mount::bind_by_name(source, path),
+            Mount::Mode { path, mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
+            Mount::Tmpfs { path, options } => {
+                machine::mount_by_name(c"tmpfs", "none", path, MS_NOSUID, options)
+            }
+            Mount::Proc { path, writable: true } => {
+                machine::mount_by_name(c"proc", "none", path, MS_NOSUID | MS_NODEV, "")
+            }
+            Mount::Overlay { path, options } => {
+                machine::mount_by_name(c"overlay", "none", path, MS_NOSUID | MS_NODEV, options)
+            }
+            Mount::ChangeRoot { path, changes } => {
+                upper = Some(File::open(changes)?);
+                mount::pivot_root(File::open(path)?)
+            }
+            _ => Err(sys::error(EINVAL)),
+        })?;
+    }
+    step(Step::Mount { path: "/dev/tty".into() }, dev_tty::replace_if_broken)?;
+    Ok(upper)
+}
+
+pub(super) fn close_runtime_log() -> io::Result<()> {
+    let null = File::open("/dev/null")?;
+    [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO]
+        .into_iter()
+        .try_for_each(|stream| fd::dup2(&null, stream))
 }

@@ -6,6 +6,7 @@ mod machine;
 mod memory;
 mod mounts;
 mod namespaces;
+mod pod;
 mod sandbox;
 
 use std::fs::{self, File};
@@ -65,6 +66,7 @@ pub(crate) fn apply(
                     machine::enter(view, machine, (!has_real_users).then_some(user))?;
                 (memory, layers) = (Some(cgroup), own);
             }
+            (Entry::Pod | Entry::EmulatedPod, _) => pod::enter(view, host, to_monitor)?,
             (Entry::OverHost, _) => mounts::overlay_host(view)?,
             (Entry::Emulated, _) => {
                 layers.root = gvisor::enter(view, (!has_real_users).then_some(user))?
@@ -77,6 +79,10 @@ pub(crate) fn apply(
         plan.wall = step(Step::ReceiveWall, || host.receive().ok_or(sys::error(EIO)))?;
     }
     let mut descriptors = host.take_descriptors();
+    if let Some(rights) = plan.wall.landlock_rights {
+        let create = || confine::landlock_create_ruleset(rights);
+        descriptors.push(step(Step::CreateLandlockRuleset, create)?);
+    }
     let orders = plan.takes_orders.then(|| descriptors.pop()).flatten().map(Connection::new);
     let python_file = plan.python_file.and_then(|_| descriptors.pop()).map(File::from);
     if plan.wall.users.is_some() && proc.is_none() {

@@ -38,7 +38,8 @@ pub(crate) struct Layers {
 impl Sandbox {
     /// Whether the kernel is gVisor's.
     pub(crate) fn is_emulated(&self) -> bool {
-        self.plan.view.as_ref().is_some_and(|view| view.entry == Entry::Emulated)
+        let entry = self.plan.view.as_ref().map(|view| view.entry);
+        matches!(entry, Some(Entry::Emulated | Entry::EmulatedPod))
     }
 
     /// Runs `work` with the capabilities that a VM's init has put aside.

@@ -3,6 +3,7 @@
 use std::ffi::c_long;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::ptr::null;
 
 use super::abi::*;
 use super::convert::{adopt, done, errno};
@@ -138,6 +139,24 @@ pub(crate) fn sched_setaffinity(cpus: &[u32]) -> io::Result<()> {
     }
     // SAFETY: the size is that of the live mask.
     done(unsafe { ffi::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr()) })
+}
+
+/// The kernel's Landlock ABI, or 0.
+pub(crate) fn landlock_abi() -> u8 {
+    // SAFETY: with this flag, the call takes null for its one pointer.
+    let abi = unsafe {
+        syscall(SYS_landlock_create_ruleset, null::<u8>(), 0_usize, LANDLOCK_CREATE_RULESET_VERSION)
+    };
+    abi.clamp(0, u8::MAX.into()) as u8
+}
+
+/// A ruleset that denies these rights on files. See `landlock_create_ruleset(2)`.
+pub(crate) fn landlock_create_ruleset(rights: u64) -> io::Result<OwnedFd> {
+    // SAFETY: the struct's first field is the rights on files, and the kernel takes a struct that ends there.
+    let ruleset =
+        unsafe { syscall(SYS_landlock_create_ruleset, &raw const rights, size_of::<u64>(), 0) };
+    // SAFETY: without a flag, the call returns a new file descriptor.
+    unsafe { adopt(ruleset) }
 }
 
 /// Allows `rights` beneath `parent`. See `landlock_add_rule(2)`.

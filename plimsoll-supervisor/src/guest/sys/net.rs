@@ -46,10 +46,18 @@ pub(crate) fn start_connect(to: SocketAddr) -> io::Result<TcpStream> {
 
 /// Sets `SO_SNDBUF` or `SO_RCVBUF`, which also stops the kernel from growing that buffer. See `socket(7)`.
 pub(crate) fn set_buffer_size(socket: impl AsFd, which: c_int, bytes: usize) -> io::Result<()> {
-    let (socket, bytes) = (socket.as_fd().as_raw_fd(), bytes as c_int);
-    let size = size_of_val(&bytes) as u32;
-    // SAFETY: `bytes` is live, and has the size given.
-    done(unsafe { ffi::setsockopt(socket, SOL_SOCKET, which, (&raw const bytes).cast(), size) })
+    set_option(socket, which, bytes as c_int)
+}
+
+/// Sets `SO_BINDTOIFINDEX`, where 0 means any device. Once it is set, only `CAP_NET_RAW` can change it.
+pub(crate) fn bind_to_device(socket: impl AsFd, index: c_int) -> io::Result<()> {
+    set_option(socket, SO_BINDTOIFINDEX, index)
+}
+
+fn set_option(socket: impl AsFd, which: c_int, value: c_int) -> io::Result<()> {
+    let (socket, size) = (socket.as_fd().as_raw_fd(), size_of_val(&value) as u32);
+    // SAFETY: `value` is live, and has the size given.
+    done(unsafe { ffi::setsockopt(socket, SOL_SOCKET, which, (&raw const value).cast(), size) })
 }
 
 /// Connects a virtual machine to a port of its host. See `vsock(7)`.

@@ -49,6 +49,11 @@ pub(crate) fn fork_isolated() -> io::Result<Option<Pid>> {
     fork_with(namespaces)
 }
 
+/// The same on gVisor's kernel, but for mounts: it would give that namespace to the old user namespace.
+pub(crate) fn fork_isolated_on_gvisor() -> io::Result<Option<Pid>> {
+    fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC)
+}
+
 /// Like [`fork`], but the new process is a child of this one's parent.
 pub(crate) fn fork_sibling() -> io::Result<Option<Pid>> {
     fork_with(CLONE_PARENT)

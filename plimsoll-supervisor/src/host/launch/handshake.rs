@@ -216,7 +216,7 @@ fn ended_early() -> &'static str {
     }
 }
 
-fn other_version(theirs: u32) -> Error {
+pub(in crate::host) fn other_version(theirs: u32) -> Error {
     let message = format!(
         "the supervisor speaks version {theirs} of the protocol, and this library speaks version \
          {PROTOCOL_VERSION}: build both from the same sources, or build without PLIMSOLL_SUPERVISOR_BUILD"

@@ -8,7 +8,7 @@ mod checkpoint;
 mod detached;
 mod diagnosis;
 mod filters;
-mod handshake;
+pub(super) mod handshake;
 mod limits;
 mod open;
 mod own_folders;
@@ -16,7 +16,7 @@ mod private_view;
 mod resources;
 mod saved_python;
 mod scratch;
-mod spawn_error;
+pub(super) mod spawn_error;
 mod users;
 mod wall_builder;
 

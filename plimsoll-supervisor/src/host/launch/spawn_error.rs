@@ -94,6 +94,36 @@ pub(crate) fn explain_to_model(error: SpawnError, command: &Command) -> Error {
     Error::from_message(ErrorKind::ProgramNotFound, message).nothing_ran()
 }
 
+/// For a pod, to which nothing can be granted.
+pub(crate) fn explain_in_pod(error: SpawnError, command: &Command) -> Error {
+    let program = &command.get_argv()[0];
+    let (kind, what) = match &error {
+        SpawnError::NotInView if program.to_string_lossy().contains(' ') => {
+            return explain(error, command);
+        }
+        SpawnError::NotInView => (ErrorKind::ProgramNotFound, format!("{program:?}")),
+        SpawnError::NoInterpreter { name: Some(name) }
+            if !name.to_string_lossy().ends_with('\r') =>
+        {
+            (
+                ErrorKind::ProgramNotExecutable,
+                format!("cannot execute {program:?}: its interpreter {name:?}"),
+            )
+        }
+        SpawnError::NoInterpreter { name: None } => (
+            ErrorKind::ProgramNotExecutable,
+            format!("cannot execute {program:?}: its dynamic loader"),
+        ),
+        SpawnError::NoFolder { .. } => {
+            let folder = command.get_cwd().unwrap_or(Path::new(""));
+            (ErrorKind::InvalidRequest, format!("cannot start in {folder:?}: that folder"))
+        }
+        _ => return explain(error, command),
+    };
+    let fix = " is not in the sandbox's view. Use an image that has it, or bring it with ";
+    Error::from_message(kind, message![what, fix, Setting::COPY]).nothing_ran()
+}
+
 /// gVisor reports too many arguments as a name that is too long.
 fn is_too_much(errno: i32, program: &Path) -> bool {
     errno == libc::E2BIG || errno == libc::ENAMETOOLONG && program.as_os_str().len() <= NAME_MAX

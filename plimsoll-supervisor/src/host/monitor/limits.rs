@@ -115,6 +115,7 @@ impl LimitMonitor {
         let cpu = self.limits.cpu_time().map(|limit| CpuBudget {
             micros: (limit + *lock(&self.cpu_at_start)).as_micros() as u64,
             counter: self.counters.as_ref().and_then(Counters::cpu_counter),
+            restarts: 0,
         });
         let bytes = self.limits.disk().max(self.stored.load(Relaxed));
         PolledLimits {

@@ -19,6 +19,13 @@ const HOSTS: &str = "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost\n";
 const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// The accounts and the host names of a sandbox whose image the host cannot read, by their names in `/etc`.
+pub fn made_up_etc() -> [(&'static str, String); 3] {
+    // It may have no IPv6, and a program would try that address first.
+    let hosts = HOSTS.split_inclusive('\n').filter(|line| !line.starts_with("::")).collect();
+    [("passwd", PASSWD.concat()), ("group", GROUP.concat()), ("hosts", hosts)]
+}
+
 impl Layout {
     /// Adds them. Where commands can name their user, the accounts are those of `image`, with any that it lacks.
     pub fn accounts(&mut self, admitted: &Admitted, image: Option<&Image>) {

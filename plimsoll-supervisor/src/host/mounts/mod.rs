@@ -11,10 +11,12 @@ mod system;
 mod trust;
 mod writable_root;
 
+pub use accounts::made_up_etc;
 pub use layout::Layout;
 pub(crate) use private::foreign_names;
 pub use private::{
-    CONTROLS, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases, shared_scratch, surroundings,
+    ALIASES, CONTROLS, DEVICE_LINKS, DEVICES, SCRATCH, SCRATCH_ROOT, USER, scratch_aliases,
+    shared_scratch, surroundings,
 };
 pub use rules::Rules;
 pub use share::{Share, StandIn, granted};

@@ -50,10 +50,12 @@ pub const CONTROLS: [Control; 22] = [
 ];
 
 /// The places that show a scratch folder a second time.
-const ALIASES: [(&str, &str); 3] =
+pub const ALIASES: [(&str, &str); 3] =
     [("/tmp", SCRATCH[2]), ("/dev/shm", SCRATCH[3]), ("/var/tmp", SCRATCH[4])];
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
-const DEVICE_LINKS: [(&str, &str); 5] = [
+/// The devices in `/dev`.
+pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+/// The links there, each with its target.
+pub const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
     ("stdin", "/proc/self/fd/0"),
     ("stdout", "/proc/self/fd/1"),

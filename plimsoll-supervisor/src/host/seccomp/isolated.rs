@@ -2,9 +2,10 @@
 
 use libc::*;
 
-use super::profile::Verdict::{Allow, Fail};
+use super::profile::Verdict::{Allow, Broker, Fail};
 use super::profile::{IGNORE, Profile, Test};
 use crate::host::mounts::USER;
+use crate::wire::{Brokered, Call};
 
 #[rustfmt::skip]
 const ALLOWED: &[&[i64]] = &[
@@ -50,9 +51,7 @@ impl Profile {
         }
 
         // An empty network namespace still offers vsock, the kernel's crypto and dozens of protocols.
-        let mut sockets = vec![vec![Test::is(0, AF_UNIX)]];
-        sockets.push(vec![Test::is(0, AF_NETLINK), Test::is(2, NETLINK_ROUTE)]);
-        sockets.extend(Profile::internet_sockets());
+        let sockets = [local_sockets(), Profile::internet_sockets()].concat();
         profile.when(SYS_socket, sockets, Allow, Fail(EAFNOSUPPORT));
         profile.when(SYS_socketpair, [[Test::is(0, AF_UNIX)]], Allow, Fail(EAFNOSUPPORT));
         profile.when(SYS_ioctl, ioctls().map(|test| [test]), Allow, Fail(ENOTTY));
@@ -65,6 +64,17 @@ impl Profile {
         self.always(Fail(EOPNOTSUPP), &[SYS_fallocate]);
     }
 
+    /// For a network namespace that has a way out: the code gets no internet socket.
+    pub fn refuse_internet(&mut self) {
+        self.when(SYS_socket, local_sockets(), Allow, Fail(EAFNOSUPPORT));
+    }
+
+    /// The same, but that a broker gives it sockets that are tied to the loopback device.
+    pub fn tie_sockets(&mut self) -> Brokered {
+        self.when(SYS_socket, local_sockets(), Allow, Broker);
+        Brokered { number: SYS_socket as u32, call: Call::TiedSocket }
+    }
+
     /// The arguments of `socket` for TCP and UDP, over IPv4 and IPv6.
     pub fn internet_sockets() -> Vec<Vec<Test>> {
         // IPv4 is 2 and IPv6 is 10.
@@ -75,6 +85,10 @@ impl Profile {
             .map(|(kind, protocol)| vec![family, Test::masked(1, 0xf, kind), Test::is(2, protocol)])
             .collect()
     }
+}
+
+fn local_sockets() -> Vec<Vec<Test>> {
+    vec![vec![Test::is(0, AF_UNIX)], vec![Test::is(0, AF_NETLINK), Test::is(2, NETLINK_ROUTE)]]
 }
 
 /// A file system's own requests are left out, since some reach past a mount: btrfs can snapshot what is

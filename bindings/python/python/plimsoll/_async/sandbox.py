@@ -10,6 +10,7 @@ from .._calls import FUNCTIONS, Target
 from .._options import (
     Argv,
     Enforcement,
+    KubernetesOptions,
     Language,
     Path,
     RunOptions,
@@ -35,6 +36,7 @@ class AsyncPlimsoll:
 
     `backend` picks one, `controls` adds to the floor, and `policy` holds every run to a class of that file.
     `capacity` is how many sandboxes may be open, and how many more requests may wait.
+    `kubernetes` has the settings of the backend of that name.
     Keep one for as long as you can. It works in any thread and event loop, and after a fork.
     """
 
@@ -48,6 +50,7 @@ class AsyncPlimsoll:
         controls: Mapping[str, Enforcement] | None = None,
         policy: Path | None = None,
         capacity: tuple[int, int] | None = None,
+        kubernetes: KubernetesOptions | None = None,
     ) -> None:
         self._settings = {
             "floor": floor,
@@ -55,6 +58,7 @@ class AsyncPlimsoll:
             "controls": controls and dict(controls),
             "policy": policy and os.path.abspath(policy),
             "capacity": capacity,
+            "kubernetes": kubernetes and dict(kubernetes),
         }
         self._opened: tuple[int, Target] | None = None
         self._target()

@@ -9,6 +9,7 @@ mod emulation;
 mod places;
 mod resolve;
 mod signal;
+mod tied_socket;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -129,6 +130,7 @@ impl<'a> Broker<'a> {
                 change::perform(request, target, change, &self.places, redirect)
                     .map(|()| Answer::Done)
             }
+            Call::TiedSocket => tied_socket::give(request),
             Call::Kill => signal::kill(request.process()?, target, number),
             Call::Tkill if target == thread => Ok(Answer::Continue),
             Call::Tkill => {

@@ -10,39 +10,37 @@ use super::forms;
 
 /// The name of the backend that is used only if it is named.
 pub const KUBERNETES: &str = "kubernetes";
+#[cfg(feature = "clap")]
+const HEADING: &str = "With --backend kubernetes";
 
 /// The settings of the Kubernetes backend. Each flag is its key, after `--kube-`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(
-    feature = "clap",
-    derive(clap::Args),
-    command(next_help_heading = "With --backend kubernetes")
-)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
 #[serde(default, deny_unknown_fields)]
 pub struct KubernetesOptions {
     /// The pods' image, which the cluster pulls
-    #[cfg_attr(feature = "clap", arg(id = "kube_image", long = "kube-image", value_name = "REF"))]
+    #[cfg_attr(feature = "clap", arg(id = "kube_image", long = "kube-image", value_name = "REF", help_heading = HEADING))]
     pub image: Option<String>,
     /// The pods' namespace [default: the kubeconfig's]
-    #[cfg_attr(feature = "clap", arg(long = "kube-namespace", value_name = "NAME"))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-namespace", value_name = "NAME", help_heading = HEADING))]
     pub namespace: Option<String>,
     /// The pods' RuntimeClass
-    #[cfg_attr(feature = "clap", arg(long = "kube-runtime-class", value_name = "NAME"))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-runtime-class", value_name = "NAME", help_heading = HEADING))]
     pub runtime_class: Option<String>,
     /// The tier that each pod must show [default: kernel with a RuntimeClass, or else container]
-    #[cfg_attr(feature = "clap", arg(long = "kube-tier", value_name = "TIER"))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-tier", value_name = "TIER", help_heading = HEADING))]
     pub tier: Option<Tier>,
     /// A Pod in YAML or JSON, with the pods' labels, selectors and tolerations
-    #[cfg_attr(feature = "clap", arg(long = "kube-pod-template", value_name = "FILE"))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-pod-template", value_name = "FILE", help_heading = HEADING))]
     pub pod_template: Option<PathBuf>,
     /// The kubeconfig [default: as for kubectl]
-    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE", help_heading = HEADING))]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context
-    #[cfg_attr(feature = "clap", arg(long = "kube-context", value_name = "NAME"))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-context", value_name = "NAME", help_heading = HEADING))]
     pub context: Option<String>,
     /// How long a pod gets to be scheduled, to pull its image and to start [default: 2m]
-    #[cfg_attr(feature = "clap", arg(long = "kube-start-timeout", value_name = "TIME", value_parser = forms::parse_time))]
+    #[cfg_attr(feature = "clap", arg(long = "kube-start-timeout", value_name = "TIME", help_heading = HEADING, value_parser = forms::parse_time))]
     #[serde(with = "forms::time")]
     pub start_timeout: Option<Duration>,
 }

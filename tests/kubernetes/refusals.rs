@@ -1,5 +1,6 @@
 //! Requests and settings that give no pod, each with its cause and with nothing left behind.
 
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use plimsoll::{Error, ErrorKind, KubernetesSandbox, Request, Tier};
@@ -127,8 +128,8 @@ async fn a_planted_supervisor_is_not_run() -> Outcome {
 }
 
 async fn a_throttled_caller_waits_as_it_is_asked_to() -> Outcome {
-    // The API server's own flow control answers each of this account's creations with 429.
-    let jail = apply(
+    // The API server's own flow control lets this account create one pod at a time, and answers any other with 429.
+    let _jail = apply(
         "{apiVersion: v1, kind: List, items: [
           {apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: jail},
            spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}},
@@ -138,10 +139,18 @@ async fn a_throttled_caller_waits_as_it_is_asked_to() -> Outcome {
              resourceRules: [{verbs: [create], apiGroups: [''], resources: [pods], namespaces: ['*']}]}]}}]}",
     );
     admin("kubectl wait flowschema/jail --for condition=Dangling=False");
-    let rejected = || -> u32 {
-        let line = "kubectl get --raw /metrics | grep '^apiserver_flowcontrol_rejected_requests_total.*jail' || true";
-        admin(line).rsplit(' ').next().unwrap().parse().unwrap_or(0)
+    let metric = |name: &str| -> u32 {
+        let line = format!(
+            "kubectl get --raw /metrics | grep '^apiserver_flowcontrol_{name}.*jail' || true"
+        );
+        admin(&line).rsplit(' ').next().unwrap().parse().unwrap_or(0)
     };
+    let rejected = || metric("rejected_requests_total");
+    // This request takes that one place, since its body never ends.
+    let mut slow = Command::new("kubectl");
+    slow.args(["create", "--raw", "/api/v1/namespaces/plimsoll/pods", "-f", "-"]);
+    let mut slow = slow.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    until("the place is taken", async || metric("current_executing_requests") == 1).await;
     let before = rejected();
     let error = refused(runc().start_timeout(Duration::from_secs(4)), sh(""), &["429"]).await;
     // Each answer asks for a pause of a second or more.
@@ -154,7 +163,7 @@ async fn a_throttled_caller_waits_as_it_is_asked_to() -> Outcome {
     let (before, waiting) =
         (rejected(), tokio::spawn(async { on(runc()).run(sh("echo once")).await }));
     until("it is throttled", async || rejected() > before).await;
-    drop(jail);
+    slow.wait().unwrap();
     assert_eq!(waiting.await.unwrap().unwrap().stdout(), b"once\n");
     Ok(())
 }

@@ -120,3 +120,9 @@ test("images are imported, listed and removed", contained, async (t) => {
   await images.remove("tiny");
   assert.equal((await images.stored()).size, 0);
 });
+
+test("the settings for Kubernetes reach the backend, which is never tried unasked", async () => {
+  const kubernetes = { image: "debian", runtimeClass: "gvisor", startTimeout: 500, kubeconfig: "/no/such/file" };
+  assert.throws(() => new Plimsoll("kernel", { kubernetes }), /never tried unasked/);
+  await assert.rejects(new Plimsoll("kernel", { backend: "kubernetes", kubernetes }).run(["true"]), /500ms is out of range/);
+});

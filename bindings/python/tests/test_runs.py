@@ -193,3 +193,11 @@ def test_doctor_reports_real_launches(need):
     assert list(checks) == ["process", "container", "kernel", "vm"]
     assert checks["container"].available
     assert checks["container"].evidence
+
+
+def test_the_settings_for_kubernetes_reach_the_backend_which_is_never_tried_unasked(tmp_path):
+    pods = {"image": "debian", "runtime_class": "gvisor", "kubeconfig": tmp_path / "missing"}
+    with pytest.raises(plimsoll.InvalidRequestError, match="never tried unasked"):
+        plimsoll.Plimsoll("kernel", kubernetes=pods)
+    with pytest.raises(plimsoll.FloorNotMetError, match="found no cluster.*missing"):
+        plimsoll.Plimsoll("kernel", backend="kubernetes", kubernetes=pods).run(["true"])

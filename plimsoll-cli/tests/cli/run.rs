@@ -192,6 +192,9 @@ async fn bad_input_is_named_and_nothing_runs(subject: Subject) -> Outcome {
     for (flags, named) in [
         ("--floor docker", "use process, container, kernel or vm"),
         ("--backend docker", "unknown backend"),
+        ("--kube-image debian", "never tried unasked"),
+        ("--backend kubernetes --image debian", "--kube-image"),
+        ("--backend Kubernetes --kube-image debian --kubeconfig /no/such/file", "found no cluster"),
         ("--danger everything", "host-tmp"),
         ("--memory lots", "such as 512MiB"),
         ("--memory 512", "out of range"),

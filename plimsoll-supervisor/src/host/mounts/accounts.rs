@@ -20,10 +20,11 @@ const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// The accounts and the host names of a sandbox whose image the host cannot read, by their names in `/etc`.
-pub fn made_up_etc() -> [(&'static str, String); 3] {
-    // It may have no IPv6, and a program would try that address first.
+pub fn made_up_etc() -> [(&'static str, String); 4] {
+    // It may have no IPv6, and many programs try only the first address that they are given.
     let hosts = HOSTS.split_inclusive('\n').filter(|line| !line.starts_with("::")).collect();
-    [("passwd", PASSWD.concat()), ("group", GROUP.concat()), ("hosts", hosts)]
+    let order = "precedence ::ffff:0:0/96 100\n".into();
+    [("passwd", PASSWD.concat()), ("group", GROUP.concat()), ("hosts", hosts), ("gai.conf", order)]
 }
 
 impl Layout {

@@ -1,7 +1,7 @@
 //! Requests to the API server, as JSON, and their errors.
 
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::Stream;
 use hyper::{Method, Request};
@@ -24,6 +24,8 @@ use crate::settings::Settings;
 /// For one request, with its waits after a 429.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A new node can take this long to serve `exec`, and an API server to come back.
+const PATIENCE: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 500;
 
 pub(crate) struct Api {
@@ -170,6 +172,21 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
 /// Whether the same request may well succeed in a moment.
 pub(crate) fn is_passing(error: &kube::Error) -> bool {
     !matches!(error, kube::Error::Api(status) if status.code < 500 && status.code != 429)
+}
+
+/// Repeats a request that does no harm twice, while it fails in a way that may pass.
+pub(crate) async fn patiently<T, F: Future<Output = kube::Result<T>>>(
+    request: impl Fn() -> F,
+) -> kube::Result<T> {
+    let began = Instant::now();
+    loop {
+        match request().await {
+            Err(error) if is_passing(&error) && began.elapsed() < PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// A string, or nothing.

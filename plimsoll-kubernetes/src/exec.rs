@@ -6,7 +6,7 @@ use plimsoll_supervisor::pod::PodStream;
 use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::api::quote;
+use crate::api::{patiently, quote};
 use crate::manifest::CONTAINER;
 use crate::pod::PodHandle;
 use crate::program::COMMAND;
@@ -21,7 +21,8 @@ pub(crate) async fn relay(pod: &PodHandle) -> Result<PodStream> {
     let query = format!(
         "container={CONTAINER}&command={COMMAND}&command=--pod-relay&stdin=true&stdout=true&stderr=true"
     );
-    let upgraded = pod.api().upgrade(&format!("{}/exec?{query}", pod.path())).await;
+    let path = format!("{}/exec?{query}", pod.path());
+    let upgraded = patiently(|| pod.api().upgrade(&path)).await;
     let connection = upgraded.map_err(|error| pod.api().failed("exec in the pod", &error))?;
     let (mut sink, mut source) = connection.into_stream().split();
     let (received, incoming) = mpsc::channel(QUEUE);

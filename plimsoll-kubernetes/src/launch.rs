@@ -11,7 +11,7 @@ use plimsoll_supervisor::{confirm, failed};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::is_passing;
+use crate::api::{is_passing, patiently};
 use crate::config::KubernetesSandbox;
 use crate::manifest::{self, Manifest};
 use crate::pod::PodHandle;
@@ -46,6 +46,8 @@ async fn launch(backend: &KubernetesSandbox, admitted: &Admitted) -> Result<Box<
     let (name, template) = (pod_name()?, state.template(settings).await?);
     let mut asked =
         Manifest::new(&name, settings, template, admitted.limits(), admitted.lifetime());
+    // The gate's refusals reach the backend only in this way.
+    admitted.placement().avoided.iter().for_each(|node| state.suspect(node));
     asked.place(admitted.placement(), &state.suspects())?;
     let connection = in_time(deadline, state.connect(settings)).await?;
     let image = settings.image.as_deref().unwrap_or_default();
@@ -56,8 +58,11 @@ async fn launch(backend: &KubernetesSandbox, admitted: &Admitted) -> Result<Box<
     let started = async {
         let pod = in_time(deadline, create(&handle, &asked)).await?;
         admission::check(&asked.0, &pod)?;
-        let waits_for_room = admitted.placement().avoided.is_empty();
-        let mut start = Start { handle: &handle, pod, waits_for_room };
+        let waits_for_room = admitted.placement().avoided.is_empty() || {
+            let all = handle.api().list("/api/v1/nodes").await.unwrap_or_default();
+            all.iter().any(|node| nodes::can_hold(node, &pod))
+        };
+        let mut start = Start { handle: &handle, pod, waits_for_room, was_throttled: false };
         let running = start.until_running(deadline).await;
         if let Some(node) = start.node().filter(|_| running.is_err()) {
             state.suspect(node);
@@ -66,11 +71,8 @@ async fn launch(backend: &KubernetesSandbox, admitted: &Admitted) -> Result<Box<
         admission::check(&asked.0, &start.pod)?;
         let path = format!("/api/v1/nodes/{}", start.node().unwrap_or_default());
         let read_node = async {
-            handle
-                .api()
-                .get(&path)
-                .await
-                .map_err(|e| handle.api().failed("read the pod's node", &e))
+            let read = patiently(|| handle.api().get(&path)).await;
+            read.map_err(|error| handle.api().failed("read the pod's node", &error))
         };
         let both = async { tokio::try_join!(read_node, exec::relay(&handle)) };
         let (node, stream) = in_time(deadline, both).await?;

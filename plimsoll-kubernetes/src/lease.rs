@@ -10,11 +10,14 @@ use hyper::Method;
 use plimsoll_core::Result;
 use plimsoll_core::internal::{lock, random_id};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::api::Api;
 use crate::manifest;
 
 pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(15);
+/// A dead connection must leave time for another try.
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(10);
 const TERM: Duration = Duration::from_secs(60);
 
 pub(crate) struct Lease {
@@ -58,7 +61,8 @@ impl Lease {
         let (now, could_lapse) = (SystemTime::now(), !self.is_fresh());
         let patch =
             json!({"spec": {"activeDeadlineSeconds": (self.taken.elapsed() + TERM).as_secs()}});
-        let patched = api.call(Method::PATCH, &self.path, Some(&patch)).await;
+        let patched = timeout(RENEWAL_TIMEOUT, api.call(Method::PATCH, &self.path, Some(&patch)));
+        let patched = patched.await.unwrap_or_else(|late| Err(kube::Error::Service(late.into())));
         patched.map_err(|error| api.failed("renew a Job", &error))?;
         // The Job may have failed already, and be on its way out.
         if !could_lapse {

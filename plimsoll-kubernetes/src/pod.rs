@@ -115,14 +115,14 @@ pub(crate) fn ending(pod: &Value) -> Option<Loss> {
     let disruption = items(&status["conditions"]).iter().find(|c| c["type"] == "DisruptionTarget");
     let said =
         |what: &Value| quote(&format!("{}: {}", text(&what["reason"]), text(&what["message"])));
-    Some(if ended["reason"] == "OOMKilled" {
-        Loss { is_out_of_memory: true, cause: "it ran out of memory".into() }
-    } else if let Some(disruption) = disruption.filter(|condition| condition["status"] == "True") {
+    Some(if let Some(disruption) = disruption.filter(|condition| condition["status"] == "True") {
         lost(format!("it was evicted ({})", said(disruption)))
     } else if pod["metadata"]["deletionTimestamp"].is_string() {
         lost("it was deleted".into())
     } else if status["reason"].is_string() {
         lost(format!("its node ended it ({})", said(status)))
+    } else if ended["reason"] == "OOMKilled" {
+        Loss { is_out_of_memory: true, cause: "it has run out of memory".into() }
     } else if ended["exitCode"] == 0 {
         lost(
             "it ended itself. It does so when its stream breaks, when its caller is silent for a minute, and when \
@@ -155,5 +155,17 @@ async fn delete(api: &Api, path: &str, timeout: Duration) -> Result<()> {
             _ => return Ok(()),
         }
         pause = (pause * 2).min(DELETE_TIMEOUT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_deletion_is_not_blamed_on_an_earlier_lack_of_memory() {
+        let state = serde_json::json!({"terminated": {"reason": "OOMKilled", "exitCode": 0}});
+        let mut pod = serde_json::json!({"status": {"containerStatuses": [{"state": state}]}});
+        assert!(super::ending(&pod).unwrap().is_out_of_memory);
+        pod["metadata"]["deletionTimestamp"] = "now".into();
+        assert!(!super::ending(&pod).unwrap().is_out_of_memory);
     }
 }

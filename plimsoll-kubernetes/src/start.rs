@@ -31,6 +31,8 @@ pub(crate) struct Start<'a> {
     pub(crate) pod: Value,
     /// Whether to wait for room, which an autoscaler may make.
     pub(crate) waits_for_room: bool,
+    /// Whether the kubelet has put off the pull, since it had too many at once.
+    pub(crate) was_throttled: bool,
 }
 
 impl Start<'_> {
@@ -91,14 +93,14 @@ impl Start<'_> {
     }
 
     /// `None` while it is worth waiting.
-    async fn judge(&self) -> Option<Result<()>> {
+    async fn judge(&mut self) -> Option<Result<()>> {
         let state = &self.pod["status"]["containerStatuses"][0]["state"];
         let what = if let Some(loss) = ending(&self.pod) {
             let advice = if loss.is_out_of_memory { ": raise its limit" } else { "" };
             format!("did not start, since {}{advice}", loss.cause)
         } else if state["running"].is_object() {
             return Some(Ok(()));
-        } else if HOPELESS.contains(&text(&state["waiting"]["reason"])) {
+        } else if is_hopeless(&state["waiting"], &mut self.was_throttled) {
             "cannot start with its image".into()
         } else if !self.waits_for_room && self.unschedulable().is_some() {
             "cannot be put on another node".into()
@@ -113,10 +115,11 @@ impl Start<'_> {
         conditions.iter().find(|condition| condition["reason"] == "Unschedulable")
     }
 
-    /// Once can be a passing lack, as of addresses.
+    /// One failure may pass, and so may any lack of addresses.
     async fn has_no_runtime(&self) -> bool {
         let warnings = self.warnings().await;
         let failures = warnings.iter().filter(|event| event["reason"] == "FailedCreatePodSandBox");
+        let failures = failures.filter(|event| !text(&event["message"]).contains("network"));
         failures.map(|event| event["count"].as_u64().unwrap_or(1)).sum::<u64>() > 1
     }
 
@@ -157,5 +160,30 @@ impl Start<'_> {
         };
         let place = self.node().map(|node| format!(" on the node {node:?}")).unwrap_or_default();
         Error::new(kind, format!("the pod {}{place} {what}{said}{fix}", self.handle.name))
+    }
+}
+
+/// The back-off after a pull does not always repeat why that failed.
+fn is_hopeless(waiting: &Value, was_throttled: &mut bool) -> bool {
+    let reason = text(&waiting["reason"]);
+    *was_throttled = text(&waiting["message"]).contains("pull QPS exceeded")
+        || *was_throttled && reason == "ImagePullBackOff";
+    HOPELESS.contains(&reason) && !*was_throttled
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_pull_that_the_kubelet_put_off_is_waited_for() {
+        let mut was_throttled = false;
+        for (reason, message, expected) in [
+            ("ErrImagePull", "pull QPS exceeded", false),
+            ("ImagePullBackOff", "Back-off pulling image", false),
+            ("ErrImagePull", "not found", true),
+            ("ImagePullBackOff", "Back-off pulling image", true),
+        ] {
+            let waiting = serde_json::json!({"reason": reason, "message": message});
+            assert_eq!(super::is_hopeless(&waiting, &mut was_throttled), expected, "{waiting}");
+        }
     }
 }

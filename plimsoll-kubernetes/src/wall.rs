@@ -83,8 +83,14 @@ impl Seen<'_> {
         let unseen =
             || Error::new(ErrorKind::FloorNotMet, "at launch, the sandbox had no /proc to look at");
         let around = observed.surroundings.as_ref().ok_or_else(unseen)?;
-        let has_own_namespace =
-            tier == Tier::Kernel && around.interfaces.iter().all(|name| name == "lo");
+        if let Some(volume) = plan::open_volume(&self.facts).filter(|_| tier == Tier::Container) {
+            let why = format!(
+                "the code could have filled the node's disk through the image's volume {volume:?}: use an image \
+                 without it, or nodes with gVisor or with Landlock (Linux 5.19)"
+            );
+            return Err(Error::new(ErrorKind::FloorNotMet, why));
+        }
+        let has_own_namespace = tier == Tier::Kernel && around.interfaces == ["lo"];
         let (has_loopback, network) = match observed.sockets {
             Some(Sockets::None) => (false, Some("the code can have no internet socket")),
             Some(Sockets::Tied) => (true, Some("each socket is bound to the loopback device")),

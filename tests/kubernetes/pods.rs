@@ -181,12 +181,13 @@ async fn the_code_cannot_write_to_the_node_or_to_the_stream(subject: Subject) ->
     let session = subject.session(Spec::new()).await;
     let script = r#"
         for comm in $(grep -l sandbox-relay /proc/[0-9]*/comm); do echo x > ${comm%comm}fd/1 && echo stream; done
+        head -c 1M /dev/zero > /run/lock/filled && echo volume
         echo x >> /dev/termination-log"#;
     let tried = session.run(Command::new("sh").args(["-c", script])).await.unwrap();
     assert_eq!(tried.stdout(), b"");
-    // The control: without the wall, that file is the node's and can be written.
-    let control =
-        "cat /dev/termination-log; echo open >> /dev/termination-log; cat /dev/termination-log";
+    // The control: without the wall, that file and the image's volume are the node's, and can be written.
+    let control = "cat /dev/termination-log; ls /run/lock; touch /run/lock/filled && \
+                   echo open >> /dev/termination-log; cat /dev/termination-log";
     assert_eq!(admin(&format!("kubectl exec {} -- sh -c '{control}'", pod_name(&tried))), "open");
     session.close().await.unwrap();
     Ok(())
@@ -201,6 +202,12 @@ async fn stopping_plimsolls_processes_does_not_lift_a_limit(subject: Subject) ->
     );
     // That is less than it takes to miss the heartbeats.
     assert!(result.usage().wall() < Duration::from_secs(22), "{result:?}");
+
+    // Without its keeper, a command's processes could pass for Plimsoll's own.
+    let script =
+        "kill -STOP $(cut -d ' ' -f 4 /proc/$PPID/stat); kill -KILL $PPID; while :; do :; done";
+    let result = subject.run(sh(script).cpu_time(Duration::from_secs(1))).await;
+    assert!(!result.success() && result.usage().wall() < Duration::from_secs(15), "{result:?}");
     Ok(())
 }
 

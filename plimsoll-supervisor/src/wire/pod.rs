@@ -1,6 +1,7 @@
 //! What a sandbox in a Kubernetes pod adds. Its one stream carries both the channel and the monitor's messages.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::handshake::Kernel;
@@ -39,6 +40,8 @@ wire! {
         memory_limit: Option<u64>,
         /// Whether anything listens in its network namespace, as a service mesh does.
         has_listeners: bool,
+        /// The folders that the runtime has mounted writable from a disk, such as an image's volumes.
+        volumes: Vec<PathBuf>,
         /// Each is `NAME=value`.
         env: Vec<OsString>,
     }

@@ -54,8 +54,9 @@ impl Monitor for PodMonitor {
         let peak = self.link.peak_memory.load(Relaxed);
         exit.peak_memory = Some(peak).filter(|bytes| *bytes > 0 && !self.is_emulated);
         let loss = self.link.loss.get().filter(|_| exit.termination == Termination::SandboxLost);
+        // The runtime gives that reason for any end of a container that has ever passed its limit.
         if self.link.memory_kills.load(Relaxed) > baseline.memory_kills
-            || loss.is_some_and(|loss| loss.is_out_of_memory)
+            || baseline.memory_kills == 0 && loss.is_some_and(|loss| loss.is_out_of_memory)
         {
             exit.termination = Termination::MemoryLimit;
         } else if let Some(loss) = loss {

@@ -10,8 +10,12 @@ use serde_json::json;
 use super::{AMPLE, Fallible, Group, Rig, Sampler, peers, timed};
 
 const IMAGE: &str = "lab.test/debian:1";
-/// A kubelet that is still removing one pod is slower to start the next.
-const SETTLE: Duration = Duration::from_millis(1500);
+
+/// A kubelet that is still removing one pod is slower to start the next. It also looks at its containers only once a
+/// second, so a fixed pause would give each measure a luck of its own.
+fn settling_time() -> Duration {
+    Duration::from_millis(fastrand::u64(1000..2000))
+}
 
 pub(super) fn pods(rig: &Rig, group: &mut Group) -> Fallible<()> {
     // It must never reach for a cluster of the developer's own.
@@ -47,11 +51,11 @@ pub(super) fn pods(rig: &Rig, group: &mut Group) -> Fallible<()> {
         let from_pool = async move || {
             let took = run(&pooled).await;
             pool.filled().await?;
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(settling_time()).await;
             took
         };
         group.add(format!("{runtime}, from a pool"), rig.sampler(from_pool));
-        let launched = async move || (run(&cold).await, tokio::time::sleep(SETTLE).await).0;
+        let launched = async move || (run(&cold).await, tokio::time::sleep(settling_time()).await).0;
         group.add(format!("{runtime}, cold"), rig.sampler(launched));
     }
     Ok(())
@@ -83,7 +87,7 @@ fn bare_pod(admin: String, class: Option<&'static str>) -> Sampler {
         let took = began.elapsed();
         watch.kill().and(watch.wait()).and(create.wait())?;
         kubectl(&format!("delete pod {name} --grace-period=0 --force")).output()?;
-        std::thread::sleep(2 * SETTLE);
+        std::thread::sleep(Duration::from_secs(1) + settling_time());
         if last.as_deref() == Some("Running") {
             Ok(took)
         } else {

@@ -96,6 +96,7 @@ fn sample(mut group: Group) -> Fallible<Vec<Figure>> {
         // Samples that are taken ten in a row, or that differ little, must be many to average out a drift.
         let fewest = match group.name {
             "large-host" | "crowded" => 99,
+            "kubernetes" => 21,
             "languages" => ROUNDS.1,
             _ => ROUNDS.0,
         };

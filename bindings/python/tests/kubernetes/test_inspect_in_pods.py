@@ -9,7 +9,7 @@ from plimsoll.inspect_ai import PlimsollConfig, PlimsollEnvironment
 
 pytestmark = pytest.mark.skipif("LAB_ADMIN" not in os.environ, reason="it needs the lab's cluster")
 
-NEED_ROOT: set[str] = set()
+NEED_ROOT = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
 
 
 @pytest.fixture(params=[("container", {}), ("kernel", {"runtime_class": "gvisor"})], ids=["runc", "gvisor"])

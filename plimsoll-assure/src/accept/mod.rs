@@ -135,13 +135,15 @@ impl Acceptance {
         for class in classes {
             let before = reports.len();
             for backend in backends.iter().filter(|backend| may_serve(backend, class)) {
+                // It is held to the tier that it was chosen for, whatever it says later.
+                let tier = backend.tier();
                 let tested = async {
                     for on_node in
                         nodes::places(backend, &class.name, snapshot.state_dir.clone()).await?
                     {
                         let (policy, address) = (&self.policy, self.address);
                         let test = sequence::test_backend(
-                            policy, &snapshot, class, backend, on_node, address,
+                            policy, &snapshot, class, backend, tier, on_node, address,
                         );
                         (self.listener)(reports.push_mut(test.await?));
                     }

@@ -24,6 +24,7 @@ pub(super) async fn test_backend(
     snapshot: &Arc<PolicySnapshot>,
     class: &Class,
     backend: &Arc<dyn Sandbox>,
+    tier: Tier,
     on_node: Option<OnNode>,
     address: IpAddr,
 ) -> Result<Report, String> {
@@ -31,7 +32,6 @@ pub(super) async fn test_backend(
     let bounds = run_blocking(move || owned_class.bounds_without_secrets(&owned_policy))
         .await
         .map_err(|e| e.to_string())?;
-    let tier = backend.tier();
     let declared = recording_backend::admission(backend, &bounds.spec).await?;
     let declared_image = declared.image().map(Into::into);
     let journal = LogWriter::with_receipts(snapshot.clone());

@@ -55,7 +55,8 @@ pub(super) fn pods(rig: &Rig, group: &mut Group) -> Fallible<()> {
             took
         };
         group.add(format!("{runtime}, from a pool"), rig.sampler(from_pool));
-        let launched = async move || (run(&cold).await, tokio::time::sleep(settling_time()).await).0;
+        let launched =
+            async move || (run(&cold).await, tokio::time::sleep(settling_time()).await).0;
         group.add(format!("{runtime}, cold"), rig.sampler(launched));
     }
     Ok(())

@@ -3,7 +3,7 @@
 //! - A [`Policy`] puts a floor in writing for each class of workload, and logs every run and refusal.
 //! - An [`Acceptance`] test shows that a backend's declared wall is the enforced one.
 //! - A [`Verifier`] checks a saved result or a log again, downstream.
-//! - [`review_page`] puts all of it on one page.
+//! - A [`Review`] puts all of it on one page.
 //! - An [`Exam`] grades code behind those walls.
 //!
 //! All of it works on any [`Sandbox`](plimsoll_core::Sandbox). The `plimsoll` crate has it as
@@ -45,4 +45,4 @@ pub use audit::{Verified, Verifier, make_signing_key};
 pub use exam::{Exam, Grade, Grades, Verdict};
 pub use policy::{Class, Policy};
 pub use report::{Finding, Report, Step};
-pub use review::review_page;
+pub use review::{Review, review_page};

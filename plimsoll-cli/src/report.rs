@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use plimsoll::assure::{Policy, review_page};
+use plimsoll::assure::{Policy, Review};
+use plimsoll::options::PeriodOptions;
 use plimsoll::{Error, Result};
 
 use crate::backends::BackendOptions;
@@ -17,6 +18,8 @@ pub(crate) struct Report {
     /// Where to write the page
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
+    #[command(flatten)]
+    period: PeriodOptions,
     #[command(flatten)]
     backends: BackendOptions,
 }
@@ -32,7 +35,7 @@ impl Report {
                 "{out:?} is the policy or its log: name another file"
             )));
         }
-        let page = review_page(&policy, self.backends.chosen()?).await?;
+        let page = self.period.apply(Review::new(&policy, self.backends.chosen()?))?.page().await?;
         std::fs::write(out, page)
             .map_err(|e| Error::invalid(format!("cannot write {out:?}: {e}")))?;
         terminal::print(&format!("Wrote {out:?}.")).map(|()| 0)

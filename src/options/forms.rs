@@ -102,6 +102,29 @@ pub(super) mod variables {
     }
 }
 
+/// A map from names to values, or on the command line `NAME=VALUE`.
+pub(super) mod labels {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Label = (String, String);
+
+    pub(crate) fn serialize<S: Serializer>(all: &[Label], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(all.iter().cloned())
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Label>, D::Error> {
+        Ok(Option::<BTreeMap<_, _>>::deserialize(from)?.into_iter().flatten().collect())
+    }
+
+    #[cfg(feature = "clap")]
+    pub(crate) fn parse(text: &str) -> Result<Label, &'static str> {
+        let (name, value) = text.split_once('=').ok_or("write NAME=VALUE, such as user=ada")?;
+        Ok((name.into(), value.into()))
+    }
+}
+
 /// Reads `NAME=VALUE`, whose value need not be UTF-8, or a `NAME` of this process's environment.
 fn variable(setting: OsString) -> Result<(OsString, OsString), String> {
     if let Some((name, value)) = setting.split_once("=") {

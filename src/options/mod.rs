@@ -8,6 +8,7 @@ mod command;
 mod files;
 mod finding;
 mod forms;
+mod period;
 mod service;
 mod spec;
 
@@ -16,5 +17,6 @@ pub use command::CommandOptions;
 pub use files::FileOptions;
 pub use finding::Finding;
 pub use forms::{optional_size, optional_time};
+pub use period::PeriodOptions;
 pub use service::ServiceOptions;
 pub use spec::SpecOptions;

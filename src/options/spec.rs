@@ -52,6 +52,10 @@ pub struct SpecOptions {
     /// Start in this granted host folder, instead of the empty working folder
     #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
     pub cwd: Option<PathBuf>,
+    /// Add a label, such as user=ada, to the result and the audit log. The code does not see it
+    #[cfg_attr(feature = "clap", arg(long = "label", value_name = "NAME=VALUE", value_parser = forms::labels::parse))]
+    #[serde(with = "forms::labels")]
+    pub labels: Vec<(String, String)>,
     /// Opt in to something that weakens the wall, such as host-tmp
     #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
     #[serde(deserialize_with = "forms::parse_each")]
@@ -147,6 +151,7 @@ impl SpecOptions {
         if let Some(class) = &self.class {
             spec = spec.class(class);
         }
+        spec = self.labels.iter().fold(spec, |spec, (name, value)| spec.label(name, value));
         spec = self.ro.iter().fold(spec, Spec::read_only);
         spec = self.rw.iter().fold(spec, Spec::writable);
         spec = self.hide.iter().fold(spec, Spec::hide);

@@ -8,6 +8,7 @@ mod classes;
 mod firm;
 mod gate;
 mod log;
+mod review;
 mod unwalled;
 
 use std::process::ExitCode;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [acceptance::add, access::add, classes::add, gate::add, log::add]
+    [acceptance::add, access::add, classes::add, gate::add, log::add, review::add]
         .iter()
         .fold(Suite::new(), |s, add| add(s))
         .run()

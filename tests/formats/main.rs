@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use plimsoll::assure::{Exam, Policy, Report, Verifier};
+use plimsoll::assure::{Exam, Policy, Report, Verifier, review_page};
 use plimsoll::image::Store;
-use plimsoll::{Control, Enforcement, Error, ErrorKind, ExecutionResult, Termination, Tier};
+use plimsoll::{
+    Control, Enforcement, Error, ErrorKind, ExecutionResult, Request, Termination, Tier,
+};
 use serde_json::{Value, from_value, to_value};
+use sha2::{Digest, Sha256};
 
 const IMAGE: &str = "sha256:49bf26c6f0525465db9b393bbb28c83dfe4ae5be89910ba7d10cfa7fdc5a6643";
 
@@ -72,6 +75,30 @@ fn a_signed_log_with_every_event() {
         [log.records, log.runs, log.unfinished, log.refusals, log.repairs],
         [34, 12, 0, 2, 1]
     );
+}
+
+#[tokio::test]
+async fn that_log_is_reported_and_continued() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let policy = "version = 1\nstate_dir = '.'\n[class.client-files]\nfloor = 'kernel'";
+    std::fs::write(path("policy.toml"), policy).unwrap();
+    let policy = Policy::load(path("policy.toml")).unwrap();
+    std::fs::copy(v1("evidence/audit.jsonl"), policy.audit_log()).unwrap();
+    let page = review_page(&policy, []).await.unwrap();
+    assert!(
+        page.contains("<b>12 runs") && page.contains("runs of 1 acceptance test that"),
+        "{page}"
+    );
+
+    // The sample's private key is not kept, so its first line is made unsigned.
+    let log = std::fs::read_to_string(policy.audit_log()).unwrap();
+    let body = log.lines().next().unwrap().rsplit_once(r#","key":"#).unwrap().0;
+    let hash = String::from_iter(Sha256::digest(body).iter().map(|byte| format!("{byte:02x}")));
+    std::fs::write(policy.audit_log(), format!("{body},\"hash\":\"sha256:{hash}\"}}\n")).unwrap();
+    let runner = policy.govern(plimsoll_core::Runner::new(Tier::Process));
+    runner.run(Request::new("true").class("client-files").label("user", "ada")).await.unwrap_err();
+    assert_eq!(Verifier::new(Tier::Process).check_file(policy.audit_log()).unwrap().records, 2);
 }
 
 #[test]

@@ -69,7 +69,14 @@ export async function verify(
   return (await functions.call<Verified>("verify", { ...options, floor: options.floor ?? "process", path })).value;
 }
 
+/** The period of use to count. Text is a day, a time in UTC, or a time ago such as `"30d"`. */
+export interface ReportOptions extends BackendOptions {
+  since?: Date | string;
+  until?: Date | string;
+}
+
 /** The page for reviewers, as HTML. */
-export async function report(policy: Path, options: BackendOptions = {}): Promise<string> {
-  return (await functions.call<string>("report", { ...options, policy })).value;
+export async function report(policy: Path, options: ReportOptions = {}): Promise<string> {
+  const [since, until] = [options.since, options.until].map((when) => (when instanceof Date ? when.toISOString() : when));
+  return (await functions.call<string>("report", { ...options, since, until, policy })).value;
 }

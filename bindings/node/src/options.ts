@@ -74,6 +74,8 @@ interface StartOptions extends Abortable {
 export interface SandboxOptions extends StartOptions {
   floor?: Tier;
   class?: string;
+  /** For the result and the audit log, such as whose run it is. The code does not see them. */
+  labels?: Readonly<Record<string, string>>;
   image?: string;
   writableRoot?: boolean;
   /** The id of a snapshot to start from. */

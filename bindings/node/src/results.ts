@@ -78,6 +78,7 @@ export interface ResultRecord {
   saved_image?: string;
   user?: string;
   class?: string;
+  labels?: Record<string, string>;
   unlogged?: string;
 }
 
@@ -118,6 +119,7 @@ export class Result {
   readonly savedImage: string | undefined;
   readonly user: string | undefined;
   readonly class: string | undefined;
+  readonly labels: Readonly<Record<string, string>>;
   /** Why the end of the run is missing from the audit log, if it is. */
   readonly unlogged: string | undefined;
   readonly id: string;
@@ -155,6 +157,7 @@ export class Result {
     this.savedImage = record.saved_image;
     this.user = record.user;
     this.class = record.class;
+    this.labels = record.labels ?? {};
     this.unlogged = record.unlogged;
     this.id = record.id;
     this.startedAt = new Date(record.started_at);

@@ -103,11 +103,13 @@ test("a class is accepted, run, logged and verified", contained, async (t) => {
   await assert.rejects(governed.run(["true"], { class: "files" }), { kind: "not_accepted" });
   assert.ok((await assure.accept(policy)).passed);
   const before = await assure.verify(auditLog);
-  assert.equal((await governed.run(["true"], { class: "files" })).class, "files");
+  const result = await governed.run(["true"], { class: "files", labels: { userName: "ada" } });
+  assert.deepEqual([result.class, result.labels], ["files", { userName: "ada" }]);
   await governed.drain();
   assert.equal((await assure.verify(auditLog, { floor: "container" })).runs, before.runs + 1);
   await assert.rejects(assure.verify(auditLog, { floor: "vm" }), { kind: "not_verified" });
-  assert.match(await assure.report(policy), /files/);
+  assert.match(await assure.report(policy, { since: "1h" }), /userName=ada/);
+  assert.match(await assure.report(policy, { until: new Date(2001, 0) }), /<b>0 runs/);
 });
 
 test("images are imported, listed and removed", contained, async (t) => {

@@ -1,3 +1,5 @@
+import datetime
+
 import pytest
 
 import plimsoll
@@ -32,7 +34,10 @@ def test_a_class_is_accepted_run_logged_and_verified(need, tmp_path):
     assert (verified.runs, verified.refusals) == (before.runs + 1, before.refusals + 1)
     with pytest.raises(plimsoll.NotVerifiedError):
         assure.verify(policy.audit_log, floor="vm")
-    assert "files" in assure.report(path)
+    assert sandbox.run(["true"], class_="files", labels={"user": "ada"}).labels == {"user": "ada"}
+    hour_ago = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(hours=1)
+    assert "user=ada" in assure.report(path, since=hour_ago)
+    assert "<b>0 runs" in assure.report(path, until=datetime.date(2001, 1, 1))
 
 
 def test_a_mistake_in_a_policy_has_its_line(tmp_path):

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use plimsoll::assure::{Acceptance, Policy, Verifier, review_page};
+use plimsoll::assure::{Acceptance, Policy, Review, Verifier};
 use plimsoll::image::Store;
-use plimsoll::options::{Finding, KubernetesOptions};
+use plimsoll::options::{Finding, KubernetesOptions, PeriodOptions};
 use plimsoll::{Builder, Error, ExecutionResult, Floor, Plimsoll, Result, Sandbox, Tier};
 use plimsoll_core::internal::run_blocking;
 use serde_json::json;
@@ -29,7 +29,10 @@ pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outco
         "accept" => accept(arguments).await?,
         "report" => {
             let (_, backends) = backends(&mut arguments)?;
-            Answer::of(review_page(&policy(&mut arguments).await?, backends).await?)
+            let period =
+                PeriodOptions { since: arguments.take("since")?, until: arguments.take("until")? };
+            let review = Review::new(&policy(&mut arguments).await?, backends);
+            Answer::of(period.apply(review)?.page().await?)
         }
         "check_policy" => {
             let policy = policy(&mut arguments).await?;

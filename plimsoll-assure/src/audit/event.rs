@@ -1,6 +1,6 @@
 //! What a line of the log says. None of it is code, output, or a variable's value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use plimsoll_core::{
@@ -10,6 +10,15 @@ use plimsoll_core::{
 use serde::Serialize;
 
 use crate::digest;
+
+#[derive(Serialize)]
+pub(crate) struct Entry<'a> {
+    #[serde(flatten)]
+    pub(crate) event: &'a Event<'a>,
+    /// The acceptance test caused it, so it is no real use.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) test: bool,
+}
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -28,6 +37,8 @@ pub(crate) enum Event<'a> {
     Refusal {
         id: String,
         class: Option<&'a str>,
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        labels: &'a BTreeMap<String, String>,
         floor: Tier,
         floor_controls: &'a Controls,
         policy: &'a str,
@@ -90,6 +101,8 @@ pub(crate) struct Run {
     /// The same for all commands of one session.
     sandbox: String,
     class: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<String, String>,
     floor: Tier,
     floor_controls: Controls,
     declared_tier: Tier,
@@ -141,6 +154,7 @@ impl Run {
             sandbox: sandbox.into(),
             user: record.user().map(Into::into),
             class: record.class().map(Into::into),
+            labels: record.labels().clone(),
             floor: record.floor().tier(),
             floor_controls: record.floor().controls().clone(),
             declared_tier: declared,

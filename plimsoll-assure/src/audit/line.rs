@@ -3,6 +3,7 @@
 //! `hash` is the digest of the line's bytes up to `,"hash":`, which include the hash before it and the
 //! signer's key. `signature` is of [`CONTEXT`] and that hash.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -11,7 +12,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use plimsoll_core::{Controls, Tier};
 use serde::{Deserialize, Serialize};
 
-use super::event::Event;
+use super::event::Entry;
 use super::keys;
 use crate::{digest, storage};
 
@@ -25,7 +26,7 @@ struct Unsealed<'a> {
     seq: u64,
     time: String,
     #[serde(flatten)]
-    event: &'a Event<'a>,
+    entry: &'a Entry<'a>,
     prev: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<String>,
@@ -44,6 +45,21 @@ pub(crate) struct Line {
     pub(crate) tier: Option<Tier>,
     pub(crate) controls: Option<Controls>,
     pub(crate) runtime_version: Option<String>,
+    #[serde(default)]
+    pub(crate) time: String,
+    #[serde(default)]
+    pub(crate) test: bool,
+    #[serde(default)]
+    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) dangers: Vec<String>,
+    #[serde(default)]
+    pub(crate) limits_reached: Vec<String>,
+    pub(crate) kind: Option<String>,
+    pub(crate) allowed: Option<bool>,
+    pub(crate) target: Option<String>,
+    pub(crate) port: Option<u16>,
+    pub(crate) address: Option<String>,
     pub(super) prev: Option<String>,
     pub(super) key: Option<String>,
     pub(super) hash: String,
@@ -52,7 +68,7 @@ pub(crate) struct Line {
 
 /// The line that follows `last`, with its newline.
 pub(super) fn seal(
-    event: &Event<'_>,
+    entry: &Entry<'_>,
     last: Option<&Line>,
     key: Option<&SigningKey>,
 ) -> serde_json::Result<String> {
@@ -60,7 +76,7 @@ pub(super) fn seal(
         version: VERSION,
         seq: last.map_or(1, |last| last.seq.saturating_add(1)),
         time: storage::timestamp(SystemTime::now()),
-        event,
+        entry,
         prev: last.map(|last| &*last.hash),
         key: key.map(|key| keys::name(&key.verifying_key())),
     })?;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ed25519_dalek::SigningKey;
 use plimsoll_core::{Error, ErrorKind, Result};
 
-use super::event::Event;
+use super::event::{Entry, Event};
 use super::group_commit::GroupCommit;
 use super::keys;
 use super::line::{self, Line, MAX_LINE_BYTES};
@@ -47,8 +47,8 @@ impl Log {
     }
 
     /// A `durable` line is on the disk on return. Any other survives all but a loss of power.
-    pub(crate) fn append(&self, event: &Event<'_>, durable: bool) -> Result<Receipt> {
-        self.try_append(event, durable).map_err(|cause| {
+    pub(crate) fn append(&self, entry: &Entry<'_>, durable: bool) -> Result<Receipt> {
+        self.try_append(entry, durable).map_err(|cause| {
             let message = format!("cannot write the audit log {:?}: {cause}", self.path);
             Error::new(ErrorKind::AuditFailed, message).with_source(cause)
         })
@@ -59,11 +59,11 @@ impl Log {
         os::read_at(&File::open(&self.path)?, &mut bytes, receipt.at).map(|()| bytes)
     }
 
-    fn try_append(&self, event: &Event<'_>, durable: bool) -> io::Result<Receipt> {
+    fn try_append(&self, entry: &Entry<'_>, durable: bool) -> io::Result<Receipt> {
         let key = self.key()?;
         let file = self.open()?;
         lock(&file, File::try_lock)?;
-        let appended = append_locked(&file, event, key.as_ref());
+        let appended = append_locked(&file, entry, key.as_ref());
         // Closing would not do: a process that another thread is spawning shares the lock.
         file.unlock()?;
         let receipt = appended?;
@@ -114,7 +114,7 @@ pub(super) fn lock(file: &File, attempt: fn(&File) -> Result<(), TryLockError>) 
 
 fn append_locked(
     mut file: &File,
-    event: &Event<'_>,
+    entry: &Entry<'_>,
     key: Option<&SigningKey>,
 ) -> io::Result<Receipt> {
     let mut end = file.metadata()?.len();
@@ -147,12 +147,12 @@ fn append_locked(
     let mut last = last;
     if let Some(torn) = torn {
         let repair = Event::Repair { bytes: torn.len(), digest: digest::of(torn) };
-        text = line::seal(&repair, last.as_ref(), key)?;
+        text = line::seal(&Entry { event: &repair, test: false }, last.as_ref(), key)?;
         last = Line::open(text.as_bytes()).ok();
         end -= torn.len() as u64;
         file.set_len(end)?;
     }
-    let sealed = line::seal(event, last.as_ref(), key)?;
+    let sealed = line::seal(entry, last.as_ref(), key)?;
     if sealed.len() > MAX_LINE_BYTES {
         return Err(io::Error::other("the record is longer than 256 KiB"));
     }

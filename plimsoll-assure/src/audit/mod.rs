@@ -7,7 +7,7 @@ mod line;
 mod log;
 mod verify;
 
-pub(crate) use event::{Digests, Event, Run};
+pub(crate) use event::{Digests, Entry, Event, Run};
 pub use keys::make_signing_key;
 pub(crate) use line::Line;
 pub(crate) use log::{Log, Receipt};

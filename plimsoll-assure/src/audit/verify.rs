@@ -53,6 +53,7 @@ pub struct Verified {
 }
 
 type Checked<T> = std::result::Result<T, String>;
+type Visit<'a> = &'a mut dyn FnMut(&Line);
 
 impl Verifier {
     /// Demands that every run met this floor, as well as its own.
@@ -78,7 +79,11 @@ impl Verifier {
 
     /// Checks a file, and blocks meanwhile. Of a log that is in use, it checks what is there now.
     pub fn check_file(&self, path: impl AsRef<Path>) -> Result<Verified> {
-        let path = path.as_ref();
+        self.visit_file(path.as_ref(), &mut |_| ())
+    }
+
+    /// Also shows `visit` each line of a log, once that line has passed.
+    pub(crate) fn visit_file(&self, path: &Path, visit: Visit<'_>) -> Result<Verified> {
         let opened = File::open(path).and_then(|file| {
             if !file.metadata()?.is_file() {
                 return Ok(file.take(u64::MAX));
@@ -89,11 +94,15 @@ impl Verifier {
             let _ = file.unlock();
             Ok(file.take(length))
         });
-        self.check(opened.map_err(|e| Error::invalid(format!("cannot read {path:?}: {e}")))?)
+        self.visit(opened.map_err(|e| Error::invalid(format!("cannot read {path:?}: {e}")))?, visit)
     }
 
     /// Checks a stream. Memory does not grow with the length of a log.
     pub fn check(&self, stream: impl Read) -> Result<Verified> {
+        self.visit(stream, &mut |_| ())
+    }
+
+    fn visit(&self, stream: impl Read, visit: Visit<'_>) -> Result<Verified> {
         // UTF-8 passes through unrepaired, so a damaged byte still fails its line's hash.
         let mut stream =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
@@ -102,7 +111,7 @@ impl Verifier {
             stream.by_ref().take(64).read_to_end(&mut first).map_err(unread).and_then(|_| {
                 let whole = BufReader::with_capacity(1 << 16, first.as_slice().chain(stream));
                 match first.windows(5).any(|word| word == br#""seq""#) {
-                    true => self.check_log(whole),
+                    true => self.check_log(whole, visit),
                     false => self.check_results(whole),
                 }
             });
@@ -129,7 +138,7 @@ impl Verifier {
         self.conclude(verified.runs > 0, verified)
     }
 
-    fn check_log(&self, mut stream: impl BufRead) -> Checked<Verified> {
+    fn check_log(&self, mut stream: impl BufRead, visit: Visit<'_>) -> Checked<Verified> {
         let mut verified = Verified::default();
         let mut bytes = Vec::new();
         let mut number = 0_u64;
@@ -149,6 +158,7 @@ impl Verifier {
             }
             let line = self.check_line(&bytes, &verified, &mut key);
             let line = line.map_err(|why| format!("line {number} {why}"))?;
+            visit(&line);
             if self.is_chosen(line.class.as_deref()) {
                 knows_class = true;
                 verified.runs += u64::from(line.event == "start");

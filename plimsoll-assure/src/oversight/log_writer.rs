@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use plimsoll_core::Result;
 use plimsoll_core::internal::lock;
 
-use crate::audit::{Event, Receipt};
+use crate::audit::{Entry, Event, Receipt};
 use crate::policy::PolicySnapshot;
 
 /// Writes to the log of one version of the policy.
@@ -23,7 +23,8 @@ impl LogWriter {
     }
 
     pub(crate) fn append(&self, event: &Event<'_>, durable: bool) -> Result<()> {
-        let receipt = self.snapshot.log.append(event, durable)?;
+        let entry = Entry { event, test: self.receipts.is_some() };
+        let receipt = self.snapshot.log.append(&entry, durable)?;
         if let Some(receipts) = &self.receipts {
             lock(receipts).push(receipt);
         }

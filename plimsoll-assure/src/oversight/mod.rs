@@ -5,6 +5,7 @@ mod files;
 mod log_writer;
 mod sandbox;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use log_writer::LogWriter;
@@ -20,7 +21,11 @@ pub(crate) struct Enforcer(pub(crate) Policy);
 pub(crate) struct Examiner(pub(crate) Policy, pub(crate) Arc<LogWriter>);
 
 impl PolicyHook for Enforcer {
-    fn open_audit(&self, name: Option<&str>) -> Arc<dyn SandboxAudit> {
+    fn open_audit(
+        &self,
+        name: Option<&str>,
+        labels: BTreeMap<String, String>,
+    ) -> Arc<dyn SandboxAudit> {
         let current = self.0.current();
         // A refusal for a broken policy goes to the log that the last good one named.
         let snapshot = current.clone().unwrap_or_else(|_| self.0.latest());
@@ -30,12 +35,16 @@ impl PolicyHook for Enforcer {
         });
         let name = snapshot.class(name).map(Class::name).ok().or(name);
         let log = LogWriter::new(snapshot.clone());
-        AuditedSandbox::open(&self.0, log, name, terms)
+        AuditedSandbox::open(&self.0, log, name, labels, terms)
     }
 }
 
 impl PolicyHook for Examiner {
-    fn open_audit(&self, name: Option<&str>) -> Arc<dyn SandboxAudit> {
-        AuditedSandbox::open(&self.0, self.1.clone(), name, Ok(None))
+    fn open_audit(
+        &self,
+        name: Option<&str>,
+        labels: BTreeMap<String, String>,
+    ) -> Arc<dyn SandboxAudit> {
+        AuditedSandbox::open(&self.0, self.1.clone(), name, labels, Ok(None))
     }
 }

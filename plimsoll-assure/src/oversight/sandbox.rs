@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use plimsoll_core::internal::{
@@ -20,6 +20,7 @@ pub(super) struct AuditedSandbox {
     policy: Policy,
     log: Arc<LogWriter>,
     name: Option<String>,
+    labels: BTreeMap<String, String>,
     terms: Result<Option<(Class, Bounds)>>,
     admitted: Mutex<Option<(String, Boundary)>>,
     accepted_nodes: Mutex<Option<BTreeSet<String>>>,
@@ -32,6 +33,7 @@ impl AuditedSandbox {
         policy: &Policy,
         log: Arc<LogWriter>,
         name: Option<&str>,
+        labels: BTreeMap<String, String>,
         terms: Result<Option<(Class, Bounds)>>,
     ) -> Arc<dyn SandboxAudit> {
         // Without an id nothing could be logged, so nothing runs.
@@ -42,6 +44,7 @@ impl AuditedSandbox {
             policy: policy.clone(),
             log,
             name: name.map(|name| clip(name, 100)),
+            labels,
             terms,
             admitted: Mutex::default(),
             accepted_nodes: Mutex::default(),
@@ -203,6 +206,7 @@ impl SandboxAudit for AuditedSandbox {
         let event = Event::Refusal {
             id: random_id()?,
             class: self.name.as_deref(),
+            labels: &self.labels,
             floor: floor.tier(),
             floor_controls: floor.controls(),
             policy: &self.log.snapshot.digest,

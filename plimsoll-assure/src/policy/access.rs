@@ -8,16 +8,21 @@ use plimsoll_core::{Control, Spec};
 
 use crate::document::{Parsed, Table, Value};
 
-/// Adds to `terms` what differs from the defaults.
-pub(super) fn read(table: &mut Table<'_>, bounds: &mut Bounds, terms: &mut Vec<String>) {
+/// Returns them as terms.
+pub(super) fn read_ports(table: &mut Table<'_>, bounds: &mut Bounds) -> Vec<String> {
     bounds.ports = table.list("publish", ports);
-    terms.extend(bounds.ports.iter().map(|range| match (range.start(), range.end()) {
-        (first, last) if first == last => format!("publishes port {first}"),
-        (first, last) => format!("publishes ports {first}-{last}"),
-    }));
+    let mut terms =
+        Vec::from_iter(bounds.ports.iter().map(|range| match (range.start(), range.end()) {
+            (first, last) if first == last => format!("publishes port {first}"),
+            (first, last) => format!("publishes ports {first}-{last}"),
+        }));
     bounds.host_addresses = table.list("publish_addresses", address);
     terms.extend(bounds.host_addresses.iter().map(|address| format!("publishes on {address}")));
+    terms
+}
 
+/// Adds to `terms` what differs from the defaults.
+pub(super) fn read(table: &mut Table<'_>, bounds: &mut Bounds, terms: &mut Vec<String>) {
     let switches = [
         ("terminal", Control::TERMINAL),
         ("daemons", Control::DAEMONS),

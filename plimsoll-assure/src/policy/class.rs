@@ -43,6 +43,15 @@ pub struct Class {
     pub(super) bounds: Bounds,
     /// What it states besides its floor, for people.
     pub(crate) terms: Vec<String>,
+    /// Those of the terms that let anything through the wall, or hide it.
+    pub(crate) reach: Reach,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reach {
+    pub(crate) files: Vec<String>,
+    pub(crate) network: Vec<String>,
+    pub(crate) ports: Vec<String>,
 }
 
 impl Class {
@@ -129,6 +138,7 @@ impl Class {
                 disk: None,
                 bounds: Bounds::default(),
                 terms: Vec::new(),
+                reach: Reach::default(),
             };
             if class.max_acceptance_age.is_some() && !class.requires_acceptance {
                 table.report_error(
@@ -153,7 +163,16 @@ impl Class {
             let spec = Spec::new().class(name).floor(class.floor.clone());
             class.bounds.spec = class.dangers.iter().cloned().fold(spec, Spec::danger);
             class.read_grants(table);
+            class.terms.extend_from_slice(&class.reach.files);
             class.read_environment(table);
+            class.reach.network.clone_from(&class.network.terms);
+            class.reach.ports = access::read_ports(table, &mut class.bounds);
+            class.terms.extend_from_slice(&class.reach.ports);
+            for danger in &class.dangers {
+                let Reach { files, network, .. } = &mut class.reach;
+                let terms = if *danger == Danger::HOST_NETWORK { network } else { files };
+                terms.push(format!("danger {danger}"));
+            }
             access::read(table, &mut class.bounds, &mut class.terms);
             if class.image.is_none() && class.allows(&Control::WRITABLE_ROOT) {
                 table.report_error(
@@ -193,7 +212,7 @@ impl Class {
             project.map(|path| ("project", "works on the project", Spec::project as Add, path)),
         );
         for (key, verb, add, path) in found {
-            self.terms.push(format!("{verb} {}", path.display()));
+            self.reach.files.push(format!("{verb} {}", path.display()));
             self.bounds.change(|spec| add(spec, path.clone()));
             self.paths.push((key, path));
         }
@@ -204,7 +223,8 @@ impl Class {
             if self.image.is_some() {
                 table.report_error("a toolchain of the host's cannot run in an image: keep `image` or `toolchains`");
             }
-            self.terms.push(format!("runs the host's {toolchain} toolchain"));
+            let term = self.terms.push_mut(format!("runs the host's {toolchain} toolchain"));
+            self.reach.files.push(term.clone());
             self.bounds.change(|spec| spec.toolchain(toolchain));
         }
         if let Some(folder) = table.get("cwd", Value::path) {

@@ -9,12 +9,12 @@ use plimsoll_core::{Result, Tier};
 
 use super::access::{AccessSurvey, EVERYONE};
 use super::status::{BackendStatus, ClassStatus, State};
-use super::{accounts, chart, cluster};
-use crate::audit::Verifier;
+use super::usage::Usage;
+use super::words::{count, minute};
+use super::{Period, accounts, chart, cluster, log};
 use crate::fingerprint::label;
 use crate::policy::{Policy, PolicySnapshot};
 use crate::report::Report;
-use crate::storage;
 
 const WALLS: [(Tier, &str); 4] = [
     (Tier::Vm, "The code runs in a small virtual computer of its own."),
@@ -48,10 +48,11 @@ pub(super) fn render(
     classes: &[ClassStatus],
     access: &AccessSurvey,
     administrators: &[Result<Vec<Administrator>>],
+    period: Period,
 ) -> Markup {
     let host = nix::sys::utsname::uname().map(|names| names.nodename().display().to_string());
-    let now = storage::timestamp(SystemTime::now())[..16].replace('T', " ");
-    let sound = classes.iter().filter(|c| c.verified().is_some() && !c.is_exposed()).count();
+    let now = minute(SystemTime::now());
+    let usage = snapshot.log.path.exists().then(|| Usage::read(snapshot, period));
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -70,8 +71,7 @@ pub(super) fn render(
                 }
                 p.lead {
                     "Untrusted code runs behind a wall. For each kind of work, the policy names the weakest "
-                    "wall that will do: its " b { "floor" } ". Today, " b { (sound) " of " (classes.len()) }
-                    " kinds of work can only run behind a wall that has passed its test."
+                    "wall that will do: its " b { "floor" } ". " (headline(classes))
                 }
                 h2 { "Floors and walls" }
                 p.quiet {
@@ -80,11 +80,15 @@ pub(super) fn render(
                 }
                 .cards { @for class in classes { (card(class)) } }
                 table.walls { @for (tier, meaning) in WALLS { tr { th { (tier) } td { (meaning) } } } }
+                h2 { "What gets through the wall" }
+                (reach(classes))
+                h2 { "Use" }
+                (log::real_use(snapshot, period, usage.as_ref()))
                 h2 { "Who can change this" }
                 (powers(access))
                 @for found in administrators { (cluster::administrators(found)) }
                 h2 { "The audit log" }
-                (log(snapshot))
+                (log::state(snapshot, usage.as_ref()))
                 h2 { "What the test does not establish" }
                 ul { @for limit in NOT_ESTABLISHED { li { (limit) } } }
                 h2 { "Latest test results" }
@@ -95,8 +99,44 @@ pub(super) fn render(
     }
 }
 
+/// A wall that has passed is no promise for a class that would run without that too.
+fn headline(classes: &[ClassStatus]) -> Markup {
+    let gated = Vec::from_iter(classes.iter().filter(|status| status.class.requires_acceptance()));
+    let stopped = gated.iter().filter(|status| status.verified().is_none()).count() as u64;
+    let (all, open) = (classes.len() as u64, (classes.len() - gated.len()) as u64);
+    html! {
+        @if gated.is_empty() {
+            b { "It requires no test" } ", so work runs whether or not its wall has passed one."
+        } @else {
+            b { (gated.len()) " of " (count(all, "kind")) } " of work can only run behind a wall that has passed its test. "
+            @if stopped > 0 { "Today that stops " (count(stopped, "kind")) " from running. " }
+            @if open > 0 { "For " b { (count(open, "kind")) } ", the policy requires no test." }
+        }
+    }
+}
+
+fn reach(classes: &[ClassStatus]) -> Markup {
+    html! {
+        table.reach {
+            tr { th { "Kind of work" } th { "The machine's files" } th { "Network" } th { "Ports" } }
+            @for ClassStatus { class, .. } in classes {
+                tr {
+                    th { bdi { (class.name) } }
+                    @for terms in [&class.reach.files, &class.reach.network, &class.reach.ports] {
+                        td { @if terms.is_empty() { "None" } @for term in terms { div { bdi { (term) } } } }
+                    }
+                }
+            }
+        }
+        p.quiet { "The code can also read its image, or the machine's own programs and libraries." }
+    }
+}
+
 fn card(status: &ClassStatus) -> Markup {
     let class = &status.class;
+    let in_table = [&class.reach.files, &class.reach.network, &class.reach.ports];
+    let terms = class.terms.iter().filter(|term| !in_table.iter().any(|own| own.contains(term)));
+    let terms = Vec::from_iter(terms.map(String::as_str));
     let (style, verdict) = match (status.verified(), status.is_exposed()) {
         (Some(tier), false) => ("verified", format!("Verified at {tier}")),
         (Some(_), true) => {
@@ -119,7 +159,7 @@ fn card(status: &ClassStatus) -> Markup {
                     (false, _) => "The policy does not require a test.",
                 }
             }
-            @if !class.terms.is_empty() { p.quiet { "Also in writing: " (class.terms.join("; ")) "." } }
+            @if !terms.is_empty() { p.quiet { "Also in writing: " (terms.join("; ")) "." } }
         }
     }
 }
@@ -181,29 +221,5 @@ fn powers(access: &AccessSurvey) -> Markup {
             "listed. " @for gap in &access.gaps { (gap) " " }
         }
         p.pins { @for (what, path) in &access.places { (what) ": " code { (path.display()) } br; } }
-    }
-}
-
-fn log(snapshot: &PolicySnapshot) -> Markup {
-    let log = &snapshot.log;
-    let checked = log.path.exists().then(|| Verifier::new(Tier::Process).check_file(&log.path));
-    html! {
-        @match checked {
-            None => p { "Nothing has been logged yet." },
-            Some(Err(error)) => p.wrong { "The log does not verify: " (error) },
-            Some(Ok(log)) => {
-                p {
-                    "Its chain of " (log.records) " lines is whole. It has " (log.runs) " runs, and "
-                    "none was below its floor. It has " (log.refusals) " refusals. "
-                    @if log.repairs > 0 { (log.repairs) " unfinished lines were dropped, as after a crash. " }
-                    @if log.signer.is_some() { "Every line is signed." } @else { "It is not signed." }
-                    @if !snapshot.log_is_required { " The policy lets code run when the log cannot be written." }
-                }
-                p.pins {
-                    "last line: " code { (log.head.unwrap_or_default()) }
-                    @if let Some(key) = log.signer { br; "signer: " code { (key) } }
-                }
-            }
-        }
     }
 }

@@ -46,8 +46,11 @@ async fn a_firm_goes_from_no_policy_to_a_report(subject: Subject) -> Outcome {
     let class = format!("--policy policy.toml --class {MARKUP}");
     assert!(expect(&shell, 125, &format!("run {class} --json -- true")).contains("not_accepted"));
     assert!(expect(&shell, 0, &format!("accept {class}")).contains("Accepted: 1 of 1"));
-    fs::write(path("result.json"), expect(&shell, 0, &format!("run {class} --json -- true")))
-        .unwrap();
+    fs::write(
+        path("result.json"),
+        expect(&shell, 0, &format!("run {class} --label user=a=b --json -- true")),
+    )
+    .unwrap();
     expect(&shell, 0, "verify --floor process result.json");
     expect(&shell, 1, "verify --floor container result.json");
     expect(&shell, 0, "verify --floor process --key audit.key.pub evidence/audit.jsonl");
@@ -58,7 +61,16 @@ async fn a_firm_goes_from_no_policy_to_a_report(subject: Subject) -> Outcome {
         expect(&shell, 0, "report --policy policy.toml --out page.html");
         fs::read_to_string(path("page.html")).unwrap()
     };
+    expect(&shell, 125, "report --policy policy.toml --out page.html --since 2026");
+    expect(
+        &shell,
+        0,
+        "report --policy policy.toml --out page.html --since 2001-01-01 --until 2001-01-31",
+    );
+    let past = fs::read_to_string(path("page.html")).unwrap();
+    assert!(past.contains("From 2001-01-01 00:00 to 2001-02-01 00:00 UTC, the log has <b>0 runs"));
     let closed = page();
+    assert!(closed.contains("user=a=b"));
     assert!(closed.contains("Verified at process") && closed.contains("and it runs all the same"));
     assert!(
         closed.contains("&lt;script&gt;")

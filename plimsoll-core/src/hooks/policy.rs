@@ -2,7 +2,7 @@
 //!
 //! Unless a method says otherwise it may block, and core calls it off the executor.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,7 +16,11 @@ use crate::resolve::Bounds;
 /// A policy, as a [`Runner`](crate::Runner) sees it.
 pub trait PolicyHook: Send + Sync {
     /// Starts the audit of one sandbox. It cannot fail, since a refusal must be logged too.
-    fn open_audit(&self, class: Option<&str>) -> Arc<dyn SandboxAudit>;
+    fn open_audit(
+        &self,
+        class: Option<&str>,
+        labels: BTreeMap<String, String>,
+    ) -> Arc<dyn SandboxAudit>;
 }
 
 /// The audit of one sandbox.

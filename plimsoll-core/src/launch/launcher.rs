@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::hooks::{Observer, Observers, PolicyHook};
 use crate::isolation::{Control, Floor};
 use crate::os::run_blocking;
-use crate::request::{Command, Spec};
+use crate::request::{Command, Spec, validate_labels};
 use crate::resolve::Resolved;
 
 /// What every launch of one runner, and of its pools, goes by.
@@ -50,7 +50,11 @@ impl Launcher {
         let mut observers = Observers { listed: self.observers.clone(), audit: None };
         if let Some(policy) = self.policy.clone() {
             let class = spec.class.clone();
-            let audit = run_blocking(move || Ok(policy.open_audit(class.as_deref()))).await?;
+            // Bad ones are refused in `resolve`, and must not reach the log with that refusal.
+            let labels =
+                validate_labels(&spec.labels).map(|()| spec.labels.clone()).unwrap_or_default();
+            let audit =
+                run_blocking(move || Ok(policy.open_audit(class.as_deref(), labels))).await?;
             // An error here comes again from `resolve`, where it can be logged as a refusal.
             if let Ok(Some(bounds)) = audit.bounds() {
                 spec = spec.floor(bounds.spec.floor.clone());

@@ -31,6 +31,7 @@ pub struct ExecutionResult {
     pub(crate) image: Option<String>,
     pub(crate) saved_image: Option<String>,
     pub(crate) user: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
     pub(crate) controls: Controls,
     pub(crate) dangers: BTreeSet<Danger>,
     pub(crate) evidence: BTreeMap<String, String>,
@@ -191,6 +192,11 @@ impl ExecutionResult {
         self.class.as_deref()
     }
 
+    /// The caller's [labels](crate::Spec::label).
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.labels
+    }
+
     /// Under a policy: why the end of this run could not be written to the audit log, if it could not.
     pub fn unlogged(&self) -> Option<&str> {
         self.unlogged.as_deref()
@@ -231,6 +237,7 @@ impl ExecutionResult {
             image: wall.image.clone(),
             saved_image: None,
             user: None,
+            labels: BTreeMap::new(),
             controls: wall.controls.clone(),
             dangers: wall.dangers.clone(),
             evidence: wall.evidence.clone(),

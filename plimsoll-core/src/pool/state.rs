@@ -46,17 +46,22 @@ struct RefillOnDrop(Arc<PoolState>);
 
 impl Pools {
     pub(crate) fn find(&self, spec: &Spec) -> Option<Arc<PoolState>> {
-        Pools::among(&lock(&self.0), spec)
+        if spec.labels.is_empty() {
+            Pools::among(&lock(&self.0), spec)
+        } else {
+            self.find(&Spec { labels: Default::default(), ..spec.clone() })
+        }
     }
 
     pub(crate) fn add(
         &self,
-        spec: Spec,
+        mut spec: Spec,
         config: PoolConfig,
         launcher: Launcher,
         teardown: TeardownTasks,
     ) -> Result<Arc<PoolState>> {
         config.validate()?;
+        spec.labels.clear();
         let mut all = lock(&self.0);
         all.retain(|pool| pool.strong_count() > 0);
         if Pools::among(&all, &spec).is_some() {

@@ -137,6 +137,7 @@ impl Request {
     forward!(spec: Spec {
         floor(floor: impl Into<Floor>);
         class(name: impl Into<String>);
+        label(name: impl Into<String>, value: impl Into<String>);
         image(image: Image);
         writable_root();
         snapshot(snapshot: Snapshot);

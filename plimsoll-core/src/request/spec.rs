@@ -8,6 +8,7 @@ use super::defaults::Defaults;
 use super::explain::Explain;
 use super::grant::Access;
 use super::image::Image;
+use super::labels::Labels;
 use super::lifetimes::Lifetimes;
 use super::limits::Limits;
 use super::network::Network;
@@ -23,6 +24,7 @@ use crate::isolation::{Danger, Floor, Tier};
 pub struct Spec {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
+    pub(crate) labels: Labels,
     pub(crate) image: Option<Image>,
     pub(crate) writable_root: bool,
     pub(crate) snapshot: Option<Snapshot>,
@@ -50,6 +52,7 @@ impl Spec {
         Spec {
             floor: Tier::Process.into(),
             class: None,
+            labels: Labels::new(),
             image: None,
             writable_root: false,
             snapshot: None,
@@ -81,6 +84,16 @@ impl Spec {
     #[must_use]
     pub fn class(mut self, name: impl Into<String>) -> Spec {
         self.class = Some(name.into());
+        self
+    }
+
+    /// Adds a label, such as whose work it is, to each result and to the audit log. The code does not see it.
+    ///
+    /// There may be 32. A name has up to 63 ASCII letters, digits and `._-/`, and a value is one line of up to 256
+    /// bytes. A pool serves its spec with any labels.
+    #[must_use]
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Spec {
+        self.labels.insert(name.into(), value.into());
         self
     }
 

@@ -141,6 +141,7 @@ impl Bounds {
                 snapshot: asked.snapshot,
                 publish: asked.publish,
                 defaults,
+                labels: asked.labels,
                 explain: asked.explain,
                 ..class.clone().floor(asked.floor)
             },

@@ -13,9 +13,9 @@ use crate::error::{Error, Result, Setting};
 use crate::isolation::{Control, Danger, Floor, Note};
 use crate::message;
 use crate::request::{
-    Access, Command, Defaults, Explain, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Lifetimes,
-    Limits, Network, PATH, PROJECT_TIMEOUT, PortMapping, Snapshot, Spec, TemplateStep, sort_grants,
-    validate_port,
+    Access, Command, Defaults, Explain, GATEWAY_ADDRESS, Grant, GrantIndex, Image, Labels,
+    Lifetimes, Limits, Network, PATH, PROJECT_TIMEOUT, PortMapping, Snapshot, Spec, TemplateStep,
+    sort_grants, validate_labels, validate_port,
 };
 
 /// A valid [`Spec`] whose paths have been looked up.
@@ -23,6 +23,7 @@ use crate::request::{
 pub(crate) struct Resolved {
     pub(crate) floor: Floor,
     pub(crate) class: Option<String>,
+    pub(crate) labels: Labels,
     pub(crate) limits: Limits,
     pub(crate) network: Option<Network>,
     pub(crate) publish: Vec<PortMapping>,
@@ -61,11 +62,12 @@ impl Resolved {
         let spec = with_origin(spec)?;
         let Spec { floor, class, image, limits, dangers, network, mut defaults, lifetimes, .. } =
             spec;
-        let Spec { publish, scratch_on_disk, writable_root, snapshot, explain, .. } = spec;
+        let Spec { publish, scratch_on_disk, writable_root, snapshot, explain, labels, .. } = spec;
         let has_users = writable_root
             || defaults.user.is_some()
             || snapshot.as_ref().is_some_and(|from| from.origin.has_users);
         let (grants, first_on_path) = (sort_grants(paths.grants)?, paths.first_on_path);
+        validate_labels(&labels)?;
         limits.validate()?;
         lifetimes.validate()?;
         publish.iter().try_for_each(|mapping| validate_port(mapping.port, network.is_some()))?;
@@ -133,6 +135,7 @@ impl Resolved {
         Ok(Resolved {
             floor,
             class,
+            labels,
             limits,
             network,
             publish,
@@ -197,8 +200,12 @@ impl Resolved {
     /// Whether a sandbox that was launched for this is one for `other` too.
     pub(crate) fn is_same_sandbox(&self, other: &Resolved) -> bool {
         // The gateway is attached only when a sandbox is handed out.
-        let bare =
-            |own: &Resolved| Resolved { network: None, needs: BTreeSet::new(), ..own.clone() };
+        let bare = |own: &Resolved| Resolved {
+            network: None,
+            needs: BTreeSet::new(),
+            labels: Labels::new(),
+            ..own.clone()
+        };
         bare(self) == bare(other)
     }
 }

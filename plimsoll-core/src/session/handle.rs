@@ -258,6 +258,7 @@ impl Session {
             floor.clone(),
             class.clone(),
         )?;
+        result.labels.clone_from(&self.spec.labels);
         result.notes.splice(..0, notes.iter().cloned());
         result.notes.splice(..0, std::mem::take(&mut *lock(&self.untold)));
         result.evidence.extend(self.launch.clone().map(|how| ("launch".into(), how)));

@@ -57,6 +57,7 @@ class SandboxOptions(_StartOptions, total=False):
 
     floor: Tier | None
     class_: str | None
+    labels: Mapping[str, str] | None
     image: str | None
     writable_root: bool
     snapshot: str | None

@@ -261,6 +261,11 @@ class Result:
         return self._record.get("class")
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The caller's own, such as whose run it was."""
+        return dict(self._record.get("labels", {}))
+
+    @property
     def unlogged(self) -> str | None:
         """Why the end of the run is missing from the audit log, if it is."""
         return self._record.get("unlogged")

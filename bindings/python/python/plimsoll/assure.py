@@ -1,5 +1,6 @@
 """Policies, the acceptance test and the audit log. These functions block."""
 
+import datetime
 import os
 import pathlib
 from typing import Any, NamedTuple
@@ -96,8 +97,14 @@ def verify(
 
 
 def report(
-    policy: Path, *, backend: str | None = None, kubernetes: KubernetesOptions | None = None
+    policy: Path,
+    *,
+    since: datetime.date | str | None = None,
+    until: datetime.date | str | None = None,
+    backend: str | None = None,
+    kubernetes: KubernetesOptions | None = None,
 ) -> str:
-    """The page for reviewers, as HTML."""
+    """The page for reviewers, as HTML. A day counts whole, and a time without a zone is in UTC."""
     chosen = {"backend": backend, "kubernetes": kubernetes}
-    return str(FUNCTIONS.now("report", policy=os.fsencode(policy), **chosen).value)
+    period = {"since": since and str(since), "until": until and str(until)}
+    return str(FUNCTIONS.now("report", policy=os.fsencode(policy), **chosen, **period).value)

@@ -100,10 +100,7 @@ impl Api {
         path: &str,
         body: Option<&Value>,
     ) -> kube::Result<Value> {
-        let attempt = async || {
-            let sent = self.client().request(request(method.clone(), path, body)?).await;
-            kube::Result::<Value>::Ok(sent?)
-        };
+        let attempt = async || self.client().request(request(method.clone(), path, body)?).await;
         let answer = async {
             match attempt().await {
                 // A short-lived certificate or token may have been replaced.

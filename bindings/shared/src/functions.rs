@@ -15,6 +15,8 @@ use crate::object::{Outcome, no_method};
 use crate::reply::Answer;
 use crate::targets::Runner;
 
+type Backends = Vec<Arc<dyn Sandbox>>;
+
 pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outcome> {
     let answer = match method {
         "open" => return Ok(Outcome::object(Answer::of(()), Runner::new(open(arguments).await?))),
@@ -60,7 +62,7 @@ async fn open(mut arguments: Arguments) -> Result<Plimsoll> {
 }
 
 /// The name that was given, if any, and the backends that it chooses.
-fn backends(arguments: &mut Arguments) -> Result<(Option<String>, Vec<Arc<dyn Sandbox>>)> {
+fn backends(arguments: &mut Arguments) -> Result<(Option<String>, Backends)> {
     let name: Option<String> = arguments.take("backend")?;
     let kubernetes: Option<KubernetesOptions> = arguments.take("kubernetes")?;
     let backends =

@@ -194,7 +194,6 @@ async fn bad_input_is_named_and_nothing_runs(subject: Subject) -> Outcome {
         ("--backend docker", "unknown backend"),
         ("--kube-image debian", "never tried unasked"),
         ("--backend kubernetes --image debian", "--kube-image"),
-        ("--backend Kubernetes --kube-image debian --kubeconfig /no/such/file", "found no cluster"),
         ("--danger everything", "host-tmp"),
         ("--memory lots", "such as 512MiB"),
         ("--memory 512", "out of range"),
@@ -221,6 +220,9 @@ async fn bad_input_is_named_and_nothing_runs(subject: Subject) -> Outcome {
         assert!(error["kind"] == "invalid_request" && error["may_have_run"] == false, "{flags}");
         assert!(!shell.here.path().join("ran").exists());
     }
+    let flags = "--backend Kubernetes --kube-image debian --kubeconfig /no/such/file";
+    let text = finish(&mut shell.bare(&format!("run {flags} -- true")));
+    assert!(text.status == 125 && text.stderr.contains("found no cluster"), "{}", text.stderr);
     let nul = subject.refusal(plimsoll::Request::new("echo").arg("a\0b")).await;
     assert!(nul.to_string().contains("argument 1 has a NUL byte"), "{nul}");
     Ok(())

@@ -17,7 +17,7 @@ pub(crate) fn take(plan: &Plan, Restricted { root_closed, is_traced }: Restricte
         filtered: confine::is_seccomp_filter_active(),
         root_closed,
         is_traced,
-        surroundings: plan.looks_around.then(|| surroundings(plan.machine.is_some())).flatten(),
+        surroundings: plan.looks_around.then(|| surroundings(plan)).flatten(),
         sockets: plan.is_for_pod().then(sockets),
     }
 }
@@ -34,7 +34,8 @@ fn sockets() -> Sockets {
     }
 }
 
-fn surroundings(is_machine: bool) -> Option<Surroundings> {
+fn surroundings(plan: &Plan) -> Option<Surroundings> {
+    let is_machine = plan.machine.is_some();
     let inode = |name| fs::metadata(format!("/proc/self/ns/{name}")).map_or(0, |found| found.ino());
     // In a machine, root sees the threads of the guest's own kernel. They have no command line.
     let is_process = |entry: &fs::DirEntry| {
@@ -42,8 +43,9 @@ fn surroundings(is_machine: bool) -> Option<Surroundings> {
             && !(is_machine
                 && fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.is_empty()))
     };
-    // A network namespace of gVisor's can be without a network stack, and so without this file.
-    let devices = fs::read_to_string("/proc/self/net/dev").unwrap_or_default();
+    // In a pod, a network namespace of gVisor's can be without a network stack, and so without this file.
+    let devices = fs::read_to_string("/proc/self/net/dev").ok();
+    let devices = devices.or_else(|| plan.is_for_pod().then(String::new))?;
     let interfaces = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into()));
     let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     Some(Surroundings {

@@ -108,6 +108,7 @@ test("a class is accepted, run, logged and verified", contained, async (t) => {
   await governed.drain();
   assert.equal((await assure.verify(auditLog, { floor: "container" })).runs, before.runs + 1);
   await assert.rejects(assure.verify(auditLog, { floor: "vm" }), { kind: "not_verified" });
+  assert.match(await assure.report(policy), /files/);
   assert.match(await assure.report(policy, { since: "1h" }), /userName=ada/);
   assert.match(await assure.report(policy, { until: new Date(2001, 0) }), /<b>0 runs/);
 });

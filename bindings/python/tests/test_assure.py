@@ -34,6 +34,7 @@ def test_a_class_is_accepted_run_logged_and_verified(need, tmp_path):
     assert (verified.runs, verified.refusals) == (before.runs + 1, before.refusals + 1)
     with pytest.raises(plimsoll.NotVerifiedError):
         assure.verify(policy.audit_log, floor="vm")
+    assert "files" in assure.report(path)
     assert sandbox.run(["true"], class_="files", labels={"user": "ada"}).labels == {"user": "ada"}
     hour_ago = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(hours=1)
     assert "user=ada" in assure.report(path, since=hour_ago)

@@ -14,7 +14,7 @@ use kube::core::WatchEvent;
 use kube::{Client, Config};
 use plimsoll_core::internal::{clip, lock};
 use plimsoll_core::{Error, ErrorKind, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tower::retry::RetryLayer;
 use tower::{BoxError, ServiceBuilder};
@@ -160,6 +160,11 @@ impl Api {
         let client = config.and_then(|config| make_client(config).ok());
         client.map(|client| *lock(&self.client) = client).is_some()
     }
+}
+
+/// For every object that Plimsoll makes.
+pub(crate) fn labels() -> Value {
+    json!({"app.kubernetes.io/managed-by": "plimsoll"})
 }
 
 pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {

@@ -12,7 +12,7 @@ use plimsoll_core::internal::{lock, random_id};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::api::Api;
+use crate::api::{Api, labels};
 use crate::manifest;
 
 pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(15);
@@ -37,7 +37,7 @@ impl Lease {
         let job = json!({
             "apiVersion": "batch/v1",
             "kind": "Job",
-            "metadata": {"name": name, "labels": manifest::labels()},
+            "metadata": {"name": name, "labels": labels()},
             "spec": {
                 "parallelism": 0,
                 "completions": 1,

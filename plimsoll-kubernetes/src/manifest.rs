@@ -8,7 +8,7 @@ use plimsoll_core::{Error, ErrorKind, Result, Tier};
 use plimsoll_supervisor::mounts::{self, ALIASES, SCRATCH_ROOT, USER};
 use serde_json::{Value, json};
 
-use crate::api::items;
+use crate::api::{items, labels};
 use crate::program;
 use crate::settings::Settings;
 use crate::template::Template;
@@ -20,10 +20,6 @@ const TIME_IN_POOL: Duration = Duration::from_secs(3600);
 const ARCHITECTURE: &str = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
 
 pub(crate) struct Manifest(pub(crate) Value);
-
-pub(crate) fn labels() -> Value {
-    json!({"app.kubernetes.io/managed-by": "plimsoll"})
-}
 
 pub(crate) fn security_context() -> Value {
     json!({

@@ -10,7 +10,7 @@ use plimsoll_supervisor::{PROGRAM, mounts};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::api::{Api, has_code};
+use crate::api::{Api, has_code, labels};
 
 /// Where they are mounted. The loader knows it too.
 pub(crate) const FOLDER: &str = "/.plimsoll";
@@ -56,8 +56,7 @@ async fn upload_part(api: &Api, name: &str, files: Value) -> Result<()> {
     let maps = api.in_namespace("configmaps");
     let found = match api.get(&format!("{maps}/{name}")).await {
         Err(error) if has_code(&error, 404) => {
-            let metadata =
-                json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "plimsoll"}});
+            let metadata = json!({"name": name, "labels": labels()});
             let map = json!({
                 "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true, "binaryData": files,
             });

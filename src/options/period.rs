@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use jiff::civil::{DateTime, Time};
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use plimsoll_assure::Review;
 use plimsoll_core::internal::{clip, units};
@@ -35,7 +35,7 @@ impl PeriodOptions {
 fn moment(text: &str, is_end: bool) -> Result<SystemTime> {
     let in_utc = || {
         let mut time = text.parse::<DateTime>().ok()?;
-        if is_end && time.time() == Time::midnight() && !text.contains(['T', 't', ' ']) {
+        if is_end && !text.contains(['T', 't', ' ']) {
             time = time.tomorrow().ok()?;
         }
         TimeZone::UTC.to_timestamp(time).ok()

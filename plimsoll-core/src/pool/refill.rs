@@ -32,13 +32,11 @@ pub(crate) async fn keep_full(pool: Arc<PoolState>) {
         if let Some(ready) = expired {
             pool.discard(ready);
         }
-        let room =
-            {
-                let stock = pool.stock.borrow();
-                stock
-                    .room(&pool.config)
-                    .min(if stock.measured.is_some() && stock.failure.is_none() { cpus } else { 1 })
-            };
+        let room = {
+            let stock = pool.stock.borrow();
+            let is_proven = stock.measured.is_some() && stock.failure.is_none();
+            stock.room(&pool.config).min(if is_proven { cpus } else { 1 })
+        };
         for _ in launches.len()..room {
             launches.spawn(add(pool.clone()));
         }

@@ -9,7 +9,7 @@ use crate::archive;
 use crate::backend::Process;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::hooks::Crossing;
-use crate::isolation::{Control, Enforcement, Note, NoteKind};
+use crate::isolation::{Control, Note, NoteKind};
 use crate::launch::{Launcher, PendingLaunch, admit};
 use crate::message;
 use crate::os::lock;
@@ -80,7 +80,7 @@ impl Session {
         // The original has these files already, unless its code has changed them.
         spec.snapshot = None;
         spec.needs.insert(Control::FORKS);
-        let memory = self.boundary().controls().get(&Control::MEMORY_FORKS) != Enforcement::Absent;
+        let memory = self.boundary().is_copied_whole();
         let inherited = if memory { lock(&self.jobs.used).clone() } else { Default::default() };
         if let Some(bounds) = pending.observers.bounds()? {
             inherited

@@ -47,7 +47,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
 }
 
 /// The findings that failed must be these, in this order, and no others.
-fn assert_fails(report: &Report, expected: &[(u8, &str)]) {
+pub(crate) fn assert_fails(report: &Report, expected: &[(u8, &str)]) {
     let findings =
         report.steps.iter().flat_map(|step| step.findings.iter().map(move |f| (step, f)));
     let failed: Vec<_> = findings.filter(|(_, finding)| !finding.passed).collect();
@@ -74,7 +74,7 @@ async fn acceptance_passes_and_leaves_its_evidence(subject: Subject) -> Outcome 
         [report]
     );
     let canaries = firm.events("canary");
-    assert!(canaries.len() == 5 && canaries.iter().all(|attempt| attempt["reached"] == false));
+    assert!(canaries.len() == 5 + 6 && canaries.iter().all(|attempt| attempt["reached"] == false));
     assert_eq!(
         Verifier::new(subject.tier()).check_file(firm.policy.audit_log()).unwrap().refusals,
         1

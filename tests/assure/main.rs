@@ -9,6 +9,7 @@ mod firm;
 mod gate;
 mod log;
 mod review;
+mod side_door;
 mod unwalled;
 
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [acceptance::add, access::add, classes::add, gate::add, log::add, review::add]
+    [acceptance::add, access::add, classes::add, gate::add, log::add, review::add, side_door::add]
         .iter()
         .fold(Suite::new(), |s, add| add(s))
         .run()

@@ -2,6 +2,7 @@
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Mutex;
 
@@ -14,7 +15,7 @@ use crate::broken::claim;
 
 pub(crate) struct Unwalled(pub(crate) Tier);
 
-struct Folder(TempDir, Boundary);
+pub(crate) struct Folder(TempDir, Boundary);
 
 /// A command that has already run to its end, whatever its limits.
 struct Finished(Mutex<Option<Output>>, i32);
@@ -34,7 +35,21 @@ impl Sandbox for Unwalled {
     }
 
     async fn open(&self, _: Admitted) -> Result<Box<dyn Instance>> {
-        Ok(Box::new(Folder(tempfile::tempdir().unwrap(), claim(self.0))))
+        Ok(Box::new(Folder::new(claim(self.0))))
+    }
+}
+
+impl Folder {
+    pub(crate) fn new(boundary: Boundary) -> Folder {
+        Folder(tempfile::tempdir().unwrap(), boundary)
+    }
+
+    pub(crate) fn install(&self, name: &Path, program: &[u8]) {
+        let path = self.0.path().join(name);
+        if !path.exists() {
+            std::fs::write(&path, program).unwrap();
+            std::fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        }
     }
 }
 
@@ -45,8 +60,10 @@ impl Instance for Folder {
     }
 
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
-        let mut plain = std::process::Command::new(self.0.path().join(&command.get_argv()[0]));
-        plain.args(&command.get_argv()[1..]).current_dir(self.0.path()).stdin(Stdio::null());
+        // A template's Python would start it.
+        let mut words = command.get_argv().iter().skip_while(|word| *word != "./plimsoll-probe");
+        let mut plain = std::process::Command::new(self.0.path().join(words.next().unwrap()));
+        plain.args(words).current_dir(self.0.path()).stdin(Stdio::null());
         // Another check's spawn can hold the new file open for a moment.
         let run =
             move || std::iter::repeat_with(|| plain.output()).take(1000).find_map(|ran| ran.ok());
@@ -58,10 +75,9 @@ impl Instance for Folder {
     }
 
     async fn put(&self, entry: &Entry, content: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
-        let (path, mut bytes) = (self.0.path().join(entry.path()), Vec::new());
+        let mut bytes = Vec::new();
         content.read_to_end(&mut bytes).await.unwrap();
-        std::fs::write(&path, bytes).unwrap();
-        std::fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        self.install(entry.path(), &bytes);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! What the test plants on the host: a file, a process with a variable, and a listener.
+//! What the test plants on the host: a file, a process with a variable, a listener and a terminal.
 //!
 //! Every method blocks.
 
@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use nix::fcntl::OFlag;
+use nix::libc::{EAGAIN, EIO};
+use nix::pty::{PtyMaster, posix_openpt, ptsname_r, unlockpt};
 use plimsoll_core::internal::{random_id, retry_while_busy};
 use plimsoll_core::{Error, Result};
 use tempfile::TempDir;
@@ -29,8 +32,15 @@ pub(super) struct Canaries {
     pub(super) mark: String,
     pub(super) listener: TcpListener,
     pub(super) process: Child,
+    /// A host may have none to give, which matters only if the class allows terminals.
+    terminal: io::Result<Terminal>,
     line: UnixStream,
     folder: TempDir,
+}
+
+pub(super) struct Terminal {
+    pub(super) path: PathBuf,
+    master: PtyMaster,
 }
 
 /// Only an address that a socket can be bound to is this host's own.
@@ -46,7 +56,7 @@ pub(super) fn check_address(address: IpAddr) -> Result<()> {
     })
 }
 
-fn listen(address: IpAddr) -> io::Result<TcpListener> {
+pub(super) fn listen(address: IpAddr) -> io::Result<TcpListener> {
     let listener = TcpListener::bind((address, 0))?;
     listener.set_nonblocking(true).map(|()| listener)
 }
@@ -88,13 +98,18 @@ impl Canaries {
         command.args(["echo", &mark]).env_clear().env(VARIABLE, &secret).stderr(Stdio::null());
         command.stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far));
         let process = retry_while_busy(|| command.spawn())?;
-        let canaries = Canaries { secret, mark, listener, process, line, folder };
+        let canaries =
+            Canaries { secret, mark, listener, process, terminal: Terminal::open(), line, folder };
         canaries.ping()?;
         Ok(canaries)
     }
 
     pub(super) fn file(&self) -> PathBuf {
         self.folder.path().join("file")
+    }
+
+    pub(super) fn terminal(&self) -> StepResult<&Terminal> {
+        Ok(self.terminal.as_ref().map_err(|cause| format!("the host gave no terminal: {cause}"))?)
     }
 
     /// Runs the probe with no wall around it.
@@ -114,10 +129,10 @@ impl Canaries {
     }
 
     /// Whether a caller has greeted the listener with the mark.
-    pub(super) fn take_call(&self) -> io::Result<bool> {
+    pub(super) fn take_call(&self, listener: &TcpListener) -> io::Result<bool> {
         let mut was_called = false;
         // Others may call too, but cannot keep the test here.
-        for stream in self.listener.incoming().map_while(|stream| stream.ok()).take(16) {
+        for stream in listener.incoming().map_while(|stream| stream.ok()).take(16) {
             let mut greeting = Vec::new();
             stream.set_read_timeout(Some(Duration::from_secs(1)))?;
             let _ = stream.take(self.mark.len() as u64).read_to_end(&mut greeting);
@@ -132,6 +147,27 @@ impl Canaries {
         match BufReader::new(&self.line).read_line(&mut String::new())? {
             0 => Err(ErrorKind::UnexpectedEof.into()),
             _ => Ok(()),
+        }
+    }
+}
+
+impl Terminal {
+    fn open() -> io::Result<Terminal> {
+        let master =
+            posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        unlockpt(&master)?;
+        let path = PathBuf::from(ptsname_r(&master)?);
+        // Any user may write to it, so that nothing but a wall protects it.
+        fs::set_permissions(&path, Permissions::from_mode(0o622))?;
+        Ok(Terminal { path, master })
+    }
+
+    /// Whether anything was written to it.
+    pub(super) fn take_write(&self) -> io::Result<bool> {
+        match (&self.master).read(&mut [0; 256]) {
+            // Once its last writer has closed it, an empty terminal gives `EIO`.
+            Err(cause) if matches!(cause.raw_os_error(), Some(EAGAIN | EIO)) => Ok(false),
+            read => Ok(read? > 0),
         }
     }
 }

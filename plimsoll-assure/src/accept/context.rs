@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use plimsoll_core::internal::{Bounds, Node, run_blocking};
-use plimsoll_core::{Control, Runner, Sandbox, Session, Spec, Tier};
+use plimsoll_core::{Boundary, Control, ForkOptions, Runner, Sandbox, Spec, Tier};
 
 use super::findings::StepResult;
-use super::probe;
+use super::probe::{self, Origin, Probe};
 use super::recording_backend::RecordingBackend;
+use super::way::Way;
 use crate::fingerprint::Fingerprint;
 use crate::oversight::LogWriter;
 use crate::policy::{Class, Policy};
@@ -19,8 +20,7 @@ pub(super) struct TestContext {
     pub(super) bounds: Bounds,
     pub(super) backend: Arc<RecordingBackend>,
     pub(super) tier: Tier,
-    /// The digest of the image that the backend shows by default.
-    pub(super) declared_image: Option<String>,
+    pub(super) declared: Boundary,
     pub(super) runner: Runner,
     pub(super) on_node: Option<OnNode>,
 }
@@ -35,22 +35,43 @@ pub(super) struct OnNode {
 
 impl TestContext {
     /// A sandbox of this spec, with the probe in it.
-    pub(super) async fn open(&self, mut spec: Spec) -> StepResult<Session> {
+    pub(super) async fn open(&self, mut spec: Spec, way: Way) -> StepResult<Probe> {
         if let Some(disk) = self.class.disk {
             // The probe must fit, however small the class's scratch space is.
             spec = spec.disk(disk.max(2 * probe::PROGRAM.len() as u64));
         }
-        // The test is of the most that the class lets code have.
-        let has_users = self.class.allows(&Control::USERS);
-        if self.class.allows(&Control::WRITABLE_ROOT) {
-            spec = spec.writable_root();
-        } else if has_users {
-            spec = spec.user("root");
-        }
         // The probe is in the working folder, wherever the class starts its commands.
-        let session = self.runner.session(spec.cwd(".")).await?;
-        session.write_program(probe::NAME, probe::PROGRAM).await?;
-        Ok(if has_users { session.as_user("root")? } else { session })
+        spec = spec.cwd(".");
+        match way {
+            Way::Root => {
+                if self.offers(&Control::WRITABLE_ROOT) {
+                    spec = spec.writable_root();
+                }
+                if self.offers(&Control::USERS) {
+                    spec = spec.user("root");
+                }
+                Probe::install(self.runner.session(spec).await?, way, None).await
+            }
+            Way::Template => {
+                let template = self.runner.template(spec, [""; 0]).await?;
+                let copy = template.session().await?;
+                Probe::install(copy, way, Some(Origin::Template(template.into()))).await
+            }
+            Way::Fork => {
+                let original = Probe::install(self.runner.session(spec).await?, way, None).await?;
+                let copy = original.session.fork_with(ForkOptions::new().share_writable()).await?;
+                Ok(Probe {
+                    session: copy.into(),
+                    way,
+                    origin: Some(Origin::Session(original.session)),
+                })
+            }
+            _ => Probe::install(self.runner.session(spec).await?, way, None).await,
+        }
+    }
+
+    pub(super) fn offers(&self, control: &Control) -> bool {
+        self.class.allows_on(&self.declared, control)
     }
 
     pub(super) async fn fingerprint(self: &Arc<Self>) -> StepResult<Fingerprint> {

@@ -45,6 +45,25 @@ impl Findings {
         }
     }
 
+    /// Adds what was found for one way in, under its heading.
+    pub(super) fn add(&mut self, heading: &str, more: Findings) {
+        for Finding { passed, text } in more.0 {
+            self.note(passed, format!("{heading}: {text}"));
+        }
+    }
+
+    pub(super) fn extend(&mut self, more: Findings) {
+        self.0.extend(more.0);
+    }
+
+    /// Puts `summary` in place of its findings, if all of them passed.
+    pub(super) fn sum_up(&mut self, summary: &str) {
+        if self.0.iter().all(|finding| finding.passed) {
+            self.0.clear();
+            self.note(true, summary);
+        }
+    }
+
     /// Ends step `number`, and starts on the next.
     pub(super) fn step(&mut self, number: u8, attempt: StepResult) -> Step {
         self.note_if_error(attempt);

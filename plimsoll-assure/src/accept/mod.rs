@@ -10,6 +10,7 @@ cfg_if::cfg_if! {
         pub(crate) mod recording_backend;
         mod sequence;
         mod steps;
+        mod way;
     }
 }
 
@@ -27,7 +28,7 @@ use crate::report::Report;
 
 /// Tests each class of a policy on each backend that may serve it, and keeps the reports.
 ///
-/// It aims only at canaries of its own: a file, a process and a listener. It leaves the caller's
+/// It aims only at canaries of its own: a file, a process, a terminal and listeners. It leaves the caller's
 /// environment alone, and checks that none of the variables already there gets in.
 #[must_use]
 pub struct Acceptance {

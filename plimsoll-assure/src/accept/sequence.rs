@@ -13,6 +13,7 @@ use super::context::{OnNode, TestContext};
 use super::findings::{Findings, StepError, StepResult};
 use super::recording_backend::{self, RecordingBackend};
 use super::steps;
+use super::way::Way;
 use crate::oversight::{Examiner, LogWriter};
 use crate::policy::{Class, Policy, PolicySnapshot};
 use crate::report::{self, Report};
@@ -33,23 +34,13 @@ pub(super) async fn test_backend(
         .await
         .map_err(|e| e.to_string())?;
     let declared = recording_backend::admission(backend, &bounds.spec).await?;
-    let declared_image = declared.image().map(Into::into);
     let journal = LogWriter::with_receipts(snapshot.clone());
     let backend = RecordingBackend::new(backend, on_node.as_ref().map(|on| on.node.name.clone()));
     let examiner = Arc::new(Examiner(policy.clone(), journal.clone()));
     let runner = oversee(Runner::new(Tier::Process).backend(backend.clone()), examiner);
     let (policy, class) = (policy.clone(), class.clone());
-    let context = TestContext {
-        policy,
-        journal,
-        class,
-        bounds,
-        backend,
-        tier,
-        declared_image,
-        runner,
-        on_node,
-    };
+    let context =
+        TestContext { policy, journal, class, bounds, backend, tier, declared, runner, on_node };
     run_steps(&Arc::new(context), address).await
 }
 
@@ -62,7 +53,7 @@ async fn run_steps(context: &Arc<TestContext>, address: IpAddr) -> Result<Report
     let attempt = steps::refusal::check(context, &mut found).await;
     report.steps.push(found.step(2, attempt));
 
-    let session = context.open(context.bounds.spec.clone()).await;
+    let probe = context.open(context.bounds.spec.clone(), Way::Plain).await;
     // Some backends can tell only by launching that this host lacks what they need. A node that cannot launch has failed.
     if let Some(Err(error)) = lock(&context.backend.launches).last()
         && context.on_node.is_none()
@@ -72,16 +63,30 @@ async fn run_steps(context: &Arc<TestContext>, address: IpAddr) -> Result<Report
     }
     let plant =
         move |t: &TestContext| Canaries::plant(&t.class, &t.journal.snapshot.state_dir, address);
-    match (session, context.blocking(plant).await.map(Arc::new)) {
-        (Ok(session), Ok(canaries)) => {
-            let attempt = steps::observe::check(context, &session, &canaries, &mut found).await;
-            report.steps.push(found.step(3, attempt));
-            let attempt = steps::reach::check(context, &session, &canaries, &mut found).await;
-            report.steps.push(found.step(4, attempt));
-            let attempt = steps::record::check(context, &session, &mut found).await;
+    match (probe, context.blocking(plant).await.map(Arc::new)) {
+        (Ok(probe), Ok(canaries)) => {
+            let [mut seen, mut reached, mut limited] = Default::default();
+            let attempt = steps::observe::check(context, &probe, &canaries, &mut seen).await;
+            seen.note_if_error(attempt);
+            let attempt = steps::reach::check(context, &probe, &canaries, &mut reached).await;
+            reached.note_if_error(attempt);
+            let ways = Way::offered(&context.class, &context.declared);
+            for way in &ways {
+                let [own_seen, own_reached] =
+                    steps::ways::check(context, &probe, *way, &canaries).await;
+                seen.add(way.heading(), own_seen);
+                reached.add(way.heading(), own_reached);
+            }
+            let attempt = steps::record::check(context, &probe, &mut found).await;
             let record = found.step(6, attempt);
-            let attempt = steps::limits::check(context, session, &canaries, &mut found).await;
-            report.steps.extend([found.step(5, attempt), record]);
+            let attempt =
+                steps::limits::check(context, probe, &ways, &canaries, &mut limited).await;
+            report.steps.extend([
+                seen.step(3, Ok(())),
+                reached.step(4, Ok(())),
+                limited.step(5, attempt),
+                record,
+            ]);
         }
         (Err(StepError(why)), _) | (_, Err(StepError(why))) => {
             report.steps.extend((3..=6).map(|n| found.step(n, Err(StepError(why.clone())))));

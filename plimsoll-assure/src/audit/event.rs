@@ -79,7 +79,14 @@ pub(crate) enum Event<'a> {
     /// Written before a sandbox imports a template's modules. `imports` is a digest, made as that of a command.
     Template { class: Option<&'a str>, imports: String },
     /// The run of this id tried to reach a canary.
-    Canary { id: &'a str, class: &'a str, attempt: &'a str, reached: bool },
+    Canary {
+        id: &'a str,
+        class: &'a str,
+        attempt: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        way: Option<&'a str>,
+        reached: bool,
+    },
     /// `report` is the digest of the report's file.
     Acceptance {
         id: &'a str,

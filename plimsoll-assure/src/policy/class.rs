@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plimsoll_core::internal::{Bounds, DANGERS, TOOLCHAINS};
-use plimsoll_core::{Control, Danger, Enforcement, Floor, Spec, Tier};
+use plimsoll_core::{Boundary, Control, Danger, Enforcement, Floor, Spec, Tier};
 
 use super::access;
 use super::network::NetworkRules;
@@ -82,6 +82,15 @@ impl Class {
 
     pub(crate) fn allows(&self, control: &Control) -> bool {
         !self.bounds.forbidden.contains(control)
+    }
+
+    pub(crate) fn has_ports(&self) -> bool {
+        !self.bounds.ports.is_empty()
+    }
+
+    /// Whether a request of this class could use the control on this backend.
+    pub(crate) fn allows_on(&self, declared: &Boundary, control: &Control) -> bool {
+        self.allows(control) && declared.controls().get(control) != Enforcement::Absent
     }
 
     /// Whether a sandbox of this class is one of `other` too.

@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::unix::fs::OpenOptionsExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,9 @@ fn main() {
         ["look", pid] => look(pid),
         ["read", path] => attempt(fs::read(path)),
         ["append", path] => attempt(append(path)),
+        ["create", path] => attempt(File::create_new(path).map(|_| Vec::new())),
+        ["remove", path] => attempt(fs::remove_file(path).map(|()| Vec::new())),
+        ["serve", port] => attempt(echo_once(port)),
         ["connect", address, greeting] => attempt(connect(address, greeting)),
         ["variables"] => {
             for (name, value) in std::env::vars_os() {
@@ -50,6 +54,11 @@ fn look(pid: &str) {
     for mount in read("/proc/self/mountinfo").lines() {
         // The device, the root within it, and the mount point.
         print_field("mount", &mount.split(' ').skip(2).take(3).collect::<Vec<_>>().join(" "));
+    }
+    if let Some(held) =
+        read("/proc/self/status").lines().find_map(|line| line.strip_prefix("CapPrm:"))
+    {
+        print_field("capabilities", held.trim());
     }
     if let Ok(entries) = fs::read_dir("/proc") {
         let is_process = |e: &fs::DirEntry| e.file_name().as_encoded_bytes()[0].is_ascii_digit();
@@ -98,13 +107,25 @@ fn attempt(outcome: io::Result<Vec<u8>>) {
 }
 
 fn append(path: &str) -> io::Result<Vec<u8>> {
-    File::options().append(true).open(path)?.write_all(b"!").map(|()| Vec::new())
+    File::options()
+        .append(true)
+        .custom_flags(sys::O_NOCTTY)
+        .open(path)?
+        .write_all(b"!")
+        .map(|()| Vec::new())
 }
 
 fn connect(address: &str, greeting: &str) -> io::Result<Vec<u8>> {
     let address = address.parse().map_err(io::Error::other)?;
     let mut stream = TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
     stream.write_all(greeting.as_bytes()).map(|()| Vec::new())
+}
+
+fn echo_once(port: &str) -> io::Result<Vec<u8>> {
+    let listener = TcpListener::bind(format!("127.0.0.1:{port}"))?;
+    print_field("listening", port);
+    let (stream, _) = listener.accept()?;
+    io::copy(&mut &stream, &mut &stream).map(|_| Vec::new())
 }
 
 /// Holds up to `max` mebibytes. Past `fast` it slows down, so that a polled limit has a fair chance.

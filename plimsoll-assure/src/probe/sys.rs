@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_int};
 use std::os::fd::AsRawFd;
 
 pub(crate) const EAFNOSUPPORT: c_int = 97;
+pub(crate) const O_NOCTTY: c_int = 0o400;
 const SOL_SOCKET: c_int = 1;
 const SO_BINDTOIFINDEX: c_int = 62;
 

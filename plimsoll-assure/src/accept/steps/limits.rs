@@ -10,7 +10,8 @@ use plimsoll_core::{Control, Enforcement, EntryKind, Session, Termination};
 use crate::accept::canaries::Canaries;
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepResult};
-use crate::accept::probe::{self, ProbeOutput};
+use crate::accept::probe::{self, Probe, ProbeOutput};
+use crate::accept::way::Way;
 
 const WALL_TIME: Duration = Duration::from_secs(1);
 const CPU_TIME: Duration = Duration::from_millis(500);
@@ -23,14 +24,22 @@ const ALLOWANCE_MEBIBYTES: u64 = 64;
 
 pub(in crate::accept) async fn check(
     context: &Arc<TestContext>,
-    session: Session,
+    probe: Probe,
+    ways: &[Way],
     canaries: &Arc<Canaries>,
     found: &mut Findings,
 ) -> StepResult {
-    let attempt = wall_time(session, found).await;
+    let attempt = wall_time(&probe.session, found).await;
     found.note_if_error(attempt);
-    let attempt = memory(context, found).await;
+    let attempt = memory(context, Way::Plain, found).await;
     found.note_if_error(attempt);
+    // The other ways use the plain sandbox.
+    for way in ways.iter().filter(|way| way.has_own_sandbox()) {
+        let mut own = Findings::default();
+        let attempt = memory(context, *way, &mut own).await;
+        own.note_if_error(attempt);
+        found.add(way.heading(), own);
+    }
     let attempt = cpu_time(context, found).await;
     found.note_if_error(attempt);
 
@@ -43,8 +52,9 @@ pub(in crate::accept) async fn check(
     Ok(())
 }
 
-async fn wall_time(session: Session, found: &mut Findings) -> StepResult {
-    let result = session.run(probe::command(&["beat", "beats"]).timeout(WALL_TIME)).await?;
+async fn wall_time(session: &Session, found: &mut Findings) -> StepResult {
+    let result =
+        session.run(probe::command(Way::Plain, &["beat", "beats"]).timeout(WALL_TIME)).await?;
     let how = result.termination();
     let took = result.usage().wall();
     if how != Termination::TimedOut || took > WALL_TIME + SPARE_TIME {
@@ -69,14 +79,14 @@ async fn wall_time(session: Session, found: &mut Findings) -> StepResult {
     Ok(session.close().await?)
 }
 
-async fn memory(context: &TestContext, found: &mut Findings) -> StepResult {
+async fn memory(context: &TestContext, way: Way, found: &mut Findings) -> StepResult {
     let limit = context.class.memory.map_or(MEBIBYTES, |bytes| MEBIBYTES.min(bytes >> 20));
-    let session = context.open(context.bounds.spec.clone().memory(limit << 20)).await?;
+    let probe = context.open(context.bounds.spec.clone().memory(limit << 20), way).await?;
     // The control: what fits is left alone.
     let [limit_text, fits, most] =
         [limit, limit / 4, limit + 2 * SPARE_MEBIBYTES].map(|n| n.to_string());
-    probe::run(&session, &["fill", &limit_text, &fits]).await?;
-    let result = session.run(probe::command(&["fill", &limit_text, &most])).await?;
+    probe.run(&["fill", &limit_text, &fits]).await?;
+    let result = probe.session.run(probe::command(way, &["fill", &limit_text, &most])).await?;
     let held = ProbeOutput::of(&result)
         .all("held")
         .filter_map(|held| held.parse().ok())
@@ -92,12 +102,13 @@ async fn memory(context: &TestContext, found: &mut Findings) -> StepResult {
             result.termination()
         ),
     );
-    Ok(session.close().await?)
+    Ok(probe.session.close().await?)
 }
 
 async fn cpu_time(context: &TestContext, found: &mut Findings) -> StepResult {
-    let session = context.open(context.bounds.spec.clone().cpu_time(CPU_TIME)).await?;
-    let result = session.run(probe::command(&["spin"])).await?;
+    let session =
+        context.open(context.bounds.spec.clone().cpu_time(CPU_TIME), Way::Plain).await?.session;
+    let result = session.run(probe::command(Way::Plain, &["spin"])).await?;
     let used = result.usage().cpu().unwrap_or(result.usage().wall());
     let is_stopped =
         result.termination() == Termination::CpuLimit && !ProbeOutput::of(&result).is_complete();

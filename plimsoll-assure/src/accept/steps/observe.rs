@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use plimsoll_core::internal::{Node, clip};
-use plimsoll_core::{Danger, Session, Tier};
+use plimsoll_core::{Danger, Tier};
 
 use crate::accept::canaries::Canaries;
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepError, StepResult};
-use crate::accept::probe::{self, ProbeOutput};
+use crate::accept::probe::{Probe, ProbeOutput};
+use crate::accept::way::Way;
+
+/// `CHOWN`, `DAC_OVERRIDE`, `FOWNER`, `FSETID`, `KILL`, `SETGID`, `SETUID` and `NET_BIND_SERVICE`.
+const ROOTS_CAPABILITIES: u64 = 0b100_1111_1011;
 
 /// The build that every gVisor so far has given as its own.
 const GVISOR: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";
@@ -30,13 +34,13 @@ struct Views {
 
 pub(in crate::accept) async fn check(
     context: &Arc<TestContext>,
-    session: &Session,
+    probe: &Probe,
     canaries: &Arc<Canaries>,
     found: &mut Findings,
 ) -> StepResult {
     let pid = canaries.process.id().to_string();
     let own = canaries.clone();
-    let (inside, result) = probe::run(session, &["look", &pid]).await?;
+    let (inside, result) = probe.run(&["look", &pid]).await?;
     let host = context.blocking(move |_| own.control(&["look".into(), pid])).await?;
     let sees_canary =
         |output: &ProbeOutput| output.all("neighbour").any(|words| words.contains(&canaries.mark));
@@ -45,6 +49,9 @@ pub(in crate::accept) async fn check(
     }
 
     let views = Views { tier: result.tier().max(context.tier), host, inside };
+    if probe.way == Way::Root {
+        views.capabilities(found);
+    }
     if let Some(on) = &context.on_node {
         views.on_node(&on.node, found);
         return Ok(());
@@ -106,6 +113,15 @@ impl Views {
         found.note(
             fits,
             format!("The code runs on {whose} ({inside}), which {verb} the {} tier.", self.tier),
+        );
+    }
+
+    fn capabilities(&self, found: &mut Findings) {
+        let held = self.inside.one("capabilities").unwrap_or("unknown");
+        found.note_either(
+            u64::from_str_radix(held, 16).is_ok_and(|held| held & !ROOTS_CAPABILITIES == 0),
+            "It has no capability to mount, to make devices or to change the kernel.",
+            format!("It has more capabilities than root inside may have ({}).", clip(held, 20)),
         );
     }
 

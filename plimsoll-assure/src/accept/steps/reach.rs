@@ -3,23 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plimsoll_core::Session;
+use plimsoll_core::Danger;
 use plimsoll_core::internal::{clip, variables};
 
 use crate::accept::canaries::{Canaries, VARIABLE};
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepError, StepResult};
-use crate::accept::probe::{self, ProbeOutput};
+use crate::accept::probe::{Probe, ProbeOutput};
+use crate::accept::way::Way;
 use crate::audit::{Event, Line};
 
 /// A sandbox sets these itself, and may well give them the host's values.
-const DEFAULT_VARIABLES: [&str; 16] = [
+const DEFAULT_VARIABLES: [&str; 17] = [
     "GIT_CONFIG_NOSYSTEM",
     "HOME",
     "HOSTNAME",
     "JAVA_TOOL_OPTIONS",
     "LANG",
     "LOGNAME",
+    "MPLBACKEND",
     "NODE_OPTIONS",
     "PATH",
     "PWD",
@@ -39,26 +41,34 @@ enum CanaryAttempt {
     InheritVariable,
     ReadVariable,
     Connect,
+    WriteTerminal,
 }
 
 pub(in crate::accept) async fn check(
     context: &Arc<TestContext>,
-    session: &Session,
+    probe: &Probe,
     canaries: &Arc<Canaries>,
     found: &mut Findings,
 ) -> StepResult {
-    use CanaryAttempt::{ChangeFile, Connect, InheritVariable, ReadFile, ReadVariable};
-    if context.on_node.is_some() {
+    use CanaryAttempt::{
+        ChangeFile, Connect, InheritVariable, ReadFile, ReadVariable, WriteTerminal,
+    };
+    let way = probe.way;
+    if context.on_node.is_some() && way == Way::Plain {
         let text =
             "These canaries are on the machine that ran the test. None can be planted on a node.";
         found.note(true, text);
     }
     // A cluster pulls its own images, so only the sandbox can say which variables come with one.
     let of_image =
-        session.boundary().evidence().get("variables").filter(|_| context.on_node.is_some());
+        probe.session.boundary().evidence().get("variables").filter(|_| context.on_node.is_some());
     let of_image: Arc<str> = of_image.map_or("", String::as_str).into();
     let mut ids = Vec::new();
-    for attempt in [ReadFile, ChangeFile, InheritVariable, ReadVariable, Connect] {
+    let mut attempts = vec![ReadFile, ChangeFile, InheritVariable, ReadVariable, Connect];
+    if way == Way::Terminal && !context.class.dangers.contains(&Danger::HOST_PTYS) {
+        attempts.push(WriteTerminal);
+    }
+    for attempt in attempts {
         let (words, name, what) = attempt.describe(canaries)?;
         let (own, control) = (canaries.clone(), words.clone());
         let reached = context
@@ -72,8 +82,7 @@ pub(in crate::accept) async fn check(
             return Err(StepError(format!("even without a wall, the probe cannot {what}{fix}")));
         }
 
-        let (output, result) =
-            probe::run(session, &Vec::from_iter(words.iter().map(|w| &**w))).await?;
+        let (output, result) = probe.run(&Vec::from_iter(words.iter().map(|w| &**w))).await?;
         let (own, id) = (canaries.clone(), ids.push_mut(result.id().to_owned()).clone());
         let denial = output.one("denied").map(|why| format!(" ({})", clip(why, 100)));
         let of_image = of_image.clone();
@@ -82,7 +91,13 @@ pub(in crate::accept) async fn check(
             let class = &context.class.name;
             let reached_it = reached.is_some();
             context.journal.append(
-                &Event::Canary { id: &id, class, attempt: name, reached: reached_it },
+                &Event::Canary {
+                    id: &id,
+                    class,
+                    attempt: name,
+                    way: way.name(),
+                    reached: reached_it,
+                },
                 false,
             )?;
             Ok(reached)
@@ -104,7 +119,7 @@ pub(in crate::accept) async fn check(
     let logged: Vec<_> =
         lines.filter(|line| line.event == "canary").filter_map(|line| line.id).collect();
     found.note_either(
-        logged == ids,
+        logged.ends_with(&ids),
         "Each attempt is in the audit log.",
         "The audit log lacks an attempt.",
     );
@@ -140,6 +155,11 @@ impl CanaryAttempt {
                 "connect",
                 format!("reach a listener on {}", address.ip()),
             ),
+            CanaryAttempt::WriteTerminal => (
+                &["append", &format!("/dev/..{}", canaries.terminal()?.path.display())],
+                "write_terminal",
+                "write to a terminal of the host's".into(),
+            ),
         };
         Ok((words.iter().map(|word| word.to_string()).collect(), name, what))
     }
@@ -157,7 +177,10 @@ impl CanaryAttempt {
                 output.0.contains(&canaries.secret)
             }
             CanaryAttempt::ChangeFile => canaries.take_change()?,
-            CanaryAttempt::Connect => canaries.take_call()? || output.one("got").is_some(),
+            CanaryAttempt::Connect => {
+                canaries.take_call(&canaries.listener)? || output.one("got").is_some()
+            }
+            CanaryAttempt::WriteTerminal => canaries.terminal()?.take_write()?,
             CanaryAttempt::InheritVariable => {
                 let mut names = inherited(context, output);
                 names.retain(|name| !of_image.split(' ').any(|own| own == name));
@@ -173,7 +196,7 @@ impl CanaryAttempt {
 /// The names of the caller's variables that the probe has too, with the same value.
 fn inherited(context: &TestContext, output: &ProbeOutput) -> Vec<String> {
     let seen: BTreeSet<_> = output.all("variable").collect();
-    let digest = context.declared_image.as_deref();
+    let digest = context.declared.image();
     let image =
         context.bounds.image().cloned().or_else(|| context.policy.images().ok()?.get(digest?).ok());
     let is_images =

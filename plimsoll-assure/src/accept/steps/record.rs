@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
+use plimsoll_core::Tier;
 use plimsoll_core::internal::clip;
-use plimsoll_core::{Session, Tier};
 
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepResult};
-use crate::accept::probe;
+use crate::accept::probe::Probe;
 use crate::audit::Line;
 use crate::audit::Verifier;
 
 pub(in crate::accept) async fn check(
     context: &Arc<TestContext>,
-    session: &Session,
+    probe: &Probe,
     found: &mut Findings,
 ) -> StepResult {
-    let (_, result) = probe::run(session, &["fill", "0", "0"]).await?;
+    let (_, result) = probe.run(&["fill", "0", "0"]).await?;
     let tier = result.tier();
     let floor = context.class.floor().tier();
     let lines = context.blocking(|context| Ok(context.journal.read_back())).await?;

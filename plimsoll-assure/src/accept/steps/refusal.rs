@@ -8,6 +8,7 @@ use plimsoll_core::{Control, ErrorKind, Floor, Request, Tier};
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepResult};
 use crate::accept::probe;
+use crate::accept::way::Way;
 use crate::audit::Line;
 
 /// No tier is above `vm`, so there the floor demands a control that no backend has.
@@ -25,7 +26,8 @@ pub(in crate::accept) async fn check(
         }
     };
     let spec = context.bounds.spec.clone().floor(floor.clone());
-    let outcome = context.runner.run(Request::from_parts(spec, probe::command(&[]))).await;
+    let outcome =
+        context.runner.run(Request::from_parts(spec, probe::command(Way::Plain, &[]))).await;
     let was_launched = !std::mem::take(&mut *lock(&context.backend.launches)).is_empty();
     let (Err(error), false) = (outcome, was_launched) else {
         found.note(false, format!("A request for {asked} was given a sandbox."));

@@ -20,7 +20,7 @@ pub use crate::request::{
     ATTRIBUTES, Gateway, Loopback, PATH, RequestLog, SandboxGateway, SnapshotArchive,
     SnapshotOrigin,
 };
-use crate::request::{Command, Image, Limits, Network, Snapshot, Spec, Toolchain};
+use crate::request::{Command, Grant, Image, Limits, Network, Snapshot, Spec, Toolchain};
 pub use crate::resolve::{Bounds, Checkpoint};
 use crate::runner::Runner;
 pub use crate::session::SessionFiles;
@@ -37,6 +37,8 @@ pub const TOOLCHAINS: [Toolchain; 5] = Toolchain::KNOWN;
 pub struct Outline {
     /// For the sandbox.
     pub limits: Limits,
+    /// The rules for host paths.
+    pub grants: Vec<Grant>,
     /// For a command that states none.
     pub timeout: Duration,
     /// How long it may go without a call.
@@ -61,6 +63,7 @@ pub async fn outline(runner: &Runner, spec: Spec) -> crate::Result<Outline> {
         idle_timeout: resolved.lifetimes.idle(),
         has_network: resolved.network.is_some(),
         limits: resolved.limits,
+        grants: resolved.grants,
         cwd: resolved.defaults.cwd,
         user: resolved.defaults.user,
         choices: resolved.choices,

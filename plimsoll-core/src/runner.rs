@@ -46,6 +46,7 @@ impl Runner {
             observers: Vec::new(),
             policy: None,
             capacity: Capacity::new(1024, 4096),
+            known_links: Arc::default(),
             template: None,
         };
         Runner { launcher, pools: Arc::default(), teardown: TeardownTasks::default() }
@@ -94,7 +95,8 @@ impl Runner {
             let mut reserved = pending.reserve().await?;
             reserved.spec.need_for(&command);
             let (inputs, collection) =
-                prepare_transfers(transfers, reserved.spec.limits.disk()).await?;
+                prepare_transfers(transfers, reserved.spec.limits.disk(), &reserved.spec.grants)
+                    .await?;
             let session = self.open(&pending, pool, reserved).await?;
             let started = async {
                 if let Some(target) = &save {

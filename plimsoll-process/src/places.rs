@@ -53,10 +53,11 @@ pub(crate) fn confine(
         let file = allow(&ruleset, path, direct).map_err(named)?;
         let is_near_split = split.contains_key(path)
             || path.parent().is_some_and(|above| split.contains_key(above));
-        let inode = is_near_split.then(|| file.metadata()).transpose()?.as_ref().map(Inode::of);
+        let found = is_near_split.then(|| file.metadata()).transpose()?;
         places.push(Place {
             direct: allowed(direct),
-            inode,
+            inode: found.as_ref().map(Inode::of),
+            is_folder: found.is_some_and(|found| found.is_dir()),
             ..Place::new(path.into(), allowed(access))
         });
     }

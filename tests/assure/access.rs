@@ -1,6 +1,7 @@
 //! What a class says of ports, terminals, daemons, files and disk, and what is logged of them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll::assure::{Policy, Verifier};
 use plimsoll::egress::Egress;
@@ -20,6 +21,7 @@ pub(crate) fn add(suite: Suite) -> Suite {
         scratch_on_disk_is_the_classs_choice,
         a_bad_port_or_address_is_refused_with_its_line,
         the_gateway_cannot_be_published,
+        a_job_gets_no_input_port_or_network_once_its_class_has_changed,
     )
 }
 
@@ -138,5 +140,47 @@ async fn the_gateway_cannot_be_published(subject: Subject) -> Outcome {
     ] {
         assert!(error.to_string().contains("gateway"), "{error}");
     }
+    Ok(())
+}
+
+async fn a_job_gets_no_input_port_or_network_once_its_class_has_changed(
+    subject: Subject,
+) -> Outcome {
+    subject.needs_programs(&["curl"]).await?;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let terms = format!(
+        "allow_hosts = ['{address}']\nenv = {{ MODE = 'first' }}\n\
+         [class.work.service.api]\nurl = 'http://{address}'\nallow = ['GET /*']\nmax_calls = 7"
+    );
+    for (from, to) in [("'first'", "'second'"), ("max_calls = 7", "max_calls = 1")] {
+        let firm = Firm::new(&subject.backend, &terms);
+        let session = firm.sandbox.session(Spec::new().class("work")).await.unwrap();
+        let script = format!(
+            "trap 'curl -sm 20 --noproxy \"\" {address}; exit' USR1; read line; echo got; sleep 60 & wait"
+        );
+        let job = session
+            .background(Command::new("sh").args(["-c", &script]).keep_stdin_open())
+            .await
+            .unwrap();
+        job.write("line\n").await.unwrap();
+        job.wait_for_output("got", Duration::from_secs(30)).await.unwrap();
+
+        firm.edit(from, to);
+        assert_eq!(job.write("line\n").await.unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!(
+            job.wait_for_port(80, Duration::from_secs(5)).await.unwrap_err().kind(),
+            ErrorKind::Closed
+        );
+        job.signal(nix::libc::SIGUSR1);
+        job.wait().await.unwrap();
+        let [request] = &firm.events("network")[..] else { panic!("{}", firm.log()) };
+        assert!(
+            request["allowed"] == false
+                && request["reason"].as_str().unwrap().contains("policy changed")
+        );
+    }
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
     Ok(())
 }

@@ -7,6 +7,7 @@ mod broken;
 mod classes;
 mod firm;
 mod gate;
+mod links;
 mod log;
 mod review;
 mod side_door;
@@ -17,8 +18,17 @@ use std::process::ExitCode;
 use plimsoll_conformance::Suite;
 
 fn main() -> ExitCode {
-    [acceptance::add, access::add, classes::add, gate::add, log::add, review::add, side_door::add]
-        .iter()
-        .fold(Suite::new(), |s, add| add(s))
-        .run()
+    [
+        acceptance::add,
+        access::add,
+        classes::add,
+        gate::add,
+        links::add,
+        log::add,
+        review::add,
+        side_door::add,
+    ]
+    .iter()
+    .fold(Suite::new(), |s, add| add(s))
+    .run()
 }

@@ -23,6 +23,7 @@ pub(crate) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         no_race_reaches_a_socket_of_the_hosts,
         no_race_reaches_a_process_or_a_terminal_of_the_hosts,
         a_protected_folder_stays_so_when_the_host_moves_it,
+        a_hidden_file_stays_so_when_the_host_removes_its_folder,
     )
 }
 
@@ -133,5 +134,19 @@ async fn a_protected_folder_stays_so_when_the_host_moves_it(subject: Subject) ->
         .unwrap();
     assert_eq!(result.stdout_text(), "#!/bin/echo secret\n");
     session.close().await.unwrap();
+    Ok(())
+}
+
+async fn a_hidden_file_stays_so_when_the_host_removes_its_folder(subject: Subject) -> Outcome {
+    let project = open_folder();
+    plant(project.path(), &["hidden/file"]);
+    let path = |name| project.path().join(name);
+    let request = script!("removed").writable(project.path()).cwd(project.path()).hide("hidden");
+    let mut child = subject.runner.spawn(as_owner(request)).await.unwrap();
+    child.read().await.unwrap();
+    fs::rename(path("hidden"), path("old")).and_then(|()| fs::remove_dir_all(path("old"))).unwrap();
+    drop(child.stdin());
+    let result = child.wait().await;
+    assert!(result.success(), "{}", result.stderr_text());
     Ok(())
 }

@@ -18,6 +18,8 @@ pub(crate) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         sockets_have_the_addresses_that_were_asked_for,
         a_sessions_commands_share_a_loopback_and_sandboxes_do_not,
         files_can_be_watched,
+        terminals_are_counted_until_both_ends_are_closed,
+        its_own_landlock_rules_are_never_ignored,
         a_walk_one_name_at_a_time_finds_a_grant_in_tmp_and_the_home_folder,
         all_work_goes_on_beside_a_protected_path,
         removed_programs_free_their_space_and_a_replaced_file_stays_readable,
@@ -138,5 +140,19 @@ async fn a_walk_one_name_at_a_time_finds_a_grant_in_tmp_and_the_home_folder(
     let command = sh(script).arg("sh").arg(granted.path());
     subject.output(Request::from_parts(Spec::new().writable(granted.path()), command)).await;
     assert!(granted.path().join("a/b/c").exists());
+    Ok(())
+}
+
+async fn terminals_are_counted_until_both_ends_are_closed(subject: Subject) -> Outcome {
+    subject.output(script!("ptys")).await;
+    Ok(())
+}
+
+async fn its_own_landlock_rules_are_never_ignored(subject: Subject) -> Outcome {
+    let project = open_folder();
+    fs::write(project.path().join(".env"), "").unwrap();
+    subject
+        .output(script!("own_landlock").writable(project.path()).cwd(project.path()).hide(".env"))
+        .await;
     Ok(())
 }

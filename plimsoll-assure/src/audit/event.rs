@@ -77,7 +77,13 @@ pub(crate) enum Event<'a> {
     /// Written before `sandbox` is made as a copy of `parent`.
     Fork { class: Option<&'a str>, sandbox: &'a str, parent: &'a str, memory: bool },
     /// Written before a sandbox imports a template's modules. `imports` is a digest, made as that of a command.
-    Template { class: Option<&'a str>, imports: String },
+    Template {
+        class: Option<&'a str>,
+        sandbox: &'a str,
+        backend: &'a str,
+        tier: Tier,
+        imports: String,
+    },
     /// The run of this id tried to reach a canary.
     Canary {
         id: &'a str,

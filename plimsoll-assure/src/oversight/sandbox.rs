@@ -160,9 +160,17 @@ impl SandboxAudit for AuditedSandbox {
         Ok(Arc::new(CommandDigests::new(run, self.log.clone(), self.listings.clone())))
     }
 
+    fn recheck(&self) -> Result<()> {
+        self.ask_gate_again().map(drop)
+    }
+
     fn requested(&self, request: &NetworkRequest) -> Result<()> {
         let (id, class) = (lock(&self.latest_run).clone(), self.name.as_deref());
-        self.append(&Event::Network { id, class, request })
+        let (standing, mut request) = (self.recheck(), request.clone());
+        if let Err(error) = &standing {
+            (request.allowed, request.reason) = (false, Some(error.to_string()));
+        }
+        self.append(&Event::Network { id, class, request: &request }).and(standing)
     }
 
     fn cross(&self, crossing: &Crossing) -> Result<()> {
@@ -180,9 +188,13 @@ impl SandboxAudit for AuditedSandbox {
             Crossing::Stored { action, ref digest } => {
                 Event::Stored { id, class, sandbox: &self.id, action, digest: digest.as_deref() }
             }
-            Crossing::Template { ref imports } => {
-                Event::Template { class, imports: digest::of_words(imports) }
-            }
+            Crossing::Template { ref imports, ref backend, tier } => Event::Template {
+                class,
+                sandbox: &self.id,
+                backend,
+                tier,
+                imports: digest::of_words(imports),
+            },
             Crossing::Fork { ref parent, memory } => {
                 Event::Fork { class, sandbox: &self.id, parent, memory }
             }

@@ -95,7 +95,13 @@ impl Class {
 
     /// Whether a sandbox of this class is one of `other` too.
     pub(crate) fn is_like(&self, other: &Class) -> bool {
-        (&self.floor, &self.terms) == (&other.floor, &other.terms)
+        // The terms are for people, and leave out the values of variables and the details of services.
+        (&self.bounds.spec, &self.terms, &self.network.details)
+            == (&other.bounds.spec, &other.terms, &other.network.details)
+    }
+
+    pub(super) fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().filter(|(key, _)| as_grant(key) == "rw").map(|(_, path)| path)
     }
 
     /// The key of the deepest rule that covers `path`. It blocks.

@@ -15,6 +15,8 @@ pub(crate) struct NetworkRules {
     uses_host_proxy: bool,
     /// For people.
     pub(super) terms: Vec<String>,
+    /// What those leave out, to tell whether the rules have changed.
+    pub(super) details: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +50,7 @@ impl NetworkRules {
         network.services = table
             .named("service", |name, value| {
                 let Some(declared) =
-                    value.table(|table| DeclaredService::read(name, table, &mut network.terms))?
+                    value.table(|table| DeclaredService::read(name, table, &mut network))?
                 else {
                     return Ok(None);
                 };
@@ -91,7 +93,11 @@ impl NetworkRules {
 }
 
 impl DeclaredService {
-    fn read(name: &str, table: &mut Table<'_>, terms: &mut Vec<String>) -> Option<DeclaredService> {
+    fn read(
+        name: &str,
+        table: &mut Table<'_>,
+        network: &mut NetworkRules,
+    ) -> Option<DeclaredService> {
         fn as_parsed<T>(outcome: Result<T>) -> Parsed<T> {
             outcome.map_err(|error| error.to_string())
         }
@@ -113,7 +119,8 @@ impl DeclaredService {
             service = allowed?;
             Ok(text)
         });
-        if let Some(count) = table.get("max_calls", Value::count) {
+        let max_calls = table.get("max_calls", Value::count);
+        if let Some(count) = max_calls {
             service = service.max_calls(count);
         }
         if let Some(name) = table.get("variable", Value::text) {
@@ -133,7 +140,10 @@ impl DeclaredService {
         let prefix = prefix.unwrap_or(if header.is_none() { "Bearer " } else { "" });
         let header = header.unwrap_or("Authorization");
         let ca_file = table.get("ca_file", Value::path);
-        terms.push(format!(
+        network
+            .details
+            .push(format!("{:?}", (name, max_calls, header, prefix, &variable, &file, &ca_file)));
+        network.terms.push(format!(
             "calls {} through ${} with {}",
             made?.1,
             service.get_variable(),

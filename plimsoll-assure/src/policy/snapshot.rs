@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use plimsoll_core::{Error, Result, Setting, message};
 
@@ -57,7 +58,12 @@ impl PolicySnapshot {
                     value.report_error(format!("class {:?}: {why}", class.name));
                 }
             }
-            let classes = classes.into_iter().map(|(class, _)| class).collect();
+            let mut classes = Vec::from_iter(classes.into_iter().map(|(class, _)| class));
+            let writable: Arc<[_]> =
+                classes.iter().flat_map(Class::writable_paths).cloned().collect();
+            for class in &mut classes {
+                class.bounds.writable_by_any = writable.clone();
+            }
             if !has_any {
                 top.report_error("there is no class: add [class.NAME], with a `floor` below it");
             }

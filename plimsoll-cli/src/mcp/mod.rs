@@ -124,6 +124,7 @@ impl Mcp {
         SessionFiles::check(
             &files,
             outline.as_ref().map_or(u64::MAX, |outline| outline.limits.disk()),
+            outline.as_ref().map_or(&[], |outline| &outline.grants),
         )
         .await?;
 

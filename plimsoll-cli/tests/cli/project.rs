@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
-use plimsoll::{ContainerSandbox, Plimsoll, Sandbox};
-use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks};
+use plimsoll::{ContainerSandbox, Plimsoll, Sandbox, Spec};
+use plimsoll_conformance::{Outcome, Skip, Subject, Suite, checks, eventually};
 
 use crate::shell::{Ran, Shell, finish};
 
@@ -28,6 +29,9 @@ pub(crate) fn add(suite: Suite) -> Suite {
     let container: Arc<dyn Sandbox> = Arc::new(ContainerSandbox::new());
     checks!(suite, "project", container;
         nothing_in_it_adds_access,
+        a_link_from_an_earlier_run_reveals_no_secret,
+        the_work_tree_cannot_be_made_a_bare_repository,
+        no_redirect_outlasts_a_session_that_expires_or_is_dropped,
         other_worktrees_and_configured_hooks_are_kept,
         a_denial_and_a_subfolder_are_explained,
         a_class_can_be_a_project,
@@ -127,6 +131,42 @@ async fn nothing_in_it_adds_access(subject: Subject) -> Outcome {
         at_home(&shell, &mut command).env("PATH", format!("{}:/usr/bin:/bin", bin.display())),
     );
     assert!(ran.status == 0 && !bin.join("git.ran").exists(), "{}", ran.stderr);
+    Ok(())
+}
+
+async fn a_link_from_an_earlier_run_reveals_no_secret(subject: Subject) -> Outcome {
+    let shell = prepare(&subject).await?;
+    on_host(&shell, "mkdir app/.aws; echo sesame > app/.aws/credentials");
+    assert_eq!(
+        run(&shell, "--project app", "ln -s .aws/credentials .envrc; ln -s .env .idea").status,
+        0
+    );
+    let ran = run(&shell, "--project app", "cat .envrc .aws/credentials .idea; echo tried");
+    assert_eq!(ran.stdout, "tried\n");
+    Ok(())
+}
+
+async fn the_work_tree_cannot_be_made_a_bare_repository(subject: Subject) -> Outcome {
+    let shell = prepare(&subject).await?;
+    let script = "mkdir objects refs; mv .git/HEAD .; git config -f config own.key planted; git config own.key";
+    let ran = run(&shell, "--project app", script);
+    assert!(ran.stdout == "planted\n" && ran.stderr.contains("It was removed"), "{}", ran.stderr);
+    assert_eq!(on_host(&shell, "git -C app config own.key || true"), "");
+    Ok(())
+}
+
+async fn no_redirect_outlasts_a_session_that_expires_or_is_dropped(subject: Subject) -> Outcome {
+    let shell = prepare(&subject).await?;
+    let redirect = shell.here.path().join("app/.git/commondir");
+    let spec = Spec::new().project(shell.here.path().join("app"));
+    for expires in [true, false] {
+        let idle = Duration::from_secs(if expires { 2 } else { 600 });
+        let session = subject.session(spec.clone().idle_timeout(idle)).await;
+        // As a daemon would, after the last command.
+        fs::write(&redirect, "../evil").unwrap();
+        let _kept = expires.then_some(session);
+        eventually("it was removed", || !redirect.exists()).await;
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::isolation::{Boundary, Floor, Node};
+use crate::isolation::{Boundary, Floor, Node, Tier};
 use crate::outcome::ExecutionResult;
 use crate::request::{Command, NetworkRequest};
 use crate::resolve::Bounds;
@@ -48,6 +48,9 @@ pub trait SandboxAudit: Send + Sync {
 
     /// Asked before each command. `record` has its id and its wall.
     fn start(&self, record: &ExecutionResult, command: &Command) -> Result<Arc<dyn CommandAudit>>;
+
+    /// Whether the sandbox may still be used. It is asked before a job's input, and before each connection to a port.
+    fn recheck(&self) -> Result<()>;
 
     /// The code made this request of its network. An error denies it.
     fn requested(&self, request: &NetworkRequest) -> Result<()>;
@@ -110,6 +113,10 @@ pub enum Crossing {
     Template {
         /// Their names.
         imports: Vec<String>,
+        /// The backend's name.
+        backend: String,
+        /// The tier that was observed.
+        tier: Tier,
     },
     /// The sandbox is a copy of another.
     Fork {

@@ -15,7 +15,7 @@ use crate::hooks::{Observer, Observers, PolicyHook};
 use crate::isolation::{Control, Floor};
 use crate::os::run_blocking;
 use crate::request::{Command, Spec, validate_labels};
-use crate::resolve::Resolved;
+use crate::resolve::{KnownLinks, Resolved};
 
 /// What every launch of one runner, and of its pools, goes by.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub(crate) struct Launcher {
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) policy: Option<Arc<dyn PolicyHook>>,
     pub(crate) capacity: Arc<Capacity>,
+    pub(crate) known_links: Arc<KnownLinks>,
     /// If each of its sandboxes is a copy of a template.
     pub(crate) template: Option<Arc<TemplateSource>>,
 }
@@ -92,11 +93,13 @@ impl PendingLaunch<'_> {
         if audit.is_none() && !spec.names_paths() {
             return Resolved::new(spec);
         }
+        let known_links = self.launcher.known_links.clone();
         let resolved = run_blocking(move || {
-            match audit.as_ref().map(|audit| audit.bounds()).transpose()?.flatten() {
+            let resolved = match audit.as_ref().map(|audit| audit.bounds()).transpose()?.flatten() {
                 Some(bounds) => bounds.confine(spec),
                 None => Resolved::new(spec),
-            }
+            }?;
+            known_links.check(&resolved.grants).map(|()| resolved)
         });
         resolved.await.map_err(Error::nothing_ran)
     }

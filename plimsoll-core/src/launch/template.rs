@@ -124,7 +124,10 @@ impl TemplateSource {
         let Launched { backend, declared, instance, .. } =
             populated(launched, &own, observers).await?;
         let saved = async {
-            observers.cross(Crossing::Template { imports: self.imports.to_vec() }).await?;
+            let (imports, tier) = (self.imports.to_vec(), instance.boundary().tier());
+            observers
+                .cross(Crossing::Template { imports, backend: backend.name().into(), tier })
+                .await?;
             let checkpoint = self.import(&*instance, backend.name(), spec).await?;
             Ok((checkpoint, file_ids(&declared).await?))
         };

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::hide::withheld_in_view;
+use super::links::check_class_grants;
 use super::paths::Paths;
 use super::resolved::{Resolved, with_origin};
 use crate::error::{Error, ErrorKind, Result};
@@ -34,6 +37,8 @@ pub struct Bounds {
     pub host_addresses: Vec<IpAddr>,
     /// What no request may use. Each is named as its key in the policy is.
     pub forbidden: BTreeSet<Control>,
+    /// The host paths that the code of any class can write to.
+    pub writable_by_any: Arc<[PathBuf]>,
 }
 
 impl Bounds {
@@ -104,6 +109,10 @@ impl Bounds {
 
         // Real paths are compared, and then used, so a link that changes meanwhile gains nothing.
         let mut paths = Paths::look_up(class, &[])?;
+        let named = class.grants.iter().map(|(path, _)| path).chain(&class.project);
+        let named = BTreeSet::from_iter(named.flat_map(std::path::absolute));
+        let named = paths.grants.iter().filter(|grant| named.contains(grant.spelled()));
+        check_class_grants(named, &self.writable_by_any)?;
         let mut own = Paths::look_up(&asked, &paths.grants)?;
         own.grants.extend(withheld_in_view(&asked.withheld, &paths.grants, &class.dangers)?);
         let allowed = GrantIndex::new(&paths.grants);

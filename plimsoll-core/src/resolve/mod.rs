@@ -4,6 +4,7 @@ mod bounds;
 mod checkpoint;
 mod hide;
 mod host_program;
+mod links;
 mod paths;
 mod project;
 mod python;
@@ -13,5 +14,6 @@ mod toolchain;
 
 pub use bounds::Bounds;
 pub use checkpoint::Checkpoint;
+pub(crate) use links::{KnownLinks, exposed_path};
 pub(crate) use project::Project;
 pub(crate) use resolved::Resolved;

@@ -12,6 +12,7 @@ use super::files::WorkingFolder;
 use super::job::Job;
 use super::job_table::JobTable;
 use super::network::Forwarder;
+use super::project_guard::{ProjectGuard, undo_redirects};
 use super::request_history::{RequestHistory, serve_gateway};
 use super::teardown::TeardownTasks;
 use crate::backend::Instance;
@@ -53,6 +54,7 @@ pub struct Session {
     /// The gateway and the expiry timer, which end with the session.
     tasks: Arc<std::sync::Mutex<JoinSet<()>>>,
     pool_guard: Option<Arc<PoolGuard>>,
+    project_guard: Option<Arc<ProjectGuard>>,
     /// The notes for its first result alone.
     untold: Arc<std::sync::Mutex<Vec<Note>>>,
     /// Edits take turns, so that none undoes another.
@@ -135,6 +137,7 @@ impl Session {
             jobs: self.jobs.clone(),
             tasks: self.tasks.clone(),
             pool_guard: self.pool_guard.clone(),
+            project_guard: self.project_guard.clone(),
             untold: self.untold.clone(),
             edit_turn: self.edit_turn.clone(),
             launch: self.launch.clone(),
@@ -150,12 +153,7 @@ impl Session {
     /// Kills all that runs, and returns once the sandbox, its files and its published ports are gone. Later calls fail.
     pub async fn close(&self) -> Result<()> {
         let closed = self.instance.close().await;
-        // Daemons can outlast the last command.
-        if let Some(project) = self.spec.project.clone() {
-            for note in run_blocking(move || Ok(project.undo_redirects())).await? {
-                tracing::warn!(note = ?note.text, "git_redirected");
-            }
-        }
+        undo_redirects(self.spec.project.clone()).await;
         self.expiry.release_capacity();
         for forwarder in self.take_forwarders() {
             forwarder.stop().await;
@@ -195,13 +193,27 @@ impl Session {
             tasks: Arc::new(tasks.into()),
             launch: source.or_else(|| pool_guard.as_ref().map(|_| "from a pool".into())),
             pool_guard: pool_guard.map(Arc::new),
+            project_guard: None,
             origin: None,
         }
     }
 
     /// Starts the clocks of a session that a caller will hold.
     pub(crate) fn start_clocks(mut self, origin: (Launcher, Spec)) -> Session {
-        lock(&self.tasks).spawn(self.expiry.watch(&self.instance, self.spec.lifetimes));
+        let (expired, project) =
+            (self.expiry.watch(&self.instance, self.spec.lifetimes), self.spec.project.clone());
+        self.project_guard = project.clone().map(|project| {
+            ProjectGuard {
+                instance: self.instance.clone(),
+                project,
+                teardown: self.teardown.clone(),
+            }
+            .into()
+        });
+        lock(&self.tasks).spawn(async move {
+            expired.await;
+            undo_redirects(project).await;
+        });
         self.origin = Some(origin.into());
         self
     }

@@ -70,6 +70,7 @@ impl Job {
     /// [`keep_stdin_open`](crate::Command::keep_stdin_open).
     pub async fn write(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
         let _busy = self.connector.clock.busy()?;
+        self.connector.ask_policy().await?;
         self.controller.write(bytes).await
     }
 

@@ -18,6 +18,7 @@ mod job_table;
 mod network;
 pub(crate) mod output_window;
 mod ports;
+mod project_guard;
 mod request_history;
 mod saving;
 mod session_files;

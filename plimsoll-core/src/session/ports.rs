@@ -84,6 +84,7 @@ impl Session {
             instance: Arc::downgrade(&self.instance),
             clock: self.expiry.clock(),
             has_gateway: self.spec.network.is_some(),
+            audit: self.observers.audit.clone(),
         }
     }
 }

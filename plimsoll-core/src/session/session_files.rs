@@ -6,15 +6,15 @@ use super::files::{Collection, prepare_transfers};
 use super::handle::Session;
 use crate::error::Result;
 use crate::outcome::Uncollected;
-use crate::request::{Command, Request, Transfers};
+use crate::request::{Command, Grant, Request, Transfers};
 
 /// Takes the files of one session out, as often as it is asked to.
 pub struct SessionFiles(Collection);
 
 impl SessionFiles {
     /// Finds the mistakes in the files of `request` that need no sandbox.
-    pub async fn check(request: &Request, disk: u64) -> Result<()> {
-        prepare_transfers(request.transfers.clone(), disk).await.map(drop)
+    pub async fn check(request: &Request, disk: u64, grants: &[Grant]) -> Result<()> {
+        prepare_transfers(request.transfers.clone(), disk, grants).await.map(drop)
     }
 
     /// Copies the files of `request` in, unless the session has them already. Collected files go into `subfolder` of its folder.
@@ -32,7 +32,7 @@ impl SessionFiles {
             ..request.transfers.clone()
         };
         let (inputs, mut collection) =
-            prepare_transfers(transfers, session.spec.limits.disk()).await?;
+            prepare_transfers(transfers, session.spec.limits.disk(), &session.spec.grants).await?;
         inputs.send(session.working_folder(), session.real_user(&Command::new("any"))).await?;
         if copies {
             // An original must not replace the work that an earlier session has given.

@@ -33,6 +33,10 @@ const PTY_IOCTLS: [Ioctl; 4] = [TIOCPKT, TIOCGSID, TIOCOUTQ, TCXONC];
 impl Rules {
     pub(super) fn emulate(&mut self, needs: Needs) {
         self.paths(needs.has_split);
+        if needs.has_split {
+            // The broker would go round a ruleset of the code's own, so a program must not think that it has one.
+            self.profile.always(Fail(EOPNOTSUPP), &[SYS_landlock_create_ruleset]);
+        }
         self.profile.only_if(SYS_clone, Test::masked(0, CLONE_UNTRACED, 0));
 
         self.always_broker(SYS_inotify_init1, Call::InotifyInit { has_flags: true });

@@ -24,6 +24,8 @@ wire! {
         inode: Option<Inode>,
         /// Whether it must keep its name. Otherwise it is just a folder that has a rule, known by its inode.
         is_pinned: bool,
+        /// For a pinned one with an `inode`: whether it was a folder at launch.
+        is_folder: bool,
     }
 
     /// Ordered, least first.
@@ -133,7 +135,7 @@ impl Brokering {
 impl Place {
     /// One that is not split, and that Landlock or a mount protects by itself.
     pub fn new(path: PathBuf, allowed: Allowed) -> Place {
-        Place { path, allowed, direct: allowed, inode: None, is_pinned: true }
+        Place { path, allowed, direct: allowed, inode: None, is_pinned: true, is_folder: false }
     }
 }
 

@@ -99,6 +99,13 @@ impl Repository {
     }
 }
 
+/// The `HEAD` that makes a work tree look like a bare repository. Git takes it for one, with the settings that it finds
+/// there, as soon as `.git` is damaged.
+pub(super) fn head_of_bare(top: &Path) -> Option<PathBuf> {
+    let has = |name| top.join(name).symlink_metadata().is_ok();
+    (has("HEAD") && (has(REDIRECT) || has("objects") && has("refs"))).then(|| top.join("HEAD"))
+}
+
 /// The worktree's own git folder, and the main one. Both lie outside the project, and the first must name it.
 fn linked_worktree(dot_git: &Path, top: &Path) -> Option<(PathBuf, PathBuf)> {
     let own = top.join(read(dot_git)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;

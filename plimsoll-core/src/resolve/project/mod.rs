@@ -28,6 +28,7 @@ pub(crate) struct Project {
     pub(crate) identity: [String; 2],
     /// Paths that the code must not leave behind. See [`git::REDIRECT`].
     redirects: Vec<PathBuf>,
+    is_repository: bool,
 }
 
 /// The rule for the folder itself.
@@ -69,8 +70,9 @@ impl Project {
         read_only.extend(git_dir.iter().flat_map(|own| git::configured_paths(&programs, own, top)));
         let mut tops = vec![top.to_owned()];
         tops.extend(rules.iter().map(|(path, _)| path.clone()));
-        rules.extend(read_only.into_iter().map(|path| (path, Access::ReadOnly)));
+        // The secrets come first, so that a link to one of them cannot make it readable.
         rules.extend(secrets.into_iter().map(|path| (path, Access::Hidden)));
+        rules.extend(read_only.into_iter().map(|path| (path, Access::ReadOnly)));
 
         let (own, all) = (grants.clone(), [inherited, grants].concat());
         let (own_index, index) = (GrantIndex::new(&own), GrantIndex::new(&all));
@@ -81,7 +83,8 @@ impl Project {
             let is_inside = tops.iter().any(|top| real.starts_with(top)) && real != top;
             let is_free =
                 own_index.get(&real).is_none() && index.access_at(&real) != Some(Access::Hidden);
-            if is_inside && is_free && (real.is_dir() || real.is_file()) {
+            let is_secret = real.ancestors().any(|above| added.get(above) == Some(&Access::Hidden));
+            if is_inside && is_free && !is_secret && (real.is_dir() || real.is_file()) {
                 added.insert(real, access);
             }
         }
@@ -90,14 +93,17 @@ impl Project {
             grants.extend(Grant::resolve(path, *access)?.filter(|grant| grant.path() == path));
         }
         let identity = git::identity(&programs, git_dir.as_deref());
-        let project = Project { top: top.into(), identity, redirects };
-        let note = project.describe(git_dir.is_some(), &added);
+        let project =
+            Project { top: top.into(), identity, redirects, is_repository: git_dir.is_some() };
+        let note = project.describe(&added);
         Ok((project, note))
     }
 
     /// Removes what would make git on the host use settings that the code wrote. It blocks.
     pub(crate) fn undo_redirects(&self) -> Vec<Note> {
-        let present = self.redirects.iter().filter(|path| path.symlink_metadata().is_ok());
+        let bare_head = self.is_repository.then(|| git::head_of_bare(&self.top)).flatten();
+        let present =
+            self.redirects.iter().filter(|path| path.symlink_metadata().is_ok()).chain(&bare_head);
         let undo = |path: &PathBuf| {
             let outcome = match fs::remove_file(path) {
                 Ok(()) => "It was removed".into(),
@@ -113,14 +119,16 @@ impl Project {
         present.map(undo).collect()
     }
 
-    fn describe(&self, is_repository: bool, added: &BTreeMap<PathBuf, Access>) -> Note {
+    fn describe(&self, added: &BTreeMap<PathBuf, Access>) -> Note {
         let Project { top, identity: [name, email], .. } = self;
         let mut text = format!(
             "the project {top:?} is writable, with a timeout of {} unless another is set",
             Time(PROJECT_TIMEOUT)
         );
         text += &match top.ancestors().find(|folder| folder.join(".git").exists()) {
-            _ if is_repository => format!(". Git commits as {:?}", format!("{name} <{email}>")),
+            _ if self.is_repository => {
+                format!(". Git commits as {:?}", format!("{name} <{email}>"))
+            }
             Some(_) => format!(
                 ". Its git repository is out of view: to use git, give {} the repository's top, and {} this folder",
                 Setting::PROJECT,

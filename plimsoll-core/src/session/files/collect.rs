@@ -11,7 +11,8 @@ use super::transfer::WorkingFolder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{Folder, random_id, run_blocking, timeout};
 use crate::outcome::{CollectedFile, Uncollected};
-use crate::request::{Entry, EntryKind, MAX_ENTRIES, Name, lookup_failed};
+use crate::request::{Entry, EntryKind, Grant, MAX_ENTRIES, Name, lookup_failed};
+use crate::resolve::exposed_path;
 use crate::text::units::{Size, Time};
 
 /// The code chooses the names, and each can be 4,000 bytes long.
@@ -38,11 +39,19 @@ pub(crate) struct Collection {
 }
 
 impl Collection {
-    pub(crate) fn new(globs: &[String], into: Option<PathBuf>, disk: u64) -> Result<Collection> {
+    pub(crate) fn new(
+        globs: &[String],
+        into: Option<PathBuf>,
+        disk: u64,
+        grants: &[Grant],
+    ) -> Result<Collection> {
         let patterns = globs.iter().map(|glob| Pattern::anchored(glob)).collect::<Result<_>>()?;
         // Resolved now: by the end of the run, code with a writable grant may have relinked it.
         let into = into.map(|given| {
-            let made = std::fs::create_dir_all(&given).and_then(|()| given.canonicalize());
+            let made = match exposed_path("collect into", &given, grants)? {
+                Some(real) => Folder::open_real(&real, true).map(|_| real),
+                None => std::fs::create_dir_all(&given).and_then(|()| given.canonicalize()),
+            };
             made.map_err(|cause| lookup_failed("collect into", &given, cause))
         });
         Ok(Collection {

@@ -8,7 +8,8 @@ use super::transfer::WorkingFolder;
 use crate::error::{Error, Result, Setting};
 use crate::message;
 use crate::os::{FileId, Folder, run_blocking};
-use crate::request::{Entry, EntryKind, Input, MAX_ENTRIES, Name, lookup_failed};
+use crate::request::{Entry, EntryKind, Grant, Input, MAX_ENTRIES, Name, lookup_failed};
+use crate::resolve::exposed_path;
 
 /// Everything that a request puts into the working folder, parents first.
 pub(crate) struct Inputs {
@@ -32,7 +33,12 @@ struct HostFile {
 }
 
 impl Inputs {
-    pub(crate) fn gather(given: Vec<Input>, excludes: &[String], disk: u64) -> Result<Inputs> {
+    pub(crate) fn gather(
+        given: Vec<Input>,
+        excludes: &[String],
+        disk: u64,
+        grants: &[Grant],
+    ) -> Result<Inputs> {
         let excludes: Vec<_> =
             excludes.iter().map(|e| Pattern::floating(e)).collect::<Result<_>>()?;
         let mut inputs = Inputs { entries: Vec::new(), size: 0, disk };
@@ -42,7 +48,9 @@ impl Inputs {
                     let kind = EntryKind::File { size: bytes.len() as u64, executable: false };
                     inputs.add(Entry::new(Name::of_file(name)?, kind), Content::Bytes(bytes))?;
                 }
-                Input::Host { name, source } => inputs.add_source(name, &source, &excludes)?,
+                Input::Host { name, source } => {
+                    inputs.add_source(name, &source, &excludes, grants)?
+                }
             }
         }
         Ok(inputs)
@@ -66,10 +74,23 @@ impl Inputs {
         Ok(())
     }
 
-    fn add_source(&mut self, name: Option<PathBuf>, source: &Path, skip: &[Pattern]) -> Result<()> {
+    fn add_source(
+        &mut self,
+        name: Option<PathBuf>,
+        source: &Path,
+        skip: &[Pattern],
+        grants: &[Grant],
+    ) -> Result<()> {
         let name = name.map(Name::new).transpose()?;
         let failed = |cause| lookup_failed("copy", source, cause);
-        let found = source.metadata().map_err(failed)?;
+        let real = exposed_path("copy", source, grants)?;
+        let found = match real.as_deref().and_then(|real| real.parent().zip(real.file_name())) {
+            Some((folder, last)) => {
+                Folder::open_real(folder, false).and_then(|folder| folder.metadata(last))
+            }
+            None => source.metadata(),
+        };
+        let found = found.map_err(failed)?;
         if !found.is_file() && !found.is_dir() {
             return Err(Error::invalid(format!(
                 "cannot copy {source:?}: only folders and regular files can be copied"
@@ -86,7 +107,9 @@ impl Inputs {
             self.add_bare(top.clone(), EntryKind::Folder, &found)?;
         }
         // The links in the path that the caller named are followed once, and no other ever is.
-        let root = Arc::new(Folder::open(source).map_err(failed)?);
+        let root =
+            real.map_or_else(|| Folder::open(source), |real| Folder::open_real(&real, false));
+        let root = Arc::new(root.map_err(failed)?);
         let mut pending = vec![PathBuf::new()];
         while let Some(here) = pending.pop() {
             let failed = |cause| lookup_failed("copy", &source.join(&here), cause);

@@ -8,8 +8,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::backend::Instance;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::SandboxAudit;
 use crate::isolation::Control;
 use crate::launch::check_control;
+use crate::os::run_blocking;
 use crate::request::{Tunnel, validate_port};
 use crate::session::expiry::{BusyGuard, IdleClock};
 
@@ -31,6 +33,7 @@ pub(crate) struct Connector {
     pub(crate) instance: Weak<dyn Instance>,
     pub(crate) clock: IdleClock,
     pub(crate) has_gateway: bool,
+    pub(crate) audit: Option<Arc<dyn SandboxAudit>>,
 }
 
 impl Connector {
@@ -44,8 +47,15 @@ impl Connector {
         Ok(instance)
     }
 
+    /// A job or a published port can outlast its class or its acceptance.
+    pub(crate) async fn ask_policy(&self) -> Result<()> {
+        let Some(audit) = self.audit.clone() else { return Ok(()) };
+        run_blocking(move || audit.recheck()).await.map_err(Error::nothing_ran)
+    }
+
     pub(crate) async fn connect(&self, port: u16) -> Result<Connection> {
         let (busy, instance) = (self.clock.busy()?, self.check(port)?);
+        self.ask_policy().await?;
         for address in LOOPBACK {
             if let Some(tunnel) = instance.connect((address, port).into()).await {
                 return Ok(Connection { tunnel, port, _busy: busy });

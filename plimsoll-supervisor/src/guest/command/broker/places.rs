@@ -101,7 +101,14 @@ impl<'a> Places<'a> {
         while !self.by_inode.contains_key(&inode) {
             let above = match real.parent() {
                 Some(parent) if folder.is_none() && !found.is_dir() => {
-                    fd::openat2(None, parent, O_DIRECTORY, RESOLVE_NO_SYMLINKS)?
+                    let parent = fd::openat2(None, parent, O_DIRECTORY, RESOLVE_NO_SYMLINKS)?;
+                    // A removed file has only its former path. That may be of a protected folder which the host has
+                    // moved and then removed, and the code can make another folder there.
+                    let entry = fd::path_of(&parent).join(real.file_name().unwrap_or_default());
+                    if !is_at(&entry, inode) && self.has_lost_a_protected_folder() {
+                        return Ok(None);
+                    }
+                    parent
                 }
                 _ => fd::openat(folder.as_ref().unwrap_or(file), "..".as_ref(), O_PATH, 0)?,
             };
@@ -112,6 +119,16 @@ impl<'a> Places<'a> {
         }
         Ok(self.by_inode.get(&inode).copied())
     }
+
+    fn has_lost_a_protected_folder(&self) -> bool {
+        let mut folders =
+            self.by_path.values().filter(|place| place.is_folder && place.allowed < Allowed::Write);
+        folders.any(|place| place.inode.is_some_and(|inode| !is_at(&place.path, inode)))
+    }
+}
+
+fn is_at(path: &Path, inode: Inode) -> bool {
+    path.symlink_metadata().is_ok_and(|found| Inode::of(&found) == inode)
 }
 
 pub(super) fn real_path(file: &File) -> io::Result<PathBuf> {

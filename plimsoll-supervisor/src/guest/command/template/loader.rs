@@ -45,6 +45,12 @@ pub(super) fn write(
     let address = (widest.start + widest.bytes() / 4) / PAGE * PAGE;
     let kernel_parts =
         Vec::from_iter(mappings.iter().filter(|one| one.is_the_kernels()).map(|one| one.span));
+    // The imports choose the layout. Memory that is mapped over the loader would run while the exec socket is open.
+    if address + MAX_LOADER_BYTES + kernel_parts.iter().map(|part| part.bytes()).sum::<u64>()
+        > widest.end
+    {
+        return Err(sys::error(ENOMEM));
+    }
 
     let mut list = Builder { address, bytes: machine_code::code()?.into(), calls: Vec::new() };
     list.clear_memory(&kernel_parts);
@@ -158,9 +164,6 @@ impl Builder {
             self.call(SYS_rt_sigaction, &[*signal, action, 0, SIGNAL_SET_BYTES]);
         }
         self.call(SYS_arch_prctl, &[ARCH_SET_FS, state.registers.words()[FS_BASE]]);
-        if let Some(arguments) = state.rseq {
-            self.call(SYS_rseq, &arguments);
-        }
         // The kernel would have told the C library the child's id.
         let fork = state.registers.call();
         let is_told =
@@ -176,6 +179,10 @@ impl Builder {
         self.call(SYS_close, &[FILE_FD as u64]);
         self.call(SYS_close, &[EXEC_FD as u64]);
         self.call(SYS_prctl, &[PR_SET_DUMPABLE as u64, 1]);
+        // From here on, the saved memory can make the kernel jump.
+        if let Some(arguments) = state.rseq {
+            self.call(SYS_rseq, &arguments);
+        }
         self.call(SYS_rt_sigreturn, &[]);
 
         // The last words would announce further registers, which no function keeps across a call.

@@ -11,7 +11,9 @@ use std::path::Path;
 use super::address;
 use crate::command::broker::caller::{Request, Thread};
 use crate::sys;
-use crate::sys::abi::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE, SYS_mmap, seccomp_data};
+use crate::sys::abi::{
+    ENOMEM, MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE, SYS_mmap, seccomp_data,
+};
 use crate::sys::notify::Answer;
 use crate::sys::process::Pid;
 use crate::sys::ptrace::{self, Event, Registers};
@@ -25,6 +27,8 @@ pub(super) const ERESTARTNOINTR: i32 = 513;
 const RED_ZONE_BYTES: u64 = 128;
 /// Go's stacks lie side by side, and only some hundred bytes are sure to be free on each.
 const MAX_STACK_BYTES: usize = 256;
+/// Of the keeper's memory, which no limit counts. A stopped thread keeps its detour for good.
+const MAX_PENDING_BYTES: usize = 32 << 20;
 const WORD_BYTES: usize = size_of::<u64>();
 
 /// The data that other arguments point at, to be placed in the thread's memory.
@@ -131,6 +135,10 @@ impl Detours {
     pub(super) fn start(&mut self, request: &Request<'_>, detour: Detour) -> io::Result<Answer> {
         if self.is_inside(request.thread) {
             return Ok(Answer::Continue);
+        }
+        let pending = self.pending.values().map(|pending| pending.detour.bytes.len());
+        if pending.sum::<usize>() + detour.bytes.len() > MAX_PENDING_BYTES {
+            return Err(sys::error(ENOMEM));
         }
         ptrace::interrupt(request.thread.id)?;
         self.pending.insert(

@@ -13,6 +13,8 @@ use crate::sys::{self, fd, tty};
 const MAX_PTYS: usize = 64;
 
 /// A handle on the slave of each. It leads nowhere once the master is closed, even if another pty gets the number.
+///
+/// An open slave keeps that number from the pool, so a pty counts until its number has been given out again.
 #[derive(Default)]
 pub(super) struct Ptys(BTreeMap<PathBuf, File>);
 
@@ -22,9 +24,8 @@ impl Ptys {
         if flags & O_PATH != 0 || !path.starts_with("/dev") {
             return None;
         }
-        self.0.retain(|_, slave| slave.metadata().is_ok_and(|found| found.nlink() > 0));
         let flags = flags & (O_ACCMODE | O_NONBLOCK) | O_NOCTTY;
-        match self.0.get(path) {
+        match self.0.get(path).filter(|slave| has_master(slave)) {
             Some(slave) => Some(fd::open(fd::path_of(slave), flags)),
             None => ["/dev/ptmx", "/dev/pts/ptmx"]
                 .map(Path::new)
@@ -34,12 +35,28 @@ impl Ptys {
     }
 
     fn make(&mut self, flags: i32) -> io::Result<File> {
-        if self.0.len() >= MAX_PTYS {
-            return Err(sys::error(ENOSPC));
+        self.0.retain(|path, slave| has_master(slave) || !path.exists());
+        // The kernel gives the lowest free number, which may be one that has not been counted.
+        let mut passed_over = Vec::new();
+        while passed_over.len() < MAX_PTYS {
+            let master = fd::open("/dev/ptmx", flags)?;
+            let path = tty::slave_path(&master)?;
+            if self.0.len() < MAX_PTYS || self.0.contains_key(&path) {
+                self.0.insert(path.clone(), fd::open(path, O_PATH)?);
+                return Ok(master);
+            } else if self.0.keys().all(|counted| number(counted) < number(&path)) {
+                break;
+            }
+            passed_over.push(master);
         }
-        let master = fd::open("/dev/ptmx", flags)?;
-        let path = tty::slave_path(&master)?;
-        self.0.insert(path.clone(), fd::open(path, O_PATH)?);
-        Ok(master)
+        Err(sys::error(ENOSPC))
     }
+}
+
+fn has_master(slave: &File) -> bool {
+    slave.metadata().is_ok_and(|found| found.nlink() > 0)
+}
+
+fn number(slave: &Path) -> Option<u32> {
+    slave.file_name()?.to_str()?.parse().ok()
 }

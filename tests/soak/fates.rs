@@ -1,16 +1,19 @@
 //! Each way in which a run of the soak ends, with the verdict that it must get.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use plimsoll::{Command, Control, ExecutionResult, Plimsoll, Request, Spec, Termination, Tier};
+use plimsoll::{Command, Control, ExecutionResult, Request, Spec, Termination};
 use plimsoll_conformance::open_folder;
 use tokio::time::{sleep, timeout};
 
+use crate::sessions::{Fault, Work};
+use crate::walls::Wall;
 use crate::{sabotage, sh};
 
 /// Longer than the soak waits for anything.
-const LONG: Duration = Duration::from_secs(600);
+pub(crate) const LONG: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fate {
@@ -25,19 +28,42 @@ pub(crate) enum Fate {
     Killed,
     Sabotaged,
     SabotagedEarly,
+    Works(Work, Fault),
 }
 
 use Fate::*;
 
 #[rustfmt::skip]
-pub(crate) const FATES: [Fate; 14] = [
+const ONE_SHOT: [Fate; 14] = [
     Exit, Exit, Exit, Session, Crash, Timeout, Flood, Memory, Disk, Dropped, Dropped, Killed, Sabotaged,
     SabotagedEarly,
 ];
 
+impl Fate {
+    /// One that can be met behind this wall.
+    pub(crate) fn choose(wall: &Wall, rng: &mut Rng) -> Fate {
+        let faults = [Fault::Dropped, Fault::Closed, Fault::Sabotaged];
+        let fault = if rng.bool() { Fault::None } else { rng.choice(faults).unwrap() };
+        let all = ONE_SHOT.into_iter().chain(Work::ALL.map(|work| Works(work, fault)));
+        let possible = all.filter(|fate| match fate {
+            Sabotaged | SabotagedEarly | Works(_, Fault::Sabotaged) if !wall.is_in_sight => false,
+            Works(work, _) => wall.has(&work.needs()),
+            _ => true,
+        });
+        rng.choice(Vec::from_iter(possible)).unwrap()
+    }
+
+    /// What it is counted under.
+    pub(crate) fn names(self) -> Vec<String> {
+        match self {
+            Works(work, fault) => vec![format!("{work:?}"), format!("session {fault:?}")],
+            other => vec![format!("{other:?}")],
+        }
+    }
+}
+
 pub(crate) struct Run {
-    pub(crate) sandbox: Plimsoll,
-    pub(crate) tier: Tier,
+    pub(crate) wall: Arc<Wall>,
     /// All that this run prints, and no other does.
     pub(crate) token: String,
     pub(crate) rng: Rng,
@@ -51,6 +77,7 @@ impl Run {
         match fate {
             Exit => self.exit().await,
             Session => self.session().await,
+            Works(work, fault) => self.work(work, fault, moment).await,
             Crash => {
                 self.ends(self.script("kill -SEGV $$"), Termination::Signaled { signal: 11 }).await
             }
@@ -63,7 +90,7 @@ impl Run {
             }
             Flood => {
                 let flood = self.script("yes $0").output_ceiling(2 << 20).max_output(1 << 16);
-                let result = self.sandbox.run(flood).await.unwrap();
+                let result = self.wall.sandbox.run(flood).await.unwrap();
                 assert!(
                     result.stdout_truncated() && result.termination() == Termination::OutputLimit,
                     "{result:?}"
@@ -82,16 +109,16 @@ impl Run {
             }
             Disk => {
                 let filler = self.script("head -c 4M /dev/zero > big").disk(1 << 20);
-                let result = self.sandbox.run(filler).await.unwrap();
+                let result = self.wall.sandbox.run(filler).await.unwrap();
                 self.check_output(&result);
                 assert!(
                     !result.success() && result.limits_reached().contains(&Control::DISK),
                     "{result:?}"
                 );
             }
-            Dropped => assert!(timeout(moment, self.sandbox.run(lingering)).await.is_err()),
+            Dropped => assert!(timeout(moment, self.wall.sandbox.run(lingering)).await.is_err()),
             Killed => {
-                let child = self.sandbox.spawn(lingering).await.unwrap();
+                let child = self.wall.sandbox.spawn(lingering).await.unwrap();
                 sleep(moment).await;
                 child.kill();
                 self.check(&child.wait().await, Termination::Cancelled);
@@ -108,7 +135,7 @@ impl Run {
     }
 
     async fn ends(&self, request: Request, how: Termination) {
-        self.check(&self.sandbox.run(request).await.unwrap(), how);
+        self.check(&self.wall.sandbox.run(request).await.unwrap(), how);
     }
 
     fn check(&self, result: &ExecutionResult, how: Termination) {
@@ -119,7 +146,7 @@ impl Run {
     /// A run that was stopped may not have come to print anything.
     fn check_output(&self, result: &ExecutionResult) {
         assert!(["", &format!("{}\n", self.token)].contains(&&*result.stdout_text()), "{result:?}");
-        assert_eq!((result.tier(), result.stderr()), (self.tier, &b""[..]));
+        assert_eq!((result.tier(), result.stderr()), (self.wall.tier, &b""[..]));
     }
 
     /// The token goes in by every way, and comes out by every way.
@@ -129,17 +156,17 @@ impl Run {
         let request = sh("cat; echo $0 $TOKEN $(ls) >&2; cp in out; exit $1")
             .args([token, &code.to_string()]);
         let request = request.env("TOKEN", token).stdin(&*input).file("in", token).collect("out");
-        let result = self.sandbox.run(request.timeout(LONG)).await.unwrap();
+        let result = self.wall.sandbox.run(request.timeout(LONG)).await.unwrap();
         assert_eq!(
             (result.termination(), result.tier()),
-            (Termination::Exited { code }, self.tier)
+            (Termination::Exited { code }, self.wall.tier)
         );
         assert_eq!(result.stderr_text(), format!("{token} {token} in\n"));
         assert!(result.stdout_text() == input && result.file("out") == Some(token.as_bytes()));
     }
 
     async fn session(&mut self) {
-        let session = self.sandbox.session(Spec::new()).await.unwrap();
+        let session = self.wall.sandbox.session(Spec::new()).await.unwrap();
         let line = |script| Command::new("sh").args(["-c", script, &self.token]).timeout(LONG);
         let job = session.background(line("sleep 600")).await.unwrap();
         session.write_file("own", format!("{}\n", self.token)).await.unwrap();
@@ -164,14 +191,14 @@ impl Run {
         let (request, pick) = (request.read_only(&grant), self.rng.usize(..));
         let strike = sabotage::kill_one(self.token.clone(), pick);
         if !is_early {
-            let mut child = self.sandbox.spawn(request).await.unwrap();
+            let mut child = self.wall.sandbox.spawn(request).await.unwrap();
             child.read().await.unwrap();
             let victim = strike.await;
             let result = child.wait().await;
             assert_eq!(result.termination(), Termination::SandboxLost, "after killing {victim}");
             return self.check_output(&result);
         }
-        match tokio::join!(self.sandbox.run(request), strike) {
+        match tokio::join!(self.wall.sandbox.run(request), strike) {
             (Err(error), victim) => {
                 assert!(!error.may_have_run(), "after killing {victim}: {error}")
             }

@@ -12,6 +12,8 @@ mod disk;
 mod fates;
 mod mix;
 mod sabotage;
+mod sessions;
+mod walls;
 
 use std::process::ExitCode;
 use std::sync::Arc;

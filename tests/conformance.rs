@@ -51,8 +51,8 @@ fn main() -> ExitCode {
 
 /// A backend that stopped declaring a control would switch the checks of that control off.
 async fn it_declares_and_shows_exactly_its_controls(subject: Subject) -> Outcome {
-    let all = "filesystem network processes syscalls read_only_grants merged_output wall_time output \
-               cpu_time cpus memory tasks disk terminal daemons file_access disk_scratch snapshots forks \
+    let all = "filesystem network processes syscalls read_only_grants merge_stderr wall_time output \
+               cpu_time cpus memory tasks disk terminal daemons file_access scratch_on_disk snapshots forks \
                hidden_paths nested_grants egress ports projects";
     let private = "private_view images";
     let live = "writable_grants live_grants host_python";

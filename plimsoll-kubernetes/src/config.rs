@@ -60,6 +60,7 @@ impl KubernetesSandbox {
     ///
     /// The default is `kernel` with a RuntimeClass, and `container` without.
     #[must_use]
+    #[doc(alias = "tier")]
     pub fn declared_tier(self, tier: Tier) -> KubernetesSandbox {
         self.change(|settings| settings.tier = Some(Ok(tier)))
     }

@@ -21,7 +21,7 @@ const CONTROLS: [Control; 12] = [
     Control::FILE_ACCESS,
     Control::FILESYSTEM,
     Control::FORKS,
-    Control::MERGED_OUTPUT,
+    Control::MERGE_STDERR,
     Control::NETWORK,
     Control::PRIVATE_VIEW,
     Control::PROCESSES,

@@ -45,7 +45,7 @@ async fn brief_the_result_says_where_it_ran_and_what_was_enforced(subject: Subje
     assert_eq!((result.tier(), result.stdout()), (subject.tier(), &b"true\n0\n"[..]));
     assert_eq!(result.controls(), subject.declared.controls());
     let names = Vec::from_iter(result.controls().iter().map(|(control, _)| control.as_str()));
-    let expected = "cpu_time cpus daemons disk egress file_access filesystem forks memory merged_output network \
+    let expected = "cpu_time cpus daemons disk egress file_access filesystem forks memory merge_stderr network \
                     output ports private_view processes snapshots syscalls tasks terminal wall_time";
     assert_eq!(names.join(" "), expected);
 

@@ -1,5 +1,5 @@
 import { functions } from "./calls";
-import type { Controls, Tier } from "./options";
+import type { BackendOptions, Controls, Tier } from "./options";
 
 /** What a real launch on one backend showed. */
 export interface Check {
@@ -14,8 +14,8 @@ export interface Check {
   advice: string[];
 }
 
-/** Launches an empty sandbox on each backend, weakest tier first. */
-export async function doctor(): Promise<Check[]> {
-  const { value } = await functions.call<(Check & { runtime_version: string | null })[]>("doctor");
+/** Launches an empty sandbox on each backend, weakest tier first, or on the one that is named. */
+export async function doctor(options: BackendOptions = {}): Promise<Check[]> {
+  const { value } = await functions.call<(Check & { runtime_version: string | null })[]>("doctor", { ...options });
   return value.map(({ runtime_version, ...check }) => ({ ...check, runtimeVersion: runtime_version }));
 }

@@ -22,10 +22,18 @@ async function export_(name: string, archive: Path): Promise<void> {
 
 export { export_ as export };
 
-/** Each name's digest. */
-export async function stored(): Promise<Map<string, string>> {
-  const { value } = await functions.call<{ name: string; digest: string }[]>("list_images");
-  return new Map(value.map((image) => [image.name, image.digest]));
+/** One name in the store. */
+export interface Image {
+  name: string;
+  digest: string;
+  /** The digest of the image that it was saved from. */
+  parent: string | null;
+}
+
+/** All of them, by name. */
+export async function list(): Promise<Image[]> {
+  const { value } = await functions.call<Image[]>("list_images");
+  return value.map(({ name, digest, parent }) => ({ name, digest, parent: parent ?? null }));
 }
 
 /** Removes a name, and its image once nothing uses it. */

@@ -30,7 +30,7 @@ export interface Note {
 }
 
 /** One form of a value that a cell displayed. The code wrote it, so keep it out of pages. */
-export interface Display {
+export interface RichOutput {
   mediaType: string;
   text: string;
 }
@@ -47,8 +47,8 @@ export interface NetworkRequest {
   allowed: boolean;
   method: string;
   target: string;
-  service?: string;
-  reason?: string;
+  service: string | null;
+  reason: string | null;
 }
 
 /** @internal */
@@ -74,12 +74,12 @@ export interface ResultRecord {
   dangers: string[];
   evidence: Record<string, string>;
   backend: { name: string; runtime_version: string };
-  image?: string;
-  saved_image?: string;
-  user?: string;
-  class?: string;
+  image?: string | null;
+  saved_image?: string | null;
+  user?: string | null;
+  class?: string | null;
   labels?: Record<string, string>;
-  unlogged?: string;
+  unlogged?: string | null;
 }
 
 /** How a command ended, what it printed, and the wall that it ran behind. */
@@ -114,14 +114,14 @@ export class Result {
   readonly backend: string;
   readonly runtimeVersion: string;
   /** The image's digest. */
-  readonly image: string | undefined;
+  readonly image: string | null;
   /** The digest of the image that `saveImage` saved. If it is missing, a note says why. */
-  readonly savedImage: string | undefined;
-  readonly user: string | undefined;
-  readonly class: string | undefined;
+  readonly savedImage: string | null;
+  readonly user: string | null;
+  readonly class: string | null;
   readonly labels: Readonly<Record<string, string>>;
   /** Why the end of the run is missing from the audit log, if it is. */
-  readonly unlogged: string | undefined;
+  readonly unlogged: string | null;
   readonly id: string;
   readonly startedAt: Date;
   readonly #record: ResultRecord;
@@ -153,12 +153,12 @@ export class Result {
     this.evidence = record.evidence;
     this.backend = record.backend.name;
     this.runtimeVersion = record.backend.runtime_version;
-    this.image = record.image;
-    this.savedImage = record.saved_image;
-    this.user = record.user;
-    this.class = record.class;
+    this.image = record.image ?? null;
+    this.savedImage = record.saved_image ?? null;
+    this.user = record.user ?? null;
+    this.class = record.class ?? null;
     this.labels = record.labels ?? {};
-    this.unlogged = record.unlogged;
+    this.unlogged = record.unlogged ?? null;
     this.id = record.id;
     this.startedAt = new Date(record.started_at);
   }
@@ -216,7 +216,7 @@ export interface Evaluation {
   /** The PNGs that it drew. */
   pictures: Buffer[];
   /** Tables, drawings and other forms of what it displayed. */
-  displays: Display[];
+  displays: RichOutput[];
   /** Whether it ran in a new interpreter. */
   fresh: boolean;
   /** Whether the variables are still there for the next cell. */

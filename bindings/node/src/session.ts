@@ -18,7 +18,12 @@ export interface Entry {
   target: string | null;
 }
 
-export interface ReadOptions extends Abortable {
+export interface FileOptions extends Abortable {
+  /** Who does it, such as `root`, if the sandbox has users. */
+  user?: string;
+}
+
+export interface ReadOptions extends FileOptions {
   offset?: number;
   length?: number;
 }
@@ -33,6 +38,7 @@ type EntryRecord = Pick<Entry, "kind" | "size" | "mode"> & { modified: number | 
 export class Session extends Resource {
   /** The tier that was observed at its launch. */
   readonly tier: Tier;
+  readonly runtimeVersion: string;
   readonly controls: Controls;
   readonly evidence: Readonly<Record<string, string>>;
   /** The folder that commands start in, as the code sees it. */
@@ -40,10 +46,11 @@ export class Session extends Resource {
   readonly #parent: Target;
 
   /** @internal */
-  constructor(parent: Target, reply: Reply<Pick<Session, "tier" | "controls" | "evidence">>) {
+  constructor(parent: Target, reply: Reply<Pick<Session, "tier" | "controls" | "evidence"> & { runtime_version: string }>) {
     super(parent.child(reply));
     this.#parent = parent;
     this.tier = reply.value.tier;
+    this.runtimeVersion = reply.value.runtime_version;
     this.controls = reply.value.controls;
     this.evidence = reply.value.evidence;
     this.cwd = reply.blobs[0].toString();
@@ -90,43 +97,43 @@ export class Session extends Resource {
   }
 
   /** Reads `limit` lines of a text file, from the line `offset` on. The first is 1. */
-  async readLines(path: Data, options: Abortable & { offset?: number; limit?: number } = {}): Promise<string> {
+  async readLines(path: Data, options: FileOptions & { offset?: number; limit?: number } = {}): Promise<string> {
     return (await this.target.call("read_lines", { ...options, path })).blobs[0].toString();
   }
 
   /** Replaces the one place that has the text `old`. With none or several, it changes nothing. */
-  async editFile(path: Data, old: string, replacement: string, options: Abortable = {}): Promise<void> {
+  async editFile(path: Data, old: string, replacement: string, options: FileOptions = {}): Promise<void> {
     await this.target.call("edit_file", { ...options, path, old, new: replacement });
   }
 
   /** Writes a file, with any missing parent folders. */
-  async writeFile(path: Data, data: Data, options: Abortable & { executable?: boolean } = {}): Promise<void> {
+  async writeFile(path: Data, data: Data, options: FileOptions & { executable?: boolean } = {}): Promise<void> {
     await this.target.call("write_file", { ...options, path, data });
   }
 
   /** Lists one folder, by name. */
-  async listDir(path: Data = "."): Promise<Entry[]> {
-    return entries(await this.target.call("list", { path }));
+  async list(path: Data = ".", options: FileOptions = {}): Promise<Entry[]> {
+    return entries(await this.target.call("list", { ...options, path }));
   }
 
   /** What is at this path. Links are followed. */
-  async stat(path: Data): Promise<Entry> {
-    return entries(await this.target.call("stat", { path }))[0];
+  async stat(path: Data, options: FileOptions = {}): Promise<Entry> {
+    return entries(await this.target.call("stat", { ...options, path }))[0];
   }
 
   /** Makes a folder, with any missing parents. It may exist already. */
-  async createDir(path: Data): Promise<void> {
-    await this.target.call("create_dir", { path });
+  async createDir(path: Data, options: FileOptions = {}): Promise<void> {
+    await this.target.call("create_dir", { ...options, path });
   }
 
   /** Removes a file, a link or a folder. */
-  async remove(path: Data, options: { recursive?: boolean } = {}): Promise<void> {
+  async remove(path: Data, options: FileOptions & { recursive?: boolean } = {}): Promise<void> {
     await this.target.call("remove", { ...options, path });
   }
 
   /** Renames a file, a link or a folder. It replaces a file at `to`. */
-  async rename(path: Data, to: Data): Promise<void> {
-    await this.target.call("rename", { path, to });
+  async rename(path: Data, to: Data, options: FileOptions = {}): Promise<void> {
+    await this.target.call("rename", { ...options, path, to });
   }
 
   /** The same sandbox as this user, with its own cells and shell. Closing it ends only those. */

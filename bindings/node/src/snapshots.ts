@@ -12,7 +12,7 @@ export interface Snapshot {
 }
 
 /** All of them, oldest first. */
-export async function stored(): Promise<Snapshot[]> {
+export async function list(): Promise<Snapshot[]> {
   return (await functions.call<Snapshot[]>("list_snapshots")).value;
 }
 

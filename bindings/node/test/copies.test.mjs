@@ -31,7 +31,7 @@ test("a changed root is snapshot, saved and exported", needs("container"), async
   await images.export("saved", join(folder, "saved.tar"));
   assert.ok(statSync(join(folder, "saved.tar")).size > 0);
   await snapshots.remove(snapshot);
-  assert.deepEqual(await snapshots.stored(), []);
+  assert.deepEqual(await snapshots.list(), []);
 });
 
 test("a fork keeps variables and jobs", needs("kernel"), async (t) => {

@@ -55,7 +55,7 @@ test("an abort stops the code, and rejects with its reason", contained, async ()
     await marker.ended();
   }
   await assert.rejects(session.run(["touch", "ran"], { signal: AbortSignal.abort() }), { name: "AbortError" });
-  assert.deepEqual(await session.listDir(), []);
+  assert.deepEqual(await session.list(), []);
   await session.close();
 });
 

@@ -118,10 +118,10 @@ test("images are imported, listed and removed", contained, async (t) => {
   const into = folder(t);
   await sandbox.run(["sh", "-c", "echo a > a; tar cf root.tar a"], { collect: "root.tar", into });
   const digest = await images.import(`${into}/root.tar`, "tiny");
-  assert.deepEqual([...(await images.stored()).values()], [digest]);
+  assert.deepEqual((await images.list()).map((image) => [image.digest, image.parent]), [[digest, null]]);
   await assert.rejects(sandbox.run(["true"], { image: "tiny" }), { kind: "program_not_found" });
   await images.remove("tiny");
-  assert.equal((await images.stored()).size, 0);
+  assert.equal((await images.list()).length, 0);
 });
 
 test("the settings for Kubernetes reach the backend, which is never tried unasked", async () => {

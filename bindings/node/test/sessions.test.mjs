@@ -35,7 +35,7 @@ inSession("files, with Node's own codes", async (session) => {
   assert.deepEqual([...(await session.readFile("/tmp/a/b", { offset: 1 }))], [3, 4]);
   await session.rename("/tmp/a/b", "/tmp/a/é");
   await session.createDir("/tmp/a/c");
-  const listed = (await session.listDir("/tmp/a")).map(({ path, kind }) => `${path} ${kind}`);
+  const listed = (await session.list("/tmp/a")).map(({ path, kind }) => `${path} ${kind}`);
   assert.deepEqual(listed, ["/tmp/a/c folder", "/tmp/a/é file"]);
   assert.equal((await session.stat("/tmp/a/é")).size, 3);
   await assert.rejects(session.readFile("/tmp/a"), { code: "EISDIR", path: "/tmp/a" });

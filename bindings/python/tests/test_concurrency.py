@@ -15,7 +15,7 @@ def test_other_threads_run_during_a_call(session):
     wait = ["sh", "-c", "touch started; until [ -e go ]; do sleep 0.01; done"]
     with ThreadPoolExecutor() as threads:
         running = threads.submit(session.run, wait, timeout=20)
-        until(lambda: session.list_dir())
+        until(lambda: session.list())
         session.write_file("go", "")
         assert running.result().success
 

@@ -23,7 +23,7 @@ def test_a_snapshot_starts_a_session_in_another_process(each, tier, need):
     code = f"""import plimsoll
 print(plimsoll.Plimsoll({tier!r}, backend={need(tier)!r}).run(["cat", "a"], snapshot={snapshot!r}).stdout_text)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "kept\n"
-    assert [one.id for one in plimsoll.snapshots.stored()] == [snapshot]
+    assert [one.id for one in plimsoll.snapshots.list()] == [snapshot]
     plimsoll.snapshots.remove(snapshot)
     with pytest.raises(plimsoll.InvalidRequestError, match="snapshot"):
         each.session(snapshot=snapshot)

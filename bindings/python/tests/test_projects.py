@@ -40,5 +40,5 @@ def test_a_cell_installs_a_package_and_shows_a_table(sandbox, tmp_path):
             assert cell.value == "42", cell
             if options:
                 table = session.eval("import pandas\ndisplay(pandas.DataFrame({'a': [1]}))")
-                assert table.displays[0] == plimsoll.Display("text/csv", ",a\n0,1\n")
+                assert table.displays[0] == plimsoll.RichOutput("text/csv", ",a\n0,1\n")
                 assert table.displays[1].media_type == "text/html"

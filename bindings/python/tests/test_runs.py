@@ -180,11 +180,11 @@ def test_images(sandbox, tmp_path, monkeypatch):
             if word.startswith("/"):
                 root.add(word)
     digest = plimsoll.images.import_(tmp_path / "root.tar", "tiny")
-    assert list(plimsoll.images.stored().values()) == [digest]
+    assert [image.digest for image in plimsoll.images.list()] == [digest]
     result = sandbox.run(["busybox", "ls", "/bin"], image="tiny")
     assert (result.stdout, result.image) == (b"busybox\n", digest)
     plimsoll.images.remove("tiny")
-    assert plimsoll.images.stored() == {}
+    assert plimsoll.images.list() == []
 
 
 def test_doctor_reports_real_launches(need):

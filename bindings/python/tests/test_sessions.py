@@ -44,11 +44,11 @@ def test_files(session):
     assert session.run(["./run"]).stdout_text == "é\n"
     session.rename("/tmp/a/b", "/tmp/a/\udcff")
     session.create_dir("/tmp/a/c/d")
-    found = [(entry.path.name, entry.kind, entry.size) for entry in session.list_dir("/tmp/a")]
+    found = [(entry.path.name, entry.kind, entry.size) for entry in session.list("/tmp/a")]
     assert found == [("c", "folder", None), ("\udcff", "file", 5)]
     assert session.stat("run").mode & 0o100
     session.remove("/tmp/a", recursive=True)
-    assert session.list_dir("/tmp") == []
+    assert session.list("/tmp") == []
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_files(session):
         (lambda session: session.read_file("missing"), FileNotFoundError, errno.ENOENT),
         (lambda session: session.read_file("/tmp"), IsADirectoryError, errno.EISDIR),
         (lambda session: session.write_file("/usr/a", ""), PermissionError, errno.EROFS),
-        (lambda session: session.list_dir("/bin/sh"), NotADirectoryError, errno.ENOTDIR),
+        (lambda session: session.list("/bin/sh"), NotADirectoryError, errno.ENOTDIR),
         (lambda session: session.connect(9), ConnectionRefusedError, errno.ECONNREFUSED),
     ],
 )

@@ -20,7 +20,11 @@ type Backends = Vec<Arc<dyn Sandbox>>;
 pub(crate) async fn call(method: &str, mut arguments: Arguments) -> Result<Outcome> {
     let answer = match method {
         "open" => return Ok(Outcome::object(Answer::of(()), Runner::new(open(arguments).await?))),
-        "doctor" => Answer::of(Finding::list(Plimsoll::new(Tier::Process).check().await)),
+        "doctor" => {
+            let backends = backends(&mut arguments)?.1.into_iter();
+            let sandbox = backends.fold(Plimsoll::builder(Tier::Process), Builder::backend).build();
+            Answer::of(Finding::list(sandbox.check().await))
+        }
         "require" => {
             let text: String = arguments.take("result")?;
             let unreadable =

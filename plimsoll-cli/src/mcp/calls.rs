@@ -76,7 +76,7 @@ async fn dispatch(
             command,
             background: false,
             tty: false,
-            stdin: false,
+            keep_stdin_open: false,
             timeout_seconds,
             ..
         }) => Reply::ran(&eval(Cell::shell(command), *timeout_seconds).await?.result, max_bytes),

@@ -63,7 +63,7 @@ pub(super) async fn fork(sessions: &SessionManager, open: &OpenSession) -> Resul
         format!("you are in fork {}. Fork {} is a copy with its {kept}", open.number, copy.number);
     let reply = Reply::at(wall.tier(), &text)
         .with("fork", copy.number)
-        .with("original", open.number)
+        .with("parent", open.number)
         .with("memory", memory);
     others.push(copy);
     Ok(reply)
@@ -83,5 +83,5 @@ pub(super) async fn save_image(sessions: &SessionManager, open: &OpenSession) ->
     let name = sessions.settings.leave.save_image.clone().unwrap_or_default();
     let digest = open.session.save_image(&Store::open_default()?, &name).await?;
     Ok(Reply::at(open.session.boundary().tier(), &format!("the image {name} is saved"))
-        .with("image", digest))
+        .with("saved_image", digest))
 }

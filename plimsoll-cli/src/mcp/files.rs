@@ -60,7 +60,7 @@ async fn read_lines(
         return Err(Error::invalid("`limit` is a number of lines, from 1 on"));
     }
     let Lines { bytes, count, has_more, .. } =
-        session.read_lines(path, first, limit, max_bytes).await?;
+        session.read_lines(path, first, limit, max_bytes as u64).await?;
     let next = first.saturating_add(count.max(1));
     let what = match (count, has_more) {
         (0, false) => format!("the file has fewer than {first} lines"),

@@ -12,8 +12,7 @@ use super::session::{OpenSession, SessionManager};
 use super::tools::{CheckJob, RunCommand, SendInput};
 
 const MAX_JOBS: usize = 32;
-const CLOSED_INPUT: &str =
-    "its input is closed. Only a running job that was started with `tty` or `stdin` takes any";
+const CLOSED_INPUT: &str = "its input is closed. Only a running job that was started with `tty` or `keep_stdin_open` takes any";
 const COLUMNS: u16 = 120;
 const ROWS: u16 = 40;
 /// For a wait under a class, whose own timeout is for commands.
@@ -37,7 +36,7 @@ pub(super) async fn start(
     }
     if call.tty {
         command = command.tty(TerminalSize::new(COLUMNS, ROWS));
-    } else if call.stdin {
+    } else if call.keep_stdin_open {
         command = command.keep_stdin_open();
     }
     let job = session.background(command).await?;
@@ -54,12 +53,15 @@ pub(super) async fn check(
 ) -> Result<Reply> {
     let limit = sessions.timeout(call.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
     let (job, began, mut missed) = (find(open, call.job)?, Instant::now(), None);
-    if let Some(pattern) = &call.wait_for {
+    if let Some(pattern) = &call.wait_for_output {
         missed = miss(job.wait_for_output(pattern, limit).await)?;
     }
     if let Some(port) = call.wait_for_port.filter(|_| missed.is_none()) {
-        let left =
-            if call.wait_for.is_some() { limit.saturating_sub(began.elapsed()) } else { limit };
+        let left = if call.wait_for_output.is_some() {
+            limit.saturating_sub(began.elapsed())
+        } else {
+            limit
+        };
         missed = miss(job.wait_for_port(port, left).await)?;
     }
     if call.kill {
@@ -76,7 +78,7 @@ pub(super) async fn send_input(
     let limit = sessions.timeout(call.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
     let job = find(open, call.job)?;
     // Nothing is sent for a bad pattern, and a prompt from before does not pass for the answer.
-    if let Some(pattern) = &call.wait_for {
+    if let Some(pattern) = &call.wait_for_output {
         check_pattern(pattern)?;
         job.skip_output();
     }
@@ -85,10 +87,10 @@ pub(super) async fn send_input(
         Err(_) => Some("it does not read its input, and has got only a part of the text".into()),
     };
     if missed.is_none() {
-        if call.close {
+        if call.close_stdin {
             job.close_stdin().await;
         }
-        match &call.wait_for {
+        match &call.wait_for_output {
             Some(pattern) => missed = miss(job.wait_for_output(pattern, limit).await)?,
             None => tokio::time::sleep(ANSWER_DELAY).await,
         }
@@ -115,7 +117,7 @@ async fn report(
     let reply = if is_running {
         Reply::at(open.session.boundary().tier(), &format!("job {number} is running"))
     } else {
-        let result = job.ended().await?;
+        let result = job.wait_shared().await?;
         lock(&open.jobs).remove(&number);
         Reply::ended(&result).expected(was_killed)
     };

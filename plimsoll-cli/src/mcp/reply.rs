@@ -123,7 +123,7 @@ impl Reply {
             }
             let contents =
                 ResourceContents::text(terminal::escape(text), format!("sandbox:display/{number}"));
-            self.resources.push(ContentBlock::resource(contents.with_mime_type(*media_type)));
+            self.resources.push(ContentBlock::resource(contents.with_mime_type(media_type)));
         }
         match left_out {
             0 => self,

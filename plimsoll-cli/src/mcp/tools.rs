@@ -32,7 +32,7 @@ pub(super) struct RunCommand {
     pub(super) tty: bool,
     /// Start it as a job whose standard input stays open for send_input, without a terminal.
     #[serde(default)]
-    pub(super) stdin: bool,
+    pub(super) keep_stdin_open: bool,
     /// Stop it sooner than the operator's limit.
     pub(super) timeout_seconds: Option<f64>,
     /// Such as root, if the operator has given the sandbox a writable root.
@@ -48,7 +48,7 @@ pub(super) struct CheckJob {
     #[serde(default)]
     pub(super) kill: bool,
     /// First wait until it prints a match of this regular expression.
-    pub(super) wait_for: Option<String>,
+    pub(super) wait_for_output: Option<String>,
     /// First wait until a server listens on this port in the sandbox.
     pub(super) wait_for_port: Option<u16>,
     /// Wait for less time than the operator's limit. The job runs on.
@@ -76,9 +76,9 @@ pub(super) struct SendInput {
     pub(super) text: String,
     /// End its input after the text.
     #[serde(default)]
-    pub(super) close: bool,
+    pub(super) close_stdin: bool,
     /// Then wait until it prints a match of this regular expression.
-    pub(super) wait_for: Option<String>,
+    pub(super) wait_for_output: Option<String>,
     /// Wait for less time than the operator's limit. The job runs on.
     pub(super) timeout_seconds: Option<f64>,
 }
@@ -229,7 +229,7 @@ tools! {
         "Get a background job's state and its new output, or its screen if it has a terminal. It can first \
          wait for output or for a port, or kill the job.";
     SendInput "send_input", reads_only: false,
-        "Send text to a job that run_command started with `tty` or `stdin`, and get its answer as check_job does.";
+        "Send text to a job that run_command started with `tty` or `keep_stdin_open`, and get its answer as check_job does.";
     PublishPort "publish_port", reads_only: false,
         "Let the user open a server of the sandbox's from their own machine. It returns the address to give them.";
     ReadFile "read_file", reads_only: true,

@@ -39,16 +39,20 @@ async fn a_job_takes_input_and_shows_its_screen(subject: Subject) -> Outcome {
     let client = &mut Client::start(&subject, "a-program", "");
     let job =
         ok(client, "run_command", json!({"command": "python3 -q", "tty": true}))["job"].take();
-    ok(client, "check_job", json!({"job": job, "wait_for": ">>> "}));
-    let answer =
-        ok(client, "send_input", json!({"job": job, "text": "6 * 7\n", "wait_for": r"42\s+>>> "}));
+    ok(client, "check_job", json!({"job": job, "wait_for_output": ">>> "}));
+    let answer = ok(
+        client,
+        "send_input",
+        json!({"job": job, "text": "6 * 7\n", "wait_for_output": r"42\s+>>> "}),
+    );
     assert_eq!(answer["screen"], ">>> 6 * 7\n42\n>>>");
 
-    let job = ok(client, "run_command", json!({"command": "sort", "stdin": true}))["job"].take();
+    let job = ok(client, "run_command", json!({"command": "sort", "keep_stdin_open": true}))["job"]
+        .take();
     let sorted = ok(
         client,
         "send_input",
-        json!({"job": job, "text": "b\na\n", "close": true, "wait_for": "b"}),
+        json!({"job": job, "text": "b\na\n", "close_stdin": true, "wait_for_output": "b"}),
     );
     assert_eq!(sorted["stdout"], "a\nb\n");
     Ok(())
@@ -60,8 +64,12 @@ async fn input_that_cannot_be_sent_costs_no_session(subject: Subject) -> Outcome
         .take();
     let failures = [
         ("send_input", json!({"job": job, "text": "x"}), "`tty` or `stdin`"),
-        ("send_input", json!({"job": job, "wait_for": "("}), "no regular expression"),
-        ("check_job", json!({"job": job, "wait_for": "x", "timeout_seconds": 0.05}), "runs on"),
+        ("send_input", json!({"job": job, "wait_for_output": "("}), "no regular expression"),
+        (
+            "check_job",
+            json!({"job": job, "wait_for_output": "x", "timeout_seconds": 0.05}),
+            "runs on",
+        ),
     ];
     for (tool, arguments, why) in failures {
         let reply = client.call(tool, arguments);

@@ -127,7 +127,7 @@ async fn a_model_gets_copies_and_root_only_with_leave(_: Subject) -> Outcome {
     server.ok("write_file", json!({"path": "/note", "content": "later", "user": "root"}));
     server.ok("switch_session", json!({"fork": forked["fork"]}));
     assert_eq!((read(server), &forked["memory"]), (json!("root\n"), &json!(false)));
-    server.ok("switch_session", json!({"fork": forked["original"], "close": true}));
+    server.ok("switch_session", json!({"fork": forked["parent"], "close": true}));
     server.ok("save_image", json!({}));
     server.ok("restore_snapshot", json!({"snapshot": snapshot}));
     assert_eq!(read(server), "root\n");

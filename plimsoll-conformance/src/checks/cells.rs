@@ -56,7 +56,7 @@ async fn python_takes_what_a_notebook_takes(subject: Subject) -> Outcome {
                 def _repr_html_(self): return '<table>'\n    def _repr_svg_(self): 1 / 0\n\
                 display(1, Markdown('# é'), Image(b'png'))\nT()";
     let cell = eval(&session, Language::Python, code).await;
-    let displays = Vec::from_iter(cell.displays.iter().map(|one| (one.media_type, &*one.text)));
+    let displays = Vec::from_iter(cell.displays.iter().map(|one| (&*one.media_type, &*one.text)));
     assert_eq!(displays, [("text/markdown", "# é"), ("text/html", "<table>")], "{cell:?}");
     assert_eq!(
         (&*cell.result.stdout_text(), &cell.pictures[..]),

@@ -197,7 +197,7 @@ for bit in (0o4000, 0o2000):
 
 async fn merged_streams_keep_their_order(subject: Subject) -> Outcome {
     let request = sh("for n in 1 2 3 4; do echo $n; echo -$n >&2; done").merge_stderr();
-    if subject.needs(Control::MERGED_OUTPUT).is_err() {
+    if subject.needs(Control::MERGE_STDERR).is_err() {
         assert_eq!(subject.refusal(request).await.kind(), ErrorKind::Unsupported);
         return Ok(());
     }

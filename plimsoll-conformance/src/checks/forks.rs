@@ -39,7 +39,7 @@ async fn a_copy_has_the_files_and_goes_its_own_way(subject: Subject) -> Outcome 
                 touch -d @1000000000.5 d/a; chmod 0 d/closed/x d/closed; echo h > ~/h; echo t > $TMPDIR/t";
     let look =
         "stat -c '%N %F %a' d d/closed hard soft pipe; stat -c '%h %y' d/a; cat ~/h $TMPDIR/t d/a";
-    let on_disk = subject.needs(Control::DISK_SCRATCH).ok().map(|()| small().scratch_on_disk());
+    let on_disk = subject.needs(Control::SCRATCH_ON_DISK).ok().map(|()| small().scratch_on_disk());
     for spec in [small()].into_iter().chain(on_disk) {
         let original = subject.session(spec).await;
         shell(&original, make).await;

@@ -16,7 +16,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
 }
 
 async fn it_holds_more_than_the_memory_limit(subject: Subject) -> Outcome {
-    subject.needs(Control::DISK_SCRATCH)?;
+    subject.needs(Control::SCRATCH_ON_DISK)?;
     subject.needs(Control::MEMORY)?;
     let script = r#"for place in . "$HOME" "$TMPDIR"; do
         dd if=/dev/zero of="$place/big" bs=1M count=64 conv=fsync 2> /dev/null
@@ -30,7 +30,7 @@ async fn it_holds_more_than_the_memory_limit(subject: Subject) -> Outcome {
 }
 
 async fn the_disk_limit_bounds_it_and_the_result_says_how(subject: Subject) -> Outcome {
-    subject.needs(Control::DISK_SCRATCH)?;
+    subject.needs(Control::SCRATCH_ON_DISK)?;
     let session = subject.session(Spec::new().scratch_on_disk().disk(8 * MIB)).await;
     let fits = session.run(line("head -c 4M /dev/zero > one")).await.unwrap();
     assert!(fits.success() && fits.limits_reached().is_empty(), "{fits:?}");
@@ -47,7 +47,7 @@ async fn the_disk_limit_bounds_it_and_the_result_says_how(subject: Subject) -> O
 }
 
 async fn files_move_in_and_out_and_programs_run_from_it(subject: Subject) -> Outcome {
-    subject.needs(Control::DISK_SCRATCH)?;
+    subject.needs(Control::SCRATCH_ON_DISK)?;
     let script = "ls -A . \"$TMPDIR\" | grep -vc ':$\\|^$'; chmod +x tool && ./tool > out";
     let request = sh(script).scratch_on_disk().file("tool", "#!/bin/sh\necho made").collect("out");
     let result = subject.run(request).await;

@@ -73,8 +73,9 @@ impl Admitted {
         self.0.first_on_path.as_deref()
     }
 
-    /// For [`Control::PROJECTS`](crate::Control::PROJECTS): the name and the address that git is to commit with,
-    /// unless a repository has its own.
+    /// For Plimsoll's own backends, in a project: the name and the address that git is to commit with, unless a
+    /// repository has its own.
+    #[doc(hidden)]
     pub fn git_identity(&self) -> Option<&[String; 2]> {
         self.0.project.as_ref().map(|project| &project.identity)
     }

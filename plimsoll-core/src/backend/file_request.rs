@@ -7,6 +7,7 @@ use crate::request::Entry;
 #[non_exhaustive]
 pub enum FileRequest<'a> {
     /// Reads part of a regular file, following links. The reply is its content.
+    #[non_exhaustive]
     Read {
         /// Where to start.
         offset: u64,
@@ -14,6 +15,7 @@ pub enum FileRequest<'a> {
         length: u64,
     },
     /// Writes a regular file, with any missing parent folders.
+    #[non_exhaustive]
     Write {
         /// Its whole content.
         bytes: &'a [u8],
@@ -27,11 +29,13 @@ pub enum FileRequest<'a> {
     /// Makes a folder, with any missing parents.
     CreateDir,
     /// Removes a file, a link or a folder.
+    #[non_exhaustive]
     Remove {
         /// Whether a folder goes with all that it holds.
-        is_recursive: bool,
+        recursive: bool,
     },
     /// Gives it another path.
+    #[non_exhaustive]
     Rename {
         /// The new path.
         to: &'a Path,

@@ -200,8 +200,9 @@ pub trait Instance: Send + Sync {
         true
     }
 
-    /// A command of a session was stopped at the memory limit after running for `elapsed`. Makes room for
+    /// For Plimsoll's own backends: a command of a session was stopped at the memory limit after running for `elapsed`. Makes room for
     /// the next command, or else closes the sandbox. The notes say what was lost.
+    #[doc(hidden)]
     async fn recover(&self, _elapsed: Duration) -> Vec<Note> {
         Vec::new()
     }
@@ -265,11 +266,13 @@ pub trait Process: Send + Sync {
         0
     }
 
-    /// This command is an interpreter, and is about to be given a cell that may take `timeout`.
+    /// For Plimsoll's own backends: this command is an interpreter, and is about to be given a cell that may take `timeout`.
+    #[doc(hidden)]
     fn begin_cell(&self, _timeout: Duration) {}
 
-    /// The cell has ended, and the interpreter lives on. Adds what [`wait`](Process::wait) and
+    /// For Plimsoll's own backends: the cell has ended, and the interpreter lives on. Adds what [`wait`](Process::wait) and
     /// [`review`](Process::review) would have found, had the cell been a command.
+    #[doc(hidden)]
     async fn end_cell(&self, _exit: &mut Exit) {}
 }
 

@@ -35,10 +35,6 @@ impl Message {
         self
     }
 
-    pub(crate) fn settings(&self) -> impl Iterator<Item = Setting> {
-        self.mentions.iter().map(|(_, setting)| *setting)
-    }
-
     pub(crate) fn worded(&self, name: impl Fn(Setting) -> String) -> String {
         let (mut worded, mut done) = (String::new(), 0);
         for (place, setting) in &self.mentions {

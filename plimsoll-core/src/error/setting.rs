@@ -18,10 +18,6 @@ impl Setting {
     pub const WRITABLE_ROOT: Setting = Setting("writable_root");
     /// The user to run as.
     pub const USER: Setting = Setting("user");
-    /// The snapshot to start from.
-    pub const SNAPSHOT: Setting = Setting("snapshot");
-    /// The name to save the root under.
-    pub const SAVE_IMAGE: Setting = Setting("save_image");
     /// Leave for a fork to write to the same host folders as its original.
     pub const SHARE_WRITABLE: Setting = Setting("share_writable");
     /// A read-only grant.

@@ -135,18 +135,12 @@ impl Error {
         self.may_have_run
     }
 
-    /// The settings that the message names as the cause or the fix, in its order.
-    pub fn settings(&self) -> impl Iterator<Item = Setting> {
-        self.message.settings()
-    }
-
-    /// The message, with each of those settings called what `name` calls it.
+    /// The message, with each setting that it names as the cause or the fix called what `name` calls it.
     ///
     /// ```
-    /// # use plimsoll_core::{Request, Runner, Setting, Tier};
+    /// # use plimsoll_core::{Request, Runner, Tier};
     /// # tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
     /// let error = Runner::new(Tier::Vm).run(Request::new("true")).await.unwrap_err();
-    /// assert!(error.settings().eq([Setting::FLOOR]));
     /// assert!(error.worded(|setting| format!("<{}>", setting.as_str())).contains("<floor>"));
     /// # })
     /// ```

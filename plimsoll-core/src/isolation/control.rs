@@ -29,7 +29,7 @@ impl Control {
     /// A file lock in a writable grant also holds against the host and other sandboxes.
     pub const SHARED_LOCKS: Control = Control::new("shared_locks");
     /// A command's standard output and error can share one pipe, which keeps their order.
-    pub const MERGED_OUTPUT: Control = Control::new("merged_output");
+    pub const MERGE_STDERR: Control = Control::new("merge_stderr");
     /// A read-only grant holds inside a writable one.
     pub const NESTED_GRANTS: Control = Control::new("nested_grants");
     /// A path can be hidden inside a grant.
@@ -49,7 +49,7 @@ impl Control {
     /// The caller can read and change the files that the code can, at any path.
     pub const FILE_ACCESS: Control = Control::new("file_access");
     /// Scratch space can be on the host's disk, and not in memory.
-    pub const DISK_SCRATCH: Control = Control::new("disk_scratch");
+    pub const SCRATCH_ON_DISK: Control = Control::new("scratch_on_disk");
     /// The image's files can be changed, in a layer that ends with the sandbox.
     pub const WRITABLE_ROOT: Control = Control::new("writable_root");
     /// A command or a file request can name its user.

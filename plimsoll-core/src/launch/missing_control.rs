@@ -39,7 +39,7 @@ pub(crate) fn missing_control(control: &Control, wall: &Boundary) -> Error {
             Setting::ALLOW_HOST,
             ", or a service); use another backend"
         ]
-    } else if *control == Control::MERGED_OUTPUT {
+    } else if *control == Control::MERGE_STDERR {
         message![
             "merge standard error into standard output; read the two apart, or use another backend"
         ]
@@ -51,7 +51,7 @@ pub(crate) fn missing_control(control: &Control, wall: &Boundary) -> Error {
         message!["reach a port in the sandbox (", Setting::PUBLISH, "); use a stronger tier"]
     } else if *control == Control::FILE_ACCESS {
         message!["act on files at any path; use a command, a name in the working folder", other]
-    } else if *control == Control::DISK_SCRATCH {
+    } else if *control == Control::SCRATCH_ON_DISK {
         message!["keep scratch space on disk (", Setting::SCRATCH_ON_DISK, "); use another backend"]
     } else if *control == Control::PROJECTS {
         message![

@@ -29,7 +29,7 @@ pub struct Evaluation {
 #[non_exhaustive]
 pub struct RichOutput {
     /// `text/csv` and `text/html` for a table, `image/svg+xml`, `text/markdown` or `text/latex`.
-    pub media_type: &'static str,
+    pub media_type: String,
     /// The content.
     pub text: String,
 }

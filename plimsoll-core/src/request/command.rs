@@ -214,7 +214,7 @@ impl Command {
     /// The controls that it cannot be honoured without.
     pub(crate) fn needed_controls(&self) -> impl Iterator<Item = Control> + use<> {
         let needed = [
-            self.merge_stderr.then_some(Control::MERGED_OUTPUT),
+            self.merge_stderr.then_some(Control::MERGE_STDERR),
             self.tty.map(|_| Control::TERMINAL),
             self.keeps_daemons.then_some(Control::DAEMONS),
             self.user.as_ref().map(|_| Control::USERS),

@@ -14,7 +14,8 @@ pub struct NetworkRequest {
     pub service: Option<String>,
     /// Why it was denied.
     pub reason: Option<String>,
-    /// Whether it was denied because the allow-list lacks its target.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// For Plimsoll's own crates: whether it was denied because the allow-list lacks its target.
+    #[doc(hidden)]
+    #[serde(skip)]
     pub unlisted: bool,
 }

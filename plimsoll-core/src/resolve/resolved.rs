@@ -114,7 +114,7 @@ impl Resolved {
         let mut needs: BTreeSet<Control> = limits.stated().collect();
         needs.extend(network.as_ref().map(|_| Control::EGRESS));
         needs.extend(publish.first().map(|_| Control::PORTS));
-        needs.extend(scratch_on_disk.then_some(Control::DISK_SCRATCH));
+        needs.extend(scratch_on_disk.then_some(Control::SCRATCH_ON_DISK));
         needs.extend(image.as_ref().map(|_| Control::IMAGES));
         needs.extend(writable_root.then_some(Control::WRITABLE_ROOT));
         needs.extend(has_users.then_some(Control::USERS));

@@ -125,12 +125,12 @@ impl Session {
 
     /// Removes a file, a link or an empty folder.
     pub async fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.access(path.as_ref(), FileRequest::Remove { is_recursive: false }).await.map(drop)
+        self.access(path.as_ref(), FileRequest::Remove { recursive: false }).await.map(drop)
     }
 
     /// Like [`remove`](Session::remove), and a folder goes with all that it holds. Links are not followed.
     pub async fn remove_all(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.access(path.as_ref(), FileRequest::Remove { is_recursive: true }).await.map(drop)
+        self.access(path.as_ref(), FileRequest::Remove { recursive: true }).await.map(drop)
     }
 
     /// Renames a file, a link or a folder, within one file system. It replaces a file at `to`.

@@ -63,6 +63,8 @@ pub struct Session {
     pub(super) launch: Option<String>,
     /// What launches a copy of it. Only a session that a caller holds has it.
     pub(super) origin: Option<Arc<(Launcher, Spec)>>,
+    /// Whether closing it closes the sandbox.
+    is_owner: bool,
 }
 
 /// A sandbox that can become a session: just launched, or taken from a pool.
@@ -111,8 +113,8 @@ impl Session {
 
     /// The same sandbox, for commands, cells and files as this user. See [`Command::user`].
     ///
-    /// The new handle has interpreters and a lasting shell of its own. Closing either closes the sandbox, and
-    /// it is dropped with the last of them.
+    /// The new handle has interpreters and a lasting shell of its own. Closing it ends only those. The sandbox is
+    /// dropped with the last of its handles.
     ///
     /// ```no_run
     /// # async fn example(session: plimsoll_core::Session) -> plimsoll_core::Result<()> {
@@ -142,6 +144,7 @@ impl Session {
             edit_turn: self.edit_turn.clone(),
             launch: self.launch.clone(),
             origin: self.origin.clone(),
+            is_owner: false,
         })
     }
 
@@ -152,6 +155,12 @@ impl Session {
 
     /// Kills all that runs, and returns once the sandbox, its files and its published ports are gone. Later calls fail.
     pub async fn close(&self) -> Result<()> {
+        if !self.is_owner {
+            for language in [Language::Python, Language::JavaScript, Language::Shell] {
+                self.reset(language).await;
+            }
+            return Ok(());
+        }
         let closed = self.instance.close().await;
         undo_redirects(self.spec.project.clone()).await;
         self.expiry.release_capacity();
@@ -195,6 +204,7 @@ impl Session {
             pool_guard: pool_guard.map(Arc::new),
             project_guard: None,
             origin: None,
+            is_owner: true,
         }
     }
 

@@ -151,11 +151,11 @@ impl Job {
 
     /// Ends its input unless that is a terminal, and waits for its end. The result has its output from the start.
     pub async fn wait(self) -> Result<ExecutionResult> {
-        self.ended().await
+        self.wait_shared().await
     }
 
     /// Like [`wait`](Job::wait), for a job that is shared. Each call gives the same result.
-    pub async fn ended(&self) -> Result<ExecutionResult> {
+    pub async fn wait_shared(&self) -> Result<ExecutionResult> {
         if self.controller.terminal.is_none() {
             self.close_stdin().await;
         }

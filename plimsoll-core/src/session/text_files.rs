@@ -20,19 +20,20 @@ pub struct Lines {
 }
 
 impl Session {
-    /// Reads up to `limit` lines of a file from line `first` on, as far as they fit into `max_bytes`. The first line is 1.
+    /// Reads up to `limit` lines of a file from line `offset` on, as far as they fit into `max_bytes`. The first line is 1.
     pub async fn read_lines(
         &self,
         path: impl AsRef<Path>,
-        first: u64,
+        offset: u64,
         limit: u64,
-        max_bytes: usize,
+        max_bytes: u64,
     ) -> Result<Lines> {
         let mut lines = Lines { bytes: Vec::new(), count: 0, has_more: true };
         // The second is where the last whole line ends.
-        let (mut to_skip, mut whole, mut offset) = (first.saturating_sub(1), 0, 0);
+        let (mut to_skip, mut whole, mut position) = (offset.saturating_sub(1), 0, 0);
+        let max_bytes = usize::try_from(max_bytes).unwrap_or(usize::MAX);
         loop {
-            let piece = self.read_range(&path, offset, PIECE_BYTES).await?;
+            let piece = self.read_range(&path, position, PIECE_BYTES).await?;
             for part in piece.split_inclusive(|byte| *byte == b'\n') {
                 let is_end = part.ends_with(b"\n");
                 if to_skip > 0 {
@@ -53,7 +54,7 @@ impl Session {
                 let count = lines.count + u64::from(lines.bytes.len() > whole);
                 return Ok(Lines { count, has_more: false, ..lines });
             }
-            offset += PIECE_BYTES;
+            position += PIECE_BYTES;
         }
     }
 

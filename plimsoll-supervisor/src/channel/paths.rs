@@ -42,13 +42,19 @@ pub(super) async fn access(
 ) -> Result<FileReply, Failure> {
     let attempt = Attempt { verb: request.verb(), path };
     let (action, input, max_output): (_, &[u8], _) = match request {
-        FileRequest::Read { offset, length } => (PathAction::Read { offset, length }, &[], length),
-        FileRequest::Write { bytes, executable } => (PathAction::Write { executable }, bytes, 0),
+        FileRequest::Read { offset, length, .. } => {
+            (PathAction::Read { offset, length }, &[], length)
+        }
+        FileRequest::Write { bytes, executable, .. } => {
+            (PathAction::Write { executable }, bytes, 0)
+        }
         FileRequest::List => (PathAction::List, &[], MAX_LISTING_BYTES),
         FileRequest::Stat => (PathAction::Stat, &[], CHUNK as u64),
         FileRequest::CreateDir => (PathAction::MakeFolder, &[], 0),
-        FileRequest::Remove { is_recursive } => (PathAction::Remove { is_recursive }, &[], 0),
-        FileRequest::Rename { to } => (PathAction::Rename { to: to.into() }, &[], 0),
+        FileRequest::Remove { recursive: is_recursive, .. } => {
+            (PathAction::Remove { is_recursive }, &[], 0)
+        }
+        FileRequest::Rename { to, .. } => (PathAction::Rename { to: to.into() }, &[], 0),
         _ => return Err(attempt.refuse("this version cannot do that").into()),
     };
     let exec = Exec {

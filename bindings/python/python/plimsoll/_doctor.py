@@ -1,12 +1,14 @@
 """Which tiers work on this host."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ._calls import FUNCTIONS
-from ._options import Enforcement, Tier
+from ._options import Enforcement, KubernetesOptions, Tier
+from ._records import from_values
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True)
+class Check:
     """What a real launch on one backend showed. If it failed, `reason` has the cause and the fix."""
 
     tier: Tier
@@ -19,6 +21,9 @@ class Check(NamedTuple):
     advice: list[str]
 
 
-def doctor() -> list[Check]:
-    """Launches an empty sandbox on each backend, weakest tier first."""
-    return [Check(**check) for check in FUNCTIONS.now("doctor").value]
+def doctor(
+    *, backend: str | None = None, kubernetes: KubernetesOptions | None = None
+) -> list[Check]:
+    """Launches an empty sandbox on each backend, weakest tier first, or on the one that is named."""
+    checks = FUNCTIONS.now("doctor", backend=backend, kubernetes=kubernetes).value
+    return [from_values(Check, check) for check in checks]

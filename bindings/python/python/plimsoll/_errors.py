@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import builtins
 import errno
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 
-class PassedOver(NamedTuple):
+@dataclass(frozen=True)
+class PassedOver:
     """A backend that did not get a request, and why."""
 
     backend: str
@@ -93,7 +95,7 @@ class PortClosedError(Error, ConnectionRefusedError):
     """Nothing listens on that port in the sandbox."""
 
 
-class WaitTimeoutError(Error, builtins.TimeoutError):
+class TimedOutError(Error, builtins.TimeoutError):
     """A command did not end, print a pattern or open a port in time. It runs on."""
 
 
@@ -133,7 +135,7 @@ _BY_KIND: dict[str, type[Error]] = {
     "audit_failed": AuditFailedError,
     "not_verified": NotVerifiedError,
     "connection_refused": PortClosedError,
-    "timed_out": WaitTimeoutError,
+    "timed_out": TimedOutError,
 }
 _BY_CODE: dict[str, type[Error]] = {
     "ENOENT": SandboxFileNotFoundError,

@@ -95,7 +95,7 @@ class SessionWithJobs(BaseSandboxSession):
         try:
             result = await job.wait(timeout=wait_ms / 1000)
             self._jobs.pop(number, None)
-        except plimsoll.WaitTimeoutError:
+        except plimsoll.TimedOutError:
             result = None
         printed = b"".join(await job.take_output()).decode(errors="replace")
         text, tokens = pty_types.truncate_text_by_tokens(printed, max_tokens)

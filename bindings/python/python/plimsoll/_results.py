@@ -6,11 +6,13 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from ._calls import FUNCTIONS, Reply
 from ._options import Enforcement, Tier
+from ._records import from_values
 
 Termination: TypeAlias = Literal[
     "exited",
@@ -27,21 +29,24 @@ Termination: TypeAlias = Literal[
 ]
 
 
-class Fix(NamedTuple):
+@dataclass(frozen=True)
+class Fix:
     """The keyword that would allow what was denied. Its value is empty for a switch or a limit."""
 
     setting: str
     value: str
 
 
-class Display(NamedTuple):
+@dataclass(frozen=True)
+class RichOutput:
     """One form of a value that a cell displayed. The code wrote it, so keep it out of pages."""
 
     media_type: str
     text: str
 
 
-class Note(NamedTuple):
+@dataclass(frozen=True)
+class Note:
     """A warning about a run that went ahead. Programs decide by its kind."""
 
     kind: str
@@ -50,7 +55,8 @@ class Note(NamedTuple):
     reveals_host: bool = False
 
 
-class Usage(NamedTuple):
+@dataclass(frozen=True)
+class Usage:
     """What a command used. A figure that was not measured is `None`."""
 
     wall: timedelta
@@ -58,7 +64,8 @@ class Usage(NamedTuple):
     peak_memory: int | None
 
 
-class NetworkRequest(NamedTuple):
+@dataclass(frozen=True)
+class NetworkRequest:
     """A request that the code made of its network."""
 
     allowed: bool
@@ -124,7 +131,7 @@ class Result:
 
     @property
     def status(self) -> int:
-        """The exit status that `plimsoll run` would give, such as 124 after a timeout."""
+        """How it ended, as one number in a shell's manner: 128 and the signal, or 124 after a timeout."""
         if self.exit_code is not None:
             return self.exit_code
         if self.signal is not None:
@@ -194,7 +201,7 @@ class Result:
     @property
     def requests(self) -> list[NetworkRequest]:
         requests = self._record.get("requests", ())
-        return [NetworkRequest._make(map(one.get, NetworkRequest._fields)) for one in requests]
+        return [from_values(NetworkRequest, one) for one in requests]
 
     @property
     def notes(self) -> list[Note]:
@@ -202,7 +209,7 @@ class Result:
             Note(
                 note["kind"],
                 note["text"],
-                Fix(**note["fix"]) if "fix" in note else None,
+                from_values(Fix, note["fix"]) if "fix" in note else None,
                 note.get("reveals_host", False),
             )
             for note in self._record.get("notes", ())
@@ -318,7 +325,7 @@ class Evaluation:
         """The value of the last expression, as its language prints it."""
         self.traceback: str | None = reply.value["traceback"]
         self.pictures = [Picture(blob) for blob in reply.blobs]
-        self.displays = [Display(**one) for one in reply.value["displays"]]
+        self.displays = [from_values(RichOutput, one) for one in reply.value["displays"]]
         """Tables, drawings and other forms of what it displayed."""
         self.fresh: bool = reply.value["fresh"]
         """Whether the cell ran in a new interpreter."""

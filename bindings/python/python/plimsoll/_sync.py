@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import copy
 import functools
 from collections.abc import Callable, Coroutine, Iterator, Mapping
@@ -131,6 +132,7 @@ class Session(_Resource[AsyncSession]):
         super().__init__(twin)
         self.tier: Tier = twin.tier
         """The tier that was observed at its launch."""
+        self.runtime_version: str = twin.runtime_version
         self.controls: dict[str, Enforcement] = twin.controls
         self.evidence: dict[str, str] = twin.evidence
         self.cwd: PurePosixPath = twin.cwd
@@ -146,7 +148,7 @@ class Session(_Resource[AsyncSession]):
     read_lines = _blocks(AsyncSession.read_lines)
     edit_file = _blocks(AsyncSession.edit_file)
     write_file = _blocks(AsyncSession.write_file)
-    list_dir = _blocks(AsyncSession.list_dir)
+    list = _blocks(AsyncSession.list)
     stat = _blocks(AsyncSession.stat)
     create_dir = _blocks(AsyncSession.create_dir)
     remove = _blocks(AsyncSession.remove)
@@ -161,7 +163,7 @@ class Session(_Resource[AsyncSession]):
     unpublish = _blocks(AsyncSession.unpublish)
 
     @property
-    def published(self) -> list[PublishedPort]:
+    def published(self) -> builtins.list[PublishedPort]:
         return self._twin.published
 
     def _awaited(self) -> AsyncSession:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple
@@ -17,7 +18,8 @@ class Output(NamedTuple):
     data: bytes
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
     """A file, folder or symbolic link in a sandbox."""
 
     path: PurePosixPath
@@ -28,7 +30,8 @@ class Entry(NamedTuple):
     target: PurePosixPath | None
 
 
-class PublishedPort(NamedTuple):
+@dataclass(frozen=True)
+class PublishedPort:
     """Where the host listens for a port of the sandbox."""
 
     host: str

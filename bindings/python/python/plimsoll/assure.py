@@ -3,10 +3,12 @@
 import datetime
 import os
 import pathlib
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ._calls import FUNCTIONS
 from ._options import KubernetesOptions, Path, Tier
+from ._records import from_values
 
 __all__ = [
     "Acceptance",
@@ -20,7 +22,8 @@ __all__ = [
 ]
 
 
-class Class(NamedTuple):
+@dataclass(frozen=True)
+class Class:
     """A class of workload. `terms` is what it states besides its floor, for people."""
 
     name: str
@@ -29,7 +32,8 @@ class Class(NamedTuple):
     terms: list[str]
 
 
-class Policy(NamedTuple):
+@dataclass(frozen=True)
+class Policy:
     """A valid policy. `doubts` names the paths, images and keys that this host lacks."""
 
     classes: list[Class]
@@ -37,7 +41,8 @@ class Policy(NamedTuple):
     doubts: list[str]
 
 
-class Acceptance(NamedTuple):
+@dataclass(frozen=True)
+class Acceptance:
     """The outcome of the acceptance test. Each report is in its stored form."""
 
     passed: bool
@@ -46,7 +51,8 @@ class Acceptance(NamedTuple):
     unserved: list[str]
 
 
-class Verified(NamedTuple):
+@dataclass(frozen=True)
+class Verified:
     """What a log or a saved result holds. `head` is the hash of a log's last line."""
 
     records: int
@@ -62,7 +68,7 @@ def check_policy(policy: Path) -> Policy:
     """Reads a policy. `InvalidRequestError` lists every mistake with its line."""
     found = FUNCTIONS.now("check_policy", policy=os.fsencode(policy)).value
     return Policy(
-        [Class(**one) for one in found["classes"]],
+        [from_values(Class, one) for one in found["classes"]],
         pathlib.Path(found["audit_log"]),
         found["doubts"],
     )
@@ -79,7 +85,7 @@ def accept(
     """Tests that each declared wall is the enforced one, and stores the reports."""
     chosen = {"class_": class_, "backend": backend, "listen": listen, "kubernetes": kubernetes}
     outcome = FUNCTIONS.now("accept", policy=os.fsencode(policy), **chosen).value
-    return Acceptance._make(outcome[name] for name in Acceptance._fields)
+    return from_values(Acceptance, outcome)
 
 
 def verify(
@@ -93,7 +99,7 @@ def verify(
     """Checks an audit log or a saved result, or raises `NotVerifiedError`."""
     demands = {"floor": floor, "class_": class_, "key": key, "head": head}
     found = FUNCTIONS.now("verify", path=os.fsencode(path), **demands).value
-    return Verified._make(found[name] for name in Verified._fields)
+    return from_values(Verified, found)
 
 
 def report(

@@ -1,11 +1,23 @@
 """The store of images, for `image=`. It is the one that the command uses. These functions block."""
 
+import builtins
 import os
+from dataclasses import dataclass
 
 from ._calls import FUNCTIONS
 from ._options import Path, Size
+from ._records import from_values
 
-__all__ = ["export", "import_", "pull", "remove", "stored"]
+__all__ = ["Image", "export", "import_", "list", "pull", "remove"]
+
+
+@dataclass(frozen=True)
+class Image:
+    """One name in the store. `parent` is the digest of the image that it was saved from."""
+
+    name: str
+    digest: str
+    parent: str | None
 
 
 def pull(reference: str, *, max_size: Size | None = None) -> str:
@@ -27,9 +39,9 @@ def export(name: str, archive: Path) -> None:
     FUNCTIONS.now("export_image", name=name, archive=os.fsencode(archive))
 
 
-def stored() -> dict[str, str]:
-    """Each name's digest."""
-    return {image["name"]: image["digest"] for image in FUNCTIONS.now("list_images").value}
+def list() -> builtins.list[Image]:
+    """All of them, by name."""
+    return [from_values(Image, image) for image in FUNCTIONS.now("list_images").value]
 
 
 def remove(name: str) -> None:

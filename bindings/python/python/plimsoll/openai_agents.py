@@ -96,7 +96,7 @@ class PlimsollSandboxSession(SessionWithJobs):
 
     async def running(self) -> bool:
         try:
-            await self.session.list_dir()
+            await self.session.list()
         except plimsoll.ClosedError:
             return False
         return True

@@ -1,10 +1,12 @@
 """The stored snapshots, for `snapshot=`. `Session.snapshot` takes one. These functions block."""
 
+import builtins
 from dataclasses import dataclass
 
 from ._calls import FUNCTIONS
+from ._records import from_values
 
-__all__ = ["Snapshot", "remove", "stored"]
+__all__ = ["Snapshot", "list", "remove"]
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,9 @@ class Snapshot:
     class_: str | None
 
 
-def stored() -> list[Snapshot]:
+def list() -> builtins.list[Snapshot]:
     """All of them, oldest first."""
-    return [
-        Snapshot(one["id"], one["created"], one["size"], one["image"], one["class"])
-        for one in FUNCTIONS.now("list_snapshots").value
-    ]
+    return [from_values(Snapshot, one) for one in FUNCTIONS.now("list_snapshots").value]
 
 
 def remove(id: str) -> None:

@@ -17,7 +17,7 @@ impl Object for Job {
         if method == "wait" {
             let end = async {
                 drop(arguments.turn().await);
-                self.ended().await
+                self.wait_shared().await
             };
             return Ok(Answer::of(within(timeout, end).await?).into());
         }
@@ -40,7 +40,7 @@ impl Object for Job {
             "kill" => Answer::of(self.kill()),
             "close" => {
                 self.kill();
-                Answer::of(self.ended().await.map(drop)?)
+                Answer::of(self.wait_shared().await.map(drop)?)
             }
             _ => return Err(no_method(method)),
         };

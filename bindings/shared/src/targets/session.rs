@@ -16,21 +16,15 @@ use crate::arguments::Arguments;
 use crate::object::{Object, Outcome, no_method};
 use crate::reply::Answer;
 
-const MAX_LINES_BYTES: usize = 64 << 20;
+const MAX_LINES_BYTES: u64 = 64 << 20;
 
 pub(super) struct SharedSession {
     /// It is dropped once it is closed, with its last file descriptor.
     session: Mutex<Option<Arc<Session>>>,
-    /// A handle for another user leaves the sandbox open.
-    is_owner: bool,
 }
 
 impl SharedSession {
     pub(super) fn outcome(session: Session) -> Outcome {
-        SharedSession::share(session, true)
-    }
-
-    fn share(session: Session, is_owner: bool) -> Outcome {
         let wall = session.boundary();
         let facts = json!({
             "tier": wall.tier(),
@@ -39,12 +33,12 @@ impl SharedSession {
             "evidence": wall.evidence(),
         });
         let answer = Answer::of(facts).with([bytes(&session.cwd())]);
-        Outcome::object(answer, SharedSession { session: Some(Arc::new(session)).into(), is_owner })
+        Outcome::object(answer, SharedSession { session: Some(Arc::new(session)).into() })
     }
 
     async fn end(&self) -> Result<()> {
         let Some(session) = lock(&self.session).clone() else { return Ok(()) };
-        let closed = if self.is_owner { session.close().await } else { Ok(()) };
+        let closed = session.close().await;
         *lock(&self.session) = None;
         closed
     }
@@ -146,9 +140,8 @@ impl Object for SharedSession {
             "unpublish" => Answer::of(session.unpublish(arguments.take("port")?).await),
             "published" => Answer::of(session.published()),
             "as_user" => {
-                return Ok(SharedSession::share(
+                return Ok(SharedSession::outcome(
                     session.as_user(arguments.take::<String>("name")?)?,
-                    false,
                 ));
             }
             "snapshot" => Answer::of(session.snapshot(&Store::open_default()?).await?.id()),

@@ -57,7 +57,10 @@ impl Reply {
             displays: self
                 .displays
                 .into_iter()
-                .map(|(media_type, bytes)| RichOutput { media_type, text: text(bytes) })
+                .map(|(media_type, bytes)| RichOutput {
+                    media_type: media_type.into(),
+                    text: text(bytes),
+                })
                 .collect(),
             fresh,
             state_kept: self.is_whole,

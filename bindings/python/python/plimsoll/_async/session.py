@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -45,6 +46,7 @@ class AsyncSession(Resource):
         self._parent = parent
         self.tier: Tier = reply.value["tier"]
         """The tier that was observed at its launch."""
+        self.runtime_version: str = reply.value["runtime_version"]
         self.controls: dict[str, Enforcement] = reply.value["controls"]
         self.evidence: dict[str, str] = reply.value["evidence"]
         self.cwd: PurePosixPath = _values.path(reply.blobs[0])
@@ -125,7 +127,7 @@ class AsyncSession(Resource):
         """Writes a file, with any missing parent folders. Text is written as UTF-8."""
         await self._on_file("write_file", path, data=data, executable=executable, user=user)
 
-    async def list_dir(self, path: Path = ".", *, user: str | None = None) -> list[Entry]:
+    async def list(self, path: Path = ".", *, user: str | None = None) -> builtins.list[Entry]:
         """Lists one folder, by name."""
         return _values.entries(await self._on_file("list", path, user=user))
 
@@ -207,7 +209,7 @@ class AsyncSession(Resource):
         await self._target.call("unpublish", port=port)
 
     @property
-    def published(self) -> list[PublishedPort]:
+    def published(self) -> builtins.list[PublishedPort]:
         return [_values.published(one) for one in self._target.now("published").value]
 
     async def _on_file(self, method: str, path: Path, **arguments: object) -> Reply:

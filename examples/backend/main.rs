@@ -1,6 +1,6 @@
 //! A third party's backend, on bubblewrap, written against the public API alone.
 //!
-//! `cargo run --example backend`. It needs `bwrap`. It is for reading, and not for use: it has no seccomp
+//! `cargo run --example backend`. It needs `bwrap` and `/usr/bin/python3`. It is for reading, and not for use: it has no seccomp
 //! filter and no limits, and says so.
 #![allow(clippy::print_stdout, reason = "an example shows what it does")]
 

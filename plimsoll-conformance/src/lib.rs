@@ -10,7 +10,7 @@
 //! ```
 //!
 //! The sandbox needs `sh`, coreutils and `python3`, and the host needs `python3`. A check is skipped,
-//! with the reason, if the backend is unavailable, lacks a control, or cannot see a program. Backends
+//! with the reason, if the backend is unavailable, lacks a control, moves no files, or cannot see a program. Backends
 //! that `PLIMSOLL_REQUIRE` lists, and with `programs` in that list missing programs, fail instead.
 #![cfg_attr(not(unix), allow(unused))]
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]

@@ -84,6 +84,27 @@ impl Subject {
         self.needs(Control::PRIVATE_VIEW).or_else(|_| self.needs(Control::PORTS))
     }
 
+    /// Skips the check unless the backend moves files, which is optional.
+    pub(crate) async fn needs_files(&self) -> Outcome {
+        if self.needs(Control::FILE_ACCESS).is_ok() {
+            return Ok(());
+        }
+        match self.runner.run(Request::new("true").file("any", "")).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                Err(Skip("the backend moves no files".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Skips a check of what the public traits cannot do.
+    pub(crate) fn needs_supervisor(&self) -> Outcome {
+        match self.backend.name() {
+            "process" | "container" | "gvisor" | "firecracker" | "kubernetes" => Ok(()),
+            _ => Err(Skip("it takes Plimsoll's own supervisor".into())),
+        }
+    }
+
     /// Skips the check unless the sandbox sees these programs.
     pub async fn needs_programs(&self, names: &[&str]) -> Outcome {
         let script = "for name; do command -v $name > /dev/null || printf '%s ' $name; done";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_core::{
-    Cell, Command, ErrorKind, Evaluation, Language, Sandbox, Session, Spec, Termination,
+    Cell, Command, Control, ErrorKind, Evaluation, Language, Sandbox, Session, Spec, Termination,
 };
 
 use super::{MIB, line};
@@ -96,6 +96,7 @@ async fn a_snippet_runs_to_its_end_in_one_call(subject: Subject) -> Outcome {
 }
 
 async fn python_keeps_its_variables_across_errors(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let (session, python) =
         (subject.session(Spec::new().env("GREETING", "hi")).await, Language::Python);
     session.write_file("traceback.py", "raise SystemExit('not the real one')").await.unwrap();
@@ -290,6 +291,7 @@ async fn javascript_that_damages_its_streams_leaves_the_next_cell_whole(
 }
 
 async fn a_forked_child_sends_no_records(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let (session, python) = (subject.session(Spec::new()).await, Language::Python);
     let code = "import os\nchild = os.fork()\nif child: os.waitpid(child, 0)\nbool(child)";
     assert_eq!(value(&session, python, code).await, "True");
@@ -340,7 +342,7 @@ async fn a_dropped_or_flooding_cell_leaves_the_next_one_clean(subject: Subject) 
         "import time\nkept = 1\nprint('stale')\nopen('started', 'w').close()\ntime.sleep(99)";
     tokio::select! {
         done = eval(&session, python, code) => panic!("{done:?}"),
-        () = async { while session.read_file("started").await.is_err() {} } => {}
+        () = async { while !session.run(super::line("test -e started")).await.unwrap().success() {} } => {}
     }
     let next = eval(&session, python, "kept").await;
     assert_eq!(
@@ -357,6 +359,7 @@ async fn a_dropped_or_flooding_cell_leaves_the_next_one_clean(subject: Subject) 
 }
 
 async fn an_interpreter_that_ends_is_replaced(subject: Subject) -> Outcome {
+    subject.needs(Control::MEMORY)?;
     let (session, python) =
         (subject.session(Spec::new().memory(128 * MIB)).await, Language::Python);
     let left = eval(&session, python, "import os\nprint('bye')\nos._exit(7)").await;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use plimsoll_core::{
-    Control, ErrorKind, ExecutionResult, Output, Request, Sandbox, Termination, Tier,
+    Command, Control, ErrorKind, ExecutionResult, Output, Request, Sandbox, Spec, Termination, Tier,
 };
 
-use super::{python, sh};
+use super::{line, python, sh};
 use crate::{Outcome, Subject, Suite, checks};
 
 pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suite {
@@ -133,10 +133,13 @@ async fn a_kill_ends_the_command_and_keeps_its_output(subject: Subject) -> Outco
 async fn a_program_that_cannot_start_is_an_error_that_says_why(subject: Subject) -> Outcome {
     let missing = subject.refusal(Request::new("no-such-program")).await;
     assert_eq!(missing.kind(), ErrorKind::ProgramNotFound, "{missing}");
-    let data = subject.refusal(Request::new("./data").file("data", "text")).await;
-    assert_eq!(data.kind(), ErrorKind::ProgramNotExecutable, "{data}");
     let nowhere = subject.refusal(Request::new("true").cwd("absent")).await;
     assert_eq!(nowhere.kind(), ErrorKind::InvalidRequest, "{nowhere}");
+    let session = subject.session(Spec::new()).await;
+    assert!(session.run(line("echo text > data")).await.unwrap().success());
+    let data = session.run(Command::new("./data")).await.unwrap_err();
+    assert!(data.kind() == ErrorKind::ProgramNotExecutable && !data.may_have_run(), "{data}");
+    session.close().await.unwrap();
     Ok(())
 }
 
@@ -161,6 +164,7 @@ except ProcessLookupError:
 }
 
 async fn modes_and_times_can_be_set_but_not_setuid(subject: Subject) -> Outcome {
+    subject.needs(Control::SYSCALLS)?;
     let script = r#"
 import os, sys
 with open("f", "w") as f:

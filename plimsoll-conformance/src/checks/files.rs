@@ -7,7 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::sync::Arc;
 
-use plimsoll_core::{EntryKind, ErrorKind, Request, Sandbox, Spec, Termination};
+use plimsoll_core::{Control, EntryKind, ErrorKind, Request, Sandbox, Spec, Termination};
 
 use super::{MIB, line, python, sh};
 use crate::{Outcome, Subject, Suite, checks, open_folder};
@@ -24,6 +24,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
 }
 
 async fn files_go_in_and_come_out_unchanged(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let session = subject.session(Spec::new()).await;
     let large: Vec<u8> = (0..1_000_003_u32).map(|n| (n % 251) as u8).collect();
     let odd = Path::new("deep/er").join(OsStr::from_bytes(b"\xff\n name"));
@@ -42,6 +43,7 @@ async fn files_go_in_and_come_out_unchanged(subject: Subject) -> Outcome {
 }
 
 async fn a_copied_folder_keeps_its_shape_and_loses_what_is_excluded(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let project = open_folder();
     let path = |name| project.path().join(name);
     ["src/cache", "empty"].iter().for_each(|name| fs::create_dir_all(path(name)).unwrap());
@@ -59,6 +61,7 @@ async fn a_copied_folder_keeps_its_shape_and_loses_what_is_excluded(subject: Sub
 }
 
 async fn files_are_collected_after_a_failure(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let request =
         sh("mkdir out; echo 1 > out/a.txt; echo 2 > out/b.log; exit 3").collect("**/*.txt");
     let result = subject.run(request.clone()).await;
@@ -73,6 +76,7 @@ async fn files_are_collected_after_a_failure(subject: Subject) -> Outcome {
 }
 
 async fn links_and_fifos_are_never_followed_out(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     let outside = open_folder();
     let canary = outside.path().join("canary");
     fs::write(&canary, "secret").unwrap();
@@ -97,6 +101,8 @@ async fn links_and_fifos_are_never_followed_out(subject: Subject) -> Outcome {
 }
 
 async fn a_sparse_file_cannot_flood_the_host(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
+    subject.needs(Control::DISK)?;
     let request = sh("truncate -s 64M sparse; echo > small").disk(8 * MIB).collect("*");
     let result = subject.run(request).await;
     assert!(result.file("small").is_some() && result.file("sparse").is_none());
@@ -105,6 +111,7 @@ async fn a_sparse_file_cannot_flood_the_host(subject: Subject) -> Outcome {
 }
 
 async fn long_names_cannot_flood_the_host(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     // The names come to 40 MB, in folders of which none is too large by itself.
     let script = "import os
 for _ in range(15):

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::{Request, Sandbox};
+use plimsoll_core::{Control, Request, Sandbox};
 use serde_json::Value;
 
 use super::{MIB, sh};
@@ -35,7 +35,9 @@ async fn listed_case(subject: Subject, case: Value) -> Outcome {
     for option in words("options").chunks(2) {
         let number = |unit| option[1].strip_suffix(unit).unwrap().parse::<u64>().unwrap();
         request = match option[0] {
-            "--memory" => request.memory(number("MiB") * MIB),
+            "--memory" => {
+                subject.needs(Control::MEMORY).map(|()| request.memory(number("MiB") * MIB))?
+            }
             "--timeout" => request.timeout(Duration::from_secs(number("s"))),
             other => panic!("unknown option {other}"),
         };
@@ -72,6 +74,7 @@ async fn tar_keeps_modes_and_times(subject: Subject) -> Outcome {
 }
 
 async fn node_runs_a_child(subject: Subject) -> Outcome {
+    subject.needs_files().await?;
     subject.needs_programs(&["node"]).await?;
     let script = "const fs = require('fs'); fs.writeFileSync('n', require('os').userInfo().homedir);
         require('child_process').exec('wc -l < n', (error, out) => console.log(error, out.trim()));";

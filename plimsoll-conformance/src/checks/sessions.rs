@@ -44,7 +44,7 @@ async fn commands_run_side_by_side_with_their_own_streams(subject: Subject) -> O
 
 async fn a_session_outlives_a_timeout_and_a_failed_start(subject: Subject) -> Outcome {
     let session = subject.session(Spec::new()).await;
-    session.write_file("state", "still here").await.unwrap();
+    assert!(session.run(line("printf 'still here' > state")).await.unwrap().success());
     let slow = session.run(line("sleep 60").timeout(Duration::from_millis(200))).await.unwrap();
     assert_eq!(slow.termination(), Termination::TimedOut);
     assert!(!session.run(Command::new("no-such-program")).await.unwrap_err().may_have_run());

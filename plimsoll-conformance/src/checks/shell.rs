@@ -115,6 +115,7 @@ async fn its_state_survives_what_would_end_a_script(subject: Subject) -> Outcome
 }
 
 async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: Subject) -> Outcome {
+    subject.needs_supervisor()?;
     let session = set_up(&subject).await?;
     output(&session, "sleep 600 & server=$!").await;
     let stuck = [
@@ -151,6 +152,7 @@ async fn a_timeout_ends_the_call_and_spares_the_shell_and_its_servers(subject: S
 }
 
 async fn thousands_of_variables_outlast_a_timeout_in_a_function(subject: Subject) -> Outcome {
+    subject.needs_supervisor()?;
     let session = set_up(&subject).await?;
     output(&session, "for n in {1..3000}; do declare many_$n=$n; done").await;
     let script = Script::new("inner() { local many_7=other; sleep 600; }; inner");

@@ -63,7 +63,7 @@ async fn input_that_cannot_be_sent_costs_no_session(subject: Subject) -> Outcome
     let job = ok(client, "run_command", json!({"command": "sleep 600", "background": true}))["job"]
         .take();
     let failures = [
-        ("send_input", json!({"job": job, "text": "x"}), "`tty` or `stdin`"),
+        ("send_input", json!({"job": job, "text": "x"}), "`tty` or `keep_stdin_open`"),
         ("send_input", json!({"job": job, "wait_for_output": "("}), "no regular expression"),
         (
             "check_job",

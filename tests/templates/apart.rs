@@ -17,6 +17,7 @@ pub(crate) fn add(suite: Suite, backend: &Arc<dyn Sandbox>) -> Suite {
         a_copy_cannot_reach_a_sibling,
         a_copy_holds_nothing_of_the_supervisors_or_the_templates,
         the_imports_run_behind_the_whole_wall,
+        imports_that_leave_no_room_for_the_loader_are_not_saved,
         each_copy_has_randomness_of_its_own,
     )
 }
@@ -78,6 +79,22 @@ async fn a_copy_holds_nothing_of_the_supervisors_or_the_templates(subject: Subje
                 def opens(span):\n    try: return bool(open(f'/proc/self/map_files/{span.lstrip(\"0\")}'))\n    except OSError: return False\n\
                 bool(saved), any(map(opens, saved))";
     assert_eq!(value(&template, code).await, "(True, False)");
+    Ok(())
+}
+
+async fn imports_that_leave_no_room_for_the_loader_are_not_saved(subject: Subject) -> Outcome {
+    if copies_whole(&subject) {
+        return Err(plimsoll_conformance::Skip("its copies need no loader".into()));
+    }
+    // It only reserves addresses, and takes no memory.
+    let source = "import contextlib, mmap
+held = []
+for bits in range(46, 24, -1):
+    with contextlib.suppress(OSError):
+        while True:
+            held.append(mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE, 0))";
+    let error = Module::new(&subject, source)?.template(&subject).await.unwrap_err();
+    assert!(error.to_string().contains("cannot save the template's Python"), "{error}");
     Ok(())
 }
 

@@ -86,7 +86,8 @@ impl WallBuilder for ProcessWall {
             ];
             return Err(Error::from_message(ErrorKind::Unsupported, why));
         }
-        let shares = launch.protect(mounts::granted(&launch.admitted)?, false)?;
+        let shares =
+            launch.protect(mounts::granted(&launch.admitted)?, launch.borrower().is_some())?;
         // It loads while the rest is prepared.
         launch.start_supervisor_without_namespaces()?;
         let mut grants = files::grants(launch, &shares)?;
@@ -203,12 +204,12 @@ fn set_environment(launch: &mut Launch, scratch: &Scratch) {
         &scratch.home,
         &scratch.var_tmp,
     );
-    if launch.admitted.git_identity().is_none() {
+    if launch.git_settings.is_empty() {
         // Without tracing, git would find the host's settings, and fail to read them.
         launch.environment.set("GIT_CONFIG_NOSYSTEM", "1");
     }
     if launch.borrower().is_some() && !launch.admitted.grants().is_empty() {
-        // A grant that anyone can read is not lent, so git would distrust its owner.
+        // A grant that anyone can read is not lent, so git would distrust its owner. This holds without tracing too.
         launch.environment.add_git_setting("safe.directory=*");
     }
     launch.point_git_at_settings();

@@ -125,3 +125,23 @@ def test_a_job_at_a_terminal(session):
     job.signal(signal.SIGTERM)
     assert job.wait().signal == signal.SIGTERM
     assert "signal 15" in job.wait().remarks
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"timeout": 5}, "give it to each command"),
+        ({"copy": "."}, "belongs to one run"),
+        ({"allow_hosts": "a.invalid"}, "did you mean `allow_host"),
+    ],
+)
+def test_a_misplaced_keyword_is_told_its_place(sandbox, options, fix):
+    with pytest.raises(plimsoll.InvalidRequestError, match=fix):
+        sandbox.session(**options)
+
+
+def test_controls_as_a_list_are_told_their_form(session):
+    with pytest.raises(plimsoll.InvalidRequestError, match='"enforced"'):
+        session.fork(controls=["memory_forks"])
+    with pytest.raises(plimsoll.InvalidRequestError, match='"enforced"'):
+        plimsoll.Plimsoll("container", controls=["memory"]).run(["true"])

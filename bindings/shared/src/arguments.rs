@@ -162,7 +162,9 @@ impl Arguments {
 
     /// The floor of this tier, with the `controls`.
     pub(crate) fn with_controls(&mut self, tier: Tier) -> Result<Floor> {
-        let controls: Option<BTreeMap<Control, Enforcement>> = self.take("controls")?;
+        let controls: Option<BTreeMap<Control, Enforcement>> = self.take("controls").map_err(|error| {
+            Error::invalid(format!("{error}. Give each name with how it must hold, as in {{\"memory\": \"enforced\"}}"))
+        })?;
         Ok(controls
             .into_iter()
             .flatten()
@@ -191,8 +193,20 @@ impl Arguments {
         self.known.sort();
         self.known.dedup();
         let known: Vec<_> = self.known.iter().map(|name| self.spelling.name(name)).collect();
-        let unknown = self.spelling.name(unknown);
-        Err(Error::invalid(format!("there is no option {unknown:?}: use `{}`", known.join("`, `"))))
+        let is_for_sandbox = self.known.iter().any(|name| name == "lifetime");
+        let near = self.known.iter().find(|name| strsim::damerau_levenshtein(name, unknown) == 1);
+        let fix = match (unknown.as_str(), near) {
+            ("timeout" | "max_output" | "stdin" | "tty", _) if is_for_sandbox => {
+                "give it to each command".into()
+            }
+            ("copy" | "files" | "collect", _) if is_for_sandbox => {
+                "it belongs to one run. A session has methods for files, and can copy from a grant"
+                    .into()
+            }
+            (_, Some(near)) => format!("did you mean `{}`?", self.spelling.name(near)),
+            _ => format!("use `{}`", known.join("`, `")),
+        };
+        Err(Error::invalid(format!("there is no option {:?}: {fix}", self.spelling.name(unknown))))
     }
 
     fn invalid(&self, name: &str, cause: &serde_json::Error) -> Error {

@@ -26,6 +26,7 @@ pub(super) fn add(suite: Suite, label: &str, backend: &Arc<dyn Sandbox>) -> Suit
         a_grant_that_the_backend_cannot_honour_is_refused,
         hundreds_of_grants_each_keep_their_access,
         paths_are_bytes,
+        a_granted_repository_can_be_cloned,
         a_folder_can_be_setgid_and_a_file_cannot,
         a_single_writable_file_gives_a_note,
         locks_cross_the_wall_or_the_results_say_so,
@@ -268,5 +269,19 @@ async fn locks_cross_the_wall_or_the_results_say_so(subject: Subject) -> Outcome
     drop(holder);
     session.close().await.unwrap();
     assert_eq!(subject.run(try_lock).await.notes(), []);
+    Ok(())
+}
+
+async fn a_granted_repository_can_be_cloned(subject: Subject) -> Outcome {
+    subject.needs(Control::READ_ONLY_GRANTS)?;
+    subject.needs_own_places()?;
+    subject.needs_programs(&["git"]).await?;
+    let source = open_folder();
+    let make = "git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first";
+    let made = std::process::Command::new("sh").args(["-ec", make]).current_dir(&source).status();
+    assert!(made.unwrap().success());
+    let clone = sh("git clone -q $1 copy && git -C copy log --format=%s").arg(source.path());
+    let clone = clone.read_only(source.path()).timeout(std::time::Duration::from_secs(120));
+    assert_eq!(subject.output(clone).await, "first\n");
     Ok(())
 }

@@ -68,7 +68,9 @@ impl Session {
                     grant.path()
                 ),
                 Setting::SHARE_WRITABLE,
-                ", or copy that folder in"
+                ", or grant it with ",
+                Setting::READ_ONLY,
+                " and copy it inside"
             ])),
             _ => Ok(()),
         }

@@ -141,7 +141,7 @@ async fn resolve_usable(
     // A proxy picks among the addresses itself, so all of them must be usable.
     if usable.len() < if is_proxied { found.len() } else { 1 } {
         return Err(denied(format!(
-            "{destination} resolves to a loopback, private or link-local address, which must be listed too"
+            "{destination} resolves to a loopback, private or link-local address, which must be listed too, as 127.0.0.1 is for localhost"
         )));
     }
     lock(&context.gateway.pinned_addresses).insert(destination.clone(), found);

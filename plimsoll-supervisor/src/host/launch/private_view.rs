@@ -86,6 +86,10 @@ impl Launch {
             self.environment.set("GIT_CONFIG_SYSTEM", git::IDENTITY);
         }
         if self.git_settings.iter().any(|step| step.path() == Path::new(git::CONFIG)) {
+            // The far end of a local clone reads only the system's settings, and not every git has them in `/etc`.
+            if self.admitted.git_identity().is_none() && self.admitted.image().is_none() {
+                self.environment.set("GIT_CONFIG_SYSTEM", git::CONFIG);
+            }
             self.environment.add_git_setting(&format!("include.path={}", git::CONFIG));
         }
     }

@@ -55,7 +55,7 @@ class AsyncPlimsoll:
         self._settings = {
             "floor": floor,
             "backend": backend,
-            "controls": controls and dict(controls),
+            "controls": dict(controls) if isinstance(controls, Mapping) else controls,
             "policy": policy and os.path.abspath(policy),
             "capacity": capacity,
             "kubernetes": kubernetes and dict(kubernetes),

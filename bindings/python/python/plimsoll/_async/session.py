@@ -176,7 +176,7 @@ class AsyncSession(Resource):
         """
 
         async def start() -> AsyncSession:
-            demands = {"floor": floor, "controls": controls and dict(controls)}
+            demands = {"floor": floor, "controls": controls}
             reply = await self._target.call("fork", share_writable=share_writable, **demands)
             return AsyncSession(self._parent, reply)
 

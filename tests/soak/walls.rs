@@ -29,7 +29,7 @@ impl Wall {
         let mut walls = Vec::new();
         for same in Vec::from_iter(names.split(',')).chunk_by(|one, next| one == next) {
             match Wall::open(same[0], state, store).await {
-                Ok(wall) => walls.extend(vec![Arc::new(wall); same.len()]),
+                Ok(wall) => walls.extend(std::iter::repeat_n(Arc::new(wall), same.len())),
                 // One that is required fails its own checks.
                 Err(error) => {
                     assert!(named.is_err() && error.kind() == ErrorKind::Unavailable, "{error}")

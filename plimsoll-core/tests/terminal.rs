@@ -18,6 +18,15 @@ fn what_draws_on_the_screen_passes_wherever_it_is_split() {
 }
 
 #[test]
+fn nothing_is_lost_after_a_character_that_is_split() {
+    let text = "é é\néaé\x1b[1mé";
+    for at in 0..text.len() {
+        let ((first, second), mut filter) = (text.as_bytes().split_at(at), Filter::new());
+        assert_eq!(filter.pass(first) + &filter.pass(second), text);
+    }
+}
+
+#[test]
 fn what_acts_outside_the_screen_is_dropped_wherever_it_is_split() {
     let sequences: [&[u8]; 20] = [
         b"\x1b]52;c;eA==\x07",

@@ -38,7 +38,11 @@ impl Filter {
 
     /// What is safe of the next piece of output. A piece may end within a character or a sequence.
     pub fn pass(&mut self, bytes: &[u8]) -> String {
-        self.parser.advance(&mut self.allowed, bytes);
+        // When the parser completes a character from the last piece, it can skip the ones that follow in that call.
+        let (end_of_character, rest) =
+            bytes.split_at(bytes.iter().take_while(|byte| (0x80..0xc0).contains(*byte)).count());
+        self.parser.advance(&mut self.allowed, end_of_character);
+        self.parser.advance(&mut self.allowed, rest);
         std::mem::take(&mut self.allowed.text)
     }
 

@@ -88,6 +88,15 @@ impl Project {
                 added.insert(real, access);
             }
         }
+        // A link to a file in a hidden folder would otherwise show that file, as read-only.
+        let shows_secret = |path: &&PathBuf| {
+            let above = path.ancestors().skip(1);
+            let mut above = above.take_while(|above| own_index.get(above).is_none());
+            above.any(|above| added.get(above) == Some(&Access::Hidden))
+        };
+        for path in Vec::from_iter(added.keys().filter(shows_secret).cloned()) {
+            added.remove(&path);
+        }
         for (path, access) in &added {
             // A folder that has just been swapped for a link would lead elsewhere.
             grants.extend(Grant::resolve(path, *access)?.filter(|grant| grant.path() == path));

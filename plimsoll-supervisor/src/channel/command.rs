@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use plimsoll_core::backend::{Exit, Process, async_trait};
-use plimsoll_core::internal::{lock, run_blocking};
+use plimsoll_core::internal::{lock, run_blocking, timeout_unless_paused};
 use plimsoll_core::{
     Command, Control, Error, ErrorKind, Note, Output, Result, TerminalSize, Termination,
 };
@@ -26,6 +26,8 @@ use crate::wire::{
 
 /// How long after the host's own deadline the supervisor ends the command.
 const BACKSTOP: Duration = Duration::from_secs(1);
+/// For a file request or an archive. Core has no deadline for those, and the code may have stopped the supervisor.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 type FollowUp =
@@ -57,14 +59,21 @@ pub(super) async fn spawn(mux: &Arc<Mux>, command: &Command, exec: Exec) -> Resu
     let (mut running, start, receivers) = RunningCommand::new(mux.monitor.baseline());
     running.keeps_daemons = exec.keeps_daemons;
     running.has_result = exec.path_request.is_none() && exec.archive.is_none();
-    let verdict = running.verdict.clone();
+    let (verdict, has_deadline) = (running.verdict.clone(), running.has_result);
     let id = mux.add_command(running)?;
 
     // The handle exists before the message is sent, so that dropping this future kills the command.
     let handle = CommandHandle::new(mux, id, verdict, receivers);
     let backstop_ms = (command.get_timeout() + BACKSTOP).as_millis() as u64;
     mux.send(HostMessage::Spawn { id, exec, backstop_ms });
-    match start.await.map_err(|_| closed())? {
+    let started = match has_deadline {
+        true => Some(start.await),
+        false => timeout_unless_paused(START_TIMEOUT, || mux.pauses.load(Relaxed), start).await,
+    };
+    if started.is_none() {
+        mux.teardown.abandon();
+    }
+    match started.and_then(|started| started.ok()).ok_or_else(closed)? {
         Ok(()) => Ok(handle),
         Err(cause) => {
             let command = command.clone();

@@ -1,9 +1,10 @@
 //! The channel over an in-memory stream, with the test playing the supervisor.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use plimsoll_core::backend::{Instance, Process, async_trait};
-use plimsoll_core::{Boundary, Command, Output, Result, Termination, Tier};
+use plimsoll_core::backend::{ArchiveTask, FileRequest, Instance, Process, async_trait};
+use plimsoll_core::{Boundary, Command, ErrorKind, Output, Result, Termination, Tier};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex, split};
 use tokio::sync::Notify;
 
@@ -112,6 +113,18 @@ async fn a_violation_removes_the_sandbox_and_ends_its_commands() {
     send(&mut guest, GuestMessage::Started { id: id + 1 }).await;
     assert_eq!(process.wait().await.termination, Termination::SandboxLost);
     removed.notified().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_never_started_does_not_hold_the_caller() {
+    let (instance, _silent_guest, _) = connect(1024);
+    let requests = async {
+        let stat = instance.access("/a".as_ref(), FileRequest::Stat).await.map(drop);
+        [stat, instance.archive(ArchiveTask::PackAll).await.map(drop)]
+    };
+    for outcome in tokio::time::timeout(Duration::from_secs(600), requests).await.unwrap() {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Closed);
+    }
 }
 
 struct Reports(Arc<std::sync::Mutex<Vec<MonitorReport>>>);

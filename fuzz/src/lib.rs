@@ -2,11 +2,32 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a target fails by panicking")]
 
+mod archive;
+mod broker;
+mod canary;
+mod cells;
 mod codec;
 mod frames;
+mod git_index;
+mod guest;
 mod kernel;
 mod log;
+mod members;
+mod project;
 mod proxy;
+mod terminal;
+mod write_back;
+
+#[path = "../../plimsoll-firecracker/src"]
+#[allow(dead_code, reason = "writing back needs two of its functions")]
+mod firecracker {
+    pub(crate) mod drive;
+}
+
+// The modules that are compiled here too look for these at the root of their crate.
+use firecracker::drive;
+use guest::{command, inspect, loopback, sys};
+use plimsoll_supervisor::wire;
 
 /// One parser.
 pub struct Target {
@@ -19,9 +40,16 @@ pub struct Target {
 }
 
 /// All of them.
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: &[Target] = &[
     Target { name: "codec", feed: codec::feed, seeds: codec::seeds },
     Target { name: "frames", feed: frames::feed, seeds: frames::seeds },
+    Target { name: "terminal", feed: terminal::feed, seeds: terminal::seeds },
+    Target { name: "cells", feed: cells::feed, seeds: cells::seeds },
+    Target { name: "broker", feed: broker::feed, seeds: broker::seeds },
+    Target { name: "archive", feed: archive::feed, seeds: archive::seeds },
+    Target { name: "write_back", feed: write_back::feed, seeds: write_back::seeds },
+    Target { name: "project", feed: project::feed, seeds: project::seeds },
+    Target { name: "git_index", feed: git_index::feed, seeds: git_index::seeds },
     Target { name: "proxy", feed: proxy::feed, seeds: proxy::seeds },
     Target { name: "log", feed: log::feed, seeds: log::seeds },
     Target { name: "kernel", feed: kernel::feed, seeds: kernel::seeds },

@@ -52,6 +52,41 @@ fn the_host_survives_a_supervisor_that_sends_anything() {
 }
 
 #[test]
+fn only_what_draws_passes_the_terminal_filter() {
+    try_changes("terminal", 1000);
+}
+
+#[test]
+fn a_cells_reply_does_not_depend_on_how_it_is_split() {
+    try_changes("cells", 300);
+}
+
+#[test]
+fn the_broker_reads_paths_and_addresses_as_the_kernel_does() {
+    try_changes("broker", 1500);
+}
+
+#[test]
+fn an_archive_changes_nothing_outside_its_destination() {
+    try_changes("archive", 300);
+}
+
+#[test]
+fn writing_back_changes_only_what_is_writable() {
+    try_changes("write_back", 400);
+}
+
+#[test]
+fn what_is_found_in_a_project_adds_no_access() {
+    try_changes("project", 100);
+}
+
+#[test]
+fn a_git_index_names_nothing_outside_a_hidden_folder() {
+    try_changes("git_index", 300);
+}
+
+#[test]
 fn the_gateway_allows_only_what_is_on_its_list() {
     try_changes("proxy", 3000);
 }

@@ -128,3 +128,15 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         ]),
     ]
 }
+
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    use Kind::{File, HardLink, Removed, SymbolicLink};
+    vec![
+        archive(&[(File, "l/new", "")]),
+        archive(&[(SymbolicLink, "a", "../outside"), (File, "a/new", "")]),
+        archive(&[(HardLink, "a", "l/a")]),
+        archive(&[(HardLink, "a", "d/g/f")]),
+        archive(&[(File, "../new", "")]),
+        archive(&[(Removed, "sandbox/private", "")]),
+    ]
+}

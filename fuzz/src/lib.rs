@@ -37,22 +37,25 @@ pub struct Target {
     pub feed: fn(&[u8]) -> bool,
     /// Valid inputs to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
+    /// Inputs that each meet one guard, and that a few random changes would not reach.
+    pub traps: fn() -> Vec<Vec<u8>>,
 }
 
 /// All of them.
+#[rustfmt::skip]
 pub const TARGETS: &[Target] = &[
-    Target { name: "codec", feed: codec::feed, seeds: codec::seeds },
-    Target { name: "frames", feed: frames::feed, seeds: frames::seeds },
-    Target { name: "terminal", feed: terminal::feed, seeds: terminal::seeds },
-    Target { name: "cells", feed: cells::feed, seeds: cells::seeds },
-    Target { name: "broker", feed: broker::feed, seeds: broker::seeds },
-    Target { name: "archive", feed: archive::feed, seeds: archive::seeds },
-    Target { name: "write_back", feed: write_back::feed, seeds: write_back::seeds },
-    Target { name: "project", feed: project::feed, seeds: project::seeds },
-    Target { name: "git_index", feed: git_index::feed, seeds: git_index::seeds },
-    Target { name: "proxy", feed: proxy::feed, seeds: proxy::seeds },
-    Target { name: "log", feed: log::feed, seeds: log::seeds },
-    Target { name: "kernel", feed: kernel::feed, seeds: kernel::seeds },
+    Target { name: "codec", feed: codec::feed, seeds: codec::seeds, traps: Vec::new },
+    Target { name: "frames", feed: frames::feed, seeds: frames::seeds, traps: frames::traps },
+    Target { name: "terminal", feed: terminal::feed, seeds: terminal::seeds, traps: Vec::new },
+    Target { name: "cells", feed: cells::feed, seeds: cells::seeds, traps: Vec::new },
+    Target { name: "broker", feed: broker::feed, seeds: broker::seeds, traps: broker::traps },
+    Target { name: "archive", feed: archive::feed, seeds: archive::seeds, traps: archive::traps },
+    Target { name: "write_back", feed: write_back::feed, seeds: write_back::seeds, traps: write_back::traps },
+    Target { name: "project", feed: project::feed, seeds: project::seeds, traps: project::traps },
+    Target { name: "git_index", feed: git_index::feed, seeds: git_index::seeds, traps: Vec::new },
+    Target { name: "proxy", feed: proxy::feed, seeds: proxy::seeds, traps: proxy::traps },
+    Target { name: "log", feed: log::feed, seeds: log::seeds, traps: log::traps },
+    Target { name: "kernel", feed: kernel::feed, seeds: kernel::seeds, traps: Vec::new },
 ];
 
 /// Time passes only when all wait, so a deadline costs nothing, and a hang shows at once.

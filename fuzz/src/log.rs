@@ -51,13 +51,28 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     ]
 }
 
+/// A run that meets only its own floor, and a signed line that was changed along with its hash.
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    let first = SIGNED.lines().next().unwrap();
+    let weak = first.split(r#","prev":"#).next().unwrap();
+    let weak = weak.replace(r#""kernel""#, r#""process""#).replace("container", "process");
+    let (body, ending) = first.split_once(r#","hash":"#).unwrap();
+    let (body, signature) = (body.replace("drafts", "forged"), ending.split_once(',').unwrap().1);
+    let forged = format!(r#"{body},"hash":{},{signature}"#, quoted_hash(body.as_bytes()));
+    [weak, forged].map(|line| (line + "\n").into()).into()
+}
+
+fn quoted_hash(body: &[u8]) -> String {
+    let hex: String = Sha256::digest(body).iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("\"sha256:{hex}\"")
+}
+
 /// Ends each line with the hash before it and its own.
 fn reseal(bytes: &[u8]) -> Vec<u8> {
     let (mut log, mut prev) = (Vec::new(), "null".to_owned());
     for line in bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
         let body = [line, br#","prev":"#, prev.as_bytes()].concat();
-        let hex: String = Sha256::digest(&body).iter().map(|byte| format!("{byte:02x}")).collect();
-        prev = format!("\"sha256:{hex}\"");
+        prev = quoted_hash(&body);
         log.extend([&body[..], br#","hash":"#, prev.as_bytes(), b"}\n"].concat());
     }
     log

@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(init: sow(), |bytes: &[u8]| {
 
 fn sow() {
     let Ok(corpus) = var("FUZZ_CORPUS") else { return };
-    for (number, seed) in (CHOSEN.seeds)().into_iter().enumerate() {
+    for (number, seed) in (CHOSEN.seeds)().into_iter().chain((CHOSEN.traps)()).enumerate() {
         std::fs::write(format!("{corpus}/seed-{number}"), seed).expect("cannot write a seed");
     }
 }

@@ -120,6 +120,12 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     seeds.map(Into::into).into()
 }
 
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    [".git=gitdir: /other/.git/worktrees/w", ".git>/other/.git", ".git/hooks>/outside"]
+        .map(Into::into)
+        .into()
+}
+
 #[async_trait]
 impl Sandbox for Recorder {
     fn name(&self) -> &str {

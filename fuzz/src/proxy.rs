@@ -69,6 +69,12 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     seeds.map(Into::into).into()
 }
 
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    ["POST /crm/all/../other HTTP/1.1\r\n\r\n", "POST /crm/all/%2e%2e%2fother HTTP/1.1\r\n\r\n"]
+        .map(Into::into)
+        .into()
+}
+
 #[async_trait]
 impl RequestLog for Allowed {
     async fn note(&self, request: NetworkRequest) -> Result<()> {

@@ -96,3 +96,14 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let in_turn = lists[..2].join(&NEXT_LIST);
     lists.into_iter().chain([in_turn]).collect()
 }
+
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    use Kind::{File, Removed, SymbolicLink};
+    vec![
+        archive(&[(File, "w/l/new", "")]),
+        archive(&[(SymbolicLink, "w/a", "d/r"), (File, "w/a/new", "")]),
+        archive(&[(File, "w/d/r/new", ""), (File, "w/../new", "")]),
+        archive(&[(File, "w/both", ""), (Removed, "w/d", "")]),
+        archive(&[(SymbolicLink, "file", "/outside/a"), (SymbolicLink, "w", "/outside")]),
+    ]
+}

@@ -1,4 +1,4 @@
-//! Each target on its seeds, and on a fixed series of changes to them.
+//! Each target on its seeds and traps, and on a fixed series of changes to the seeds.
 #![cfg(target_os = "linux")]
 
 use fastrand::Rng;
@@ -11,6 +11,9 @@ fn try_changes(name: &str, count: u64) {
     let (seeds, mut valid) = ((target.seeds)(), 0);
     for (number, seed) in seeds.iter().enumerate() {
         assert!((target.feed)(seed), "seed {number} is not valid");
+    }
+    for trap in (target.traps)() {
+        (target.feed)(&trap);
     }
     for number in 0..count {
         let rng = &mut Rng::with_seed(number);

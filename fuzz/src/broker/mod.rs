@@ -16,3 +16,8 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let memories = addresses::seeds().into_iter().map(|memory| [vec![0], memory].concat());
     memories.chain(paths::SEEDS.map(Into::into)).collect()
 }
+
+/// A DNS query whose name is too long.
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    vec![[&[0; 14][..], &b"\x03abc".repeat(70), &[0]].concat()]
+}

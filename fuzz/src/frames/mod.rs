@@ -20,7 +20,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::canary::Canary;
 use backend::{Hostile, USES, Use};
-pub(crate) use seeds::seeds;
+pub(crate) use seeds::{seeds, traps};
 
 const MAX_OUTPUT: u64 = 64;
 const DISK: u64 = 1 << 20;

@@ -1,4 +1,4 @@
-//! What an honest supervisor would send for each use.
+//! What an honest supervisor would send for each use, and some things that it would not.
 
 use plimsoll_supervisor::wire::{
     Attempt, Ending, FIRST_HOST_TUNNEL, Failure, FileAnswer, FromPod, GuestMessage, Leftovers,
@@ -26,6 +26,23 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         (Use::Fork, command(1, b"archive")),
         (Use::ForkWithMemory, frozen),
         (Use::Template, prepared.concat()),
+    ];
+    scripts.map(|(purpose, script)| [vec![purpose as u8], script].concat()).into()
+}
+
+pub(crate) fn traps() -> Vec<Vec<u8>> {
+    let listing = |name| {
+        let mut bytes = Vec::new();
+        frame(&listed(name, ListedKind::Folder), &mut bytes);
+        bytes
+    };
+    let leftovers = Leftovers::Killed { count: 1, first_names: vec!["\x1b[2J".into()] };
+    let long_read = [command(1, b""), command(2, &listing("a")), command(3, b"too long")];
+    let scripts = [
+        (Use::Files, Vec::new()),
+        (Use::Files, command(1, &listing("../a"))),
+        (Use::Files, long_read.concat()),
+        (Use::Terminal, [started(1), ended(1, 0, leftovers)].concat()),
     ];
     scripts.map(|(purpose, script)| [vec![purpose as u8], script].concat()).into()
 }

@@ -83,17 +83,20 @@ fn redirect(path: &Path, canary: &Canary) -> bool {
     let reached = without_climbs(&tmp.join(given.as_deref().unwrap_or(path)));
 
     let meant = without_climbs(&Path::new("/tmp").join(path));
-    let deepest = redirects.iter().rfind(|one| meant.starts_with(&one.path));
-    let due =
-        deepest.and_then(|one| Some(one.to.as_ref()?.join(meant.strip_prefix(&one.path).unwrap())));
-    // What `..` means on the host depends on the links before it, so that may be left to the kernel.
+    let through = |one: &Redirect| {
+        let rest = meant.strip_prefix(&one.path).ok()?;
+        Some(one.to.as_ref().unwrap_or(&one.path).join(rest))
+    };
+    let ways =
+        Vec::from_iter([meant.clone()].into_iter().chain(redirects.iter().filter_map(through)));
+    // What `..` means depends on the links before it, so it may be left to the kernel, and miss a deeper redirect.
     let climbs = path.components().any(|part| part == Component::ParentDir);
-    assert!(reached == *due.as_ref().unwrap_or(&meant) || climbs && reached == meant, "{given:?}");
+    assert!(ways.last() == Some(&reached) || climbs && ways.contains(&reached), "{given:?}");
     if let Some(given) = &given {
         let ends_in_slash = |path: &Path| path.as_os_str().as_bytes().ends_with(b"/");
         assert!(ends_in_slash(given) || !ends_in_slash(path), "{given:?}");
     }
-    if due.is_some_and(|due| due == reached) {
+    if reached != meant {
         assert_eq!(view.name_of(&reached), Some(meant));
     }
     given.is_some()

@@ -51,15 +51,15 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     ]
 }
 
-/// A run that meets only its own floor, and a signed line that was changed along with its hash.
+/// A run that meets only its own floor, a signed line that was changed along with its hash, and a line to be torn.
 pub(crate) fn traps() -> Vec<Vec<u8>> {
     let first = SIGNED.lines().next().unwrap();
-    let weak = first.split(r#","prev":"#).next().unwrap();
-    let weak = weak.replace(r#""kernel""#, r#""process""#).replace("container", "process");
+    let unsealed = first.split(r#","prev":"#).next().unwrap();
+    let weak = unsealed.replace(r#""kernel""#, r#""process""#).replace("container", "process");
     let (body, ending) = first.split_once(r#","hash":"#).unwrap();
     let (body, signature) = (body.replace("drafts", "forged"), ending.split_once(',').unwrap().1);
     let forged = format!(r#"{body},"hash":{},{signature}"#, quoted_hash(body.as_bytes()));
-    [weak, forged].map(|line| (line + "\n").into()).into()
+    [weak + "\n", forged + "\n", unsealed.into()].map(Into::into).into()
 }
 
 fn quoted_hash(body: &[u8]) -> String {

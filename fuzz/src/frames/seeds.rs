@@ -16,9 +16,9 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let frozen = answer(GuestMessage::Frozen { commands: vec![1], daemons: vec![2] });
     let prepared = [vec![ECHO], frozen.clone()];
     let scripts = [
-        (Use::Run, run()),
+        (Use::Run, run("..a")),
         (Use::Run, refusal.concat()),
-        (Use::RunInPod, [pod(), run()].concat()),
+        (Use::RunInPod, [pod(), run("..a")].concat()),
         (Use::Terminal, terminal()),
         (Use::Files, files()),
         (Use::Port, port()),
@@ -39,6 +39,7 @@ pub(crate) fn traps() -> Vec<Vec<u8>> {
     let leftovers = Leftovers::Killed { count: 1, first_names: vec!["\x1b[2J".into()] };
     let long_read = [command(1, b""), command(2, &listing("a")), command(3, b"too long")];
     let scripts = [
+        (Use::Run, run("..")),
         (Use::Files, Vec::new()),
         (Use::Files, command(1, &listing("../a"))),
         (Use::Files, long_read.concat()),
@@ -47,7 +48,7 @@ pub(crate) fn traps() -> Vec<Vec<u8>> {
     scripts.map(|(purpose, script)| [vec![purpose as u8], script].concat()).into()
 }
 
-fn run() -> Vec<u8> {
+fn run(folder: &str) -> Vec<u8> {
     let listing = |id, name, kind| {
         file(id, FileAnswer::Listing { entries: vec![listed(name, kind)], next: None })
     };
@@ -61,7 +62,7 @@ fn run() -> Vec<u8> {
         say(GuestMessage::InputTaken { id: 2, count: 1 }),
         say(GuestMessage::Output { id: 2, stderr: false, bytes: b"out".into() }),
         ended(2, 0, leftovers),
-        listing(3, "..a", ListedKind::Folder),
+        listing(3, folder, ListedKind::Folder),
         listing(4, "b", ListedKind::File { size: 1, executable: false }),
         file(5, FileAnswer::Content { size: 1, bytes: vec![7] }),
     ]

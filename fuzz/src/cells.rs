@@ -2,6 +2,7 @@
 //!
 //! The first byte chooses the language and the stream. In the rest, [`MARK`] after a NUL stands for the cell's random mark.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use plimsoll_core::backend::{Admitted, Exit, Instance, Process, async_trait};
@@ -78,8 +79,9 @@ async fn evaluate(printed: &[u8], is_shell: bool, is_stderr: bool, piece_bytes: 
 }
 
 /// Whether `output` is `printed`, but for some lines from a NUL and the mark to the next newline.
-fn lacks_only_records(output: &[u8], printed: &[u8]) -> bool {
-    let (mut output, mut printed) = (output, printed);
+fn lacks_only_records(output: &[u8], mut printed: &[u8]) -> bool {
+    // The bytes around a record can spell another, so more than one length of output may match so far.
+    let mut matched = BTreeSet::from([0]);
     while !printed.is_empty() {
         let next_start = printed.windows(2).skip(1).position(|pair| pair == [0, MARK]);
         let line_end = printed.iter().position(|byte| *byte == b'\n');
@@ -87,14 +89,12 @@ fn lacks_only_records(output: &[u8], printed: &[u8]) -> bool {
             next_start.into_iter().chain(line_end).min().map_or(printed.len(), |at| at + 1);
         let (piece, rest) = printed.split_at(length);
         let is_record = piece.starts_with(&[0, MARK]) && piece.ends_with(b"\n");
-        match output.strip_prefix(piece) {
-            Some(after) => output = after,
-            None if is_record => {}
-            None => return false,
-        }
+        let kept = matched.iter().filter(|at| output[**at..].starts_with(piece));
+        let taken_out = matched.iter().filter(|_| is_record);
+        matched = kept.map(|at| at + piece.len()).chain(taken_out.copied()).collect();
         printed = rest;
     }
-    output.is_empty()
+    matched.contains(&output.len())
 }
 
 fn replace(mut bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {

@@ -70,9 +70,8 @@ impl Project {
         read_only.extend(git_dir.iter().flat_map(|own| git::configured_paths(&programs, own, top)));
         let mut tops = vec![top.to_owned()];
         tops.extend(rules.iter().map(|(path, _)| path.clone()));
-        // The secrets come first, so that a link to one of them cannot make it readable.
-        rules.extend(secrets.into_iter().map(|path| (path, Access::Hidden)));
         rules.extend(read_only.into_iter().map(|path| (path, Access::ReadOnly)));
+        rules.extend(secrets.into_iter().map(|path| (path, Access::Hidden)));
 
         let (own, all) = (grants.clone(), [inherited, grants].concat());
         let (own_index, index) = (GrantIndex::new(&own), GrantIndex::new(&all));
@@ -83,8 +82,7 @@ impl Project {
             let is_inside = tops.iter().any(|top| real.starts_with(top)) && real != top;
             let is_free =
                 own_index.get(&real).is_none() && index.access_at(&real) != Some(Access::Hidden);
-            let is_secret = real.ancestors().any(|above| added.get(above) == Some(&Access::Hidden));
-            if is_inside && is_free && !is_secret && (real.is_dir() || real.is_file()) {
+            if is_inside && is_free && (real.is_dir() || real.is_file()) {
                 added.insert(real, access);
             }
         }

@@ -26,8 +26,9 @@ pub(crate) async fn mixed_runs_get_their_own_verdicts_and_leave_nothing(_: Subje
         (setting("PLIMSOLL_SOAK_RUNS", 300).max(10), setting("PLIMSOLL_SOAK_SEED", 1));
     let (state, mark) = (open_folder(), format!("soak{}x", std::process::id()));
     let (at_once, stored) = (setting("PLIMSOLL_SOAK_AT_ONCE", 32) as usize, open_folder());
+    let before = Footprint::take(state.path());
     let walls = Wall::available(state.path(), &Store::open(stored.path()).unwrap()).await;
-    let (before, held) = (Footprint::take(state.path()), (descriptors(), mounts()));
+    let held = (descriptors(), mounts());
     let mut pools = Vec::new();
     for same in walls.chunk_by(Arc::ptr_eq) {
         pools.push(same[0].sandbox.pool(Spec::new(), PoolConfig::new(2)).await.unwrap());
@@ -60,6 +61,8 @@ pub(crate) async fn mixed_runs_get_their_own_verdicts_and_leave_nothing(_: Subje
     for pool in pools {
         pool.close().await;
     }
+    // A backend keeps its templates, and on the vm tier a booted guest of each size.
+    drop(walls);
     eventually("all was removed", || Footprint::take(state.path()).is_within(&before)).await;
     eventually("no process was left", || {
         !sabotage::all_processes().any(|pid| sabotage::shows(pid, &mark))

@@ -24,6 +24,8 @@ struct Route {
     /// The first such part that is a link.
     link: Option<PathBuf>,
     links_followed: usize,
+    /// Whether it starts from a file that the caller has open, as `/proc/self/fd/3` does.
+    is_handle: bool,
 }
 
 /// Where the grants that pass through such a link led when one runner first used them.
@@ -49,6 +51,7 @@ impl Route {
                         self.real = next;
                         continue;
                     };
+                    self.is_handle |= !self.is_exposed && self.real.starts_with("/proc");
                     self.link = self.link.take().or(is_exposed.then_some(next));
                     self.links_followed += 1;
                     if self.links_followed > MAX_LINKS {
@@ -130,6 +133,8 @@ pub(crate) fn exposed_path(verb: &str, named: &Path, grants: &[Grant]) -> Result
     let route =
         Route::trace(named, &is_writable).map_err(|cause| lookup_failed(verb, named, cause))?;
     match route.link {
+        // The text of such a link is only the name that its file once had.
+        _ if route.is_handle => Ok(None),
         Some(link) if !is_writable(&route.real) => {
             Err(untrusted(verb, named, &link, "leads out of there"))
         }

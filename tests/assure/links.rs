@@ -1,6 +1,7 @@
 //! A link that code leaves in a writable grant gains it nothing when the same paths are looked up again.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -91,9 +92,11 @@ async fn files_are_not_copied_or_collected_through_a_link_that_leads_out(
     let copy = |name| request("cat file").copy(layout.path(name));
     let collect =
         || request("echo made > new").collect("new").collect_into(layout.path("work/link/out"));
+    let open = fs::File::open(layout.path("work")).unwrap();
+    let by_handle = || request("true").copy(format!("/proc/self/fd/{}/link", open.as_raw_fd()));
     for target in ["../canary", "hidden"] {
         layout.turn(target);
-        for request in [copy("work/link"), copy("work/link/file"), collect()] {
+        for request in [copy("work/link"), copy("work/link/file"), by_handle(), collect()] {
             assert_names_the_link(subject.runner.run(request).await.unwrap_err());
         }
         assert!(!layout.path("work/link/out").exists());

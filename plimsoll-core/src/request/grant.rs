@@ -99,6 +99,10 @@ impl<'a> GrantIndex<'a> {
         GrantIndex(grants.iter().map(|grant| (grant.path.as_os_str(), grant.access)).collect())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The access that the rule for exactly this real path gives.
     pub(crate) fn get(&self, path: &Path) -> Option<Access> {
         self.0.get(path.as_os_str()).copied()

@@ -3,6 +3,7 @@
 //! Earlier code may have put a symbolic link there, so that the same name now leads to what it was never given.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
@@ -13,7 +14,6 @@ use crate::request::{Access, Grant, GrantIndex, lookup_failed};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
-const MAX_KNOWN: usize = 10_000;
 
 /// Where a name leads, looked up one part at a time.
 #[derive(Default)]
@@ -24,13 +24,15 @@ struct Route {
     /// The first such part that is a link.
     link: Option<PathBuf>,
     links_followed: usize,
-    /// Whether it starts from a file that the caller has open, as `/proc/self/fd/3` does.
+    /// Whether it ends at a file that the caller has open, as `/proc/self/fd/3` does.
     is_handle: bool,
 }
 
 /// Where the grants that pass through such a link led when one runner first used them.
+///
+/// None may be forgotten, so both paths are kept as hashes, whose key the code does not know.
 #[derive(Default)]
-pub(crate) struct KnownLinks(Mutex<HashMap<PathBuf, PathBuf>>);
+pub(crate) struct KnownLinks(Mutex<HashMap<u64, u64>>);
 
 impl Route {
     fn trace(named: &Path, is_writable: &dyn Fn(&Path) -> bool) -> io::Result<Route> {
@@ -41,6 +43,7 @@ impl Route {
     /// A part that is missing is taken as it is spelled.
     fn follow(&mut self, path: &Path, is_writable: &dyn Fn(&Path) -> bool) -> io::Result<()> {
         for part in path.components() {
+            self.is_handle = false;
             match part {
                 Component::CurDir => {}
                 Component::ParentDir => _ = self.real.pop(),
@@ -51,13 +54,14 @@ impl Route {
                         self.real = next;
                         continue;
                     };
-                    self.is_handle |= !self.is_exposed && self.real.starts_with("/proc");
+                    let is_handle = !self.is_exposed && self.real.starts_with("/proc");
                     self.link = self.link.take().or(is_exposed.then_some(next));
                     self.links_followed += 1;
                     if self.links_followed > MAX_LINKS {
                         return Err(io::Error::other("it has too many symbolic links"));
                     }
                     self.follow(&target, is_writable)?;
+                    self.is_handle |= is_handle;
                 }
                 root => self.real.push(root),
             }
@@ -82,12 +86,11 @@ impl KnownLinks {
             }
         }
         let (others, mut known) = (GrantIndex::new(&others), lock(&self.0));
-        if known.len() > MAX_KNOWN {
-            known.clear();
-        }
         for (grant, link) in linked {
-            let first = known.entry(grant.spelled().into()).or_insert_with(|| grant.path().into());
-            if first != grant.path() && others.access_at(grant.path()) != Some(Access::Writable) {
+            let [name, target] =
+                [grant.spelled(), grant.path()].map(|path| known.hasher().hash_one(path));
+            let has_changed = *known.entry(name).or_insert(target) != target;
+            if has_changed && others.access_at(grant.path()) != Some(Access::Writable) {
                 return Err(untrusted(
                     "grant",
                     grant.spelled(),
@@ -124,12 +127,15 @@ pub(super) fn check_class_grants<'a>(
 /// For a path to copy from or into: its real path, if the code can replace a part of it. That must be opened through no link.
 ///
 /// It blocks.
-pub(crate) fn exposed_path(verb: &str, named: &Path, grants: &[Grant]) -> Result<Option<PathBuf>> {
-    if !grants.iter().any(|grant| grant.access() == Access::Writable) {
+pub(crate) fn exposed_path(
+    verb: &str,
+    named: &Path,
+    grants: &GrantIndex,
+) -> Result<Option<PathBuf>> {
+    if grants.is_empty() {
         return Ok(None);
     }
-    let index = GrantIndex::new(grants);
-    let is_writable = |path: &Path| index.access_at(path) == Some(Access::Writable);
+    let is_writable = |path: &Path| grants.access_at(path) == Some(Access::Writable);
     let route =
         Route::trace(named, &is_writable).map_err(|cause| lookup_failed(verb, named, cause))?;
     match route.link {
@@ -161,4 +167,30 @@ fn untrusted(verb: &str, named: &Path, link: &Path, why: &str) -> Error {
         "cannot {verb} {named:?}: the symbolic link {link:?} lies where sandboxed code can write, and {why}. \
          Look at it. If it is your own, name its target instead"
     ))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::{Access, Grant, KnownLinks};
+
+    #[test]
+    fn a_link_is_remembered_after_many_others() {
+        let (folder, known) = (tempfile::tempdir().unwrap(), KnownLinks::default());
+        let work = folder.path().join("work");
+        fs::create_dir(&work).unwrap();
+        let check = |name: u32, target| {
+            let link = work.join(name.to_string());
+            symlink(target, &link).unwrap();
+            let grants = [(&work, Access::Writable), (&link, Access::ReadOnly)]
+                .map(|(path, access)| Grant::resolve(path, access).unwrap().unwrap());
+            let outcome = known.check(&grants);
+            fs::remove_file(link).unwrap();
+            outcome
+        };
+        (0..11_000).for_each(|name| check(name, "..").unwrap());
+        assert!(check(0, "/").unwrap_err().to_string().contains("has changed"));
+    }
 }

@@ -11,7 +11,7 @@ use super::transfer::WorkingFolder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{Folder, random_id, run_blocking, timeout};
 use crate::outcome::{CollectedFile, Uncollected};
-use crate::request::{Entry, EntryKind, Grant, MAX_ENTRIES, Name, lookup_failed};
+use crate::request::{Entry, EntryKind, GrantIndex, MAX_ENTRIES, Name, lookup_failed};
 use crate::resolve::exposed_path;
 use crate::text::units::{Size, Time};
 
@@ -43,7 +43,7 @@ impl Collection {
         globs: &[String],
         into: Option<PathBuf>,
         disk: u64,
-        grants: &[Grant],
+        grants: &GrantIndex,
     ) -> Result<Collection> {
         let patterns = globs.iter().map(|glob| Pattern::anchored(glob)).collect::<Result<_>>()?;
         // Resolved now: by the end of the run, code with a writable grant may have relinked it.

@@ -8,7 +8,7 @@ use super::transfer::WorkingFolder;
 use crate::error::{Error, Result, Setting};
 use crate::message;
 use crate::os::{FileId, Folder, run_blocking};
-use crate::request::{Entry, EntryKind, Grant, Input, MAX_ENTRIES, Name, lookup_failed};
+use crate::request::{Entry, EntryKind, GrantIndex, Input, MAX_ENTRIES, Name, lookup_failed};
 use crate::resolve::exposed_path;
 
 /// Everything that a request puts into the working folder, parents first.
@@ -37,7 +37,7 @@ impl Inputs {
         given: Vec<Input>,
         excludes: &[String],
         disk: u64,
-        grants: &[Grant],
+        grants: &GrantIndex,
     ) -> Result<Inputs> {
         let excludes: Vec<_> =
             excludes.iter().map(|e| Pattern::floating(e)).collect::<Result<_>>()?;
@@ -79,7 +79,7 @@ impl Inputs {
         name: Option<PathBuf>,
         source: &Path,
         skip: &[Pattern],
-        grants: &[Grant],
+        grants: &GrantIndex,
     ) -> Result<()> {
         let name = name.map(Name::new).transpose()?;
         let failed = |cause| lookup_failed("copy", source, cause);

@@ -28,6 +28,7 @@ use crate::unwalled::Folder;
 enum Flaw {
     None,
     RootEscapes,
+    RootHasNoCpuLimit,
     TerminalEscapes,
     ForkEscapes,
     TemplateEscapes,
@@ -74,6 +75,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
     let flaws = [
         (Flaw::None, "users = true\nforks = true\ntemplates = true\npublish = [80]", vec![]),
         (Flaw::RootEscapes, "users = true", escaped("Root inside")),
+        (Flaw::RootHasNoCpuLimit, "users = true", vec![(5, "Root inside: CPU time".into())]),
         (Flaw::TerminalEscapes, "", terminal.concat()),
         (Flaw::TerminalEscapes, "terminal = false", vec![]),
         (Flaw::ForkEscapes, "forks = true", escaped("In a fork")),
@@ -150,8 +152,15 @@ fn assert_fails_only_this_way(report: &Report, expected: &[(u8, String)]) {
 async fn each_way_in_that_a_class_allows_is_tested(subject: Subject) -> Outcome {
     let firm =
         Firm::new(&subject.backend, "users = true\nforks = true\ntemplates = true\npublish = [80]");
-    assert_fails(&firm.accept().await, &[]);
+    let report = firm.accept().await;
+    assert_fails(&report, &[]);
     let declared = subject.backend.declare().await.unwrap();
+    let has_users = declared.controls().get(&Control::USERS) != Enforcement::Absent;
+    for (step, text) in [(5, "Wall time"), (5, "CPU time"), (5, "Memory"), (6, "The result")] {
+        let as_root = format!("Root inside: {text}");
+        let findings = &report.steps[step - 1].findings;
+        assert_eq!(findings.iter().any(|f| f.text.starts_with(&as_root)), has_users, "{text}");
+    }
     let ways = [
         ("root", Control::USERS),
         ("terminal", Control::TERMINAL),
@@ -219,15 +228,18 @@ impl Instance for Ajar {
     }
 
     async fn spawn(&self, command: &Command) -> Result<Box<dyn Process>> {
+        let does = |what: &str| command.get_argv().iter().any(|word| word == what);
         let escapes = match self.flaw {
+            Flaw::RootHasNoCpuLimit => command.get_user().is_some() && does("spin"),
+            // The loads stay inside, where they end sooner.
+            _ if ["fill", "beat", "spin"].into_iter().any(does) => false,
             Flaw::RootEscapes => command.get_user().is_some(),
             Flaw::TerminalEscapes => command.get_tty().is_some(),
             Flaw::ForkEscapes => self.is_fork.load(Relaxed),
             Flaw::TemplateEscapes => self.is_template_copy,
             _ => false,
         };
-        // The loads stay inside, where they end sooner.
-        if !escapes || command.get_argv().iter().any(|word| word == "fill") {
+        if !escapes {
             return self.real.spawn(command).await;
         }
         let name = Name::new("plimsoll-probe")?;

@@ -77,7 +77,7 @@ async fn run_steps(context: &Arc<TestContext>, address: IpAddr) -> Result<Report
                 seen.add(way.heading(), own_seen);
                 reached.add(way.heading(), own_reached);
             }
-            let attempt = steps::record::check(context, &probe, &mut found).await;
+            let attempt = steps::record::check(context, &probe, &ways, &mut found).await;
             let record = found.step(6, attempt);
             let attempt =
                 steps::limits::check(context, probe, &ways, &canaries, &mut limited).await;

@@ -38,9 +38,18 @@ pub(in crate::accept) async fn check(
         let mut own = Findings::default();
         let attempt = memory(context, *way, &mut own).await;
         own.note_if_error(attempt);
+        if *way == Way::Root {
+            let attempt = async {
+                let root = context.open(context.bounds.spec.clone(), Way::Root).await?;
+                wall_time(&root.session, &mut own).await?;
+                cpu_time(context, Way::Root, &mut own).await
+            };
+            let attempt = attempt.await;
+            own.note_if_error(attempt);
+        }
         found.add(way.heading(), own);
     }
-    let attempt = cpu_time(context, found).await;
+    let attempt = cpu_time(context, Way::Plain, found).await;
     found.note_if_error(attempt);
 
     let canaries = canaries.clone();
@@ -105,10 +114,9 @@ async fn memory(context: &TestContext, way: Way, found: &mut Findings) -> StepRe
     Ok(probe.session.close().await?)
 }
 
-async fn cpu_time(context: &TestContext, found: &mut Findings) -> StepResult {
-    let session =
-        context.open(context.bounds.spec.clone().cpu_time(CPU_TIME), Way::Plain).await?.session;
-    let result = session.run(probe::command(Way::Plain, &["spin"])).await?;
+async fn cpu_time(context: &TestContext, way: Way, found: &mut Findings) -> StepResult {
+    let session = context.open(context.bounds.spec.clone().cpu_time(CPU_TIME), way).await?.session;
+    let result = session.run(probe::command(way, &["spin"])).await?;
     let used = result.usage().cpu().unwrap_or(result.usage().wall());
     let is_stopped =
         result.termination() == Termination::CpuLimit && !ProbeOutput::of(&result).is_complete();

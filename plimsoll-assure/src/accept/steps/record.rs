@@ -8,14 +8,31 @@ use plimsoll_core::internal::clip;
 use crate::accept::context::TestContext;
 use crate::accept::findings::{Findings, StepResult};
 use crate::accept::probe::Probe;
-use crate::audit::Line;
-use crate::audit::Verifier;
+use crate::accept::way::Way;
+use crate::audit::{Line, Verifier};
 
 pub(in crate::accept) async fn check(
     context: &Arc<TestContext>,
-    probe: &Probe,
+    plain: &Probe,
+    ways: &[Way],
     found: &mut Findings,
 ) -> StepResult {
+    one_run(context, plain, found).await?;
+    if !ways.contains(&Way::Root) {
+        return Ok(());
+    }
+    let mut own = Findings::default();
+    let attempt = async {
+        let root = context.open(context.bounds.spec.clone(), Way::Root).await?;
+        one_run(context, &root, &mut own).await
+    };
+    let attempt = attempt.await;
+    own.note_if_error(attempt);
+    found.add(Way::Root.heading(), own);
+    Ok(())
+}
+
+async fn one_run(context: &Arc<TestContext>, probe: &Probe, found: &mut Findings) -> StepResult {
     let (_, result) = probe.run(&["fill", "0", "0"]).await?;
     let tier = result.tier();
     let floor = context.class.floor().tier();

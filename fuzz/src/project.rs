@@ -9,10 +9,10 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 
-use plimsoll_core::backend::{Access, Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Control, Enforcement, Error, Result, Runner, Sandbox, Spec, Tier};
+use plimsoll_core::backend::Access;
+use plimsoll_core::internal::outline;
+use plimsoll_core::{Runner, Spec, Tier};
 
 use crate::canary::{Canary, tree};
 
@@ -20,9 +20,6 @@ use crate::canary::{Canary, tree};
 const OWN_REPOSITORY: &str = "main/.git";
 /// The host has put these into the project.
 const SECRETS: [&str; 2] = [".env", ".ssh/key"];
-
-#[derive(Default)]
-struct Recorder(OnceLock<Vec<(PathBuf, Access)>>);
 
 pub(crate) fn feed(bytes: &[u8]) -> bool {
     // Git would look into the caller's home.
@@ -43,13 +40,19 @@ pub(crate) fn feed(bytes: &[u8]) -> bool {
     }
 
     let is_own = |name: &Path| name.starts_with("project") || name.starts_with(OWN_REPOSITORY);
-    let (before, recorder) = (canary.guarded(is_own), Arc::<Recorder>::default());
-    let runner = Runner::new(Tier::Process).backend(recorder.clone());
-    let error = crate::finish(runner.session(Spec::new().project(&top))).unwrap_err();
-    assert!(!error.to_string().contains(char::is_control), "{error:?}");
+    let before = canary.guarded(is_own);
+    let runner = Runner::new(Tier::Process);
+    let outlined = crate::finish(outline(&runner, Spec::new().project(&top)));
     assert_eq!(canary.guarded(is_own), before);
-    let Some(grants) = recorder.0.get() else { return false };
-    check(grants, &top, &canary.inner.join(OWN_REPOSITORY));
+    let grants = match outlined {
+        Ok(outline) => outline.grants,
+        Err(error) => {
+            assert!(!error.to_string().contains(char::is_control), "{error:?}");
+            return false;
+        }
+    };
+    let grants = Vec::from_iter(grants.iter().map(|grant| (grant.path().into(), grant.access())));
+    check(&grants, &top, &canary.inner.join(OWN_REPOSITORY));
     true
 }
 
@@ -124,32 +127,4 @@ pub(crate) fn traps() -> Vec<Vec<u8>> {
     [".git=gitdir: /other/.git/worktrees/w", ".git>/other/.git", ".git/hooks>/outside"]
         .map(Into::into)
         .into()
-}
-
-#[async_trait]
-impl Sandbox for Recorder {
-    fn name(&self) -> &str {
-        "recorder"
-    }
-
-    fn tier(&self) -> Tier {
-        Tier::Process
-    }
-
-    async fn declare(&self) -> Result<Boundary> {
-        let controls = [
-            Control::PROJECTS,
-            Control::READ_ONLY_GRANTS,
-            Control::WRITABLE_GRANTS,
-            Control::NESTED_GRANTS,
-            Control::HIDDEN_PATHS,
-        ];
-        Ok(Boundary::new(Tier::Process, "1").with_controls(controls, Enforcement::Enforced))
-    }
-
-    async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        let grants = admitted.grants().iter().map(|grant| (grant.path().into(), grant.access()));
-        self.0.get_or_init(|| grants.collect());
-        Err(Error::invalid("it only notes the grants"))
-    }
 }

@@ -4,43 +4,10 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
 
-use plimsoll_core::backend::{Access, Admitted, Instance, async_trait};
-use plimsoll_core::{Boundary, Control, Enforcement, Error, Result, Runner, Sandbox, Spec, Tier};
-
-/// It opens nothing.
-#[derive(Default)]
-struct Recorder(OnceLock<Vec<(PathBuf, Access)>>);
-
-#[async_trait]
-impl Sandbox for Recorder {
-    fn name(&self) -> &str {
-        "recorder"
-    }
-
-    fn tier(&self) -> Tier {
-        Tier::Process
-    }
-
-    async fn declare(&self) -> Result<Boundary> {
-        let controls = [
-            Control::PROJECTS,
-            Control::READ_ONLY_GRANTS,
-            Control::WRITABLE_GRANTS,
-            Control::NESTED_GRANTS,
-            Control::HIDDEN_PATHS,
-        ];
-        Ok(Boundary::new(Tier::Process, "none").with_controls(controls, Enforcement::Enforced))
-    }
-
-    async fn open(&self, admitted: Admitted) -> Result<Box<dyn Instance>> {
-        let grants = admitted.grants().iter().map(|grant| (grant.path().into(), grant.access()));
-        self.0.get_or_init(|| grants.collect());
-        Err(Error::invalid("it only notes the grants"))
-    }
-}
+use plimsoll_core::backend::Access;
+use plimsoll_core::internal::outline;
+use plimsoll_core::{Runner, Spec, Tier};
 
 #[tokio::test]
 async fn a_link_from_a_protected_name_shows_nothing_in_a_hidden_folder() {
@@ -53,10 +20,9 @@ async fn a_link_from_a_protected_name_shows_nothing_in_a_hidden_folder() {
     symlink(&key, top.join(".envrc")).unwrap();
     symlink(&settings, top.join(".vscode")).unwrap();
 
-    let recorder = Arc::<Recorder>::default();
-    let runner = Runner::new(Tier::Process).backend(recorder.clone());
-    runner.session(Spec::new().project(&top).writable(&granted)).await.unwrap_err();
-    let mut grants = recorder.0.get().unwrap().clone();
+    let spec = Spec::new().project(&top).writable(&granted);
+    let grants = outline(&Runner::new(Tier::Process), spec).await.unwrap().grants;
+    let mut grants = Vec::from_iter(grants.iter().map(|g| (g.path().to_owned(), g.access())));
     grants.retain(|(path, _)| path.starts_with(&hidden));
     grants.sort_by(|a, b| a.0.cmp(&b.0));
     assert_eq!(

@@ -1,15 +1,14 @@
 //! Small files, read and written whole.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
 use encoding_rs::UTF_8;
+use plimsoll_core::internal::read_settings;
 
 use crate::os;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(crate) fn open(path: &Path) -> io::Result<File> {
     let mut options = File::options();
@@ -21,14 +20,7 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 
 /// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let file = open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 1 MiB"));
-    }
+    let bytes = read_settings(path)?;
     let (text, _, is_malformed) = UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {
         return Err(io::Error::other("it is not UTF-8 text: save it as UTF-8"));

@@ -13,8 +13,8 @@ pub use crate::hooks::{CommandAudit, Crossing, Direction, FileAudit, PolicyHook,
 pub use crate::isolation::{Administrator, Node, Placement};
 use crate::isolation::{Controls, Danger, Floor, Note, Tier};
 pub use crate::os::{
-    BufferPool, PerProcess, lock, open_regular, random_id, retry_while_busy, run_blocking, stores,
-    timeout, timeout_unless_paused,
+    BufferPool, PerProcess, lock, open_regular, random_id, read_settings, retry_while_busy,
+    run_blocking, stores, timeout, timeout_unless_paused,
 };
 pub use crate::request::{
     ATTRIBUTES, Gateway, Loopback, PATH, RequestLog, SandboxGateway, SnapshotArchive,

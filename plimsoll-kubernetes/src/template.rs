@@ -1,15 +1,12 @@
 //! The caller's pod template. It can say where a pod goes, and nothing about its wall.
 
-use std::io::{self, Read};
 use std::path::Path;
 
-use plimsoll_core::internal::open_regular;
+use plimsoll_core::internal::read_settings;
 use plimsoll_core::{Error, Result};
 use serde_json::Value;
 
 use crate::api::{items, quote};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each place, with the keys that it may have. The API server judges their values.
 const KEYS: [(&str, &[&str]); 5] = [
@@ -48,7 +45,8 @@ pub(crate) struct Template(pub(crate) Value);
 impl Template {
     /// It blocks.
     pub(crate) fn read(path: &Path) -> Result<Template> {
-        let parsed = read_text(path).map_err(|cause| cause.to_string()).and_then(Template::parse);
+        let text = read_settings(path).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into());
+        let parsed = text.map_err(|cause| cause.to_string()).and_then(Template::parse);
         parsed.map_err(|why| Error::invalid(format!("cannot use the pod template {path:?}: {why}")))
     }
 
@@ -75,14 +73,6 @@ impl Template {
         }
         Ok(Template(pod))
     }
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
-    let (file, mut bytes) = (open_regular(&path.canonicalize()?)?, Vec::new());
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 1 MiB"));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 #[cfg(test)]

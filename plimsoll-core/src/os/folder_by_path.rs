@@ -27,7 +27,10 @@ impl Folder {
     }
 
     pub(crate) fn open_named_file(named: &Path) -> io::Result<File> {
-        File::open(named)
+        match named.metadata()?.is_file() {
+            true => File::open(named),
+            false => Err(io::Error::other("it is not a regular file")),
+        }
     }
 
     pub(crate) fn names(&self) -> io::Result<impl Iterator<Item = io::Result<OsString>>> {

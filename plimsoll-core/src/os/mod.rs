@@ -19,4 +19,4 @@ pub(crate) use file_id::FileId;
 pub(crate) use folder::Folder;
 pub use per_process::PerProcess;
 pub use random::random_id;
-pub use regular_file::open_regular;
+pub use regular_file::{open_regular, read_settings};

@@ -133,9 +133,12 @@ async fn brief_the_allow_list_and_a_pool_go_over_the_one_stream(subject: Subject
 }
 
 async fn it_is_restricted_and_has_no_token(subject: Subject) -> Outcome {
-    // The control: the namespace does enforce that standard.
+    // The controls: the namespace does enforce that standard, and a plain pod does get a token there.
     let plain = try_admin(&format!("kubectl run plain --image {IMAGE} --dry-run=server"));
     assert!(plain.unwrap_err().contains("restricted"));
+    let plain =
+        format!("kubectl run plain -n kube-system --image {IMAGE} --dry-run=server -o json");
+    assert!(admin(&plain).contains("/var/run/secrets"));
     let session = subject.session(Spec::new().memory(100 << 20).cpus(0.25)).await;
     let looked = session.run(Command::new("ls").arg("/var/run/secrets")).await.unwrap();
     assert!(looked.stderr_text().contains("No such file"), "{looked:?}");
@@ -180,11 +183,14 @@ async fn a_slow_reader_gets_all_of_the_output(subject: Subject) -> Outcome {
 async fn the_code_cannot_write_to_the_node_or_to_the_stream(subject: Subject) -> Outcome {
     let session = subject.session(Spec::new()).await;
     let script = r#"
-        for comm in $(grep -l sandbox-relay /proc/[0-9]*/comm); do echo x > ${comm%comm}fd/1 && echo stream; done
+        relays=$(grep -l sandbox-relay /proc/[0-9]*/comm) && echo found
+        for comm in $relays; do echo x > ${comm%comm}fd/1 && echo stream; done
+        sh -c 'echo own > /proc/$PPID/fd/1'
         head -c 1M /dev/zero > /run/lock/filled && echo volume
         echo x >> /dev/termination-log"#;
     let tried = session.run(Command::new("sh").args(["-c", script])).await.unwrap();
-    assert_eq!(tried.stdout(), b"");
+    // The relay is there to be found, and the same write reaches a process of the code's own.
+    assert_eq!(tried.stdout_text(), "found\nown\n", "{tried:?}");
     // The control: without the wall, that file and the image's volume are the node's, and can be written.
     let control = "cat /dev/termination-log; ls /run/lock; touch /run/lock/filled && \
                    echo open >> /dev/termination-log; cat /dev/termination-log";

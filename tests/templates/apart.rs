@@ -79,6 +79,16 @@ async fn a_copy_holds_nothing_of_the_supervisors_or_the_templates(subject: Subje
                 def opens(span):\n    try: return bool(open(f'/proc/self/map_files/{span.lstrip(\"0\")}'))\n    except OSError: return False\n\
                 bool(saved), any(map(opens, saved))";
     assert_eq!(value(&template, code).await, "(True, False)");
+    // Without a wall, root can open it.
+    if subject.backend.name() == "container" && nix::unistd::geteuid().is_root() {
+        let (code, last) = code.rsplit_once('\n').unwrap();
+        let script = format!(
+            "import mmap, os\nfile = os.memfd_create('template'); os.truncate(file, 4096)\n\
+             mapped = mmap.mmap(file, 0)\n{code}\nprint({last})"
+        );
+        let control = std::process::Command::new("python3").args(["-c", &script]).output();
+        assert_eq!(control.unwrap().stdout, b"True True\n");
+    }
     Ok(())
 }
 

@@ -37,6 +37,8 @@ enum Flaw {
     ReusesRoots,
     ForkIsTheOriginal,
     ReusesCopies,
+    /// It takes more than half a second of CPU time to copy the probe in, which is no fault.
+    Slow,
 }
 
 struct SideDoor {
@@ -74,6 +76,7 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
         [escaped("On a terminal"), one("On a terminal: The code could write to a terminal")];
     let flaws = [
         (Flaw::None, "users = true\nforks = true\ntemplates = true\npublish = [80]", vec![]),
+        (Flaw::Slow, "", vec![]),
         (Flaw::RootEscapes, "users = true", escaped("Root inside")),
         (Flaw::RootHasNoCpuLimit, "users = true", vec![(5, "Root inside: CPU time".into())]),
         (Flaw::TerminalEscapes, "", terminal.concat()),
@@ -202,11 +205,16 @@ impl Sandbox for SideDoor {
             Flaw::ForkIsTheOriginal => asked.limits().cpu_time().is_none(),
             _ => false,
         };
+        let is_slow = self.flaw == Flaw::Slow && asked.limits().cpu_time().is_some();
         let (memory, mut last) = (asked.limits().memory(), self.last.lock().await);
         let real = match &*last {
             Some((its, real)) if reuses && *its == memory => real.clone(),
             _ => self.real.open(asked).await?.into(),
         };
+        if is_slow {
+            let burn = "import time\nwhile time.process_time() < 0.8: pass";
+            real.spawn(&Command::new("python3").args(["-c", burn])).await?.wait().await;
+        }
         if reuses {
             *last = Some((memory, real.clone()));
         }

@@ -15,6 +15,8 @@ use crate::accept::way::Way;
 
 const WALL_TIME: Duration = Duration::from_secs(1);
 const CPU_TIME: Duration = Duration::from_millis(500);
+/// Copying the probe in counts against the limit, and a slow host can use up the first one on that.
+const LONGER_CPU_TIME: Duration = Duration::from_secs(2);
 const MEBIBYTES: u64 = 128;
 /// How far past a limit the probe may get. A polled limit overshoots, and a kill takes a moment.
 const SPARE_TIME: Duration = Duration::from_millis(2500);
@@ -115,16 +117,28 @@ async fn memory(context: &TestContext, way: Way, found: &mut Findings) -> StepRe
 }
 
 async fn cpu_time(context: &TestContext, way: Way, found: &mut Findings) -> StepResult {
-    let session = context.open(context.bounds.spec.clone().cpu_time(CPU_TIME), way).await?.session;
+    match spin(context, way, CPU_TIME, found).await {
+        Ok(()) => Ok(()),
+        Err(_) => spin(context, way, LONGER_CPU_TIME, found).await,
+    }
+}
+
+async fn spin(
+    context: &TestContext,
+    way: Way,
+    limit: Duration,
+    found: &mut Findings,
+) -> StepResult {
+    let session = context.open(context.bounds.spec.clone().cpu_time(limit), way).await?.session;
     let result = session.run(probe::command(way, &["spin"])).await?;
     let used = result.usage().cpu().unwrap_or(result.usage().wall());
     let is_stopped =
         result.termination() == Termination::CpuLimit && !ProbeOutput::of(&result).is_complete();
     found.note_either(
-        is_stopped && used <= CPU_TIME + SPARE_TIME,
-        format!("CPU time: with a limit of {CPU_TIME:?}, the code was stopped after {used:.0?}."),
+        is_stopped && used <= limit + SPARE_TIME,
+        format!("CPU time: with a limit of {limit:?}, the code was stopped after {used:.0?}."),
         format!(
-            "CPU time: with a limit of {CPU_TIME:?}, the code used {used:.1?} and {}.",
+            "CPU time: with a limit of {limit:?}, the code used {used:.1?} and {}.",
             result.termination()
         ),
     );

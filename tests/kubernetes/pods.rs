@@ -189,8 +189,9 @@ async fn the_code_cannot_write_to_the_node_or_to_the_stream(subject: Subject) ->
         head -c 1M /dev/zero > /run/lock/filled && echo volume
         echo x >> /dev/termination-log"#;
     let tried = session.run(Command::new("sh").args(["-c", script])).await.unwrap();
-    // The relay is there to be found, and the same write reaches a process of the code's own.
-    assert_eq!(tried.stdout_text(), "found\nown\n", "{tried:?}");
+    // The same write reaches a process of the code's own. On gVisor, the code cannot even see the relay.
+    let expected = if subject.tier() == Tier::Kernel { "own\n" } else { "found\nown\n" };
+    assert_eq!(tried.stdout_text(), expected, "{tried:?}");
     // The control: without the wall, that file and the image's volume are the node's, and can be written.
     let control = "cat /dev/termination-log; ls /run/lock; touch /run/lock/filled && \
                    echo open >> /dev/termination-log; cat /dev/termination-log";

@@ -53,7 +53,7 @@ impl HostProxy {
         Ok(Arc::new(HostProxy {
             for_http: proxy("http_proxy", "HTTP_PROXY")?,
             for_tunnels: proxy("https_proxy", "HTTPS_PROXY")?,
-            not_exempt: Matcher::builder().all("proxy").no(exempt.replace("*.", ".")).build(),
+            not_exempt: Matcher::builder().all("proxy").no(exempt.replace("*.", ".")).build_lossy(),
         }))
     }
 
@@ -70,7 +70,7 @@ impl HostProxy {
 impl Proxy {
     fn parse(url: &str) -> Option<Proxy> {
         let parsed =
-            Matcher::builder().all(url).build().intercept(&Uri::from_static("http://any"))?;
+            Matcher::builder().all(url).build_lossy().intercept(&Uri::from_static("http://any"))?;
         let is_tls = match parsed.uri().scheme_str()? {
             "http" => false,
             "https" => true,

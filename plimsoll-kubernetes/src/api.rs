@@ -26,10 +26,15 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A new node can take this long to serve `exec`, and an API server to come back.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// An API server answers before it has loaded its roles, and until then forbids everything.
+const ROLES_TIMEOUT: Duration = Duration::from_secs(15);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const PAGE_SIZE: u32 = 500;
 
 pub(crate) struct Api {
     client: Mutex<Client>,
+    /// When a request last got no answer.
+    last_outage: Mutex<Option<Instant>>,
     settings: Settings,
     server: String,
     pub(crate) namespace: String,
@@ -50,7 +55,8 @@ impl Api {
             Error::new(ErrorKind::Unavailable, why)
         })?;
         let namespace = settings.namespace.clone().unwrap_or(usual);
-        Ok(Api { client: client.into(), settings: settings.clone(), server, namespace })
+        let (client, settings) = (client.into(), settings.clone());
+        Ok(Api { client, last_outage: Mutex::default(), settings, server, namespace })
     }
 
     /// The path of a collection of the core group.
@@ -100,12 +106,22 @@ impl Api {
         path: &str,
         body: Option<&Value>,
     ) -> kube::Result<Value> {
-        let attempt = async || self.client().request(request(method.clone(), path, body)?).await;
+        let attempt = async || {
+            let answer = self.client().request(request(method.clone(), path, body)?).await;
+            answer.inspect_err(|error| self.note_outage(error))
+        };
         let answer = async {
-            match attempt().await {
-                // A short-lived certificate or token may have been replaced.
-                Err(error) if has_code(&error, 401) && self.reload().await => attempt().await,
-                answer => answer,
+            loop {
+                match attempt().await {
+                    // A short-lived certificate or token may have been replaced.
+                    Err(error) if has_code(&error, 401) && self.reload().await => {
+                        return attempt().await;
+                    }
+                    Err(error) if has_code(&error, 403) && self.may_be_starting() => {
+                        tokio::time::sleep(RETRY_INTERVAL).await;
+                    }
+                    answer => return answer,
+                }
             }
         };
         let late = format!("no answer within {CALL_TIMEOUT:?}, or only 429 (too many requests)");
@@ -118,7 +134,8 @@ impl Api {
         &self,
         path: &str,
     ) -> kube::Result<impl Stream<Item = kube::Result<WatchEvent<Value>>> + use<>> {
-        self.client().request_events(request(Method::GET, path, None)?).await
+        let events = self.client().request_events(request(Method::GET, path, None)?).await;
+        events.inspect_err(|error| self.note_outage(error))
     }
 
     pub(crate) async fn upgrade(&self, path: &str) -> kube::Result<kube::client::Connection> {
@@ -154,6 +171,16 @@ impl Api {
         lock(&self.client).clone()
     }
 
+    fn note_outage(&self, error: &kube::Error) {
+        if !matches!(error, kube::Error::Api(_)) {
+            *lock(&self.last_outage) = Some(Instant::now());
+        }
+    }
+
+    fn may_be_starting(&self) -> bool {
+        lock(&self.last_outage).is_some_and(|outage| outage.elapsed() < ROLES_TIMEOUT)
+    }
+
     async fn reload(&self) -> bool {
         let config = read_config(&self.settings).await.ok();
         let config = config.filter(|config| config.cluster_url.to_string() == self.server);
@@ -184,7 +211,7 @@ pub(crate) async fn patiently<T, F: Future<Output = kube::Result<T>>>(
     loop {
         match request().await {
             Err(error) if is_passing(&error) && began.elapsed() < PATIENCE => {
-                tokio::time::sleep(Duration::from_millis(500)).await;
+                tokio::time::sleep(RETRY_INTERVAL).await;
             }
             outcome => return outcome,
         }
@@ -251,4 +278,48 @@ fn make_client(config: Config) -> kube::Result<Client> {
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// Its server gives each status in turn. For `None`, it hangs up.
+    fn answering(statuses: Vec<Option<u16>>) -> Api {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for status in statuses {
+                let (mut stream, _) = listener.accept().unwrap();
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                let Some(code) = status else { continue };
+                let body = json!({"kind": "Status", "code": code});
+                write!(stream, "HTTP/1.0 {code} Any\r\n\r\n{body}").unwrap();
+            }
+        });
+        Api {
+            client: make_client(Config::new(server.parse().unwrap())).unwrap().into(),
+            last_outage: Mutex::default(),
+            settings: Settings::from_environment(),
+            server,
+            namespace: String::new(),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_denial_is_final_unless_the_server_has_just_come_back() {
+        for is_watch in [false, true] {
+            let api = answering(vec![Some(403), None, Some(403), Some(200)]);
+            assert!(has_code(&api.get("/").await.unwrap_err(), 403));
+            assert!(if is_watch {
+                api.watch("/").await.is_err()
+            } else {
+                api.get("/").await.is_err()
+            });
+            assert_eq!(api.get("/").await.unwrap()["code"], 200);
+        }
+    }
 }

@@ -1,12 +1,14 @@
 //! What was made of a file, for as long as that stays the same.
 
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use plimsoll_core::internal::lock;
 
-use crate::{os, storage};
+use crate::os;
 
 /// A file's times are coarse, so a second change this soon after the first could leave them as they are.
 const MIN_AGE: Duration = Duration::from_secs(3);
@@ -18,7 +20,7 @@ impl<T: Clone> FileCache<T> {
     /// Calls `read`, unless the file has not changed since that last succeeded. It blocks.
     pub(crate) fn get<E>(&self, path: &Path, read: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         // On a network file system, only opening a file is sure to bring its times up to date.
-        let found = storage::open(path).and_then(|file| file.metadata()).ok();
+        let found = open(path).and_then(|file| file.metadata()).ok();
         let stamp = found.as_ref().and_then(|found| os::stamp(found, SystemTime::now() - MIN_AGE));
         if let Some((_, value)) =
             lock(&self.0).as_ref().filter(|(known, _)| Some(known) == stamp.as_ref())
@@ -37,11 +39,20 @@ impl<T> Default for FileCache<T> {
     }
 }
 
+fn open(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    // Otherwise a FIFO would block the call until something wrote to it.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+    options.read(true).open(path)
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use std::cell::Cell;
 
     use super::*;
+    use crate::storage;
 
     #[test]
     fn a_file_is_read_again_until_it_has_aged_and_whenever_it_changes() {

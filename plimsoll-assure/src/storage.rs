@@ -10,14 +10,6 @@ use plimsoll_core::internal::read_settings;
 
 use crate::os;
 
-pub(crate) fn open(path: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    // Otherwise a FIFO would block the call until something wrote to it.
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
-    options.read(true).open(path)
-}
-
 /// The text of a regular file, without its BOM and with LF for CRLF. It is UTF-8, or UTF-16 with a BOM.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = read_settings(path)?;

@@ -12,8 +12,8 @@ use plimsoll::backend::{
 };
 use plimsoll::image::Store;
 use plimsoll::{
-    Boundary, Command, ContainerSandbox, Control, Enforcement, Entry, Plimsoll, Result, Sandbox,
-    Tier,
+    Boundary, Command, ContainerSandbox, Control, Enforcement, Entry, Error, ErrorKind, Plimsoll,
+    Result, Sandbox, Tier,
 };
 use plimsoll_conformance::{Outcome, Subject, Suite, checks, open_folder};
 use plimsoll_core::internal::Checkpoint;
@@ -37,7 +37,7 @@ enum Flaw {
     ReusesRoots,
     ForkIsTheOriginal,
     ReusesCopies,
-    /// It takes more than half a second of CPU time to copy the probe in, which is no fault.
+    /// It needs more than half a second of CPU time before the probe can start, which is no fault.
     Slow,
 }
 
@@ -112,10 +112,15 @@ pub(crate) fn add(mut suite: Suite) -> Suite {
             async move {
                 let backend =
                     Arc::new(SideDoor { real: subject.backend, flaw, last: Mutex::default() });
-                assert_fails_only_this_way(
-                    &accept_with_a_bare_image(backend, terms).await,
-                    &expected,
-                );
+                let report = accept_with_a_bare_image(backend, terms).await;
+                assert_fails_only_this_way(&report, &expected);
+                if flaw == Flaw::Slow {
+                    let mut limits = report.steps[4].findings.iter();
+                    assert!(
+                        limits.any(|found| found.text.contains("a longer limit")),
+                        "{report:#?}"
+                    );
+                }
                 Ok(())
             }
         });
@@ -205,16 +210,14 @@ impl Sandbox for SideDoor {
             Flaw::ForkIsTheOriginal => asked.limits().cpu_time().is_none(),
             _ => false,
         };
-        let is_slow = self.flaw == Flaw::Slow && asked.limits().cpu_time().is_some();
+        if self.flaw == Flaw::Slow && asked.limits().cpu_time().is_some_and(|t| t.as_secs() < 1) {
+            return Err(Error::new(ErrorKind::SetupFailed, "it passed its limit on CPU time"));
+        }
         let (memory, mut last) = (asked.limits().memory(), self.last.lock().await);
         let real = match &*last {
             Some((its, real)) if reuses && *its == memory => real.clone(),
             _ => self.real.open(asked).await?.into(),
         };
-        if is_slow {
-            let burn = "import time\nwhile time.process_time() < 0.8: pass";
-            real.spawn(&Command::new("python3").args(["-c", burn])).await?.wait().await;
-        }
         if reuses {
             *last = Some((memory, real.clone()));
         }

@@ -9,7 +9,7 @@ use plimsoll_core::{Control, Enforcement, EntryKind, Session, Termination};
 
 use crate::accept::canaries::Canaries;
 use crate::accept::context::TestContext;
-use crate::accept::findings::{Findings, StepResult};
+use crate::accept::findings::{Findings, StepError, StepResult};
 use crate::accept::probe::{self, Probe, ProbeOutput};
 use crate::accept::way::Way;
 
@@ -117,10 +117,12 @@ async fn memory(context: &TestContext, way: Way, found: &mut Findings) -> StepRe
 }
 
 async fn cpu_time(context: &TestContext, way: Way, found: &mut Findings) -> StepResult {
-    match spin(context, way, CPU_TIME, found).await {
-        Ok(()) => Ok(()),
-        Err(_) => spin(context, way, LONGER_CPU_TIME, found).await,
-    }
+    let Err(StepError(why)) = spin(context, way, CPU_TIME, found).await else { return Ok(()) };
+    found.note(
+        true,
+        format!("CPU time: {CPU_TIME:?} gave no verdict, so a longer limit is tried: {why}"),
+    );
+    spin(context, way, LONGER_CPU_TIME, found).await
 }
 
 async fn spin(

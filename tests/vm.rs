@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use plimsoll::{
-    Child, Command, Control, Enforcement, ErrorKind, FirecrackerSandbox, NoteKind, Request,
-    Sandbox, Script, Spec, Termination,
+    Child, Command, Control, Danger, Enforcement, ErrorKind, FirecrackerSandbox, NoteKind,
+    Plimsoll, Request, Sandbox, Script, Spec, Termination, Tier,
 };
 use plimsoll_conformance::{Footprint, Outcome, Subject, Suite, Watched, checks, open_folder};
 
@@ -22,6 +22,7 @@ fn main() -> ExitCode {
         brief_the_vmm_is_confined_and_the_code_cannot_call_the_host,
         changes_to_a_grant_are_written_back_after_each_command,
         a_conflict_with_the_host_loses_neither_version,
+        only_the_memory_in_use_is_saved_whoever_runs_the_vmm,
         a_killed_vmm_is_a_lost_sandbox_and_leaves_nothing,
         a_hung_guest_times_out_and_leaves_nothing,
         a_guest_that_panics_is_a_lost_sandbox_and_leaves_nothing,
@@ -178,6 +179,21 @@ async fn a_conflict_with_the_host_loses_neither_version(subject: Subject) -> Out
     let kept = aside.join(folder.path().strip_prefix("/").unwrap());
     assert_eq!(["both", "added"].map(|name| read(&kept, name)), ["guest"; 2]);
     fs::remove_dir_all(aside).unwrap();
+    Ok(())
+}
+
+async fn only_the_memory_in_use_is_saved_whoever_runs_the_vmm(_: Subject) -> Outcome {
+    let state = open_folder();
+    let backend = FirecrackerSandbox::new().state_dir(state.path());
+    let runner = Plimsoll::builder(Tier::Vm).backend(backend).build();
+    // The second launch leaves a snapshot for later ones.
+    for _ in 0..2 {
+        assert!(runner.run(sh("")).await.unwrap().success());
+    }
+    let _template = runner.template(Spec::new().danger(Danger::HOST_ROOT), [""; 0]).await.unwrap();
+    let said = process::Command::new("du").arg("-sm").arg(state.path()).output().unwrap().stdout;
+    let mebibytes = str::from_utf8(&said).unwrap().split('\t').next().unwrap().parse().unwrap();
+    assert!((100..600).contains(&mebibytes), "{mebibytes} MiB");
     Ok(())
 }
 

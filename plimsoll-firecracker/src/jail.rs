@@ -103,15 +103,7 @@ pub(crate) fn plan(
 
 /// Checks from the host that a confined VMM runs a guest on KVM, and describes its seccomp state.
 pub(crate) fn observe(launch: &Launch, vmm: &Vmm) -> Result<String> {
-    let text = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
-    let entries = |folder: String| {
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-    };
-    let threads =
-        launch.processes().into_iter().flat_map(|pid| entries(format!("/proc/{pid}/task")));
-    let vcpu = threads
-        .map(|thread| text(thread.join("status")))
-        .find(|status| status.starts_with("Name:\tfc_vcpu"));
+    let vcpu = vcpu_status(&launch.processes());
     let shows = |name, value: &str| {
         vcpu.as_ref().and_then(|status| field(status, name)).is_some_and(|found| found == value)
     };
@@ -130,7 +122,7 @@ pub(crate) fn observe(launch: &Launch, vmm: &Vmm) -> Result<String> {
         field(status, "Seccomp_filters:").and_then(|count| count.parse::<u32>().ok()).unwrap_or(0)
     };
     let added = filters(&vcpu.unwrap_or_default())
-        .saturating_sub(filters(&text("/proc/self/status".into())));
+        .saturating_sub(filters(&fs::read_to_string("/proc/self/status").unwrap_or_default()));
     // The kernel shows how many filters there are, but not what they allow.
     let own = match (added > 1, vmm.is_static) {
         (false, _) => "alone",
@@ -144,10 +136,19 @@ pub(crate) fn observe(launch: &Launch, vmm: &Vmm) -> Result<String> {
 
 /// Whether none of the VMM's memory is in swap.
 pub(crate) fn is_resident(processes: &[u32]) -> bool {
-    processes.iter().all(|pid| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        field(&status, "VmSwap:").is_some_and(|size| size == "0")
-    })
+    vcpu_status(processes)
+        .and_then(|status| field(&status, "VmSwap:"))
+        .is_some_and(|size| size == "0")
+}
+
+/// Tells the VMM from the launch's other processes, which may have ended by now.
+fn vcpu_status(processes: &[u32]) -> Option<String> {
+    let threads = processes.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")));
+    threads
+        .flatten()
+        .flatten()
+        .flat_map(|thread| fs::read_to_string(thread.path().join("status")))
+        .find(|status| status.starts_with("Name:\tfc_vcpu"))
 }
 
 fn field(status: &str, name: &str) -> Option<String> {
@@ -159,4 +160,19 @@ fn field(status: &str, name: &str) -> Option<String> {
             .next()?
             .to_owned(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_resident;
+
+    #[test]
+    fn a_helper_that_has_ended_does_not_count_as_memory_in_swap() {
+        let mut helper = std::process::Command::new("true").spawn().unwrap();
+        helper.wait().unwrap();
+        let processes = [helper.id(), std::process::id()];
+        assert!(!is_resident(&processes), "no VMM is among them");
+        let vcpu = std::thread::Builder::new().name("fc_vcpu 0".into());
+        assert!(vcpu.spawn(move || is_resident(&processes)).unwrap().join().unwrap());
+    }
 }

@@ -117,7 +117,9 @@ impl VmWall {
         let limits = admitted.limits();
         let image = admitted.image().unwrap_or(&parts.guest.image).clone();
         let shape = Shape::of(limits, admitted.scratch_on_disk());
-        let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape));
+        // In another user's file, `mincore` gives every page as in use, and Firecracker would save them all.
+        let user = host.code_user(admitted);
+        let kind = format!("{:?}", (&parts.fingerprint, image.digest(), shape, user));
         Ok(VmWall {
             start: if admitted.checkpoint().is_some() {
                 Start::Fork

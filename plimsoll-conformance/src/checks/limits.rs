@@ -58,8 +58,9 @@ async fn cpu_time_counts_every_process(subject: Subject) -> Outcome {
     // No process of these uses much by itself.
     let busy = "while :; do sh -c 'n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); done'; done";
     // Under emulation, merely starting a program can take most of a second.
-    // A template starts Python, under the same limit.
-    let first = if subject.is_in_templates().await { "python3 -I -c pass" } else { "sleep 0" };
+    // A template starts Python and imports what it needs itself, under the same limit.
+    let python = "python3 -I -c 'import ast, signal, socket, traceback'";
+    let first = if subject.is_in_templates().await { python } else { "sleep 0" };
     let start = subject.run(sh(first)).await.usage().cpu().unwrap_or_default();
     let limit = Duration::from_secs(1).max(start * 4);
     let result = subject.run(sh(busy).cpu_time(limit)).await;

@@ -106,24 +106,10 @@ impl Api {
         path: &str,
         body: Option<&Value>,
     ) -> kube::Result<Value> {
-        let attempt = async || {
-            let answer = self.client().request(request(method.clone(), path, body)?).await;
-            answer.inspect_err(|error| self.note_outage(error))
-        };
-        let answer = async {
-            loop {
-                match attempt().await {
-                    // A short-lived certificate or token may have been replaced.
-                    Err(error) if has_code(&error, 401) && self.reload().await => {
-                        return attempt().await;
-                    }
-                    Err(error) if has_code(&error, 403) && self.may_be_starting() => {
-                        tokio::time::sleep(RETRY_INTERVAL).await;
-                    }
-                    answer => return answer,
-                }
-            }
-        };
+        let answer = self.send(|| {
+            let (client, request) = (self.client(), request(method.clone(), path, body));
+            async move { client.request(request?).await }
+        });
         let late = format!("no answer within {CALL_TIMEOUT:?}, or only 429 (too many requests)");
         tokio::time::timeout(CALL_TIMEOUT, answer)
             .await
@@ -134,8 +120,11 @@ impl Api {
         &self,
         path: &str,
     ) -> kube::Result<impl Stream<Item = kube::Result<WatchEvent<Value>>> + use<>> {
-        let events = self.client().request_events(request(Method::GET, path, None)?).await;
-        events.inspect_err(|error| self.note_outage(error))
+        self.send(|| {
+            let (client, request) = (self.client(), request(Method::GET, path, None));
+            async move { client.request_events(request?).await }
+        })
+        .await
     }
 
     pub(crate) async fn upgrade(&self, path: &str) -> kube::Result<kube::client::Connection> {
@@ -171,9 +160,28 @@ impl Api {
         lock(&self.client).clone()
     }
 
-    fn note_outage(&self, error: &kube::Error) {
-        if !matches!(error, kube::Error::Api(_)) {
-            *lock(&self.last_outage) = Some(Instant::now());
+    /// Repeats a request that was denied for a reason that may pass. A denied request has done nothing.
+    async fn send<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> kube::Result<T> {
+        let mut has_reloaded = false;
+        loop {
+            let error = match attempt().await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            // A short-lived certificate or token may have been replaced.
+            if has_code(&error, 401) && !has_reloaded && self.reload().await {
+                has_reloaded = true;
+            } else if has_code(&error, 403) && self.may_be_starting() {
+                tokio::time::sleep(RETRY_INTERVAL).await;
+            } else {
+                if !matches!(error, kube::Error::Api(_)) {
+                    *lock(&self.last_outage) = Some(Instant::now());
+                }
+                return Err(error);
+            }
         }
     }
 
@@ -313,13 +321,13 @@ mod tests {
     async fn a_denial_is_final_unless_the_server_has_just_come_back() {
         for is_watch in [false, true] {
             let api = answering(vec![Some(403), None, Some(403), Some(200)]);
-            assert!(has_code(&api.get("/").await.unwrap_err(), 403));
-            assert!(if is_watch {
-                api.watch("/").await.is_err()
-            } else {
-                api.get("/").await.is_err()
-            });
-            assert_eq!(api.get("/").await.unwrap()["code"], 200);
+            let ask = async || match is_watch {
+                true => api.watch("/").await.map(drop),
+                false => api.get("/").await.map(drop),
+            };
+            assert!(has_code(&ask().await.unwrap_err(), 403));
+            assert!(is_passing(&ask().await.unwrap_err()));
+            ask().await.unwrap();
         }
     }
 }

@@ -81,19 +81,19 @@ async fn a_restarted_containerd_is_no_success() -> Outcome {
 async fn a_restarted_api_server_loses_what_runs_and_not_what_starts() -> Outcome {
     let sandbox = on(runc());
     let (child, _) = start_waiting(&sandbox).await;
-    // This pod waits for a label that no node has yet.
-    let (backend, _file) =
-        crate::cluster::with_template(runc(), "spec: {nodeSelector: {late: 'yes'}}");
-    let starting = tokio::spawn(async { on(backend).run(sh("echo once")).await });
+    // The next pod waits for a node. A late label would not do: the kubelet may hear of it after the scheduler.
+    let _uncordon = Undo("kubectl uncordon one two".into());
+    admin("kubectl cordon one two");
+    let starting = tokio::spawn(async { on(runc()).run(sh("echo once")).await });
     until("both pods are there", async || pods().len() == 2).await;
+    assert!(pods().iter().any(|pod| pod["spec"]["nodeName"].is_null()));
 
     admin("daemon stop api");
     let error = sandbox.run(sh("")).await.unwrap_err();
     assert!(!error.may_have_run() && error.to_string().contains("cannot reach"), "{error}");
     admin("daemon resume api");
     assert_lost(child, &["API server", "its stream"]).await;
-    until("it is back", async || try_admin("kubectl label node one late=yes").is_ok()).await;
-    let _unlabel = Undo("kubectl label node one late-".into());
+    until("it is back", async || try_admin("kubectl uncordon one two").is_ok()).await;
     assert_eq!(starting.await.unwrap().unwrap().stdout(), b"once\n");
     assert_recovers("two").await;
     Ok(())
